@@ -1,0 +1,1 @@
+"""Plain Amaranth blocks. `tilewright.hdl.streams` states the handshake that they all keep."""

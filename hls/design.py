@@ -1,0 +1,154 @@
+"""The one object between the compiler and everything that wraps, simulates or reports a design."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from amaranth.hdl import Shape
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilewright.hdl.memory_port import PortShape, read_port, write_port
+from tilewright.hls.expr import Register, Settings
+from tilewright.hls.platform import Platform
+from tilewright.hls.stream_port import StreamPort
+from tilewright.hls.tensor import Tensor
+from tilewright.hls.types import Words
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Arrays = dict[str, Words]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run: checked input arrays of raw words, and a value for every register."""
+
+    inputs: Arrays
+    settings: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Clip:
+    """How many values the casts on one source line saturated or wrapped."""
+
+    line: str
+    overflow: str
+    count: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the software model gives for a job."""
+
+    outputs: Arrays
+    clips: tuple[Clip, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A condition inside the core, whose cycles the socket counts."""
+
+    name: str
+    doc: str
+
+
+@dataclass(kw_only=True, eq=False)
+class Design(ABC):
+    """A compiled design.
+
+    A memory design has `Tensor`s for its data and runs one job for each start. A stream design has
+    `StreamPort`s and runs from reset.
+    """
+
+    name: str
+    platform: Platform
+    inputs: tuple[Tensor | StreamPort, ...]
+    outputs: tuple[Tensor | StreamPort, ...]
+    registers: tuple[Register, ...] = ()
+    probes: tuple[Probe, ...] = ()
+    read: PortShape | None = None
+    write: PortShape | None = None
+    macs: int | None = None
+    """Multiply-accumulate units built, where that means something."""
+    reference: Callable[[Job], Arrays] | None = None
+    """The right outputs, from code that shares nothing with the compiler."""
+
+    @property
+    def uses_memory(self) -> bool:
+        return self.write is not None
+
+    @property
+    def signature(self) -> wiring.Signature:
+        """The ports of `core()`.
+
+        `settings.NAME` carries each register, and `probes` a bit for each probe.
+
+        A memory design has `start`, `done`, `refused`, `read` and `write`. The socket pulses `start` only with
+        every register legal, and holds `settings` still from then to the end of the job. The core answers with
+        one pulse: `done` once the socket has taken its last write request and word, or `refused`, with nothing
+        read or written, if the registers do not agree with each other.
+
+        A stream design has `inputs.NAME` and `outputs.NAME`, which it registers itself. Its `settings` may
+        change at any time, with a pulse on `changed`; it takes them up between frames.
+        """
+        shapes = {r.name: Out(Shape(r.type.width, r.type.signed)) for r in self.registers}
+        members = {"settings": In(wiring.Signature(shapes)), "probes": Out(len(self.probes))}
+        if self.read and self.write:
+            members |= {"start": In(1), "done": Out(1), "refused": Out(1)}
+            members |= {"read": Out(read_port(self.read)), "write": Out(write_port(self.write))}
+        else:
+            members |= {"inputs": In(_streams(self.inputs)), "outputs": Out(_streams(self.outputs))}
+            members |= {"changed": In(1)}
+        return wiring.Signature(members)
+
+    @abstractmethod
+    def core(self) -> wiring.Component:
+        """A fresh copy of the bus-neutral hardware, with the ports of `signature`."""
+
+    @abstractmethod
+    def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
+        """Check what the user gave and fill in the rest, or raise `InputError`.
+
+        Sizes follow from the arrays, tensors get dense strides and places of their own, and missing inputs
+        become seeded full-range data. Float and complex arrays are real values, and are quantised.
+        """
+
+    @abstractmethod
+    def model(self, job: Job) -> Outcome:
+        """Run the bit-exact software model."""
+
+    @abstractmethod
+    def predict(self, job: Job, *, mem_latency: int = 20) -> int:
+        """The cycles that `job` takes with no stalls, found without simulating the hardware."""
+
+    def work(self, job: Job) -> int | None:
+        """The multiply-accumulates that `job` needs, where the design has `macs`."""
+        return None
+
+    def report(self) -> dict[str, Any]:
+        """What the compiler decided, as JSON values: `kernels` with their schedules, `buffers`, `fifos`."""
+        return {}
+
+
+def _streams(ports: tuple[Tensor | StreamPort, ...]) -> wiring.Signature:
+    return wiring.Signature(
+        {p.name: Out(stream.Signature(p.layout)) for p in ports if isinstance(p, StreamPort)}
+    )
+
+
+@dataclass(frozen=True)
+class Generator:
+    """A family of designs: typed parameters in, a `Design` out."""
+
+    name: str
+    summary: str
+    parameters: type[BaseModel] = field(repr=False)
+    """A pydantic model that forbids unknown keys. Each field has a default, a description and its limits."""
+    build: Callable[[Any, Platform], Design] = field(repr=False)

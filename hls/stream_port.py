@@ -1,0 +1,92 @@
+"""Streams at a design's edge, and how arrays become their beats."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from amaranth.lib import data
+from numpy.typing import NDArray
+
+from tilewright.hls.types import Type, Words
+
+
+def beat_layout(item: Type, lanes: int, video: bool) -> data.StructLayout:
+    """A beat of `lanes` items, the first in the low bits.
+
+    `last` ends a packet, or a line of video. `keep` has a bit for each live item; only a `last` beat may be
+    partial, and its live items come first. `first` marks the first beat of a video frame.
+    """
+    fields = {"data": item.bits * lanes, "last": 1}
+    return data.StructLayout(
+        fields | ({"keep": lanes} if lanes > 1 else {}) | ({"first": 1} if video else {})
+    )
+
+
+@dataclass(frozen=True)
+class Beats:
+    """What crosses a stream port, one row for each beat."""
+
+    words: Words
+    """Shape (beats, lanes, words of an item). Dead lanes hold zero."""
+    count: NDArray[Any]
+    """Live items in each beat."""
+    last: NDArray[np.bool_]
+    first: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class StreamPort:
+    """A stream into or out of a design.
+
+    Its array is one packet, (tokens, *group, *item), or several, (packets, tokens, *group, *item). A video
+    array is one frame, (height, width, *item), or several, (frames, height, width, *item).
+    """
+
+    name: str
+    type: Type
+    """The type of one item."""
+    lanes: int = 1
+    """Items in a full beat."""
+    group: tuple[int, ...] = ()
+    """The shape of the items that make one token, such as the points of a transform."""
+    video: bool = False
+    doc: str = ""
+
+    @property
+    def layout(self) -> data.StructLayout:
+        return beat_layout(self.type, self.lanes, self.video)
+
+    @property
+    def token_shape(self) -> tuple[int, ...]:
+        return (*self.group, *self.type.shape)
+
+    def beats(self, array: Words) -> Beats:
+        """The beats that carry `array`. Its live items, in order, are the array's in C order."""
+        lead = array.shape[: array.ndim - len(self.token_shape)]
+        packets, items = math.prod(lead[:-1]), lead[-1] * math.prod(self.group)
+        length = -(-items // self.lanes)
+        words = np.zeros((packets, length * self.lanes, self.type.words), self.type.dtype)
+        words[:, :items] = array.reshape(packets, items, self.type.words)
+        count = np.full((packets, length), self.lanes, np.uint16)
+        count[:, -1] = items - (length - 1) * self.lanes
+        last, first = np.zeros((2, packets, length), np.bool_)
+        last[:, -1] = True
+        if self.video:
+            first[:: lead[-2], 0] = True
+        return Beats(
+            words.reshape(-1, self.lanes, self.type.words), count.ravel(), last.ravel(), first.ravel()
+        )
+
+    def describe(self) -> dict[str, Any]:
+        """The layout, as the manifest states it."""
+        lead = ["height", "width"] if self.video else ["tokens"]
+        return {
+            "type": str(self.type),
+            "shape": [*lead, *map(str, self.token_shape)],
+            "lanes": self.lanes,
+            "video": self.video,
+            "doc": self.doc,
+        }

@@ -1,0 +1,79 @@
+"""Arrays in system memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright.hls.expr import Expr, Register, Settings
+from tilewright.hls.types import Type, Words
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """An array that a design reads or writes by DMA: little-endian elements, with the last axis dense."""
+
+    name: str
+    type: Type
+    """The type of one element: a scalar of 8, 16, 32 or 64 bits."""
+    shape: tuple[Expr, ...]
+    """The logical shape, which files and the NumPy reference use."""
+    address: Register
+    strides: tuple[Expr, ...]
+    """Bytes between steps of each stored axis but the last."""
+    transposed: Register | None = None
+    """While this is set, the last two axes are stored swapped."""
+    doc: str = ""
+
+    @property
+    def element_bytes(self) -> int:
+        return self.type.width // 8
+
+    def is_transposed(self, settings: Settings) -> bool:
+        return self.transposed is not None and bool(self.transposed.value(settings))
+
+    def stored_shape(self, settings: Settings) -> tuple[int, ...]:
+        shape = tuple(size.value(settings) for size in self.shape)
+        return (*shape[:-2], shape[-1], shape[-2]) if self.is_transposed(settings) else shape
+
+    def stored_strides(self, settings: Settings) -> tuple[int, ...]:
+        return (*(stride.value(settings) for stride in self.strides), self.element_bytes)
+
+    def span(self, settings: Settings) -> tuple[int, int]:
+        """The address of the first byte, and the count of bytes up to and including the last."""
+        steps = zip(self.stored_shape(settings), self.stored_strides(settings), strict=True)
+        return self.address.value(settings), sum((n - 1) * stride for n, stride in steps) + self.element_bytes
+
+    def write(self, span: NDArray[np.uint8], array: Words, settings: Settings) -> None:
+        """Lay `array` out in the bytes of its span. Gaps between rows keep their contents."""
+        self._view(span, settings)[...] = array
+
+    def read(self, span: NDArray[np.uint8], settings: Settings) -> Words:
+        """The logical array that the bytes of its span hold."""
+        return self._view(span, settings).copy()
+
+    def occupied(self, settings: Settings) -> NDArray[np.bool_]:
+        """Which bytes of the span belong to an element."""
+        span = np.zeros(self.span(settings)[1], np.uint8)
+        self._view(span, settings)[...] = ~self.type.dtype.type(0)
+        return span != 0
+
+    def describe(self) -> dict[str, Any]:
+        """The layout, as the manifest states it."""
+        return {
+            "type": str(self.type),
+            "shape": [str(size) for size in self.shape],
+            "address": self.address.name,
+            "strides": [*map(str, self.strides), str(self.element_bytes)],
+            "transposed": self.transposed.name if self.transposed else None,
+            "doc": self.doc,
+        }
+
+    def _view(self, span: NDArray[np.uint8], settings: Settings) -> Words:
+        stored: Words = np.ndarray(
+            self.stored_shape(settings), self.type.dtype, span, strides=self.stored_strides(settings)
+        )
+        return stored.swapaxes(-1, -2) if self.is_transposed(settings) else stored

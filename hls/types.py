@@ -1,0 +1,112 @@
+"""Fixed-point types, and how their values lie in NumPy arrays and on wires."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright.errors import CompileError
+
+Words = NDArray[Any]
+"""Raw fixed-point words: an integer array, or an object array of Python integers past 63 bits."""
+
+
+@dataclass(frozen=True)
+class Type:
+    """A fixed-point number, a complex pair of them, or an array of either.
+
+    A word `w` stands for `w / 2**frac`. On wires the words lie in C order from the low bits up, so the
+    real part of element 0 is lowest.
+    """
+
+    width: int
+    frac: int = 0
+    signed: bool = True
+    complex: bool = False
+    dims: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.width < 1:
+            raise CompileError(f"A type needs at least 1 bit, not {self.width}.")
+        if any(size < 1 for size in self.dims):
+            raise CompileError(f"An array type needs sizes of at least 1, not {self.dims}.")
+
+    @classmethod
+    def holding(cls, low: int, high: int, frac: int = 0) -> Type:
+        """The narrowest scalar type whose words include `low` to `high`."""
+        if low >= 0:
+            return cls(max(high.bit_length(), 1), frac, signed=False)
+        return cls(max((~low).bit_length(), max(high, 0).bit_length()) + 1, frac)
+
+    def __getitem__(self, dims: int | tuple[int, ...]) -> Type:
+        """An array of this type, with the new axes first: `T[4]`, `T[2, 8]`."""
+        return replace(self, dims=(*(dims if isinstance(dims, tuple) else (dims,)), *self.dims))
+
+    __iter__ = None
+
+    def __str__(self) -> str:
+        text = (
+            f"{'Signed' if self.signed else 'Unsigned'}({self.width}{f', {self.frac}' if self.frac else ''})"
+        )
+        text = f"Complex[{text}]" if self.complex else text
+        return text + (str(list(self.dims)) if self.dims else "")
+
+    @property
+    def scalar(self) -> Type:
+        """The type of one word."""
+        return replace(self, complex=False, dims=())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one value as raw words. Complex values have a last axis of (re, im)."""
+        return (*self.dims, 2) if self.complex else self.dims
+
+    @property
+    def words(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def bits(self) -> int:
+        return self.width * self.words
+
+    @property
+    def low(self) -> int:
+        """The smallest word."""
+        return -(1 << (self.width - 1)) if self.signed else 0
+
+    @property
+    def high(self) -> int:
+        """The largest word."""
+        return (1 << (self.width - self.signed)) - 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The narrowest NumPy type that holds every word."""
+        for size in (1, 2, 4, 8):
+            if self.width <= 8 * size:
+                return np.dtype(f"<{'i' if self.signed else 'u'}{size}")
+        return np.dtype(object)
+
+
+def Signed(width: int, frac: int = 0) -> Type:
+    """Two's complement, `width` bits in all, `frac` of them after the point."""
+    return Type(width, frac)
+
+
+def Unsigned(width: int, frac: int = 0) -> Type:
+    """No sign, `width` bits in all, `frac` of them after the point."""
+    return Type(width, frac, signed=False)
+
+
+class _Complex:
+    """`Complex[T]` is a pair of `T`: the real part, then the imaginary."""
+
+    def __getitem__(self, part: Type) -> Type:
+        return replace(part, complex=True)
+
+
+Complex = _Complex()
