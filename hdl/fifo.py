@@ -1,0 +1,77 @@
+"""First-in, first-out queues."""
+
+from amaranth.hdl import Module, Mux, Shape, ShapeLike, Signal, Value
+from amaranth.lib import wiring
+from amaranth.utils import ceil_log2
+
+from tilewright.hdl.ram import ram, ram_kind
+from tilewright.hdl.streams import Pipe, Skid, Stage, fired
+
+
+def fifo_latency(depth: int) -> int:
+    """Cycles from an item entering an empty `Fifo` to the first in which it can leave."""
+    return 1 if depth <= 2 else 2
+
+
+def fifo_kind(depth: int) -> str:
+    return "registers" if depth <= 2 else ram_kind(depth - 1)
+
+
+class Fifo(Pipe):
+    """Holds `depth` items, at full rate. `o` comes from registers, and so does `i.ready` from depth 2 up.
+
+    Depths 1 and 2 are registers, with latency 1. Deeper queues are a RAM of `depth - 1` words and its read
+    register, with latency 2: 17, 33 and 513 are depths that fill their RAM.
+    """
+
+    def __init__(self, shape: ShapeLike, depth: int) -> None:
+        if depth < 1:
+            raise ValueError(f"Depth must be at least 1, not {depth}")
+        self.depth = depth
+        super().__init__(shape)
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        if self.depth <= 2:
+            m.submodules.registers = registers = (Stage if self.depth == 1 else Skid)(self.shape)
+            wiring.connect(m, wiring.flipped(self.i), registers.i)
+            wiring.connect(m, registers.o, wiring.flipped(self.o))
+            return m
+
+        words = self.depth - 1
+        # A power of two lets the pointers wrap for free, but would waste much of a large RAM.
+        slots = 1 << ceil_log2(words) if words <= 512 else words
+        m.submodules.ram = memory = ram(Shape.cast(self.shape).width, slots)
+        write, read = memory.write_port(), memory.read_port()
+        head, tail = Signal(range(slots)), Signal(range(slots))
+        level = Signal(range(words + 1))
+        has_room, has_data = Signal(init=1), Signal()
+        push, pop = Signal(), Signal()
+
+        def following(pointer: Signal) -> Value:
+            return pointer + 1 if slots == 1 << len(pointer) else Mux(pointer == slots - 1, 0, pointer + 1)
+
+        m.d.comb += [
+            self.i.ready.eq(has_room),
+            push.eq(fired(self.i)),
+            pop.eq(has_data & (self.o.ready | ~self.o.valid)),
+            write.addr.eq(tail),
+            write.data.eq(self.i.payload),
+            write.en.eq(push),
+            read.addr.eq(head),
+            read.en.eq(pop),
+            Value.cast(self.o.payload).eq(read.data),
+        ]
+        with m.If(push):
+            m.d.sync += tail.eq(following(tail))
+        with m.If(pop):
+            m.d.sync += head.eq(following(head))
+        with m.If(self.o.ready | ~self.o.valid):
+            m.d.sync += self.o.valid.eq(has_data)
+        with m.If(push != pop):
+            m.d.sync += [
+                level.eq(level + Mux(pop, -1, 1)),
+                has_room.eq(pop | (level != words - 1)),
+                has_data.eq(push | (level != 1)),
+            ]
+        return m

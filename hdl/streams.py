@@ -1,0 +1,96 @@
+"""Small stream blocks.
+
+The handshake, which every block in Tilewright keeps: an item moves on a clock edge with `valid` and `ready`
+both high. A source never waits for `ready` before it raises `valid`, and then holds `valid` and the payload
+until the item moves. One cycle of reset empties a block; payload registers are not reset.
+"""
+
+from collections.abc import Sequence
+
+from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+
+def fired(port: stream.Interface) -> Value:
+    """High in a cycle in which an item moves."""
+    return port.valid & port.ready
+
+
+class Pipe(wiring.Component):
+    """Base of the blocks with one input stream `i` and one output stream `o` of the same shape."""
+
+    def __init__(self, shape: ShapeLike) -> None:
+        self.shape = shape
+        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+
+
+class Stage(Pipe):
+    """One register. Latency 1, full rate. `i.ready` follows `o.ready` in the same cycle."""
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        held = Signal(self.shape, reset_less=True)
+        m.d.comb += [self.i.ready.eq(self.o.ready | ~self.o.valid), self.o.payload.eq(held)]
+        with m.If(self.i.ready):
+            m.d.sync += [self.o.valid.eq(self.i.valid), held.eq(self.i.payload)]
+        return m
+
+
+class Skid(Pipe):
+    """Two registers. Latency 1, full rate, and no path from any input to any output."""
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        held = Signal(self.shape, reset_less=True)
+        spare = Signal(self.shape, reset_less=True)
+        spare_empty = Signal(init=1)
+        m.d.comb += [self.i.ready.eq(spare_empty), self.o.payload.eq(held)]
+        with m.If(spare_empty):
+            m.d.sync += spare.eq(self.i.payload)
+        with m.If(self.o.ready | ~self.o.valid):
+            m.d.sync += [
+                self.o.valid.eq(self.i.valid | ~spare_empty),
+                held.eq(Mux(spare_empty, self.i.payload, spare)),
+                spare_empty.eq(1),
+            ]
+        with m.Elif(self.i.valid):
+            m.d.sync += spare_empty.eq(0)
+        return m
+
+
+class Fork(wiring.Component):
+    """Gives each item of `i` to all of `o[0]`, `o[1]`, ... Latency 0; each output takes it when it can."""
+
+    def __init__(self, shape: ShapeLike, ways: int) -> None:
+        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape)).array(ways)})
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        taken = Signal(len(self.o))
+        served = taken | Cat(port.ready for port in self.o)
+        m.d.comb += self.i.ready.eq(served.all())
+        for way, port in enumerate(self.o):
+            m.d.comb += [port.valid.eq(self.i.valid & ~taken[way]), port.payload.eq(self.i.payload)]
+        with m.If(self.i.valid):
+            m.d.sync += taken.eq(Mux(self.i.ready, 0, served))
+        return m
+
+
+class Join(wiring.Component):
+    """Takes one item from each of `i0`, `i1`, ... at once, and gives their bits side by side. Latency 0."""
+
+    def __init__(self, shapes: Sequence[ShapeLike]) -> None:
+        members = {f"i{way}": In(stream.Signature(shape)) for way, shape in enumerate(shapes)}
+        bits = sum(len(Value.cast(Signal(shape))) for shape in shapes)
+        super().__init__(members | {"o": Out(stream.Signature(bits))})
+        self.inputs = [getattr(self, name) for name in members]
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        m.d.comb += [
+            self.o.valid.eq(Cat(port.valid for port in self.inputs).all()),
+            self.o.payload.eq(Cat(port.payload for port in self.inputs)),
+        ]
+        m.d.comb += [port.ready.eq(fired(self.o)) for port in self.inputs]
+        return m
