@@ -1,1 +1,7 @@
-"""."""
+"""Wraps a compiled design in a socket, and describes the result."""
+
+from tilewright.soc.accelerator import Accelerator
+from tilewright.soc.axi import AxiOptions
+from tilewright.soc.register_map import RegisterMap, Status
+
+__all__ = ["Accelerator", "AxiOptions", "RegisterMap", "Status"]

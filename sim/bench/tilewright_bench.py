@@ -1,0 +1,152 @@
+"""The cocotb test. It follows plan.json in the working folder, and writes what it saw to seen.json.
+
+The harness moves all data, so Python wakes only for register accesses, progress and the end of a job. This
+module imports nothing of Tilewright, which keeps the simulator's start short.
+"""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cocotb
+from cocotb.triggers import Timer
+
+_PERIOD_NS = 10
+_AFTERMATH_CYCLES = 64
+"""How long the ports are watched after a job, for beats that should not come."""
+_DONE_AND_IDLE, _IDLE = 0b110, 0b100
+
+
+class Stopped(Exception):
+    """The job cannot go on. The cause has been printed."""
+
+
+class Bench:
+    def __init__(self, dut: Any, plan: dict[str, Any]) -> None:
+        self.dut, self.plan = dut, plan
+        self.offsets: dict[str, int] = plan["offsets"]
+        self._accesses = 0
+        self._reported = time.monotonic()
+
+    def get(self, name: str) -> int:
+        return int(getattr(self.dut, name).value)
+
+    def set(self, **values: int) -> None:
+        for name, value in values.items():
+            getattr(self.dut, name).value = value
+
+    async def cycles(self, count: int) -> None:
+        await Timer(count * _PERIOD_NS, "ns")
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while True:
+            await self.dut.wake.value_change
+            # Step past the clock edge, so that what is read has settled and what is written races nothing.
+            await Timer(1, "ns")
+            if self.get("failed"):
+                raise Stopped
+            if condition():
+                return
+
+    async def access(self, offset: int, value: int | None = None) -> int:
+        """Write `value` to a register, or else read it."""
+        self._accesses += 1
+        self.set(address=offset, write=value is not None, value=value or 0, asked=self._accesses)
+        await self.until(lambda: self.get("served") == self._accesses)
+        return self.get("answer")
+
+    async def counters(self) -> dict[str, int]:
+        return {name: await self.access(offset) for name, offset in self.plan["counters"].items()}
+
+    async def run(self, index: int, job: dict[str, Any], seen: dict[str, Any]) -> None:
+        self.set(patience=job["patience"])
+        for offset, value in job["writes"]:
+            await self.access(offset, value)
+        before = {name: self.get(name) for name in job["gauges"]}
+        try:
+            await (self._memory_job if self.plan["memory"] else self._stream_job)(index, job, seen)
+        finally:
+            seen["moved"] = {name: self.get(name) - value for name, value in before.items()}
+        seen["counters"] = await self.counters()
+        if self.offsets:
+            seen["status"] = await self.access(self.offsets["status"])
+        self.set(running=0)
+        await self.cycles(_AFTERMATH_CYCLES)
+        if self.get("failed"):
+            raise Stopped
+
+    async def _stream_job(self, index: int, job: dict[str, Any], seen: dict[str, Any]) -> None:
+        # Settings take a few cycles to reach the core.
+        await self.cycles(8)
+        self.set(running=1, **job["limits"])
+        await self._finish(job)
+        seen["cycles"] = self.get("ended") - self.get("began") + 1
+
+    async def _memory_job(self, index: int, job: dict[str, Any], seen: dict[str, Any]) -> None:
+        at = self.offsets
+        self.set(loads=index + 1)
+        await self.access(at["global_irq_enable"], 1)
+        await self.access(at["irq_enable"], 1)
+        _expect("control before the start", await self.access(at["control"]), _IDLE)
+        self.set(running=1)
+        await self.access(at["control"], 1)
+        await self._finish(job)
+        # The interrupt pin rises two cycles after the job's last.
+        seen["cycles"] = self.get("ended") - self.get("began") - 2
+        self.set(dumps=index + 1)
+        _expect("control after the job", await self.access(at["control"]), _DONE_AND_IDLE)
+        counted = await self.access(at["cycles"]) | await self.access(at["cycles"] + 4) << 32
+        _expect("the cycle counter", counted, seen["cycles"])
+        await self.access(at["irq_status"], 1)
+        _expect("irq_status once cleared", await self.access(at["irq_status"]), 0)
+
+    async def _finish(self, job: dict[str, Any]) -> None:
+        first = self.get("cycle")
+
+        def over() -> bool:
+            elapsed = self.get("cycle") - first
+            if time.monotonic() - self._reported > 0.2:
+                self._reported = time.monotonic()
+                print(f"PROGRESS {self.get('cycle')}", flush=True)
+            if elapsed > job["deadline"]:
+                print(
+                    f"FAULT the job keeps the bus busy and has not ended after {elapsed} cycles", flush=True
+                )
+                raise Stopped
+            return bool(self.get("finished") or self.get("stuck"))
+
+        if not self.get("finished"):
+            await self.until(over)
+        if self.get("stuck"):
+            earlier, later = await self.counters(), await self.counters()
+            if waiting := [name for name in later if later[name] != earlier[name]]:
+                print(f"FAULT these counters still run: {', '.join(waiting)}", flush=True)
+            raise Stopped
+
+
+def _expect(what: str, actual: int, expected: int) -> None:
+    if actual != expected:
+        print(f"FAULT {what} reads {actual}, not {expected}", flush=True)
+
+
+@cocotb.test()
+async def run_plan(dut: Any) -> None:
+    plan = json.loads(Path("plan.json").read_text())
+    bench = Bench(dut, plan)
+    await Timer(1, "ns")
+    bench.set(**plan["knobs"])
+    await bench.cycles(1)
+    seen: list[dict[str, Any]] = []
+    for index, job in enumerate(plan["jobs"]):
+        print(f"JOB {index}", flush=True)
+        seen.append({"complete": False})
+        try:
+            await bench.run(index, job, seen[-1])
+        except Stopped:
+            break
+        seen[-1]["complete"] = True
+    bench.set(flush=1)
+    await bench.cycles(2)
+    Path("seen.json").write_text(json.dumps(seen))

@@ -1,0 +1,32 @@
+"""The Verilog that surrounds a design in simulation."""
+
+from pathlib import Path
+
+import jinja2
+
+from tilewright.sim.stream_files import StreamFile
+from tilewright.soc import Accelerator
+
+TOP = "tilewright__bench"
+BENCH = Path(__file__).parent / "bench"
+
+
+def harness_sources(accelerator: Accelerator) -> dict[str, str]:
+    """The harness and its models, by file name. They depend only on the design's ports."""
+    design, options = accelerator.design, accelerator.options
+    memory = design.write and (
+        design.platform.address_bits,
+        design.write.word_bits // 8,
+        options.id_bits,
+        options.max_burst,
+    )
+    template = (Path(__file__).parent / "templates" / "harness.v.j2").read_text()
+    text = jinja2.Template(template, undefined=jinja2.StrictUndefined).render(
+        harness=TOP,
+        top=accelerator.top,
+        ports=accelerator.ports,
+        streams=[StreamFile(axis) for axis in accelerator.streams],
+        has_registers=bool(accelerator.registers.slots),
+        memory=memory,
+    )
+    return {path.name: path.read_text() for path in sorted(BENCH.glob("*.v"))} | {"harness.v": text}

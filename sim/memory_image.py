@@ -1,0 +1,97 @@
+"""The contents of the harness's memory before and after a job."""
+
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from tilewright.errors import InputError
+from tilewright.hls.design import Arrays, Design, Job
+from tilewright.hls.tensor import Tensor
+from tilewright.sim.records import CHUNK_BYTES, Bytes, read_rows, write_rows
+
+GUARD_BYTES = 64
+MOST_BYTES = 1 << 30
+
+
+@dataclass
+class _Region:
+    """Whole bus words that hold some tensors and the guard bytes round them."""
+
+    start: int
+    stop: int
+    tensors: list[Tensor]
+
+
+class MemoryImage:
+    """Every byte is junk but for the inputs, and only the elements of the outputs may be written."""
+
+    def __init__(self, design: Design, job: Job) -> None:
+        assert design.write is not None
+        self._job, self._word = job, design.write.word_bits // 8
+        self._inputs = [t for t in design.inputs if isinstance(t, Tensor) and t.name in job.inputs]
+        self._outputs = [t for t in design.outputs if isinstance(t, Tensor)]
+        self._regions: list[_Region] = []
+        top = 1 << design.platform.address_bits
+        for tensor in sorted([*self._inputs, *self._outputs], key=lambda t: t.span(job.settings)):
+            address, size = tensor.span(job.settings)
+            if address + size > top:
+                raise InputError(
+                    f"Tensor {tensor.name} runs past the top of memory: its {size} bytes need "
+                    f"{tensor.address.name} to be at most {top - size:#x}, not {address:#x}."
+                )
+            start = max(address - GUARD_BYTES, 0) // self._word * self._word
+            stop = -(-min(address + size + GUARD_BYTES, top) // self._word) * self._word
+            if not self._regions or start > self._regions[-1].stop:
+                self._regions.append(_Region(start, stop, []))
+            self._regions[-1].stop = max(self._regions[-1].stop, stop)
+            self._regions[-1].tensors.append(tensor)
+        total = sum(region.stop - region.start for region in self._regions)
+        if total > MOST_BYTES:
+            raise InputError(
+                f"The bench's memory holds {MOST_BYTES >> 20} MiB, and these tensors span {total >> 20} MiB. "
+                "Use smaller sizes or strides."
+            )
+
+    def write(self, file: BinaryIO, expected: Arrays | None, random: np.random.Generator) -> None:
+        """Append the image. With no `expected` outputs, nothing may be written."""
+        header = [len(self._regions)]
+        for region in self._regions:
+            header += [region.start // self._word, (region.stop - region.start) // self._word]
+            header.append(self._has_output(region))
+        file.write(np.array(header, ">u8").tobytes())
+        settings = self._job.settings
+        for region in self._regions:
+            data = random.integers(0, 256, region.stop - region.start, np.uint8)
+            writable = np.zeros(len(data), np.uint8)
+            for tensor in region.tensors:
+                if expected is not None and tensor in self._outputs:
+                    # Every byte starts wrong, so one that is never written cannot pass by luck.
+                    wrong = ~expected[tensor.name].astype(tensor.type.dtype)
+                    tensor.write(self._span(region, data, tensor), wrong, settings)
+                    self._span(region, writable, tensor)[tensor.occupied(settings)] = 1
+            for tensor in region.tensors:
+                if tensor in self._inputs:
+                    tensor.write(self._span(region, data, tensor), self._job.inputs[tensor.name], settings)
+            for start in range(0, len(data), CHUNK_BYTES):
+                words, mask = (
+                    a[start : start + CHUNK_BYTES].reshape(-1, self._word) for a in (data, writable)
+                )
+                write_rows(file, np.hstack([words, np.packbits(mask, axis=1, bitorder="little")]))
+
+    def read(self, file: BinaryIO) -> Arrays:
+        """The outputs, from the next dump in `file`."""
+        outputs = {}
+        for region in filter(self._has_output, self._regions):
+            data = read_rows(file, (region.stop - region.start) // self._word, self._word).flatten()
+            for tensor in region.tensors:
+                if tensor in self._outputs:
+                    outputs[tensor.name] = tensor.read(self._span(region, data, tensor), self._job.settings)
+        return outputs
+
+    def _has_output(self, region: _Region) -> bool:
+        return any(tensor in self._outputs for tensor in region.tensors)
+
+    def _span(self, region: _Region, data: Bytes, tensor: Tensor) -> Bytes:
+        address, size = tensor.span(self._job.settings)
+        return data[address - region.start :][:size]

@@ -1,0 +1,64 @@
+"""How a simulation is run. Only `simulator` and `waves` affect what is built."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tilewright.errors import InputError
+from tilewright.hls.design import Job
+
+MOST_STALL = 0.99
+MOST_LATENCY = 100_000
+
+
+@dataclass(frozen=True)
+class BusError:
+    """An error response to the `index`th read beat or write burst of each job, counted from 0."""
+
+    channel: Literal["read", "write"]
+    index: int = 0
+    response: Literal["SLVERR", "DECERR"] = "SLVERR"
+
+
+@dataclass(frozen=True)
+class Illegal:
+    """A memory job with some registers overwritten by `raw` values, which the hardware must turn down.
+
+    It passes if the error status is set and nothing is written.
+    """
+
+    job: Job
+    raw: Mapping[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    simulator: str = "verilator"
+    seed: int = 0
+    """Decides stalls, junk and Verilator's power-up state."""
+    stall: float = 0.0
+    """The chance that each bus channel pauses in a cycle."""
+    sink_stall: float | None = None
+    """The same for output streams alone, if it differs."""
+    mem_latency: int = 20
+    """Cycles from a read address to its first beat. AXI allows no fewer than 1, so 0 acts as 1."""
+    lazy_ready: bool = False
+    """Address channels and sinks wait for valid before they raise ready, and AW waits for W as well."""
+    bus_error: BusError | None = None
+    """With this, a job passes if it ends with the matching error status."""
+    waves: Path | None = None
+    """Where to write a VCD file."""
+
+    def __post_init__(self) -> None:
+        for chance in (self.stall, self.output_stall):
+            if not 0 <= chance <= MOST_STALL:
+                raise InputError(f"The stall chance must be from 0 to {MOST_STALL}, not {chance}.")
+        if not 0 <= self.mem_latency <= MOST_LATENCY:
+            raise InputError(f"The memory latency must be from 0 to {MOST_LATENCY}, not {self.mem_latency}.")
+        if self.seed < 0:
+            raise InputError(f"The seed must be 0 or more, not {self.seed}.")
+
+    @property
+    def output_stall(self) -> float:
+        return self.stall if self.sink_stall is None else self.sink_stall

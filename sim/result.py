@@ -1,0 +1,96 @@
+"""What a simulation found."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tilewright.hls.design import Arrays, Clip
+from tilewright.hls.types import Words
+from tilewright.soc import Status
+
+_EXAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    output: str
+    index: tuple[int, ...]
+    expected: int
+    actual: int
+
+    def __str__(self) -> str:
+        return f"{self.output}{list(self.index)}: expected {self.expected}, actual {self.actual}"
+
+
+def compare(
+    name: str, expected: Words, actual: Words, words: int | None = None
+) -> tuple[int, list[Mismatch]]:
+    """How many of the first `words` differ, and the first few that do."""
+    wrong = (expected != actual).ravel()[:words]
+    count = int(np.count_nonzero(wrong))
+    examples = []
+    for _ in range(min(count, _EXAMPLES)):
+        place = int(wrong.argmax())
+        wrong[place] = False
+        index = tuple(map(int, np.unravel_index(place, expected.shape)))
+        examples.append(Mismatch(name, index, int(expected[index]), int(actual[index])))
+    return count, examples
+
+
+@dataclass(kw_only=True)
+class Result:
+    """One job's verdict and figures."""
+
+    checked_against: str
+    """`reference`, where the design has one, else `model`."""
+    predicted_cycles: int
+    cycles: int | None = None
+    """None if the job did not end."""
+    mismatches: int = 0
+    examples: list[Mismatch] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """Broken bus rules, stuck streams, wrong framing, and a model that disagrees with the reference."""
+    outputs: Arrays = field(default_factory=dict, repr=False)
+    """What the Verilog produced. Empty if the job did not end."""
+    macs: int | None = None
+    work: int | None = None
+    bytes_read: int | None = None
+    bytes_written: int | None = None
+    status: Status = Status(0)  # noqa: RUF009
+    counters: dict[str, int] = field(default_factory=dict)
+    clips: tuple[Clip, ...] = ()
+    warnings: tuple[str, ...] = ()
+    tools: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        return self.cycles is not None and not self.mismatches and not self.faults
+
+    @property
+    def problems(self) -> list[str]:
+        """Why it failed, a line each."""
+        return [*self.faults, *map(str, self.examples)]
+
+    @property
+    def utilization(self) -> float | None:
+        return self.work / (self.macs * self.cycles) if self.work and self.macs and self.cycles else None
+
+    def to_json(self) -> dict[str, Any]:
+        figures = {"macs": self.macs, "utilization": self.utilization}
+        figures |= {"bytes_read": self.bytes_read, "bytes_written": self.bytes_written}
+        return {
+            "passed": self.passed,
+            "mismatches": self.mismatches,
+            "cycles": self.cycles,
+            "predicted_cycles": self.predicted_cycles,
+            **{key: value for key, value in figures.items() if value is not None},
+            "checked_against": self.checked_against,
+            "first_mismatches": [asdict(example) for example in self.examples],
+            "faults": self.faults,
+            "status": int(self.status),
+            "counters": self.counters,
+            "clips": [asdict(clip) for clip in self.clips],
+            "warnings": list(self.warnings),
+            "tools": self.tools,
+        }

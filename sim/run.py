@@ -1,0 +1,127 @@
+"""Runs jobs on the generated Verilog, under cocotb."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import ToolError
+from tilewright.formats.files import replacing
+from tilewright.hls.design import Job
+from tilewright.sim.harness import BENCH, TOP, harness_sources
+from tilewright.sim.options import Illegal, Options
+from tilewright.sim.result import Result
+from tilewright.sim.simulators import build
+from tilewright.sim.stream_files import StreamFile
+from tilewright.sim.trial import Trial
+from tilewright.soc import Accelerator
+
+Progress = Callable[[str, float | None], None]
+"""Told what is going on and, where it is known, the share of that which is done."""
+
+
+def simulate(
+    accelerator: Accelerator,
+    job: Job | Illegal,
+    options: Options | None = None,
+    *,
+    verilog: str | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Run one job. `verilog` stands in for the accelerator's own, and must have the same ports."""
+    return simulate_jobs(accelerator, [job], options, verilog=verilog, progress=progress)[0]
+
+
+def simulate_jobs(
+    accelerator: Accelerator,
+    jobs: Sequence[Job | Illegal],
+    options: Options | None = None,
+    *,
+    verilog: str | None = None,
+    progress: Progress | None = None,
+) -> list[Result]:
+    """Run `jobs` one after another with no reset between. Those after a job that hangs fail unrun."""
+    options = options or Options()
+    report = progress or (lambda step, share: None)
+    report("Running the model", None)
+    trials = [Trial(accelerator, job, options) for job in jobs]
+    report("Generating Verilog", None)
+    sources = {"design.v": accelerator.verilog if verilog is None else verilog} | harness_sources(accelerator)
+    report(f"Building for {options.simulator}", None)
+    built = build(options.simulator, sources, TOP, waves=options.waves is not None)
+
+    report("Simulating", 0.0)
+    predicted = sum(trial.result.predicted_cycles for trial in trials) / (1 - options.output_stall)
+    faults: list[list[str]] = [[] for _ in trials]
+    current = 0
+
+    def on_line(line: str) -> None:
+        nonlocal current
+        kind, _, rest = line.partition(" ")
+        if kind == "JOB":
+            current = int(rest)
+        elif kind == "FAULT" and rest not in faults[current]:
+            faults[current].append(rest)
+        elif kind == "PROGRESS":
+            report("Simulating", min(int(rest) / max(predicted, 1), 0.99))
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="tilewright-") as name:
+            folder = Path(name)
+            _write_plan(folder, accelerator, trials, options)
+            built.run(BENCH / "tilewright_bench.py", folder, seed=options.seed, on_line=on_line)
+            report("Comparing", None)
+            _judge(folder, trials, faults)
+            if options.waves:
+                with replacing(options.waves) as target:
+                    shutil.move(folder / "dump.vcd", target)
+    except OSError as error:
+        raise ToolError(
+            f"Cannot use the bench's files in {tempfile.gettempdir()}: {error.strerror}. "
+            "Set TMPDIR to a folder with free space."
+        ) from error
+    for trial in trials:
+        trial.result.tools = {built.tool.name: built.tool.version, "cocotb": version("cocotb")}
+    return [trial.result for trial in trials]
+
+
+def _write_plan(folder: Path, accelerator: Accelerator, trials: list[Trial], options: Options) -> None:
+    random = np.random.default_rng(options.seed)
+    names = ["memory.bin", *(StreamFile(axis).file for axis in accelerator.streams if axis.is_input)]
+    limits: dict[str, int] = {}
+    with ExitStack() as stack:
+        files = {name: stack.enter_context((folder / name).open("wb")) for name in names}
+        jobs = [trial.prepare(files, limits, random) for trial in trials]
+    knobs = {
+        "seed": options.seed % (1 << 32),
+        "stall": int(options.stall * (1 << 32)),
+        "sink_stall": int(options.output_stall * (1 << 32)),
+        "latency": options.mem_latency,
+        "lazy": int(options.lazy_ready),
+    }
+    if error := options.bus_error:
+        knobs |= {f"bad_{error.channel}": error.index, "bad_response": 2 if error.response == "SLVERR" else 3}
+    plan: dict[str, Any] = {
+        "memory": accelerator.design.uses_memory,
+        "offsets": {slot.name: slot.offset for slot in accelerator.registers.fixed},
+        "counters": {slot.name: slot.offset for slot in accelerator.registers.counters},
+        "knobs": knobs,
+        "jobs": jobs,
+    }
+    (folder / "plan.json").write_text(json.dumps(plan))
+
+
+def _judge(folder: Path, trials: list[Trial], faults: list[list[str]]) -> None:
+    seen = json.loads((folder / "seen.json").read_text())
+    with ExitStack() as stack:
+        files = {path.name: stack.enter_context(path.open("rb")) for path in folder.glob("*.hex")}
+        for trial, saw, found in zip(trials, seen, faults, strict=False):
+            trial.judge(files, saw, found)
+    for trial in trials[len(seen) :]:
+        trial.result.faults.append("not run, because an earlier job did not end")

@@ -1,0 +1,147 @@
+"""The control blocks: what software sees of a design."""
+
+from amaranth.hdl import Cat, Const, Module, Shape, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from tilewright.soc import register_map as at
+from tilewright.soc.axi import lite_signature
+from tilewright.soc.lite import LitePort, add_setting
+from tilewright.soc.register_map import RegisterMap
+
+
+class _Control(wiring.Component):
+    """The settings and probe counters that both kinds of design have."""
+
+    def __init__(self, registers: RegisterMap, members: dict[str, wiring.Member]) -> None:
+        self._map = registers
+        shapes = {
+            r.name: Out(Shape(r.type.width, r.type.signed)) for s in registers.settings if (r := s.setting)
+        }
+        shared = {"bus": In(lite_signature()), "settings": Out(wiring.Signature(shapes))}
+        super().__init__(shared | {"probes": In(len(registers.counters))} | members)
+
+    def _add_settings(self, m: Module, port: LitePort, *, take: Value, reset: bool) -> tuple[Value, Value]:
+        """Copy the written settings out while `take` is high. Returns (all are legal, one is written)."""
+        checks, strobes = [], []
+        for slot in self._map.settings:
+            assert slot.setting is not None
+            value, legal, written = add_setting(m, port, slot)
+            init = (
+                slot.setting.default if slot.setting.low <= slot.setting.default <= slot.setting.high else 0
+            )
+            taken = Signal(value.shape(), name=f"{slot.name}_taken", init=init, reset_less=not reset)
+            with m.If(take):
+                m.d.sync += taken.eq(value)
+            m.d.comb += getattr(self.settings, slot.name).eq(taken)
+            checks.append(legal)
+            strobes.append(written)
+        return Cat(checks).all(), Cat(strobes).any()
+
+    def _add_counters(self, m: Module, port: LitePort, *, counting: Value, clear: Value) -> None:
+        seen = Signal.like(self.probes)
+        m.d.sync += seen.eq(self.probes & counting.replicate(len(seen)))
+        for slot, event in zip(self._map.counters, seen, strict=True):
+            _add_counter(m, port, slot.name, slot.offset, slot.width, event, clear)
+
+
+class JobControl(_Control):
+    """Starts the jobs of a memory design and reports their end.
+
+    With the start write accepted in cycle t, `start` pulses in t + 1. The job ends in the first cycle after
+    `done` or `refused` in which `quiet` is high, and `cycles` counts from t + 1 to that one, both included.
+    On the bench's memory that is 7 more than the cycles from `start` to the last write word being taken, or
+    8 if that word spills into one more beat. The done bit is set 1 cycle after the end, and `irq` 2.
+    """
+
+    def __init__(self, registers: RegisterMap) -> None:
+        inputs = dict.fromkeys(["done", "refused", "quiet", "read_error", "write_error"], In(1))
+        super().__init__(registers, inputs | dict.fromkeys(["start", "failed", "irq"], Out(1)))
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        port = LitePort(m, self.bus)
+        busy, draining, finished, began = Signal(), Signal(), Signal(), Signal()
+        legal, launch, ending = Signal(reset_less=True), Signal(), Signal()
+        illegal, refused, read_error, write_error = Signal(), Signal(), Signal(), Signal()
+        global_enable, irq_enable, irq_status = Signal(), Signal(), Signal()
+
+        def bit_written(offset: int) -> Value:
+            return port.written(offset) & self.bus.wstrb[0]
+
+        all_legal, _ = self._add_settings(m, port, take=~busy, reset=False)
+        m.d.comb += [
+            launch.eq(bit_written(at.CONTROL) & self.bus.wdata[0] & ~busy),
+            ending.eq(draining & self.quiet),
+        ]
+        m.d.sync += [legal.eq(all_legal), self.start.eq(launch & legal), began.eq(launch)]
+        m.d.sync += self.irq.eq(global_enable & irq_status)
+
+        for flag, event in [
+            (draining, self.done | self.refused),
+            (refused, self.refused),
+            (read_error, self.read_error),
+            (write_error, self.write_error),
+            (self.failed, self.read_error | self.write_error),
+        ]:
+            with m.If(event):
+                m.d.sync += flag.eq(1)
+        for flag, offset in [(global_enable, at.GLOBAL_ENABLE), (irq_enable, at.IRQ_ENABLE)]:
+            with m.If(bit_written(offset)):
+                m.d.sync += flag.eq(self.bus.wdata[0])
+            port.show(offset, flag)
+        with m.If(bit_written(at.IRQ_STATUS) & self.bus.wdata[0]):
+            m.d.sync += irq_status.eq(0)
+        with m.If(port.read(at.CONTROL)):
+            m.d.sync += finished.eq(0)
+        with m.If(ending):
+            m.d.sync += [busy.eq(0), draining.eq(0), finished.eq(1)]
+            with m.If(irq_enable):
+                m.d.sync += irq_status.eq(1)
+        with m.If(launch):
+            m.d.sync += [busy.eq(1), draining.eq(~legal), illegal.eq(~legal)]
+            m.d.sync += Cat(finished, refused, read_error, write_error, self.failed).eq(0)
+
+        port.show(at.CONTROL, Cat(busy, finished, ~busy))
+        port.show(at.IRQ_STATUS, irq_status)
+        port.show(at.STATUS, Cat(illegal, refused, read_error, write_error))
+        # The counters run one cycle late, so that their clear and enable come straight from registers.
+        was_busy = Signal()
+        m.d.sync += was_busy.eq(busy)
+        _add_counter(m, port, "cycles", at.CYCLES, at.CYCLE_BITS, was_busy, began)
+        self._add_counters(m, port, counting=busy, clear=began)
+        port.finish()
+        return m
+
+
+class StreamControl(_Control):
+    """Holds the settings of a stream design. Its probe counters run from reset.
+
+    With a write accepted in cycle t, `settings` has the new value and `changed` pulses in t + 3. While any
+    setting is illegal, nothing is passed on and `status` says so.
+    """
+
+    def __init__(self, registers: RegisterMap) -> None:
+        super().__init__(registers, {"changed": Out(1)})
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        port = LitePort(m, self.bus)
+        stored, take, illegal = Signal(), Signal(), Signal()
+        legal, written = self._add_settings(m, port, take=take, reset=True)
+        m.d.sync += [stored.eq(written), take.eq(stored & legal), self.changed.eq(take), illegal.eq(~legal)]
+        port.show(at.STATUS, illegal)
+        self._add_counters(m, port, counting=Const(1), clear=Const(0))
+        port.finish()
+        return m
+
+
+def _add_counter(
+    m: Module, port: LitePort, name: str, offset: int, width: int, event: Value, clear: Value
+) -> None:
+    count = Signal(width, name=name)
+    with m.If(clear):
+        m.d.sync += count.eq(0)
+    with m.Elif(event):
+        m.d.sync += count.eq(count + 1)
+    port.show(offset, count)

@@ -1,0 +1,107 @@
+"""Where each register of the control block lies.
+
+Every kind of register has a region of its own, so adding a setting or a probe after the others moves nothing.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+from tilewright.errors import InputError
+from tilewright.hls.design import Design
+from tilewright.hls.expr import Register
+
+ADDRESS_BITS = 12
+CONTROL, GLOBAL_ENABLE, IRQ_ENABLE, IRQ_STATUS, STATUS, CYCLES = 0x00, 0x04, 0x08, 0x0C, 0x10, 0x18
+SETTINGS, SETTING_STEP = 0x20, 8
+COUNTERS, COUNTER_STEP = 0x800, 4
+CYCLE_BITS, COUNTER_BITS = 48, 32
+
+
+class Status(enum.IntFlag):
+    """The bits of the `status` register."""
+
+    ILLEGAL_SETTING = 1
+    REFUSED = 2
+    READ_ERROR = 4
+    WRITE_ERROR = 8
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One register as software sees it. One wider than 32 bits takes two words, the low one first."""
+
+    name: str
+    offset: int
+    width: int
+    access: str
+    doc: str
+    setting: Register | None = None
+
+    @property
+    def words(self) -> int:
+        return -(-self.width // 32)
+
+    def writes(self, value: int) -> list[tuple[int, int]]:
+        """The (offset, word) pairs that set it to `value`."""
+        return [(self.offset + 4 * word, value >> 32 * word & 0xFFFFFFFF) for word in range(self.words)]
+
+    def describe(self) -> dict[str, Any]:
+        entry = {"offset": self.offset, "width": self.width, "access": self.access, "doc": self.doc}
+        if r := self.setting:
+            entry |= {"signed": r.type.signed, "low": r.low, "high": r.high}
+            entry |= {"multiple": r.multiple, "default": r.default}
+        return entry
+
+
+_JOB_SLOTS = (
+    Slot("control", CONTROL, 3, "rw", "Bit 0: start. Bit 1: done, cleared on read. Bit 2: idle"),
+    Slot("global_irq_enable", GLOBAL_ENABLE, 1, "rw", "Lets the interrupt reach the irq pin"),
+    Slot("irq_enable", IRQ_ENABLE, 1, "rw", "Raises the interrupt when a job ends"),
+    Slot("irq_status", IRQ_STATUS, 1, "w1c", "The interrupt is pending; write 1 to clear it"),
+    Slot("status", STATUS, 4, "r", "Errors of the last job. Bits 0 to 3: illegal, refused, read, write"),
+    Slot("cycles", CYCLES, CYCLE_BITS, "r", "Clock cycles of the last job"),
+)
+_STREAM_SLOTS = (Slot("status", STATUS, 1, "r", "A setting is illegal, so the last legal ones still hold"),)
+
+
+@dataclass(frozen=True)
+class RegisterMap:
+    """All registers of a design. A stream design with no settings has none."""
+
+    fixed: tuple[Slot, ...] = ()
+    settings: tuple[Slot, ...] = ()
+    counters: tuple[Slot, ...] = ()
+
+    @classmethod
+    def of(cls, design: Design) -> RegisterMap:
+        if not design.uses_memory and not design.registers:
+            return cls()
+        for kind, count, most in [
+            ("registers", len(design.registers), (COUNTERS - SETTINGS) // SETTING_STEP),
+            ("probes", len(design.probes), ((1 << ADDRESS_BITS) - COUNTERS) // COUNTER_STEP),
+        ]:
+            if count > most:
+                raise InputError(f"A design has at most {most} {kind}, not {count}.")
+        settings = tuple(
+            Slot(r.name, SETTINGS + SETTING_STEP * index, r.type.width, "rw", r.doc, r)
+            for index, r in enumerate(design.registers)
+        )
+        counters = tuple(
+            Slot(f"{p.name}_cycles", COUNTERS + COUNTER_STEP * index, COUNTER_BITS, "r", p.doc)
+            for index, p in enumerate(design.probes)
+        )
+        result = cls(_JOB_SLOTS if design.uses_memory else _STREAM_SLOTS, settings, counters)
+        names = [slot.name.lower() for slot in result.slots]
+        for slot in settings:
+            if names.count(slot.name.lower()) > 1:
+                raise InputError(f"The register name {slot.name!r} is taken. Use one such as my_{slot.name}.")
+            if slot.width > 8 * SETTING_STEP:
+                raise InputError(f"Register {slot.name} may have at most 64 bits, not {slot.width}.")
+        return result
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return (*self.fixed, *self.settings, *self.counters)

@@ -1,0 +1,136 @@
+"""Two hand-written designs that exercise the sockets and the bench without the compiler."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from amaranth.hdl import Cat, Module, Signal
+from amaranth.lib import wiring
+
+from tilewright.hdl.memory_port import PortShape
+from tilewright.hdl.streams import Skid, fired
+from tilewright.hls.design import Design, Job, Outcome, Probe
+from tilewright.hls.expr import Register
+from tilewright.hls.platform import Platform
+from tilewright.hls.stream_port import StreamPort
+from tilewright.hls.tensor import Tensor
+from tilewright.hls.types import Signed, Unsigned
+
+
+class _Core(wiring.Component):
+    def __init__(self, design):
+        self._design = design
+        super().__init__(design.signature)
+
+    def elaborate(self, platform):
+        m = Module()
+        self._design.wire(m, self)
+        return m
+
+
+@dataclass(kw_only=True, eq=False)
+class Copy(Design):
+    """Copies a strided matrix, one request a row. It refuses a destination stride shorter than a row."""
+
+    def core(self):
+        return _Core(self)
+
+    def wire(self, m, core):
+        s, size = core.settings, self.read.granule
+        refuse = s.dst_stride < s.columns * size
+        m.d.comb += core.refused.eq(core.start & refuse)
+        for port, base, stride in [(core.read, s.src, s.src_stride), (core.write, s.dst, s.dst_stride)]:
+            left, address = Signal.like(s.rows), Signal.like(base)
+            request = port.request
+            m.d.comb += [request.valid.eq(left != 0), request.payload.address.eq(address)]
+            m.d.comb += request.payload.length.eq(s.columns * size)
+            with m.If(core.start & ~refuse):
+                m.d.sync += [left.eq(s.rows), address.eq(base)]
+            with m.If(fired(request)):
+                m.d.sync += [left.eq(left - 1), address.eq(address + stride)]
+        words, out = core.read.data, core.write.data
+        m.d.comb += [out.valid.eq(words.valid), out.payload.eq(words.payload), words.ready.eq(out.ready)]
+        m.d.comb += core.probes.eq(Cat(out.ready & ~out.valid, fired(out)))
+        rows = Signal.like(s.rows)
+        with m.If(core.start):
+            m.d.sync += rows.eq(s.rows)
+        with m.If(fired(out) & out.payload.last):
+            m.d.sync += rows.eq(rows - 1)
+            m.d.comb += core.done.eq(rows == 1)
+
+    def job(self, inputs, settings, *, seed=0):
+        kind = self.inputs[0].type
+        shape = settings.get("rows", 4), settings.get("columns", 16)
+        x = inputs.get("x", np.random.default_rng(seed).integers(0, kind.high, shape, kind.dtype))
+        dense = x.shape[1] * x.itemsize
+        filled = {"rows": x.shape[0], "columns": x.shape[1], "src": 0x10000, "dst": 0x800000}
+        return Job({"x": x}, filled | {"src_stride": dense, "dst_stride": dense, "trim": 0} | dict(settings))
+
+    def model(self, job):
+        return Outcome({"y": job.inputs["x"].copy()})
+
+    def predict(self, job, *, mem_latency=20):
+        """Exact for aligned rows of 3 words or more: the timing that the master and control block state."""
+        x = job.inputs["x"]
+        words = len(x) * -(-x[0].nbytes // (self.read.word_bits // 8))
+        to_word = 1 if 8 * self.read.granule == self.read.word_bits else 3
+        return 1 + 2 + max(mem_latency, 1) + to_word + words - 1 + 7
+
+
+def copy_design(*, bus=64, granule=1, address_bits=32):
+    top = (1 << address_bits) - granule
+    rows, columns = Register("rows", 1, 5000, 0, "Rows"), Register("columns", 1, 6000, 0, "Elements in a row")
+    src, dst = (Register(name, 0, top, multiple=granule) for name in ("src", "dst"))
+    strides = [Register(f"{name}_stride", 0, 1 << 20, multiple=granule) for name in ("src", "dst")]
+    shape = PortShape(bus, address_bits, 6000 * granule, granule)
+    return Copy(
+        name="copy",
+        platform=Platform(address_bits=address_bits),
+        inputs=(Tensor("x", Unsigned(8 * granule), (rows, columns), src, (strides[0],)),),
+        outputs=(Tensor("y", Unsigned(8 * granule), (rows, columns), dst, (strides[1],)),),
+        registers=(rows, columns, src, dst, *strides, Register("trim", -100, 50, -3, "Only checked")),
+        probes=(Probe("starved", "The writer waits for data"), Probe("moving", "A word is copied")),
+        read=shape,
+        write=shape,
+        reference=lambda job: {"y": job.inputs["x"]},
+    )
+
+
+@dataclass(kw_only=True, eq=False)
+class Adder(Design):
+    """Adds the register `offset`, or else 1, to every word of a stream, and wraps."""
+
+    def core(self):
+        return _Core(self)
+
+    def wire(self, m, core):
+        port, x = self.inputs[0], core.inputs.x
+        m.submodules.skid = skid = Skid(port.layout)
+        wiring.connect(m, skid.o, wiring.flipped(core.outputs.y))
+        m.d.comb += [skid.i.valid.eq(x.valid), x.ready.eq(skid.i.ready), skid.i.payload.eq(x.payload)]
+        offset = core.settings.offset if self.registers else 1
+        for word in range(port.lanes * port.type.words):
+            total = x.payload.data.word_select(word, port.type.width) + offset
+            m.d.comb += skid.i.payload.data.word_select(word, port.type.width).eq(total)
+
+    def job(self, inputs, settings, *, seed=0):
+        port = self.inputs[0]
+        shape = (*((2, 3, 7) if port.video else (50,)), *port.token_shape)
+        bound = min(port.type.high, 1 << 62)
+        x = np.random.default_rng(seed).integers(max(port.type.low, -bound), bound, shape)
+        defaults = {r.name: r.default for r in self.registers}
+        return Job({"x": inputs.get("x", x.astype(port.type.dtype))}, defaults | dict(settings))
+
+    def model(self, job):
+        kind, x = self.inputs[0].type, job.inputs["x"]
+        total = x + kind.dtype.type(job.settings.get("offset", 1))
+        spare = 8 * x.itemsize - kind.width
+        return Outcome({"y": total if x.dtype == object else total << spare >> spare})
+
+    def predict(self, job, *, mem_latency=20):
+        return len(self.inputs[0].beats(job.inputs["x"]).count) + 1
+
+
+def adder_design(item=None, *, lanes=1, video=False, register=False):
+    ports = [StreamPort(name, item or Signed(12), lanes, video=video) for name in "xy"]
+    registers = (Register("offset", 0, 100, 5, "Added to every word"),) if register else ()
+    return Adder(name="adder", platform=Platform(), inputs=ports[:1], outputs=ports[1:], registers=registers)
