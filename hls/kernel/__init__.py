@@ -1,0 +1,40 @@
+"""The kernel compiler: a fixed-point Python function in, a pipeline and a bit-exact model out.
+
+`trace` runs the function on `values` to make a `graph`, which `model` evaluates as it is. `pipeline` takes the
+graph through `simplify`, `products`, `sums`, `demand`, `lanes`, `schedule` and `lower`.
+"""
+
+from tilewright.hls.kernel.functions import (
+    cast,
+    const,
+    delay,
+    dot,
+    lookup,
+    maximum,
+    minimum,
+    position,
+    select,
+)
+from tilewright.hls.kernel.pipeline import Pipeline, compile_kernel
+from tilewright.hls.kernel.trace import Kernel, Static, Traced, kernel
+from tilewright.hls.kernel.values import ComplexValue, Value
+
+__all__ = [
+    "ComplexValue",
+    "Kernel",
+    "Pipeline",
+    "Static",
+    "Traced",
+    "Value",
+    "cast",
+    "compile_kernel",
+    "const",
+    "delay",
+    "dot",
+    "kernel",
+    "lookup",
+    "maximum",
+    "minimum",
+    "position",
+    "select",
+]

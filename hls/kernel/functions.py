@@ -1,0 +1,164 @@
+"""The language's functions. Each takes scalars, complex values and arrays alike."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from tilewright.hls.kernel import ops
+from tilewright.hls.kernel.graph import Op
+from tilewright.hls.kernel.source import here, mistake
+from tilewright.hls.kernel.values import (
+    Array,
+    ComplexValue,
+    Flag,
+    Value,
+    by_parts,
+    choose,
+    each,
+    larger,
+    objects,
+    real_scalar,
+    scalar,
+    smaller,
+)
+from tilewright.hls.types import Type
+
+OVERFLOWS = ("wrap", "saturate")
+
+
+def cast(value: Any, type: Type, rounding: str = "floor", overflow: str = "wrap") -> Any:
+    """`value` in the format of `type`'s words. This is the only operation that loses bits.
+
+    `rounding` is floor, toward_zero, half_up, half_away or half_even. `overflow` is wrap or saturate.
+    """
+    _require_type(type, "cast")
+    for name, given, legal in (("rounding", rounding, ops.ROUNDINGS), ("overflow", overflow, OVERFLOWS)):
+        if given not in legal:
+            raise mistake(f"There is no {name} mode {given!r}.", f"Use one of {', '.join(legal)}.")
+    line, word = here(), Type(type.width, 0, type.signed)
+
+    def part(x: Value) -> Value:
+        node = (
+            ops.rounded(x.node, x.frac - type.frac, rounding, line)
+            if x.frac > type.frac
+            else x.word(type.frac)
+        )
+        node = ops.wrap(node, word, line, Op.WRAP) if overflow == "wrap" else ops.saturate(node, word, line)
+        return Value(node, type.frac)
+
+    return each(lambda item: by_parts(part, item), value)
+
+
+def const(number: Any, type: Type) -> Any:
+    """The value of `type` nearest to a real or complex `number`, or to each in an array. Ties go away from 0."""
+    _require_type(type, "const")
+
+    def part(x: Any) -> Value:
+        if not isinstance(x, numbers.Real) or not math.isfinite(x):
+            raise mistake(
+                f"const() needs finite numbers, not {x!r}.", "Use cast() to change a signal's format."
+            )
+        exact = Fraction(int(x)) if isinstance(x, numbers.Integral) else Fraction(float(x))
+        word = math.floor(abs(exact) * Fraction(2) ** type.frac + Fraction(1, 2)) * (-1 if exact < 0 else 1)
+        if not type.low <= word <= type.high:
+            wider = Type.holding(min(word, type.low), max(word, type.high), type.frac)
+            raise mistake(f"The constant {x} does not fit {type.scalar}.", f"Use {wider}.")
+        return Value(ops.const(word), type.frac)
+
+    def one(x: Any) -> Any:
+        is_complex = isinstance(x, complex | np.complexfloating)
+        return ComplexValue(part(x.real), part(x.imag)) if is_complex else part(x)
+
+    return each(one, number)
+
+
+def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`if_true` where `condition` is not zero, else `if_false`. The hardware computes both."""
+    return each(choose, condition, if_true, if_false)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """The smaller of two real values."""
+    return each(smaller, a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    """The larger of two real values."""
+    return each(larger, a, b)
+
+
+def dot(a: Any, b: Any) -> Any:
+    """`a @ b`, for lists as well as arrays."""
+    return objects(a).view(Array) @ objects(b)
+
+
+def delay(value: Any, tokens: int = 1) -> Any:
+    """`value` as it was `tokens` tokens ago in the same channel, and zero before the first."""
+    _require_count(tokens, 0, "delay")
+
+    def part(x: Value) -> Value:
+        return (Flag if isinstance(x, Flag) else Value)(ops.delay(x.node, int(tokens), here()), x.frac)
+
+    return each(lambda item: by_parts(part, item), value)
+
+
+def position(period: int) -> Value:
+    """How many tokens came before this one in the same channel, modulo `period`."""
+    _require_count(period, 1, "position")
+    return Value(ops.count(int(period), here()))
+
+
+def lookup(table: Any, index: Any) -> Any:
+    """`table[index]` for a signal `index`. A table of constants is a ROM, and one of signals a multiplexer."""
+    rows = objects(table)
+    if not rows.ndim or not rows.size:
+        raise mistake("lookup() needs a table with at least one entry.", "Write lookup(table, index).")
+    if isinstance(index, np.ndarray | list | tuple):
+        return objects([lookup(rows, item) for item in index]).view(Array)
+    at = real_scalar(index)
+    if at.frac:
+        raise mistake(f"An index must be whole, not a {at.type}.", "Use index.raw, or cast() it.")
+    if at.node.low < 0 or at.node.high >= len(rows):
+        raise mistake(
+            f"This index runs from {at.node.low} to {at.node.high}, but the table has {len(rows)} entries.",
+            f"Extend the table, or use minimum(maximum(index, 0), {len(rows) - 1}).",
+        )
+    return _pick_rows(rows, at)
+
+
+def _pick_rows(rows: np.ndarray, at: Value) -> Any:
+    if rows.ndim > 1:
+        return objects([_pick_rows(rows[:, i], at) for i in range(rows.shape[1])]).view(Array)
+    return by_parts(lambda *entries: _pick(entries, at), *map(scalar, rows))
+
+
+def _pick(entries: tuple[Value, ...], at: Value) -> Value:
+    line, frac = here(), max(entry.frac for entry in entries)
+    layer = [entry.word(frac) for entry in entries[: at.node.high + 1]]
+    if all(node.op is Op.CONST for node in layer):
+        return Value(ops.lookup(tuple(node.low for node in layer), at.node, line), frac)
+    for bit in range(at.node.width):
+        odd = ops.field(at.node, bit, 1, line)
+        pairs = [layer[i : i + 2] for i in range(0, len(layer), 2)]
+        layer = [ops.select(odd, pair[-1], pair[0], line) for pair in pairs]
+    return Value(layer[0], frac)
+
+
+def _require_type(given: Any, function: str) -> None:
+    if not isinstance(given, Type):
+        raise mistake(
+            f"{function}() needs a type, not {given!r}.", f"Write {function}(value, Signed(16, 14))."
+        )
+
+
+def _require_count(given: Any, least: int, function: str) -> None:
+    if not isinstance(given, numbers.Integral) or int(given) < least:
+        raise mistake(
+            f"{function}() needs a constant count of {least} or more, not {given!r}.",
+            "To choose among counts at run time, list the results and use lookup().",
+        )

@@ -1,0 +1,75 @@
+"""The hardware that remembers earlier beats: `delay` and `position`."""
+
+from __future__ import annotations
+
+from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.lib.memory import Memory
+
+
+class History:
+    """The state of one pipeline stage. It moves on `step`, and goes back to its start on `restart`.
+
+    `restart` includes reset. Storage that cannot be reset in one cycle is masked until it has filled.
+    """
+
+    def __init__(self, m: Module, step: Value, restart: Value, stage: int, shift_register: int) -> None:
+        self._m, self._stage, self._shift_register = m, stage, shift_register
+        self._step, self._restart = Signal(name=f"step_s{stage}"), Signal(name=f"restart_s{stage}")
+        m.d.comb += [self._step.eq(step), self._restart.eq(restart)]
+        self._full: dict[int, Value] = {}
+        self._counters: dict[tuple[int, int, int], Signal] = {}
+
+    def delay(self, value: Value, beats: int, name: str) -> Value:
+        """`value` as it was `beats` steps ago, or zero."""
+        if beats == 2:
+            value = self._register(value, f"{name}_1")
+        elif beats > 2:
+            store = self._in_registers if beats <= self._shift_register else self._in_ram
+            value = Mux(self._has_filled(beats - 1), store(value, beats - 1, name), 0)[: len(value)]
+        return self._register(value, name)
+
+    def counter(self, period: int, first: int, step: int) -> Signal:
+        """`first`, plus `step` for each step, modulo `period`."""
+        if (key := (period, first, step)) not in self._counters:
+            count = self._counters[key] = Signal(range(period), name=f"count_s{self._stage}", reset_less=True)
+            following = count + step
+            if period.bit_count() > 1:
+                following = Mux(count >= period - step, count - (period - step), following)
+            self._update(count, following, first)
+        return self._counters[key]
+
+    def _update(self, register: Signal, value: Value, initial: int = 0) -> None:
+        self._m.d.sync += register.eq(Mux(self._restart, initial, Mux(self._step, value, register)))
+
+    def _register(self, value: Value, name: str) -> Signal:
+        register = Signal(len(value), name=name, reset_less=True)
+        self._update(register, value)
+        return register
+
+    def _has_filled(self, depth: int) -> Value:
+        if depth not in self._full:
+            seen = Signal(range(depth + 1), name=f"seen_s{self._stage}", reset_less=True)
+            full = self._full[depth] = Signal(name=f"filled_s{self._stage}", reset_less=True)
+            self._update(seen, seen + 1)
+            self._update(full, full | (seen == depth - 1))
+        return self._full[depth]
+
+    def _in_registers(self, value: Value, depth: int, name: str) -> Value:
+        with self._m.If(self._step):
+            for index in range(depth):
+                register = Signal(len(value), name=f"{name}_{index + 1}", reset_less=True)
+                self._m.d.sync += register.eq(value)
+                value = register
+        return value
+
+    def _in_ram(self, value: Value, depth: int, name: str) -> Value:
+        ram = self._m.submodules[f"{name}_ram"] = Memory(shape=len(value), depth=depth, init=[])
+        write, read = ram.write_port(), ram.read_port()
+        self._m.d.comb += [
+            write.addr.eq(self.counter(depth, 0, 1)),
+            write.data.eq(value),
+            write.en.eq(self._step),
+            read.addr.eq(self.counter(depth, 1, 1)),
+            read.en.eq(self._step),
+        ]
+        return read.data

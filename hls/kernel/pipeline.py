@@ -1,0 +1,158 @@
+"""The row of passes, from a traced kernel to a scheduled pipeline."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from amaranth.lib import wiring
+
+from tilewright.errors import CompileError
+from tilewright.hls.kernel import report
+from tilewright.hls.kernel.cells import Body, find_cells, timing
+from tilewright.hls.kernel.demand import demand, trim
+from tilewright.hls.kernel.graph import Graph, Node, Op, is_shift, ordered, uses
+from tilewright.hls.kernel.lanes import unroll
+from tilewright.hls.kernel.lower import Datapath
+from tilewright.hls.kernel.products import map_products
+from tilewright.hls.kernel.schedule import SLACK, schedule
+from tilewright.hls.kernel.simplify import simplify
+from tilewright.hls.kernel.source import mistake
+from tilewright.hls.kernel.sums import map_sums
+from tilewright.hls.kernel.targets import TARGETS
+from tilewright.hls.kernel.trace import Traced
+from tilewright.hls.platform import Platform
+
+MULTIPLIERS = ("auto", "dsp", "logic")
+
+
+def compile_kernel(
+    traced: Traced, platform: Platform, *, lanes: int = 1, channels: int = 1, multipliers: str = "auto"
+) -> Pipeline:
+    """Optimise and schedule a kernel.
+
+    A beat holds `lanes` consecutive tokens, and token `t` belongs to channel `t % channels`. `multipliers` puts
+    products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper ("auto").
+    """
+    if platform.target not in TARGETS:
+        raise CompileError(f"The target must be one of {', '.join(TARGETS)}, not {platform.target!r}.")
+    if not 0 < platform.clock_mhz < math.inf:
+        raise CompileError(f"The clock must be above 0 MHz, not {platform.clock_mhz:g}.")
+    if multipliers not in MULTIPLIERS:
+        raise CompileError(f"multipliers must be one of {', '.join(MULTIPLIERS)}, not {multipliers!r}.")
+    for name, count in (("lanes", lanes), ("channels", channels)):
+        if count < 1:
+            raise CompileError(f"{name} must be 1 or more, not {count}.")
+    pipeline = Pipeline(traced, platform, lanes, channels, multipliers, {}, shared=False)
+    pipeline.check_clock()
+    pipeline.place()
+    return pipeline
+
+
+class Pipeline:
+    """A compiled kernel. It takes a beat in every cycle."""
+
+    def __init__(
+        self,
+        traced: Traced,
+        platform: Platform,
+        lanes: int,
+        channels: int,
+        multipliers: str,
+        bodies: dict[Traced, Pipeline],
+        *,
+        shared: bool,
+    ) -> None:
+        self.traced, self.platform, self.lanes, self.channels = traced, platform, lanes, channels
+        self.target = TARGETS[platform.target]
+        self.budget = 1000 / platform.clock_mhz - self.target.register
+        """The nanoseconds that a stage has for logic."""
+
+        graph = simplify(map_products(simplify(traced.graph), self.target, multipliers))
+        late = _cascades(graph) if shared else set()
+        self._late = {node.attr for node in late}
+        graph = map_sums(graph, self.target, multipliers, late)
+        self.graph = unroll(trim(graph), lanes, channels)
+        self.live = demand(self.graph)
+
+        self.bodies = bodies
+        """Every shared kernel under the top one, each after those that it calls."""
+        for node in self.live:
+            if node.op is Op.CALL and node.attr not in bodies:
+                bodies[node.attr] = Pipeline(node.attr, platform, 1, 1, multipliers, bodies, shared=True)
+
+    @property
+    def latency(self) -> int:
+        """Cycles from a beat to its results."""
+        return self.schedule.latency
+
+    @property
+    def register_bits(self) -> int:
+        """About how many flip-flops the pipeline has, history apart."""
+        total = self.schedule.register_bits
+        for cell in self.schedule.cells:
+            if cell.node and cell.node.op is Op.CALL:
+                total += self.bodies[cell.node.attr].register_bits
+            elif cell.node:
+                total += cell.timing.latency * self.live[cell.node].bit_length()
+        return total
+
+    def datapath(self) -> wiring.Component:
+        """A fresh copy of the hardware. `Datapath` describes its ports."""
+        return Datapath(self)
+
+    def report(self) -> dict[str, Any]:
+        """What the compiler decided, as JSON values."""
+        return report.describe(self)
+
+    def check_clock(self) -> None:
+        """Refuse a clock that the slowest single operation cannot meet."""
+        slowest, culprit = self.target.lut, None
+        for pipeline in (self, *self.bodies.values()):
+            for node, mask in pipeline.live.items():
+                if mask and node.args and not node.is_wiring and node.op not in (Op.CALL, Op.RESULT):
+                    delay, _, exit = timing(node, mask, self.target, 0)
+                    if max(delay, exit) >= slowest:
+                        slowest, culprit = max(delay, exit), node
+        if slowest <= self.budget + SLACK:
+            return
+        fastest = math.floor(1000 / (slowest + self.target.register))
+        problem = (
+            f"{self.traced.name} cannot run at {self.platform.clock_mhz:g} MHz on {self.platform.target}"
+        )
+        fix = f"The fastest possible clock is {fastest} MHz."
+        if culprit is None:
+            raise CompileError(f"{problem}. {fix}")
+        if culprit.op is Op.MUL:
+            fix += " With multipliers=logic it may be faster."
+        what = f"this line's {report.operation(culprit)} takes about {slowest + self.target.register:.1f} ns"
+        raise mistake(f"{problem}, because {what}.", fix, culprit.line)
+
+    def place(self) -> None:
+        """Schedule the shared kernels, and then this one."""
+        for pipeline in (*self.bodies.values(), self):
+            pipeline._schedule()
+
+    def _schedule(self) -> None:
+        def body(call: Node) -> Body:
+            return Body(self.bodies[call.attr].latency, self.bodies[call.attr].offsets)
+
+        cells = find_cells(self.graph, self.live, self.target, self.budget, body)
+        inputs = {cell.node.attr: cell for cell in cells if cell.node and cell.node.op is Op.INPUT}
+        late = {cell.node for key, cell in inputs.items() if cell.node and key in self._late}
+        self.schedule = schedule(cells, self.budget, late)
+        keys = [(name, index, 0) for name, type in self.traced.inputs.items() for index in range(type.words)]
+        self.offsets: list[int] = [self.schedule.stage[inputs[key]] if key in inputs else 0 for key in keys]
+        """The stage at which each input word enters."""
+
+
+def _cascades(graph: Graph) -> set[Node]:
+    """The inputs that are only added to something computed, and so can arrive late."""
+    readers = uses(graph)
+    return {
+        arg
+        for node in ordered(graph)
+        if node.op is Op.LINEAR and any(a.op is not Op.INPUT or not is_shift(f) for a, f in node.terms)
+        for arg, factor in node.terms
+        if arg.op is Op.INPUT and readers[arg] == 1 and is_shift(factor)
+    }

@@ -1,0 +1,69 @@
+"""Products of two signals: cut to fit the target's DSP blocks, or turned into sums of partial products."""
+
+from __future__ import annotations
+
+from tilewright.hls.kernel import ops
+from tilewright.hls.kernel.demand import demand
+from tilewright.hls.kernel.graph import Graph, Node, Op, rewrite
+from tilewright.hls.kernel.source import Line
+from tilewright.hls.kernel.targets import Target
+
+Term = tuple[Node, int]
+
+SMALLEST_DSP_PRODUCT = 9
+"""Yosys leaves a product of fewer bits than this in LUTs."""
+
+
+def map_products(graph: Graph, target: Target, multipliers: str) -> Graph:
+    """Leave only multiplications that fit one DSP block each."""
+    live = demand(graph)
+
+    def replace(node: Node, args: list[Node]) -> Node:
+        if node.op is not Op.MUL:
+            return node.on(args)
+        bits = live[node].bit_length()
+        narrow, wide = sorted(args, key=lambda arg: min(arg.width, bits))
+        small = narrow.width < 3 or min(bits, node.width) < SMALLEST_DSP_PRODUCT
+        if small or multipliers == "logic" or (multipliers == "auto" and not target.prefers_dsp):
+            terms = _partial_products(wide, narrow, node.line)
+        else:
+            terms = dsp_products(wide, narrow, bits, target, node.line)
+        total = ops.linear(terms, 0, node.line)
+        return total if total in args else ops.within(total, node.low, node.high)
+
+    return rewrite(graph, replace)
+
+
+def dsp_products(a: Node, b: Node, bits: int, target: Target, line: Line | None) -> list[Term]:
+    """Terms that add up to `a * b`. Those that reach its low `bits` bits fit one DSP block each."""
+    shape = target.multiplier_shape
+    ways = [_cut(a, b, bits, shape, line), _cut(b, a, bits, shape, line)]
+    return min(ways, key=lambda terms: sum(scale >> bits == 0 for _, scale in terms))
+
+
+def _cut(a: Node, b: Node, bits: int, shape: tuple[int, int], line: Line | None) -> list[Term]:
+    return [
+        (ops.multiplier(x, y, line), 1 << (i + j))
+        for y, j in _pieces(b, bits, shape[1], line)
+        for x, i in _pieces(a, bits - j, shape[0], line)
+    ]
+
+
+def _pieces(node: Node, bits: int, limit: int, line: Line | None) -> list[tuple[Node, int]]:
+    """`node` as pieces and their positions: unsigned ones, then the rest, which keeps the sign."""
+    pieces, start = [], 0
+    while min(node.signed_width, bits) - start > limit:
+        width = limit - 1
+        if 0 < bits - start - width < SMALLEST_DSP_PRODUCT < limit // 2:
+            width = bits - start - SMALLEST_DSP_PRODUCT
+        pieces.append((ops.field(node, start, width, line), start))
+        start += width
+    return [*pieces, (ops.shr(node, start, line), start)]
+
+
+def _partial_products(wide: Node, narrow: Node, line: Line | None) -> list[Term]:
+    terms = []
+    for bit in range(narrow.width):
+        row = ops.select(ops.field(narrow, bit, 1, line), wide, ops.const(0), line)
+        terms.append((row, (-1 if narrow.signed and bit == narrow.width - 1 else 1) << bit))
+    return terms

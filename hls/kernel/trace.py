@@ -1,0 +1,322 @@
+"""Kernels, and tracing their Python functions into graphs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, overload
+
+import numpy as np
+
+from tilewright.errors import CompileError
+from tilewright.hls.design import Clip
+from tilewright.hls.kernel import model
+from tilewright.hls.kernel.graph import Graph, Node, Op, ordered
+from tilewright.hls.kernel.ops import const
+from tilewright.hls.kernel.source import Line, definition, here, mistake
+from tilewright.hls.kernel.values import Array, ComplexValue, Flag, Value, objects, scalar
+from tilewright.hls.types import Type, Words
+
+
+@dataclass(frozen=True)
+class Static:
+    """An input that holds still while tokens are in flight. `low` and `high` narrow its words' range."""
+
+    type: Type
+    low: int | None = None
+    high: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """A kernel as a graph, for particular argument types."""
+
+    name: str
+    inputs: dict[str, Type]
+    statics: dict[str, Type]
+    outputs: dict[str, Type]
+    graph: Graph = field(repr=False)
+    """A node for each word of each output, in order."""
+
+    @functools.cached_property
+    def stateful(self) -> bool:
+        """Whether an output depends on earlier tokens."""
+        return any(node.op in (Op.DELAY, Op.COUNT) for node in ordered(self.graph))
+
+    def evaluate(
+        self, inputs: Mapping[str, Words], statics: Mapping[str, Words | int], *, channels: int = 1
+    ) -> tuple[dict[str, Words], tuple[Clip, ...]]:
+        """The bit-exact outputs for inputs of shape (tokens, *type.shape), and the lines whose casts clipped."""
+        return model.evaluate(self, inputs, statics, channels)
+
+
+class Kernel:
+    """A function from one token on each input to one on each output. Make one with `@kernel`."""
+
+    def __init__(self, function: Callable[..., Any], *, shared: bool = False) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.shared = function, shared
+        self.name: str = function.__name__
+        self._line = definition(function)
+        self.signature = _signature(function, self._line)
+        self._bodies: dict[Any, tuple[Traced, Any]] = {}
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for argument in (*args, *kwargs.values()):
+            if hasattr(argument, "apply_kernel"):
+                return argument.apply_kernel(self, args, kwargs)
+        try:
+            bound = self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise mistake(f"This call does not suit {self.name}: {error}.", self._usage()) from None
+        bound.apply_defaults()
+        arguments = dict(bound.arguments)
+        for name, value in arguments.items():
+            if declared := self._declared(name):
+                arguments[name] = _assemble(
+                    declared, iter(_words(value, declared, f"Argument {name}", here()))
+                )
+        if self.shared and (result := self._instantiate(arguments)) is not None:
+            return result
+        result = self._run(arguments)
+        results = self._results(result)
+        return _reshape(result, {n: _assemble(t, iter(words)) for n, (t, words) in results.items()})
+
+    def trace(self, arguments: Mapping[str, Type | Static | object] | None = None) -> Traced:
+        """Run the function once on symbolic values.
+
+        A `Type` is a token input, a `Static` is a run-time register, and anything else is a compile-time
+        constant. An argument left out takes its default, or else its annotation as a token input.
+        """
+        return self._trace(arguments or {})[0]
+
+    def _trace(self, arguments: Mapping[str, Any]) -> tuple[Traced, Any]:
+        for name in arguments:
+            if name not in self.signature.parameters:
+                raise mistake(f"{self.name} has no argument {name}.", self._usage(), self._line)
+        inputs, statics, values = {}, {}, {}
+        for name, parameter in self.signature.parameters.items():
+            declared = self._declared(name)
+            given = arguments.get(name, parameter.default)
+            if given is parameter.empty and (given := declared) is None:
+                raise mistake(
+                    f"Argument {name} of {self.name} has no type.",
+                    f"Annotate it, as in {name}: Signed(16, 14).",
+                    self._line,
+                )
+            if isinstance(given, Type):
+                inputs[name], given = given, _port(Op.INPUT, name, Static(given), self._line)
+            elif isinstance(given, Static):
+                statics[name], given = given.type, _port(Op.STATIC, name, given, self._line)
+            if declared:
+                given = _assemble(declared, iter(_words(given, declared, f"Argument {name}", self._line)))
+            values[name] = given
+        result = self._run(values)
+        results = self._results(result)
+        graph = [node for _, words in results.values() for node in words]
+        return Traced(self.name, inputs, statics, {n: t for n, (t, _) in results.items()}, graph), result
+
+    def _run(self, arguments: dict[str, Any]) -> Any:
+        bound = inspect.BoundArguments(self.signature, arguments)  # type: ignore[arg-type]
+        return self.function(*bound.args, **bound.kwargs)
+
+    def _declared(self, name: str) -> Type | None:
+        annotation = self.signature.parameters[name].annotation
+        return annotation if isinstance(annotation, Type) else None
+
+    def _usage(self) -> str:
+        return f"Its arguments are {', '.join(self.signature.parameters)}."
+
+    def _results(self, result: Any) -> dict[str, tuple[Type, list[Node]]]:
+        """Each output's type and words."""
+        if result is None or (isinstance(result, tuple | dict | list) and not result):
+            raise mistake(f"{self.name} returns nothing.", "End it with `return` and a value.", self._line)
+        named, annotation = _named(result), self.signature.return_annotation
+        if typing.get_origin(annotation) is tuple:
+            annotation = typing.get_args(annotation)
+        if isinstance(annotation, Type) and isinstance(result, tuple):
+            named = {"y": list(result)}
+        declared = _named(annotation) if isinstance(annotation, Type | tuple | dict) else {}
+        declared = {name: given for name, given in declared.items() if isinstance(given, Type)}
+        if declared and declared.keys() != named.keys():
+            raise mistake(
+                f"{self.name} returns {', '.join(named)}, but is annotated with {', '.join(declared)}.",
+                "Give the annotation one type for each output.",
+                self._line,
+            )
+        types = {name: declared.get(name) or _type_of(value) for name, value in named.items()}
+        return {n: (t, _words(named[n], t, f"Output {n}", self._line, blame=True)) for n, t in types.items()}
+
+    def _instantiate(self, arguments: dict[str, Any]) -> Any:
+        """Call the one compiled copy that suits these arguments. None means that the call must be inlined."""
+        types = {
+            name: self._declared(name) or _type_of(value)
+            for name, value in arguments.items()
+            if self._declared(name) or _holds_signals(value)
+        }
+        key = tuple(types.get(name) or _Constant(value) for name, value in arguments.items())
+        if key not in self._bodies:
+            self._bodies[key] = self._trace(arguments | types)
+        body, shape = self._bodies[key]
+        if body.stateful or not types:
+            return None
+        line = here()
+        words = [w for name, t in types.items() for w in _words(arguments[name], t, f"Argument {name}", line)]
+        call = Node(Op.CALL, tuple(words), body, 0, 1, line)
+        results = (
+            word if word.op is Op.CONST else Node(Op.RESULT, (call,), index, word.low, word.high, line)
+            for index, word in enumerate(body.graph)
+        )
+        return _reshape(shape, {name: _assemble(t, results) for name, t in body.outputs.items()})
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> Kernel: ...
+@overload
+def kernel(*, shared: bool = False) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(function: Callable[..., Any] | None = None, /, *, shared: bool = False) -> Any:
+    """Make a function a `Kernel`.
+
+    Called inside another kernel, it is inlined. With `shared=True` it is compiled once and emitted as one
+    Verilog module that each call instantiates, unless it has history, which always inlines.
+    """
+    return Kernel(function, shared=shared) if function else functools.partial(Kernel, shared=shared)
+
+
+class _Constant:
+    """A compile-time argument as a dictionary key, by its present contents."""
+
+    def __init__(self, value: Any) -> None:
+        self.key = self._frozen(value)
+
+    @classmethod
+    def _frozen(cls, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            value = value.tolist()
+        if isinstance(value, dict):
+            value = list(value.items())
+        if isinstance(value, list | tuple):
+            return tuple(map(cls._frozen, value))
+        return type(value), value
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Constant) and self.key == other.key
+
+
+def _signature(function: Callable[..., Any], line: Line) -> inspect.Signature:
+    """The signature, with postponed annotations evaluated among the variables round the definition."""
+    scope: dict[str, Any] = {}
+    frame = inspect.currentframe()
+    while frame and function.__code__ not in frame.f_code.co_consts:
+        frame = frame.f_back
+    if frame:
+        scope |= frame.f_locals
+    try:
+        signature = inspect.signature(function, locals=scope, eval_str=True)
+    except NameError as error:
+        raise mistake(
+            f"An annotation cannot be evaluated: {error}.", "Define that name first.", line
+        ) from None
+    for name, parameter in signature.parameters.items():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            raise mistake(
+                f"A kernel's ports need names, but *{name} has none.", "Take an array instead.", line
+            )
+    return signature
+
+
+def _named(result: Any) -> dict[str, Any]:
+    if isinstance(result, dict):
+        return {str(name): value for name, value in result.items()}
+    if isinstance(result, tuple) and len(result) != 1:
+        return {f"y{index}": value for index, value in enumerate(result)}
+    return {"y": result[0] if isinstance(result, tuple) else result}
+
+
+def _reshape(like: Any, named: dict[str, Any]) -> Any:
+    """Named outputs, in the container that the function returned."""
+    if isinstance(like, dict):
+        return named
+    if isinstance(like, tuple) and len(like) == len(named):
+        return tuple(named.values())
+    return named["y"]
+
+
+def _holds_signals(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype == object and any(map(_holds_signals, value.flat))
+    if isinstance(value, list | tuple):
+        return any(map(_holds_signals, value))
+    return isinstance(value, Value | ComplexValue)
+
+
+def _port(op: Op, name: str, port: Static, line: Line) -> Any:
+    low = port.type.low if port.low is None else port.low
+    high = port.type.high if port.high is None else port.high
+    if not port.type.low <= low <= high <= port.type.high:
+        raise CompileError(f"Register {name} is a {port.type}, which cannot run from {low} to {high}.")
+    words = (
+        const(low) if low == high else Node(op, (), (name, index, 0), low, high, line)
+        for index in range(port.type.words)
+    )
+    return _assemble(port.type, words)
+
+
+def _assemble(type: Type, words: Iterator[Node]) -> Any:
+    """A value of `type`, made from as many of `words` as it needs."""
+    kind = Flag if type.scalar == Type(1, signed=False) else Value
+
+    def item() -> Any:
+        real = kind(next(words), type.frac)
+        return ComplexValue(real, kind(next(words), type.frac)) if type.complex else real
+
+    if not type.dims:
+        return item()
+    array = np.empty(type.dims, object)
+    for index in np.ndindex(type.dims):
+        array[index] = item()
+    return array.view(Array)
+
+
+def _parts(value: Any, as_complex: bool) -> list[Value]:
+    items = [scalar(item) for item in objects(value).flat]
+    return [part for item in items for part in (item.real, item.imag)] if as_complex else items
+
+
+def _type_of(value: Any) -> Type:
+    """The narrowest type that holds `value` exactly."""
+    array = objects(value)
+    is_complex = any(isinstance(scalar(item), ComplexValue) for item in array.flat)
+    parts = _parts(array, is_complex)
+    frac = max(part.frac for part in parts)
+    low = min(part.node.low << (frac - part.frac) for part in parts)
+    high = max(part.node.high << (frac - part.frac) for part in parts)
+    return replace(Type.holding(low, high, frac), complex=is_complex, dims=array.shape)
+
+
+def _words(value: Any, type: Type, what: str, line: Line, *, blame: bool = False) -> list[Node]:
+    """The words of `value` as a `type`. With `blame`, an error shows the line that made the value."""
+    found = _type_of(value)
+    if found.dims != type.dims or found.complex > type.complex:
+        raise mistake(f"{what} is a {found}, but is declared {type}.", "Make the two shapes agree.", line)
+    words = []
+    for part in _parts(value, type.complex):
+        word = part.word(type.frac) if part.frac <= type.frac else None
+        if word is None or word.low < type.low or word.high > type.high:
+            modes = ', rounding="half_even"' * (word is None) + ', overflow="saturate"'
+            raise mistake(
+                f"{what} needs {found}, so it would lose bits as {type}.",
+                f"Say how to lose them, as in cast(value, {type.scalar}{modes}), or widen the type.",
+                (blame and part.node.line) or line,
+            )
+        words.append(word)
+    return words
