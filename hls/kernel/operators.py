@@ -104,7 +104,7 @@ def _saturated(value: Value, arg: Node, to: Type) -> Value:
         under = sign & ~bits[kept:].all()
     result = bits[:kept]
     if arg.high > to.high:
-        result = Mux(over & ~sign, Const(-1, kept), result)
+        result = Mux(over & ~sign, Const((1 << kept) - 1, kept), result)
     if arg.low < to.low:
         result = Mux(under, Const(0, kept), result)
     return Cat(result, sign).as_signed() if to.signed else result

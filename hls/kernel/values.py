@@ -133,6 +133,9 @@ class Value(_Traced):
         terms = (self.node, 1 << (frac - self.frac)), (other.node, sign << (frac - other.frac))
         return Value(ops.linear(terms, 0, here()), frac)
 
+    def _below(self, other: Value) -> Flag:
+        return Flag(ops.less(*aligned(self, other)[:2], here()))
+
     def _bitwise(self, op: Op, other: Value) -> Value:
         a, b, frac = aligned(self, other)
         kind = Flag if isinstance(self, Flag) and isinstance(other, Flag) else Value
@@ -194,19 +197,19 @@ class Value(_Traced):
 
     @_binary
     def __lt__(self, other: Value) -> Flag:
-        return Flag(ops.less(*aligned(self, other)[:2], here()))
+        return self._below(other)
 
     @_binary
     def __gt__(self, other: Value) -> Flag:
-        return other < self
+        return other._below(self)
 
     @_binary
     def __le__(self, other: Value) -> Flag:
-        return ~(other < self)
+        return ~other._below(self)
 
     @_binary
     def __ge__(self, other: Value) -> Flag:
-        return ~(self < other)
+        return ~self._below(other)
 
     @_binary
     def __eq__(self, other: Value) -> Flag:
