@@ -8,6 +8,7 @@ from typing import Literal
 from tilewright.errors import InputError
 from tilewright.hls.design import Job
 
+SIMULATORS = ("verilator", "icarus")
 MOST_STALL = 0.99
 MOST_LATENCY = 100_000
 
@@ -51,6 +52,8 @@ class Options:
     """Where to write a VCD file."""
 
     def __post_init__(self) -> None:
+        if self.simulator not in SIMULATORS:
+            raise InputError(f"The simulator must be {' or '.join(SIMULATORS)}, not {self.simulator!r}.")
         for chance in (self.stall, self.output_stall):
             if not 0 <= chance <= MOST_STALL:
                 raise InputError(f"The stall chance must be from 0 to {MOST_STALL}, not {chance}.")

@@ -13,10 +13,8 @@ from xml.etree import ElementTree
 import find_libpython
 from cocotb_tools import config
 
-from tilewright.errors import InputError, ToolError
+from tilewright.errors import ToolError
 from tilewright.toolchain import Tool, cache_folder, cached, digest, require, run
-
-SIMULATORS = ("verilator", "icarus")
 
 _VERILATE = (
     *("--cc", "--vpi", "--timing", "--prefix", "Vtop", "-Mdir", "obj", "--timescale", "1ns/1ps"),
@@ -28,8 +26,8 @@ _RUNTIME = ("verilated", "verilated_vpi", "verilated_dpi", "verilated_timing", "
 _UNIT_BYTES = 1_500_000
 """How much generated C++ goes to one run of the compiler."""
 
-# The compiler and libraries are those that Verilator was configured with. Links in the build folder keep every
-# path in here relative, since make cannot hold one with spaces.
+# The compiler and libraries are those that Verilator was configured with. Links in the build folder keep
+# every path in here relative, since make cannot hold one with spaces.
 _MAKEFILE = """\
 {configuration}
 FLAGS = -std=gnu++20 $(CFG_CXXFLAGS_COROUTINES) -w -faligned-new -I. -Iinclude -Iinclude/vltstd -Iobj \\
@@ -43,7 +41,8 @@ fast%.o: fast%.cpp
 slow%.o: slow%.cpp
 \t$(CXX) $(FLAGS) -O0 -c $< -o $@
 simulator: $(OBJECTS)
-\t$(LINK) $^ runtime/*.o -Lcocotb -lcocotbvpi_verilator -Wl,-rpath,"$$COCOTB_LIBS" $(CFG_LDLIBS_THREADS) -s -o $@
+\t$(LINK) $^ runtime/*.o -Lcocotb -lcocotbvpi_verilator -Wl,-rpath,"$$COCOTB_LIBS" \\
+	    $(CFG_LDLIBS_THREADS) -s -o $@
 """
 
 
@@ -95,8 +94,6 @@ class Build:
 
 def build(simulator: str, sources: Mapping[str, str], top: str, *, waves: bool = False) -> Build:
     """Compile `sources`, given as texts by file name, unless the cache has the result."""
-    if simulator not in SIMULATORS:
-        raise InputError(f"The simulator must be {' or '.join(SIMULATORS)}, not {simulator!r}.")
     tool = require(simulator)
     trace = waves and simulator == "verilator"
     setup = (str(tool.path), tool.version, str(config.libs_dir), version("cocotb"), _MAKEFILE, str(trace))

@@ -19,9 +19,13 @@ class AxiOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    id_bits: int = Field(1, ge=1, le=32, description="Width of the AXI ID signals; the ID is always 0")
-    max_burst: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] = Field(256, description="Longest burst, in beats")
-    axcache: int = Field(3, ge=0, le=15, description="Value of ARCACHE and AWCACHE")
+    id_bits: int = Field(
+        default=1, ge=1, le=32, description="Width of the AXI ID signals; the ID is always 0"
+    )
+    max_burst: Literal[1, 2, 4, 8, 16, 32, 64, 128, 256] = Field(
+        default=256, description="Longest burst, in beats"
+    )
+    axcache: int = Field(default=3, ge=0, le=15, description="Value of ARCACHE and AWCACHE")
 
 
 def _channel(name: str, flow: wiring.Flow, **fields: int) -> dict[str, wiring.Member]:

@@ -1,0 +1,95 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tilewright.errors import InputError
+
+_BUILD, _JOB, _BENCH = "Hardware", "Job", "Simulation"
+
+Design = Annotated[str, Argument(metavar="DESIGN", help="A shipped design's name, FILE.py or FILE.py:NAME.")]
+Folder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where to write the files.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+
+Parameters = Annotated[
+    list[str] | None,
+    Option("-p", "--parameter", metavar="KEY=VALUE", help="A build-time parameter.", rich_help_panel=_BUILD),
+]
+Config = Annotated[
+    Path | None, Option(metavar="FILE.toml", help="Parameters from a file; -p wins.", rich_help_panel=_BUILD)
+]
+Name = Annotated[
+    str | None, Option("--name", metavar="NAME", help="Top module and file name.", rich_help_panel=_BUILD)
+]
+Socket = Annotated[str, Option(metavar="axi", help="The bus interface.", rich_help_panel=_BUILD)]
+Target = Annotated[
+    str, Option(metavar="xcup|xc7|ecp5|ice40", help="The FPGA family.", rich_help_panel=_BUILD)
+]
+Clock = Annotated[
+    float | None,
+    Option(
+        metavar="MHZ", help="The clock to schedule for; the target has a default.", rich_help_panel=_BUILD
+    ),
+]
+
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A run-time register.", rich_help_panel=_JOB)
+]
+Inputs = Annotated[
+    list[str] | None,
+    Option(
+        "--in", metavar="NAME=FILE", help="Input data; seeded and random if left out.", rich_help_panel=_JOB
+    ),
+]
+Outputs = Annotated[
+    list[str] | None,
+    Option("--out", metavar="NAME=FILE", help="Where to save an output.", rich_help_panel=_JOB),
+]
+Seed = Annotated[int, Option(metavar="N", help="Seed of random data and stalls.", rich_help_panel=_JOB)]
+
+Simulator = Annotated[str, Option(metavar="verilator|icarus", help="The simulator.", rich_help_panel=_BENCH)]
+Stall = Annotated[
+    float, Option(metavar="P", help="Chance that each bus channel pauses in a cycle.", rich_help_panel=_BENCH)
+]
+Latency = Annotated[
+    int, Option(metavar="N", help="The memory's read latency, in cycles.", rich_help_panel=_BENCH)
+]
+Waves = Annotated[bool, Option("--waves", help="Write the waveforms to NAME.vcd.", rich_help_panel=_BENCH)]
+
+
+def grouped(option: str, items: list[str] | None) -> dict[str, list[str]]:
+    """The values of a repeated KEY=VALUE option, by key."""
+    groups: dict[str, list[str]] = {}
+    for item in items or []:
+        key, _, value = item.partition("=")
+        if not key.strip() or not value.strip():
+            form = "NAME=FILE" if option in ("--in", "--out") else "KEY=VALUE"
+            raise InputError(
+                f"{option} takes {form}, not {item!r}. `tilewright list DESIGN` shows the names."
+            )
+        groups.setdefault(key.strip(), []).append(value.strip())
+    return groups
+
+
+def assigned(option: str, items: list[str] | None) -> dict[str, str]:
+    """The same for an option in which a key has one value."""
+    groups = grouped(option, items)
+    for key, values in groups.items():
+        if len(set(values)) > 1:
+            raise InputError(f"{option} gives {key} both {values[0]} and {values[-1]}. Give it once.")
+    return {key: values[0] for key, values in groups.items()}
+
+
+def registers(items: list[str] | None) -> dict[str, int]:
+    return {key: _integer(key, text) for key, text in assigned("--set", items).items()}
+
+
+def _integer(key: str, text: str) -> int:
+    if text.lower() in ("false", "true"):
+        return int(text.lower() == "true")
+    try:
+        return int(text, 10 if text.lstrip("+-").isdigit() else 0)
+    except ValueError:
+        raise InputError(f"Register {key} takes an integer, such as 12 or 0x1F, not {text!r}.") from None

@@ -1,0 +1,69 @@
+"""What the commands print that no report holds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilewright.flow import Description, Modelled, ToolStatus
+from tilewright.flow.text import cautions, inline, pairs, sections, table
+
+_SHOWN_VALUES = 64
+
+
+def designs(summaries: dict[str, str]) -> str:
+    return sections(
+        table(["Design", "Summary"], summaries.items()),
+        "`tilewright list DESIGN` shows a design's parameters, registers and data.",
+    )
+
+
+def description(design: Description) -> str:
+    parameters = [(p.name, inline(p.default), p.limits, p.doc) for p in design.parameters]
+    registers = [
+        (name, f"0x{r['offset']:03X}", r["access"], inline(r.get("default")), _range(r), r["doc"])
+        for name, r in design.registers.items()
+    ]
+    data = [
+        (name, direction, port["type"], f"({', '.join(port['shape'])})", port["doc"])
+        for direction, ports in [("in", design.inputs), ("out", design.outputs)]
+        for name, port in ports.items()
+    ]
+    return sections(
+        f"{design.name}: {design.summary}",
+        table(["Parameter (-p)", "Default", "Limits", "Meaning"], parameters),
+        table(["Register (--set)", "Offset", "Access", "Reset", "Limits", "Meaning"], registers),
+        table(["Data (--in, --out)", "Way", "Type", "Shape", "Meaning"], data),
+    )
+
+
+def modelled(result: Modelled) -> str:
+    arrays = [
+        f"{name}, raw words of shape {array.shape}:\n{np.array2string(array, threshold=_SHOWN_VALUES)}"
+        for name, array in result.outputs.items()
+    ]
+    facts = pairs({"Settings": inline(result.settings), "Cycles": f"{result.predicted_cycles:,} predicted"})
+    return sections(*arrays, facts, cautions(result.clips, result.warnings))
+
+
+def tools(found: Sequence[ToolStatus]) -> str:
+    rows = [(t.name, t.purpose, t.version or "missing", t.oldest, t.path) for t in found]
+    hint = "What is missing is installed on first need, or now with `tilewright tools --install`."
+    return sections(
+        table(["Program", "For", "Version", "Oldest usable", "Path"], rows),
+        "" if all(tool.version for tool in found) else hint,
+    )
+
+
+def with_files(text: str, files: Sequence[Path]) -> str:
+    return sections(text.rstrip(), "\n".join(f"Wrote {path}" for path in files))
+
+
+def _range(register: dict[str, Any]) -> str:
+    if "low" not in register:
+        return ""
+    high = f"{register['high']:#x}" if register["high"] >= 1 << 20 else register["high"]
+    return f"{register['low']} to {high}" + (
+        f", by {register['multiple']}" if register["multiple"] > 1 else ""
+    )

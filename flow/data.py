@@ -1,0 +1,53 @@
+"""Data files for a design's ports."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tilewright.errors import InputError
+from tilewright.formats import Layout, check_writable, read_array, write_array
+from tilewright.hls.design import Arrays
+from tilewright.hls.stream_port import StreamPort
+from tilewright.hls.tensor import Tensor
+from tilewright.soc import Accelerator
+
+File = str | Path
+
+
+def read_inputs(accelerator: Accelerator, files: Mapping[str, File | Sequence[File]]) -> Arrays:
+    """The arrays in `files`, by input name. Several files for a stream are its frames or packets."""
+    return {
+        name: read_array(
+            [paths] if isinstance(paths, str | Path) else paths,
+            _layout(accelerator.design.inputs, name, "input"),
+        )
+        for name, paths in files.items()
+    }
+
+
+def check_outputs(accelerator: Accelerator, files: Mapping[str, File]) -> None:
+    """Raise `InputError` unless each of `files` can hold the output of that name."""
+    for name, path in files.items():
+        check_writable(path, _layout(accelerator.design.outputs, name, "output"))
+        if sum(Path(other).resolve() == Path(path).resolve() for other in files.values()) > 1:
+            raise InputError(f"Two outputs would be written to {path}. Give each a file of its own.")
+
+
+def write_outputs(accelerator: Accelerator, outputs: Arrays, files: Mapping[str, File]) -> list[Path]:
+    """Write the named `outputs` as raw words, and return the files made."""
+    check_outputs(accelerator, files)
+    return [
+        written
+        for name, path in files.items()
+        for written in write_array(path, outputs[name], _layout(accelerator.design.outputs, name, "output"))
+    ]
+
+
+def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layout:
+    for port in ports:
+        if port.name != name:
+            continue
+        kind = port.type
+        if isinstance(port, Tensor):
+            return Layout(rank=len(port.shape), bits=kind.width, signed=kind.signed)
+        return Layout(port.token_shape, None, kind.complex, port.video, kind.width, kind.signed)
+    raise InputError(f"This design has no {role} {name!r}. It has: {', '.join(port.name for port in ports)}.")

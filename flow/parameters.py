@@ -1,0 +1,110 @@
+"""Checks build-time parameters against a pydantic model, with messages for people."""
+
+import difflib
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from tilewright.errors import InputError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    default: Any
+    limits: str
+    doc: str
+
+
+def list_parameters(model: type[BaseModel]) -> list[Parameter]:
+    return [
+        Parameter(name, _default(field), _limits(field), field.description or "")
+        for name, field in model.model_fields.items()
+    ]
+
+
+def check_known(given: Collection[str], known: Collection[str], design: str) -> None:
+    for key in given:
+        if key not in known:
+            close = difflib.get_close_matches(key.lower().replace("-", "_"), known, 1)
+            hint = f"Did you mean {close[0]}? " if close else ""
+            raise InputError(
+                f"{design} has no parameter {key!r}. {hint}It has: {', '.join(known) or 'none'}."
+            )
+
+
+def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
+    """An instance of `model` from those of `values` that it has. Text is read as a TOML value would be."""
+    fields = model.model_fields
+    chosen = {key: _from_text(value, fields[key]) for key, value in values.items() if key in fields}
+    try:
+        return model(**chosen)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        cause = cause.replace("Input should", "it must", 1).split(", unable to")[0]
+        name = str(problem["loc"][0]) if problem["loc"] else None
+        if name not in fields:
+            raise InputError(f"The parameters do not agree: {cause}.") from error
+        if name not in chosen:
+            raise InputError(f"Parameter {name} is needed. Give it as -p {name}=VALUE.") from error
+        default = _default(fields[name])
+        hint = "" if default is None else f" The default is {default}."
+        raise InputError(f"Parameter {name} cannot be {chosen[name]!r}: {cause}.{hint}") from error
+
+
+def anchor_paths(model: type[BaseModel], values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """`values` with each file name taken as relative to `folder`."""
+    paths = {name for name, field in model.model_fields.items() if Path in _options(field.annotation)}
+    return {key: str(folder / v) if key in paths and isinstance(v, str) else v for key, v in values.items()}
+
+
+def _options(annotation: Any) -> list[Any]:
+    """The types and literal values that an annotation allows, at any depth."""
+    return [option for part in get_args(annotation) for option in _options(part)] or [annotation]
+
+
+def _from_text(value: Any, field: FieldInfo) -> Any:
+    if not isinstance(value, str):
+        return value
+    options = _options(field.annotation)
+    for option in options:
+        if isinstance(option, str) and option.lower() == value.lower():
+            return option
+    if all(option in (str, Path, type(None)) for option in options):
+        return value
+    try:
+        return tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return value
+
+
+def _default(field: FieldInfo) -> Any:
+    if field.is_required():
+        return None
+    return to_jsonable_python(field.get_default(call_default_factory=True, validated_data={}), fallback=str)
+
+
+def _limits(field: FieldInfo) -> str:
+    if get_origin(field.annotation) is Literal:
+        return ", ".join(map(str, get_args(field.annotation)))
+    if field.annotation is bool:
+        return "true, false"
+    bounds = {
+        key: getattr(rule, key)
+        for rule in field.metadata
+        for key in ("ge", "gt", "le", "lt")
+        if hasattr(rule, key)
+    }
+    if bounds.keys() == {"ge", "le"}:
+        return f"{bounds['ge']} to {bounds['le']}"
+    words = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
+    return ", ".join(f"{words[key]} {bound}" for key, bound in bounds.items())

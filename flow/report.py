@@ -1,0 +1,58 @@
+"""Everything that `run` found, as JSON and as text."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tilewright.flow import text
+from tilewright.sim import Options, Result
+from tilewright.soc import Accelerator
+from tilewright.synth import Synthesis
+
+REPORT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Report:
+    accelerator: Accelerator
+    settings: dict[str, int]
+    options: Options
+    sim: Result
+    synth: Synthesis
+    files: list[Path]
+
+    @property
+    def passed(self) -> bool:
+        return self.sim.passed
+
+    def to_json(self) -> dict[str, Any]:
+        manifest = self.accelerator.manifest
+        return {
+            "format": REPORT_FORMAT,
+            "passed": self.passed,
+            **{
+                key: manifest[key]
+                for key in ("generator", "design", "top", "target", "clock_mhz", "parameters")
+            },
+            "settings": self.settings,
+            "conditions": {key: getattr(self.options, key) for key in ("seed", "stall", "mem_latency")},
+            "sim": self.sim.to_json(),
+            "synth": self.synth.to_json(),
+            "compiler": self.accelerator.design.report(),
+            "tools": self.sim.tools | self.synth.tools,
+            "files": [path.name for path in self.files],
+        }
+
+    def to_text(self, *, schedules: bool = True) -> str:
+        """The report for a person. Without `schedules`, each kernel's stages are left out."""
+        facts = self.to_json()
+        heading = text.pairs(
+            {
+                "Design": f"{facts['top']}, for {facts['target']} at {facts['clock_mhz']:g} MHz",
+                "Parameters": text.inline(facts["parameters"]),
+                "Settings": text.inline(facts["settings"]),
+                "Conditions": text.inline(facts["conditions"]),
+            }
+        )
+        compiler = text.compiler(facts["compiler"], schedules=schedules)
+        return text.sections(heading, text.simulation(self.sim), text.area(self.synth), compiler) + "\n"

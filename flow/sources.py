@@ -1,0 +1,117 @@
+"""Finds the generator that the user means: a shipped one, or one in their own file."""
+
+import difflib
+import hashlib
+import importlib.util
+import pkgutil
+import symtable
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from tilewright import generators, hls
+from tilewright.errors import InputError, TilewrightError
+from tilewright.formats.files import reading
+from tilewright.hls.design import Generator
+
+_USER_MODULE = "tilewright_user_"
+
+
+def shipped_names() -> list[str]:
+    return sorted(module.name for module in pkgutil.iter_modules(generators.__path__) if module.ispkg)
+
+
+def find_generator(design: object) -> Generator:
+    """The generator for a shipped name, `FILE.py`, `FILE.py:NAME`, or an object from such a file."""
+    if not isinstance(design, str | Path):
+        generator = _as_generator(design)
+        if generator is None:
+            raise InputError(f"{design!r} is not a design. Give a name, a file, a kernel or a Generator.")
+        return generator
+    text, names = str(design), shipped_names()
+    if text in names:
+        shipped: Generator = importlib.import_module(f"{generators.__name__}.{text}").GENERATOR
+        return shipped
+    file, _, wanted = (text, "", "") if text.lower().endswith(".py") else text.rpartition(":")
+    if file.lower().endswith(".py"):
+        with blaming_user_code():
+            return _from_file(Path(file).expanduser(), wanted)
+    close = difflib.get_close_matches(text.lower(), names, 1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    raise InputError(
+        f"There is no design {text!r}. {hint}Give one of {', '.join(names)}, or your own FILE.py."
+    )
+
+
+@contextmanager
+def blaming_user_code() -> Iterator[None]:
+    """Turns an exception that passed through a user's file into an `InputError` that shows their line."""
+    try:
+        yield
+    except TilewrightError:
+        raise
+    except Exception as error:
+        frames = [
+            (frame, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
+            if str(frame.f_globals.get("__name__")).startswith(_USER_MODULE)
+        ]
+        if not frames:
+            raise
+        place = traceback.StackSummary.extract(iter(frames[-1:]))[0]
+        raise InputError(
+            f"{place.filename}, line {place.lineno}: {type(error).__name__}: {error}\n    {place.line}"
+        ) from error
+
+
+def _as_generator(candidate: object) -> Generator | None:
+    return candidate if isinstance(candidate, Generator) else hls.as_generator(candidate)
+
+
+def _from_file(path: Path, wanted: str) -> Generator:
+    module, defined = _execute(path)
+    objects = {name: vars(module)[name] for name in (*defined, wanted) if name in vars(module)}
+    if wanted in objects and (generator := _as_generator(objects[wanted])):
+        return generator
+    # Two names for one object are one design.
+    distinct = {id(value): name for name, value in reversed(objects.items())}
+    found = {name: g for name in objects if name in distinct.values() and (g := _as_generator(objects[name]))}
+    if not found:
+        raise InputError(f"{path} defines no design. It needs a kernel, a dataflow function or a Generator.")
+    if wanted:
+        for generator in found.values():
+            if generator.name == wanted:
+                return generator
+        raise InputError(f"{path} has no design {wanted!r}. It has: {', '.join(found)}.")
+    best = [name for name in found if isinstance(objects[name], Generator)] or list(found)
+    if len(best) > 1:
+        raise InputError(
+            f"{path} holds several designs: {', '.join(best)}. Name one, as in {path}:{best[-1]}"
+        )
+    return found[best[0]]
+
+
+def _execute(path: Path) -> tuple[ModuleType, list[str]]:
+    """Run a user's file. Returns it as a module, and the names that it defines and does not just import."""
+    with reading(path):
+        source = path.read_bytes()
+    try:
+        code = compile(source, str(path), "exec", dont_inherit=True)
+        symbols = symtable.symtable(importlib.util.decode_source(source), str(path), "exec").get_symbols()
+    except SyntaxError as error:
+        shown = f"\n    {error.text.strip()}" if error.text else ""
+        raise InputError(f"{path}, line {error.lineno or 1}: SyntaxError: {error.msg}{shown}") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not Python source ({error}). Save the file as UTF-8.") from error
+    module = ModuleType(_USER_MODULE + hashlib.sha256(bytes(path.resolve())).hexdigest()[:12])
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    # As when Python runs a script, it can import the files beside it.
+    if str(path.resolve().parent) not in sys.path:
+        sys.path.append(str(path.resolve().parent))
+    exec(code, vars(module))
+    assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
+    return module, [name for name in vars(module) if name in assigned]

@@ -1,0 +1,121 @@
+"""The commands that act on one design. Each takes what `build` returns, or what `build` takes."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilewright.flow.building import as_accelerator
+from tilewright.flow.report import Report
+from tilewright.flow.sources import blaming_user_code
+from tilewright.formats.files import write_texts
+from tilewright.hls.design import Arrays, Clip, Job
+from tilewright.sim import Options, Progress, Result, simulate
+from tilewright.soc import Accelerator
+from tilewright.synth import Synthesis, synthesize
+
+Inputs = Mapping[str, ArrayLike] | None
+Settings = Mapping[str, int] | None
+
+
+@dataclass(frozen=True)
+class Modelled:
+    """What the software model gave."""
+
+    outputs: Arrays = field(repr=False)
+    settings: dict[str, int]
+    predicted_cycles: int
+    clips: tuple[Clip, ...]
+    warnings: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "outputs": {
+                name: {"shape": list(array.shape), "min": int(array.min()), "max": int(array.max())}
+                for name, array in self.outputs.items()
+            },
+            "settings": self.settings,
+            "predicted_cycles": self.predicted_cycles,
+            "clips": [asdict(clip) for clip in self.clips],
+            "warnings": list(self.warnings),
+        }
+
+
+@blaming_user_code()
+def generate(design: object, folder: str | Path) -> list[Path]:
+    """Write the Verilog and its manifest into `folder`, and return the files."""
+    return write_texts(Path(folder), as_accelerator(design).files())
+
+
+@blaming_user_code()
+def model(design: object, inputs: Inputs = None, settings: Settings = None, *, seed: int = 0) -> Modelled:
+    """Run the bit-exact software model. Inputs that are not given are seeded full-range data."""
+    accelerator = as_accelerator(design)
+    job = _job(accelerator, inputs, settings, Options(seed=seed))
+    outcome = accelerator.design.model(job)
+    return Modelled(
+        outcome.outputs, job.settings, accelerator.design.predict(job), outcome.clips, outcome.warnings
+    )
+
+
+@blaming_user_code()
+def sim(
+    design: object,
+    inputs: Inputs = None,
+    settings: Settings = None,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Result:
+    """Simulate the generated Verilog and compare it with NumPy. `options` are the fields of `Options`."""
+    accelerator, chosen = as_accelerator(design), Options(**options)
+    return simulate(accelerator, _job(accelerator, inputs, settings, chosen), chosen, progress=progress)
+
+
+@blaming_user_code()
+def synth(design: object, *, progress: Progress | None = None) -> Synthesis:
+    """The area on the target that the design was built for."""
+    accelerator = as_accelerator(design)
+    if progress:
+        progress("Generating Verilog", None)
+    return synthesize(
+        accelerator.verilog, accelerator.top, accelerator.design.platform.target, progress=progress
+    )
+
+
+@blaming_user_code()
+def run(
+    design: object,
+    folder: str | Path,
+    inputs: Inputs = None,
+    settings: Settings = None,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Report:
+    """Generate, simulate and synthesize, and leave the deliverables and a report in `folder`."""
+    accelerator, chosen, folder = as_accelerator(design), Options(**options), Path(folder)
+    job = _job(accelerator, inputs, settings, chosen)
+    if progress:
+        progress("Generating Verilog", None)
+    files = generate(accelerator, folder)
+    # An older report must not stand beside newer Verilog, should a later step be cut short.
+    reports = [folder / f"{accelerator.top}.report.{kind}" for kind in ("json", "txt")]
+    for path in reports:
+        path.unlink(missing_ok=True)
+    result = simulate(accelerator, job, chosen, progress=progress)
+    report = Report(
+        accelerator, job.settings, chosen, result, synth(accelerator, progress=progress), files + reports
+    )
+    texts = json.dumps(report.to_json(), indent=2) + "\n", report.to_text()
+    write_texts(folder, {path.name: text for path, text in zip(reports, texts, strict=True)})
+    return report
+
+
+def _job(accelerator: Accelerator, inputs: Inputs, settings: Settings, options: Options) -> Job:
+    arrays = {name: np.asarray(array) for name, array in (inputs or {}).items()}
+    return accelerator.design.job(arrays, dict(settings or {}), seed=options.seed)

@@ -1,0 +1,110 @@
+"""Results as plain text, for the terminal and for the report."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tilewright.hls.design import Clip
+from tilewright.sim import Result
+from tilewright.synth import Synthesis
+
+
+def sections(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def inline(value: Any) -> str:
+    """Any JSON value on one line."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key}={inline(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(inline, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def pairs(facts: Mapping[str, str]) -> str:
+    """Labelled lines. Those with nothing to say are left out."""
+    width = max(12, *map(len, facts))
+    return "\n".join(f"{label:<{width}}  {fact}" for label, fact in facts.items() if fact)
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Aligned columns, with numbers to the right; or nothing, if there are no rows."""
+    rows = list(rows)
+    if not rows:
+        return ""
+    numeric = [all(type(value) in (int, float) for value in column) for column in zip(*rows, strict=True)]
+    cells = [
+        [f"{v:,}" if right else inline(v) for v, right in zip(row, numeric, strict=True)] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(heads, *cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, width, right in zip(line, widths, numeric, strict=True)
+        ).rstrip()
+        for line in [heads, ["-" * width for width in widths], *cells]
+    )
+
+
+def cautions(clips: Sequence[Clip], warnings: Sequence[str]) -> str:
+    rows = [(clip.line, clip.overflow, clip.count, clip.total) for clip in clips if clip.count]
+    return sections(
+        table(["Clipped at", "Overflow", "Values", "Of"], rows), "\n".join(f"Warning: {w}" for w in warnings)
+    )
+
+
+def simulation(result: Result) -> str:
+    against = "the NumPy reference" if result.checked_against == "reference" else "the software model"
+    verdict = f"PASSED, bit-exact against {against}" if result.passed else "FAILED"
+    if result.mismatches:
+        verdict += f", {result.mismatches:,} values differ from {against}"
+    cycles = "the job did not end" if result.cycles is None else f"{result.cycles:,}"
+    facts = {
+        "Simulation": verdict,
+        "Cycles": f"{cycles} (predicted with no stalls: {result.predicted_cycles:,})",
+    }
+    if result.utilization is not None:
+        facts["Utilization"] = f"{result.utilization:.1%} of {result.macs:,} MACs"
+    if result.bytes_read is not None:
+        facts["Memory"] = f"{result.bytes_read:,} bytes read, {result.bytes_written:,} written"
+    facts["Counters"] = ", ".join(f"{name} {count:,}" for name, count in result.counters.items())
+    facts["Tools"] = _versions(result.tools)
+    return sections(pairs(facts), "\n".join(result.problems), cautions(result.clips, result.warnings))
+
+
+def area(result: Synthesis) -> str:
+    rows = [(name, a.luts, a.ffs, a.dsps, a.brams) for name, a in (result.blocks | {"Total": result}).items()]
+    heading = pairs({"Synthesis": result.command, "Tools": _versions(result.tools)})
+    return sections(heading, table(["Block", "LUTs", "FFs", "DSPs", "Block RAMs"], rows))
+
+
+def compiler(report: Mapping[str, Any], *, schedules: bool) -> str:
+    """A table for each list in `Design.report()`, then each kernel's stages."""
+    parts = []
+    for title, entries in report.items():
+        if isinstance(entries, list) and all(isinstance(entry, Mapping) for entry in entries):
+            keys = list({key: None for entry in entries for key in entry if key != "stages"})
+            heads = [title.capitalize() if key == "name" else key.replace("_", " ") for key in keys]
+            parts.append(table(heads, [[entry.get(key) for key in keys] for entry in entries]))
+        else:
+            parts.append(pairs({title.capitalize(): inline(entries)}))
+    if schedules:
+        parts += [_schedule(kernel) for kernel in report.get("kernels", [])]
+    return sections(*parts)
+
+
+def _schedule(kernel: Mapping[str, Any]) -> str:
+    lines = [f"Stages of {kernel['name']}"]
+    for stage in kernel.get("stages", []):
+        lists = [item for value in stage.values() if isinstance(value, list) for item in value]
+        lines.append(
+            "  " + inline({key: value for key, value in stage.items() if not isinstance(value, list)})
+        )
+        lines += [f"    {inline(item)}" for item in lists]
+    return "\n".join(lines)
+
+
+def _versions(tools: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in tools.items())

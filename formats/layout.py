@@ -1,0 +1,23 @@
+"""What a file's reader must know of the port that the data is for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Only `.npy` files carry a shape, so the others take theirs from here."""
+
+    token: tuple[int, ...] = ()
+    """The shape of one token of a stream, or of one pixel. A complex one ends in 2."""
+    rank: int | None = None
+    """The axes of a tensor in memory; None for a stream."""
+    complex: bool = False
+    video: bool = False
+    bits: int = 16
+    """The width of one word."""
+    signed: bool = True

@@ -1,0 +1,68 @@
+"""Runs Yosys, with its results cached by content."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tilewright.errors import InputError
+from tilewright.soc.names import check_name
+from tilewright.synth import blocks as sharing
+from tilewright.synth.area import FAMILIES, Area
+from tilewright.toolchain import cache_folder, cached, digest, require
+
+
+@dataclass(frozen=True)
+class Synthesis(Area):
+    """The area of a whole top module, and how it was found."""
+
+    target: str = ""
+    command: str = ""
+    blocks: dict[str, Area] = field(default_factory=dict)
+    cells: dict[str, int] = field(default_factory=dict)
+    tools: dict[str, str] = field(default_factory=dict)
+    fmax_mhz: float | None = None
+    """Known only after place and route."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def synthesize(
+    verilog: str, top: str, target: str, *, progress: Callable[[str, float | None], None] | None = None
+) -> Synthesis:
+    """The area of module `top` of `verilog` on `target`."""
+    if target not in FAMILIES:
+        raise InputError(f"The target must be one of {', '.join(FAMILIES)}, not {target!r}.")
+    check_name(top, "module")
+    family, yosys = FAMILIES[target], require("yosys")
+    script = (
+        f"read_verilog design.v; {family.command} -top {top}; hierarchy -purge_lib; write_json netlist.json"
+    )
+
+    def on_line(line: str) -> None:
+        if progress and (step := re.match(r"\d+\.\d+\. Executing (\w+)", line)):
+            progress(f"Synthesizing for {target}: {step[1].lower()}", None)
+
+    def fill(folder: Path) -> None:
+        (folder / "design.v").write_text(sharing.mark_registers(verilog), encoding="utf-8")
+        yosys.run("-p", script, cwd=folder, on_line=on_line)
+        netlist = json.loads((folder / "netlist.json").read_bytes())
+        (folder / "cells.json").write_text(json.dumps(sharing.cells_by_block(netlist["modules"][top])))
+        for name in ("design.v", "netlist.json"):
+            (folder / name).unlink()
+
+    key = digest(yosys.version, script, verilog, Path(sharing.__file__).read_text())
+    by_block = json.loads((cached(cache_folder() / "synth" / key, fill) / "cells.json").read_text())
+    cells: Counter[str] = sum(map(Counter, by_block.values()), Counter())
+    return Synthesis(
+        **asdict(family.area(cells)),
+        target=target,
+        command=family.command,
+        blocks={name: family.area(counts) for name, counts in by_block.items()},
+        cells=dict(sorted(cells.items())),
+        tools={"yosys": yosys.version},
+    )
