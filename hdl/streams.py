@@ -17,6 +17,14 @@ def fired(port: stream.Interface) -> Value:
     return port.valid & port.ready
 
 
+def pick(choices: Sequence[Value], index: Value) -> Value:
+    """`choices[index]`, as a tree of multiplexers. An index past the end gives one of the choices."""
+    for bit in index:
+        pairs = [choices[first : first + 2] for first in range(0, len(choices), 2)]
+        choices = [pair[0] if pair[0] is pair[-1] else Mux(bit, pair[1], pair[0]) for pair in pairs]
+    return choices[0]
+
+
 class Pipe(wiring.Component):
     """Base of the blocks with one input stream `i` and one output stream `o` of the same shape."""
 

@@ -1,1 +1,64 @@
-"""."""
+"""The language: types, kernels, dataflow graphs and loop nests. See docs/language.md and docs/dataflow.md."""
+
+from tilewright.hls.dataflow.graph import Stream
+from tilewright.hls.dataflow.setting import register
+from tilewright.hls.declare import as_generator, design
+from tilewright.hls.design import Design, Generator, Job
+from tilewright.hls.expr import Register
+from tilewright.hls.kernel import cast, const, delay, dot, kernel, lookup, maximum, minimum, select
+from tilewright.hls.memory.buffer import buffer
+from tilewright.hls.memory.design import memory_design
+from tilewright.hls.memory.loops import Axis
+from tilewright.hls.memory.transfer import load, store
+from tilewright.hls.platform import Platform
+from tilewright.hls.reduce import reduce
+from tilewright.hls.streams.custom import custom
+from tilewright.hls.streams.design import stream_design
+from tilewright.hls.streams.pingpong import pingpong
+from tilewright.hls.streams.ports import Video, fifo, sink, source
+from tilewright.hls.streams.rates import gather, repeat, scatter
+from tilewright.hls.streams.window import window
+from tilewright.hls.tensor import tensor
+from tilewright.hls.types import Complex, Signed, Unsigned
+
+__all__ = [
+    "Axis",
+    "Complex",
+    "Design",
+    "Generator",
+    "Job",
+    "Platform",
+    "Register",
+    "Signed",
+    "Stream",
+    "Unsigned",
+    "Video",
+    "as_generator",
+    "buffer",
+    "cast",
+    "const",
+    "custom",
+    "delay",
+    "design",
+    "dot",
+    "fifo",
+    "gather",
+    "kernel",
+    "load",
+    "lookup",
+    "maximum",
+    "memory_design",
+    "minimum",
+    "pingpong",
+    "reduce",
+    "register",
+    "repeat",
+    "scatter",
+    "select",
+    "sink",
+    "source",
+    "store",
+    "stream_design",
+    "tensor",
+    "window",
+]

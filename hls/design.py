@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from amaranth.hdl import Shape
@@ -40,6 +40,17 @@ class Clip:
     overflow: str
     count: int
     total: int
+
+
+def merge_clips(clips: Iterable[Clip]) -> tuple[Clip, ...]:
+    """One entry for each source line and overflow mode."""
+    merged: dict[tuple[str, str], Clip] = {}
+    for clip in clips:
+        earlier = merged.get((clip.line, clip.overflow), replace(clip, count=0, total=0))
+        merged[clip.line, clip.overflow] = replace(
+            clip, count=earlier.count + clip.count, total=earlier.total + clip.total
+        )
+    return tuple(merged.values())
 
 
 @dataclass(frozen=True)

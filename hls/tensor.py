@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright.hls.expr import Expr, Register, Settings
+from tilewright.errors import CompileError
+from tilewright.hls.expr import Expr, Register, Settings, as_expr
+from tilewright.hls.platform import Platform
 from tilewright.hls.types import Type, Words
 
 
@@ -77,3 +80,31 @@ class Tensor:
             self.stored_shape(settings), self.type.dtype, span, strides=self.stored_strides(settings)
         )
         return stored.swapaxes(-1, -2) if self.is_transposed(settings) else stored
+
+
+def tensor(
+    name: str,
+    type: Type,
+    shape: Sequence[Expr | int],
+    platform: Platform,
+    *,
+    transposed: Register | None = None,
+    doc: str = "",
+) -> Tensor:
+    """A tensor with registers of its own: `NAME_address`, and `NAME_stride` (or `NAME_stride0` and up)."""
+    if type.shape or type.width not in (8, 16, 32, 64):
+        raise CompileError(f"Tensor {name} needs scalar elements of 8, 16, 32 or 64 bits, not {type}.")
+    size = type.width // 8
+
+    def in_bytes(role: str, bits: int, meaning: str) -> Register:
+        return Register(f"{name}_{role}", 0, (1 << bits) - size, doc=meaning, multiple=size)
+
+    address = in_bytes("address", platform.address_bits, f"Byte address of the first element of {name}")
+    stride_bits = min(platform.address_bits, 32)
+    strides = [
+        in_bytes("stride", stride_bits, f"Bytes from one stored row of {name} to the next")
+        if len(shape) == 2
+        else in_bytes(f"stride{axis}", stride_bits, f"Bytes between steps of axis {axis} of {name}")
+        for axis in range(len(shape) - 1)
+    ]
+    return Tensor(name, type, tuple(map(as_expr, shape)), address, tuple(strides), transposed, doc)

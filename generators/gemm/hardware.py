@@ -1,0 +1,88 @@
+"""The GEMM's three processes, made of the general memory nodes.
+
+A tile of A stays in its PLM while narrow panels of B pass by it. Computing starts as soon as the first panel
+and the first row of A are in, and each row of a panel of C leaves as soon as it is complete.
+"""
+
+from typing import Any
+
+from tilewright.generators.gemm.parameters import Parameters, plan
+from tilewright.generators.gemm.reference import matmul
+from tilewright.hls import (
+    Axis,
+    Design,
+    Platform,
+    Register,
+    Signed,
+    buffer,
+    cast,
+    kernel,
+    load,
+    memory_design,
+    reduce,
+    store,
+    tensor,
+)
+
+INT32 = Signed(32)
+
+
+@kernel(shared=True)
+def dot(row: Any, column: Any) -> Any:
+    return cast(row @ column, INT32, overflow="wrap")
+
+
+@kernel
+def mac_array(row: Any, columns: Any) -> Any:
+    return [dot(row, column) for column in columns]
+
+
+def build(p: Parameters, platform: Platform) -> Design:
+    sizes = [
+        Register("m", 1, p.max_size, doc="Rows of A and of C"),
+        Register("n", 1, p.max_size, doc="Columns of B and of C"),
+        Register("k", 1, p.max_size, doc="Columns of A, and rows of B"),
+    ]
+    transposed = Register("b_transposed", 0, 1, doc="1 if B lies in memory as (N, K)")
+    m, n, k = (Axis(size.name, size) for size in sizes)
+    a = tensor("a", Signed(p.element_bits), (m.size, k.size), platform)
+    b = tensor("b", Signed(p.element_bits), (k.size, n.size), platform, transposed=transposed)
+    c = tensor("c", INT32, (m.size, n.size), platform)
+
+    shape = plan(p)
+    m_tile, n_tile, k_tile, panel = (
+        m.by(shape.tile_m),
+        n.by(shape.tile_n),
+        k.by(shape.tile_k),
+        n.by(shape.panel),
+    )
+    tiles = [m_tile, n_tile, k_tile]
+    steps = [m.by(1), n.by(shape.columns), k.by(shape.depth)]
+    plm: dict[str, Any] = {"slots": 1, "early": False} if p.naive else {}
+
+    # Load: a tile of A, and the panels of B that go with it.
+    a_tiles = load(a, (m, k), per=tiles, lanes=shape.a_lanes)
+    b_panels = load(b, (k, n), per=[*tiles, panel], lanes=shape.b_lanes)
+    rows = buffer(a_tiles, per=tiles, read=[panel, *steps], lanes=[k], name="plm_a", **plm)
+    columns = buffer(b_panels, per=[*tiles, panel], read=steps, lanes=[n, k], name="plm_b", **plm)
+
+    # Compute: partial sums stay on chip until the last tile along K.
+    sums = reduce(mac_array(rows, columns), k, wrap=True)
+
+    # Store: a panel of C, in bus words.
+    c_rows = buffer(
+        sums, per=[m_tile, n_tile, panel], read=[m.by(1), n.by(shape.c_lanes)], lanes=[n], name="plm_c", **plm
+    )
+
+    return memory_design(
+        "gemm",
+        store(c, (m, n), c_rows),
+        platform,
+        bus=p.bus,
+        example=dict.fromkeys("mnk", min(64, p.max_size)),
+        registers=[*sizes, transposed, a.address, b.address, c.address],
+        reference=lambda job: {"c": matmul(job.inputs["a"], job.inputs["b"])},
+        macs=p.macs,
+        work=m.size * n.size * k.size,
+        serial=p.naive,
+    )

@@ -1,0 +1,118 @@
+"""Reductions over the loops of a nest."""
+
+from collections.abc import Callable
+
+from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilewright.hdl.pattern import all_set
+from tilewright.hdl.plm import token_layout
+from tilewright.hdl.ram import ram
+from tilewright.hdl.streams import fired
+
+
+class Accumulator(wiring.Component):
+    """Folds the tokens of the loops `reduced`, out of `loops`, into one. One token a clock.
+
+    Each of a token's `words` goes from shape `term` into a total of shape `total` that starts at `identity`.
+    If loops lie inside the reduced ones, their `totals` running totals are kept in RAM; a pass over fewer than
+    four of them then takes four cycles.
+    """
+
+    def __init__(
+        self,
+        term: Shape,
+        total: Shape,
+        *,
+        words: int,
+        loops: int,
+        reduced: range,
+        totals: int = 1,
+        combine: Callable[[Value, Value], Value],
+        identity: int = 0,
+    ) -> None:
+        self.term, self.total, self.words, self.reduced, self.totals = term, total, words, reduced, totals
+        self.combine, self.identity = combine, identity
+        terms = token_layout(term.width * words, loops)
+        results = token_layout(total.width * words, loops - len(reduced))
+        super().__init__({"i": In(stream.Signature(terms)), "o": Out(stream.Signature(results))})
+
+    @staticmethod
+    def latency(totals: int) -> int:
+        return 1 if totals == 1 else 3
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        flags = list(self.i.payload.last)
+        inner = flags[self.reduced.stop :]
+        kept = Cat(*flags[: self.reduced.start], *inner)
+        final = all_set(flags[self.reduced.start : self.reduced.stop])
+        fresh = Signal(init=1)
+        with m.If(fired(self.i) & all_set(inner)):
+            m.d.sync += fresh.eq(final)
+
+        result = Signal(self.total.width * self.words, reset_less=True)
+        result_flags = Signal(len(kept), reset_less=True)
+        advance = Signal()
+        m.d.comb += [advance.eq(self.o.ready | ~self.o.valid), self.o.payload.eq(Cat(result, result_flags))]
+        identities = sum(
+            (self.identity % (1 << self.total.width)) << (n * self.total.width) for n in range(self.words)
+        )
+
+        if self.totals == 1:
+            m.d.comb += self.i.ready.eq(advance)
+            with m.If(advance):
+                m.d.sync += [self.o.valid.eq(self.i.valid & final), result_flags.eq(kept)]
+            with m.If(fired(self.i)):
+                m.d.sync += result.eq(self._fold(Mux(fresh, identities, result), self.i.payload.data))
+            return m
+
+        def later(value: Value, name: str, *, reset: bool = False) -> Signal:
+            register = Signal(len(value), name=name, reset_less=not reset)
+            with m.If(advance):
+                m.d.sync += register.eq(value)
+            return register
+
+        m.submodules.totals = memory = ram(len(result), self.totals)
+        write, read = memory.write_port(), memory.read_port()
+        place = Signal.like(read.addr)
+        with m.If(fired(self.i)):
+            m.d.sync += place.eq(Mux(all_set(inner), 0, place + 1))
+        # Stage 1 fetches the total, stage 2 holds it, and stage 3 holds the new one and writes it back.
+        valid, places = [fired(self.i)], [place]
+        for stage in (1, 2, 3):
+            valid.append(later(valid[-1], f"valid{stage}", reset=True))
+            places.append(later(places[-1], f"place{stage}"))
+        # Places in flight are consecutive, so two bits tell them apart.
+        in_flight = Cat(
+            busy & (other[:2] == place[:2]) for busy, other in zip(valid[1:], places[1:], strict=True)
+        )
+        previous = later(Mux(later(fresh, "fresh1"), identities, read.data), "previous")
+        term = later(later(self.i.payload.data, "term1"), "term2")
+        marks = later(later(Cat(final, kept), "marks1"), "marks2")
+        with m.If(advance):
+            m.d.sync += [
+                result.eq(self._fold(previous, term)),
+                result_flags.eq(marks[1:]),
+                self.o.valid.eq(valid[2] & marks[0]),
+            ]
+        m.d.comb += [
+            self.i.ready.eq(advance & ~in_flight.any()),
+            read.addr.eq(place),
+            read.en.eq(advance),
+            write.addr.eq(places[3]),
+            write.data.eq(result),
+            write.en.eq(valid[3]),
+        ]
+        return m
+
+    def _fold(self, totals: Value, terms: Value) -> Value:
+        def word(value: Value, shape: Shape, number: int) -> Value:
+            bits = value[number * shape.width : (number + 1) * shape.width]
+            return bits.as_signed() if shape.signed else bits
+
+        folded = (
+            self.combine(word(totals, self.total, n), word(terms, self.term, n)) for n in range(self.words)
+        )
+        return Cat(value[: self.total.width] for value in folded)

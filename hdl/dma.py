@@ -1,0 +1,198 @@
+"""The processes that move the rows of a pattern to and from memory, on `tilewright.hdl.memory_port`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value, ValueLike
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilewright.hdl.fifo import Fifo
+from tilewright.hdl.gearbox import Pack, Unpack
+from tilewright.hdl.memory_port import PortShape, read_port, write_port
+from tilewright.hdl.pattern import AddressGenerator, Count, Flags, Walker, all_set
+from tilewright.hdl.plm import token_layout
+from tilewright.hdl.streams import Stage, fired, pick
+
+READS_IN_FLIGHT = 17
+"""Rows that may be asked for and not yet delivered."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Where the rows of a pattern lie: one for each iteration of all its loops but the innermost."""
+
+    base: ValueLike
+    strides: Sequence[ValueLike]
+    """Bytes, for each loop that encloses a row."""
+    length: Callable[[Flags], Value]
+    """A row's bytes, from the flags of those loops."""
+
+
+def _request(m: Module, shape: PortShape, rows: Rows, flags: Flags, port: stream.Interface) -> None:
+    """Drive `port` with the row that `flags` describe, and move on when it is taken."""
+    low = shape.granule.bit_length() - 1
+    base, *strides = (v >> low if isinstance(v, int) else v[low:] for v in (rows.base, *rows.strides))
+    m.submodules.address = generator = AddressGenerator(shape.address_bits - low, base, strides, flags)
+    m.d.comb += [
+        generator.step.eq(fired(port)),
+        port.payload.address.eq(generator.address << low),
+        port.payload.length.eq(rows.length(flags)),
+    ]
+
+
+def _tagged_port(shape: PortShape, tag: int) -> wiring.Signature:
+    """A read port on which each request's `tag` comes back beside its words."""
+    request = data.StructLayout({**shape.request.members, "tag": tag})
+    word = data.StructLayout({**shape.word.members, "tag": tag})
+    members = {"request": Out(stream.Signature(request)), "data": In(stream.Signature(word))}
+    return wiring.Signature(members | {"urgent": Out(1)})
+
+
+class Loader(wiring.Component):
+    """Reads a pattern once after reset, and gives it as tokens of `bits` bits, one a clock.
+
+    `counts` has every loop; the last steps along a row. Each iteration of the first `outer` loops fills one of
+    the `slots` of a PLM, and is asked for only while one is free: `emptied` returns it. The port is `urgent`
+    while the PLM's reader is on the very slot being asked for. `pause` holds requests back.
+    """
+
+    def __init__(
+        self, shape: PortShape, rows: Rows, counts: Sequence[Count], *, bits: int, outer: int, slots: int
+    ) -> None:
+        self.shape, self.rows, self.counts, self.outer, self.slots = shape, rows, counts, outer, slots
+        members = {"port": Out(_tagged_port(shape, len(counts) - 1))}
+        members |= {"o": Out(stream.Signature(token_layout(bits, len(counts))))}
+        super().__init__(members | {"emptied": In(1), "pause": In(1), "finished": Out(1)})
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        request, word = self.port.request, self.port.data
+        m.submodules.rows = rows = Walker(self.counts[:-1])
+        _request(m, self.shape, self.rows, rows.flags, request)
+        ahead = Signal(range(self.slots + 1))
+        asked_all = Signal()
+        m.d.sync += ahead.eq(ahead + (rows.step & all_set(rows.flags[self.outer :])) - self.emptied)
+        with m.If(rows.step & all_set(rows.flags)):
+            m.d.sync += asked_all.eq(1)
+        m.d.comb += [
+            request.valid.eq(rows.valid & ~asked_all & (ahead != self.slots) & ~self.pause),
+            request.payload.tag.eq(Cat(rows.flags)),
+            rows.step.eq(fired(request)),
+            self.port.urgent.eq(ahead == 0),
+        ]
+
+        bits = len(self.o.payload.data)
+        m.submodules.unpack = unpack = Unpack(bits, self.shape.word_bits // bits)
+        row_ends = word.payload.last
+        if unpack.ratio > 1:
+            m.submodules.pieces = pieces = Walker(self.counts[-1:], outer=list(word.payload.tag))
+            m.d.comb += pieces.step.eq(fired(self.o))
+            row_ends = pieces.own[0]
+        m.d.comb += [
+            unpack.i.valid.eq(word.valid),
+            unpack.i.payload.eq(word.payload.data),
+            word.ready.eq(unpack.i.ready),
+            unpack.cut.eq(row_ends),
+            self.o.valid.eq(unpack.o.valid),
+            self.o.payload.eq(Cat(unpack.o.payload, word.payload.tag, row_ends)),
+            unpack.o.ready.eq(self.o.ready),
+        ]
+        with m.If(fired(self.o) & self.o.payload.last.all()):
+            m.d.sync += self.finished.eq(1)
+        return m
+
+
+class ReadArbiter(wiring.Component):
+    """Shares one read port among loaders, a row at a time. Latency 1 for requests, 0 for data.
+
+    Urgent requests go first, and among equals the earlier loader's. A loader may withdraw a request.
+    """
+
+    def __init__(self, shape: PortShape, loaders: Sequence[Loader]) -> None:
+        super().__init__({"port": Out(read_port(shape))})
+        self.shape, self.clients = shape, [loader.port for loader in loaders]
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        asking = Cat(client.request.valid for client in self.clients)
+        urgent = asking & Cat(client.urgent for client in self.clients)
+        candidates = Mux(urgent.any(), urgent, asking)
+        chosen = Signal(range(len(self.clients)))
+        for number in reversed(range(len(self.clients))):
+            with m.If(candidates[number]):
+                m.d.comb += chosen.eq(number)
+
+        tag = max(len(client.request.payload.tag) for client in self.clients)
+        m.submodules.order = order = Fifo(
+            data.StructLayout({"client": len(chosen), "tag": tag}), READS_IN_FLIGHT
+        )
+        m.submodules.request = stage = Stage(self.shape.request)
+        wiring.connect(m, stage.o, wiring.flipped(self.port.request))
+        granted = asking.any() & order.i.ready & stage.i.ready
+        requests = [client.request.payload for client in self.clients]
+        word = self.port.data
+        m.d.comb += [
+            stage.i.valid.eq(granted),
+            stage.i.payload.eq(pick([Cat(request.address, request.length) for request in requests], chosen)),
+            order.i.valid.eq(granted),
+            order.i.payload.eq(Cat(chosen, pick([request.tag for request in requests], chosen))),
+            order.o.ready.eq(fired(word) & word.payload.last),
+            word.ready.eq(order.o.valid & pick([c.data.ready for c in self.clients], order.o.payload.client)),
+        ]
+        for number, client in enumerate(self.clients):
+            m.d.comb += [
+                client.request.ready.eq(granted & (chosen == number)),
+                client.data.valid.eq(word.valid & order.o.valid & (order.o.payload.client == number)),
+                client.data.payload.eq(Cat(word.payload, order.o.payload.tag)),
+            ]
+        return m
+
+
+class Storer(wiring.Component):
+    """Writes tokens of `bits` bits to the rows of a pattern, one a clock, and sets `finished` after the last.
+
+    A row is asked for when its first token arrives, so its source must hand over only whole rows.
+    """
+
+    def __init__(self, shape: PortShape, rows: Rows, *, bits: int) -> None:
+        self.shape, self.rows = shape, rows
+        tokens = stream.Signature(token_layout(bits, len(rows.strides) + 1))
+        super().__init__({"i": In(tokens), "port": Out(write_port(shape)), "finished": Out(1)})
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        token = self.i.payload
+        *flags, row_ends = token.last
+        m.submodules.request = request = Stage(self.shape.request)
+        _request(m, self.shape, self.rows, flags, request.i)
+        wiring.connect(m, request.o, wiring.flipped(self.port.request))
+        # The queue lets the next row's request run ahead of this row's data.
+        m.submodules.words = words = Fifo(self.shape.word.size + 1, 17)
+        sink = words.i
+        if (ratio := self.shape.word_bits // len(token.data)) > 1:
+            m.submodules.pack = pack = Pack(len(token.data), ratio, side=1)
+            m.d.comb += [
+                words.i.valid.eq(pack.o.valid),
+                words.i.payload.eq(pack.o.payload),
+                pack.o.ready.eq(words.i.ready),
+            ]
+            sink = pack.i
+
+        row_starts = Signal(init=1)
+        with m.If(fired(self.i)):
+            m.d.sync += row_starts.eq(row_ends)
+        all_words = Signal()
+        with m.If(fired(words.o) & words.o.payload[-1]):
+            m.d.sync += all_words.eq(1)
+        m.d.sync += self.finished.eq(all_words & ~request.o.valid)
+        m.d.comb += [
+            self.i.ready.eq(sink.ready & (request.i.ready | ~row_starts)),
+            request.i.valid.eq(fired(self.i) & row_starts),
+            sink.valid.eq(fired(self.i)),
+            sink.payload.eq(Cat(token.data, row_ends, token.last.all())),
+            self.port.data.valid.eq(words.o.valid),
+            self.port.data.payload.eq(words.o.payload),
+            words.o.ready.eq(self.port.data.ready),
+        ]
+        return m

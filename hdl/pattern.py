@@ -1,0 +1,120 @@
+"""Nested counts with ragged edges, and the addresses that follow them.
+
+A loop nest is known at run time by its flags alone: one bit a loop, outermost first, set while that loop is
+in its last iteration. `Walker` makes the flags. They travel with the data, so whatever lies downstream needs
+no counters of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, ValueLike
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+Flags = Sequence[Value]
+
+
+def all_set(flags: Flags) -> Value:
+    """High when every flag is, or there is none."""
+    return Cat(flags).all() if len(flags) else Const(1)
+
+
+@dataclass(frozen=True)
+class Count:
+    """One loop's trip count. Its values hold still while the walker is out of reset."""
+
+    whole: ValueLike | None
+    """The last index of a whole run, or None if every run is a ragged one."""
+    edge: ValueLike
+    """The last index of a ragged run, which is no longer than a whole one."""
+    ragged: Callable[[Flags], Value]
+    """Tells from the flags of the enclosing loops whether this run is ragged."""
+
+
+class Walker(wiring.Component):
+    """Counts through a loop nest, one iteration for each `step`, and starts again after the last.
+
+    `flags` holds `outer`, the flags of enclosing loops that are counted elsewhere, and then one for each of
+    `counts`. They mean something, and `step` may be raised, once `valid` is high: one cycle after reset.
+    """
+
+    step: In(1)
+    valid: Out(1)
+
+    def __init__(self, counts: Sequence[Count], *, outer: Flags = ()) -> None:
+        super().__init__()
+        self.counts = counts
+        self.own = [Signal(name=f"last{len(outer) + level}") for level in range(len(counts))]
+        self.flags = [*outer, *self.own]
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        m.d.sync += self.valid.eq(1)
+        for level, (count, last) in enumerate(zip(self.counts, self.own, strict=True)):
+            limits = [Value.cast(limit) for limit in (count.edge, count.whole) if limit is not None]
+            if all(isinstance(limit, Const) and limit.value == 0 for limit in limits):
+                m.d.comb += last.eq(1)
+                continue
+            # Comparing the next index, a step early, leaves one gate between a register and the flag.
+            upcoming = Signal(max(map(len, limits)), name=f"next{level}", reset_less=True)
+            reached = Signal(len(limits), name=f"reached{level}", reset_less=True)
+            enclosing = self.flags[: len(self.flags) - len(self.own) + level]
+            m.d.comb += last.eq((reached[0] & count.ragged(enclosing)) | reached[1:].any())
+            with m.If(~self.valid | (self.step & all_set(self.own[level + 1 :]))):
+                with m.If(~self.valid | last):
+                    m.d.sync += [upcoming.eq(1), reached.eq(Cat(limit == 0 for limit in limits))]
+                with m.Else():
+                    m.d.sync += [upcoming.eq(upcoming + 1), reached.eq(Cat(upcoming == n for n in limits))]
+        return m
+
+
+class AddressGenerator(wiring.Component):
+    """Keeps `address` at `base` plus each loop's index times its stride, with one adder.
+
+    `flags` are those of the iteration that `step` leaves. A stride of 0 costs nothing. A `base` that is not
+    an integer is taken up in the cycle after reset, in which `step` must be low.
+    """
+
+    def __init__(self, bits: int, base: ValueLike, strides: Sequence[ValueLike], flags: Flags) -> None:
+        super().__init__({"step": In(1), "address": Out(bits)})
+        self.base, self.strides, self.flags = base, strides, flags
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        bits = len(self.address)
+        fixed = isinstance(self.base, int)
+        running = Const(1) if fixed else Signal(name="running")
+        if not fixed:
+            m.d.sync += running.eq(1)
+
+        def within(first: int, end: int) -> Value:
+            """High if the loop that advances is one of `first` to `end - 1`."""
+            return running & all_set(self.flags[end:]) & ~all_set(self.flags[first:end])
+
+        def one_hot(choices: list[tuple[Value, ValueLike]]) -> Value:
+            return reduce(or_, (Mux(chosen, value, 0) for chosen, value in choices), Const(0))
+
+        levels = [level for level, stride in enumerate(self.strides) if not _is_zero(stride)]
+        origins = [
+            Signal(bits, name=f"origin{level}", init=self.base if fixed else 0, reset_less=not fixed)
+            for level in levels
+        ]
+        ends = [*levels, len(self.strides)]
+        starts = [(~running | all_set(self.flags[ends[0] :]), self.base)]
+        starts += [(within(*span), origin) for *span, origin in zip(levels, ends[1:], origins, strict=True)]
+        stride = one_hot([(within(level, level + 1), self.strides[level]) for level in levels])
+        following = Signal(bits)
+        m.d.comb += following.eq(one_hot(starts) + stride)
+        for level, origin in zip(levels, origins, strict=True):
+            with m.If(~running | (self.step & all_set(self.flags[level + 1 :]))):
+                m.d.sync += origin.eq(following)
+        m.d.comb += self.address.eq(origins[-1] if origins else self.base)
+        return m
+
+
+def _is_zero(stride: ValueLike) -> bool:
+    value = Value.cast(stride)
+    return isinstance(value, Const) and value.value == 0

@@ -1,0 +1,62 @@
+"""Handshakes round a fixed-latency datapath."""
+
+from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilewright.hdl.fifo import Fifo
+from tilewright.hdl.streams import fired
+
+
+class PipelineControl(wiring.Component):
+    """Turns a datapath of `latency` stages into a stream block that takes one token a clock.
+
+    `i` carries only the token's side bits, which `o` gives above the datapath's `result`. `start` marks the
+    cycles in which the datapath must take a token, and `finished` those in which it gives one.
+
+    With `free_running`, `enable` is always high: a token enters only with a credit for the FIFO at the far end,
+    so no stall signal reaches the datapath. Otherwise `enable` freezes it while `o` is blocked.
+    """
+
+    def __init__(self, bits: int, side: int, latency: int, *, free_running: bool) -> None:
+        self.latency, self.free_running = latency, free_running
+        streams = {"i": In(stream.Signature(side)), "o": Out(stream.Signature(bits + side))}
+        super().__init__(streams | {"start": Out(1), "enable": Out(1), "finished": In(1), "result": In(bits)})
+
+    @staticmethod
+    def credits(latency: int) -> int:
+        """Tokens in flight at full rate: the datapath, the FIFO, and the credit's way back."""
+        return latency + 3
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        side = self.i.payload
+        for stage in range(1, self.latency + 1):
+            side, earlier = Signal(len(side), name=f"side{stage}", reset_less=True), side
+            with m.If(self.enable):
+                m.d.sync += side.eq(earlier)
+        m.d.comb += self.start.eq(fired(self.i))
+
+        if not self.free_running:
+            m.d.comb += [
+                self.enable.eq(self.o.ready | ~self.o.valid),
+                self.i.ready.eq(self.enable),
+                self.o.valid.eq(self.finished),
+                self.o.payload.eq(Cat(self.result, side)),
+            ]
+            return m
+
+        credits = self.credits(self.latency)
+        m.submodules.results = fifo = Fifo(len(self.o.payload), credits)
+        wiring.connect(m, fifo.o, wiring.flipped(self.o))
+        left = Signal(range(credits + 1), init=credits)
+        has_credit = Signal(init=1)
+        m.d.comb += [
+            self.enable.eq(1),
+            self.i.ready.eq(has_credit),
+            fifo.i.valid.eq(self.finished),
+            fifo.i.payload.eq(Cat(self.result, side)),
+        ]
+        with m.If(self.start != fired(self.o)):
+            m.d.sync += [left.eq(left + Mux(self.start, -1, 1)), has_credit.eq(~self.start | (left != 1))]
+        return m

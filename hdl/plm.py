@@ -1,0 +1,280 @@
+"""The banked ping-pong private local memory (PLM)."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, ValueLike
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from tilewright.hdl.handover import Handover
+from tilewright.hdl.pattern import AddressGenerator, Count, Flags, Walker, all_set
+from tilewright.hdl.ram import ram
+from tilewright.hdl.streams import fired, pick
+
+
+def token_layout(bits: int, loops: int) -> data.StructLayout:
+    """A token of a loop nest: its data, and in `last` the flags that `tilewright.hdl.pattern` describes."""
+    return data.StructLayout({"data": bits, "last": loops})
+
+
+@dataclass(frozen=True)
+class Order:
+    """The order in which tokens go into, or come out of, a slot."""
+
+    loops: tuple[tuple[str, int], ...]
+    """The axis and step of each loop, outermost first. An axis that the slot lacks repeats the data."""
+    lanes: Mapping[str, int]
+    """How many neighbours a token holds along each axis, the slowest axis first. Others have 1."""
+
+    def levels(self, axis: str) -> list[int]:
+        return [level for level, (name, _) in enumerate(self.loops) if name == axis]
+
+    @property
+    def words(self) -> int:
+        return math.prod(self.lanes.values())
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How a PLM is laid out. Every order moves one aligned block a cycle, so all banks share one address."""
+
+    element_bits: int
+    extents: Mapping[str, int]
+    """The size of a slot along each axis."""
+    outer: tuple[str, ...]
+    """The axes of the enclosing loops: each of their iterations has a slot."""
+    writes: tuple[Order, ...]
+    """One order, or two to choose from at run time."""
+    read: Order
+    slots: int = 2
+    row_axis: str | None = None
+    """The axis along which a slot is handed over piece by piece, if any."""
+
+    @property
+    def banks(self) -> dict[str, int]:
+        orders = (*self.writes, self.read)
+        return {axis: math.lcm(*(order.lanes.get(axis, 1) for order in orders)) for axis in self.extents}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Addresses along each axis."""
+        return {axis: -(-self.extents[axis] // banks) for axis, banks in self.banks.items()}
+
+    @property
+    def depth(self) -> int:
+        return math.prod(self.sizes.values()) * self.slots
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.banks.values()) * self.element_bits
+
+
+class _Cursor(wiring.Component):
+    """Follows an order through a slot: the address, and for each axis which group of banks the lanes use."""
+
+    def __init__(self, geometry: Geometry, order: Order, flags: Flags) -> None:
+        super().__init__({"step": In(1), "address": Out(range(geometry.depth // geometry.slots))})
+        self.geometry, self.order, self.flags = geometry, order, flags
+        self.groups = {axis: banks // order.lanes.get(axis, 1) for axis, banks in geometry.banks.items()}
+        self.group = {
+            axis: Signal(range(n), name=f"group_{axis}") for axis, n in self.groups.items() if n > 1
+        }
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        sizes, banks = self.geometry.sizes, self.geometry.banks
+        strides: list[ValueLike] = [0] * len(self.order.loops)
+        for place, axis in enumerate(sizes):
+            pitch = math.prod(list(sizes.values())[place + 1 :])
+            levels = self.order.levels(axis)
+            for level in levels:
+                strides[level] = self.order.loops[level][1] // banks[axis] * pitch
+            if axis in self.group and levels:
+                group, level = self.group[axis], levels[-1]
+                wraps = group == self.groups[axis] - 1
+                strides[level] = Mux(wraps, pitch, 0)
+                with m.If(self.step & all_set(self.flags[level + 1 :])):
+                    m.d.sync += group.eq(Mux(wraps | self.flags[level], 0, group + 1))
+        if len(self.address):
+            m.submodules.address = generator = AddressGenerator(len(self.address), 0, strides, self.flags)
+            m.d.comb += [generator.step.eq(self.step), self.address.eq(generator.address)]
+        return m
+
+
+class Plm(wiring.Component):
+    """Takes each slot's elements in one order and gives them, as often as asked, in another.
+
+    One token a clock on each side, with no gap between slots. `o` comes from registers, `LATENCY` cycles after
+    the last word of its slot, or row, went in. `emptied` pulses when a slot is free again.
+
+    `counts` are those of the read order's loops. `last_lane` gives, for each axis with several read lanes,
+    the last lane that is inside the data at the far edge; lanes past it read as zero. `swapped` chooses the
+    second write order.
+    """
+
+    LATENCY = 3
+
+    def __init__(
+        self,
+        geometry: Geometry,
+        counts: Sequence[Count],
+        last_lane: Mapping[str, ValueLike],
+        *,
+        swapped: ValueLike = 0,
+    ) -> None:
+        self.geometry, self.counts, self.last_lane, self.swapped = geometry, counts, last_lane, swapped
+
+        def port(order: Order) -> stream.Signature:
+            loops = len(geometry.outer) + len(order.loops)
+            return stream.Signature(token_layout(geometry.element_bits * order.words, loops))
+
+        status = {"emptied": Out(1), "holding": Out(1), "starved": Out(1)}
+        super().__init__({"i": In(port(geometry.writes[0])), "o": Out(port(geometry.read))} | status)
+
+    def elaborate(self, platform: None) -> Module:
+        m = Module()
+        geometry = self.geometry
+        rows = geometry.extents[geometry.row_axis] if geometry.row_axis else 1
+        m.submodules.handover = handover = Handover(geometry.slots, rows=rows)
+        m.submodules.banks = memory = ram(
+            data.ArrayLayout(geometry.element_bits, len(self._banks())), geometry.depth
+        )
+        outer = [
+            Signal(len(geometry.outer), name=f"outer{n}", reset_less=True) for n in range(geometry.slots)
+        ]
+        for slot, flags in enumerate(outer):
+            with m.If(fired(self.i) & (handover.write_slot == slot)):
+                m.d.sync += flags.eq(self.i.payload.last)
+        self._write(m, handover, memory.write_port(granularity=1))
+        self._read(m, handover, memory.read_port(), list(pick(outer, handover.read_slot)))
+        m.d.comb += [
+            self.emptied.eq(handover.emptied),
+            self.holding.eq(handover.holding),
+            self.starved.eq(~handover.may_read),
+        ]
+        return m
+
+    def _banks(self) -> list[dict[str, int]]:
+        """Each bank's place along each axis."""
+        banks = self.geometry.banks
+        return [
+            dict(zip(banks, place, strict=True)) for place in itertools.product(*map(range, banks.values()))
+        ]
+
+    def _write(self, m: Module, handover: Handover, port: wiring.PureInterface) -> None:
+        geometry, bits = self.geometry, self.geometry.element_bits
+        flags = list(self.i.payload.last)[len(geometry.outer) :]
+        writing = Signal()
+        m.d.comb += [
+            self.i.ready.eq(handover.may_write),
+            writing.eq(fired(self.i)),
+            handover.filled.eq(writing & all_set(flags)),
+        ]
+        if geometry.row_axis:
+            across = [
+                flag
+                for flag, (axis, _) in zip(flags, geometry.writes[0].loops, strict=True)
+                if axis != geometry.row_axis
+            ]
+            m.d.comb += handover.row_written.eq(writing & all_set(across))
+
+        cursors = []
+        for number, order in enumerate(geometry.writes):
+            m.submodules[f"write{number}"] = cursor = _Cursor(geometry, order, flags)
+            m.d.comb += cursor.step.eq(writing)
+            cursors.append(cursor)
+
+        shared: dict[object, Value] = {}
+
+        def either(kind: str, keys: list[object], values: list[Value]) -> Value:
+            """The chosen order's value. Banks that get the same one share its logic."""
+            if (key := (kind, *keys)) not in shared:
+                same = len(values) == 1 or (kind == "data" and keys[0] == keys[1])
+                shared[key] = Signal(len(values[0]), name=f"{kind}{len(shared)}")
+                m.d.comb += shared[key].eq(values[0] if same else Mux(self.swapped, values[1], values[0]))
+            return shared[key]
+
+        words, enables = [], []
+        for bank in self._banks():
+            lanes = [_lane(cursor.order, bank) for cursor in cursors]
+            words.append(
+                either("data", [*lanes], [self.i.payload.data[n * bits : (n + 1) * bits] for n in lanes])
+            )
+            groups = [tuple(bank[axis] // c.order.lanes.get(axis, 1) for axis in c.group) for c in cursors]
+            hits = [
+                writing
+                & all_set([signal == n for signal, n in zip(cursor.group.values(), group, strict=True)])
+                for cursor, group in zip(cursors, groups, strict=True)
+            ]
+            enables.append(either("enable", [*groups], hits))
+        address = either("address", [], [cursor.address for cursor in cursors])
+        m.d.comb += [
+            port.addr.eq(Cat(handover.write_slot, address)),
+            port.data.eq(Cat(words)),
+            port.en.eq(Cat(enables)),
+        ]
+
+    def _read(self, m: Module, handover: Handover, port: wiring.PureInterface, outer: Flags) -> None:
+        geometry, order, bits = self.geometry, self.geometry.read, self.geometry.element_bits
+        m.submodules.walker = walker = Walker(self.counts, outer=outer)
+        m.submodules.read = cursor = _Cursor(geometry, order, walker.own)
+        advance = Signal()
+        m.d.comb += [
+            advance.eq(self.o.ready | ~self.o.valid),
+            walker.step.eq(advance & handover.may_read),
+            cursor.step.eq(walker.step),
+            handover.emptied.eq(walker.step & all_set(walker.own)),
+            port.addr.eq(Cat(handover.read_slot, cursor.address)),
+            port.en.eq(advance),
+        ]
+        if geometry.row_axis:
+            (level,) = order.levels(geometry.row_axis)
+            m.d.comb += [
+                handover.row_read.eq(walker.step & all_set(walker.own[level + 1 :])),
+                handover.rewind.eq(walker.own[level]),
+            ]
+
+        def later(value: Value, name: str) -> Signal:
+            """`value` as it was one pipeline stage ago."""
+            register = Signal(len(value), name=name, reset_less=True)
+            with m.If(advance):
+                m.d.sync += register.eq(value)
+            return register
+
+        fetched = Signal()
+        with m.If(advance):
+            m.d.sync += [fetched.eq(walker.step), self.o.valid.eq(fetched)]
+        axes = [*geometry.outer, *(axis for axis, _ in order.loops)]
+        outside = {}
+        for axis, last_lane in self.last_lane.items():
+            edge = all_set([flag for flag, name in zip(walker.flags, axes, strict=True) if name == axis])
+            past = Cat(edge & (Value.cast(last_lane) < lane) for lane in range(1, order.lanes[axis]))
+            outside[axis] = [Const(0), *later(past, f"outside_{axis}")]
+        group = Cat(later(signal, f"fetched_{axis}") for axis, signal in cursor.group.items())
+
+        sources: list[dict[int, Value]] = [{} for _ in range(order.words)]
+        for number, bank in enumerate(self._banks()):
+            code = Cat(
+                Const(bank[axis] // order.lanes.get(axis, 1), len(g)) for axis, g in cursor.group.items()
+            )
+            sources[_lane(order, bank)][Const.cast(code).value] = port.data.as_value()[
+                number * bits : (number + 1) * bits
+            ]
+        words = []
+        for lane, place in enumerate(itertools.product(*map(range, order.lanes.values()))):
+            choices = [sources[lane].get(code, sources[lane][0]) for code in range(1 << len(group))]
+            dead = [outside[axis][n] for axis, n in zip(order.lanes, place, strict=True) if axis in outside]
+            words.append(Mux(Cat(dead).any(), 0, pick(choices, group)))
+        flags = later(Cat(walker.flags), "fetched_last")
+        m.d.comb += self.o.payload.eq(later(Cat(*words, flags), "token"))
+
+
+def _lane(order: Order, bank: Mapping[str, int]) -> int:
+    """Which word of a token meets `bank`."""
+    lane = 0
+    for axis, lanes in order.lanes.items():
+        lane = lane * lanes + bank[axis] % lanes
+    return lane

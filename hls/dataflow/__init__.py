@@ -1,0 +1,1 @@
+"""Graphs of processes that hand each other tokens."""

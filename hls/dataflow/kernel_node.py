@@ -1,0 +1,133 @@
+"""A kernel as a node: one token from each input stream in, one on each output out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Value
+from amaranth.lib import stream
+
+from tilewright.errors import CompileError
+from tilewright.hdl.pipeline import PipelineControl
+from tilewright.hdl.streams import Fork, Join
+from tilewright.hls.dataflow.derived import Derived
+from tilewright.hls.dataflow.framing import Framing
+from tilewright.hls.dataflow.graph import Node, Ports, Stream, link
+from tilewright.hls.dataflow.setting import Setting
+from tilewright.hls.design import Clip
+from tilewright.hls.expr import Expr, Settings
+from tilewright.hls.kernel import Kernel, Static, compile_kernel
+from tilewright.hls.platform import Platform
+from tilewright.hls.types import Type, Words
+
+STALLED_BITS = 300
+"""The most flip-flops that one stall signal is asked to reach. Larger pipelines run free, on credits."""
+
+
+def call_kernel(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Add a node. Gives its output stream, or several in the form in which the kernel returns them."""
+    try:
+        bound = kernel.signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise CompileError(f"Kernel {kernel.name} cannot take these arguments: {error}.") from None
+    bound.apply_defaults()
+    node = KernelNode(kernel, bound.arguments)
+    names = list(node.traced.outputs)
+    return node.outputs[0] if names == ["y"] else Results(zip(names, node.outputs, strict=True))
+
+
+class Results(dict[str, Stream]):
+    """A kernel's output streams by name. Unpacking gives the streams, so `low, high = split(x)` works."""
+
+    def __iter__(self) -> Any:
+        return iter(self.values())
+
+
+class KernelNode(Node):
+    def __init__(self, kernel: Kernel, arguments: Mapping[str, Any]) -> None:
+        self.streams = {name: value for name, value in arguments.items() if isinstance(value, Stream)}
+        super().__init__(kernel.name, list(self.streams.values()))
+        self.settings = {
+            name: value
+            if isinstance(value, Setting)
+            else Setting(Type.holding(value.low, value.high), (value,))
+            for name, value in arguments.items()
+            if isinstance(value, Setting | Expr)
+        }
+        (first, lead), *others = self.streams.items()
+        for name, other in others:
+            if other.order != lead.order:
+                raise CompileError(
+                    f"Kernel {kernel.name} takes one token of each input at a time, but {first} comes as "
+                    f"{lead.order} and {name} as {other.order}. Bring both to the same rate and order."
+                )
+        statics = {name: Static(setting.type, *setting.bounds) for name, setting in self.settings.items()}
+        self.traced = kernel.trace({**arguments, **statics, **{n: s.type for n, s in self.streams.items()}})
+        self.order = lead.order
+        if self.traced.stateful and not isinstance(self.order, Framing):
+            raise CompileError(
+                f"Kernel {kernel.name} uses `delay` inside a loop nest, where tokens have no fixed neighbours. "
+                "Pass the neighbours in as lanes of a buffer."
+            )
+        self.framing = self.order if isinstance(self.order, Framing) else Framing()
+        for type in self.traced.outputs.values():
+            self.output(type, self.order)
+
+    def expressions(self) -> Iterable[Expr]:
+        return [word for setting in self.settings.values() for word in setting.words]
+
+    def compile(self, platform: Platform, multipliers: str) -> None:
+        self.pipeline = compile_kernel(
+            self.traced,
+            platform,
+            lanes=self.framing.lanes,
+            channels=self.framing.channels,
+            multipliers=multipliers,
+        )
+        self.free_running = self.pipeline.register_bits > STALLED_BITS
+        self.latency = self.pipeline.latency + (2 if self.free_running else 0)
+
+    def evaluate(self, inputs: Sequence[Words], settings: Settings) -> tuple[list[Words], tuple[Clip, ...]]:
+        """The model, for arrays with one row a token."""
+        statics = {name: setting.value(settings) for name, setting in self.settings.items()}
+        named = dict(zip(self.streams, inputs, strict=True))
+        outputs, clips = self.traced.evaluate(named, statics, channels=self.framing.channels)
+        return [outputs[name] for name in self.traced.outputs], clips
+
+    def build(self, m: Module, lower: Derived) -> Ports:
+        m.submodules.datapath = datapath = self.pipeline.datapath()
+        m.submodules.join = join = Join([source.layout.size for source in self.inputs])
+        tokens = [s.layout(port.payload) for s, port in zip(self.inputs, join.inputs, strict=True)]
+        marks = Value.cast(tokens[0])[len(tokens[0].data) :]
+        results = [getattr(datapath.o, name) for name in self.traced.outputs]
+        m.submodules.control = control = PipelineControl(
+            len(Cat(results)), len(marks), self.pipeline.latency, free_running=self.free_running
+        )
+        m.d.comb += [
+            control.i.valid.eq(join.o.valid),
+            control.i.payload.eq(marks),
+            join.o.ready.eq(control.i.ready),
+            datapath.enable.eq(control.enable),
+            datapath.i_valid.eq(control.start),
+            control.finished.eq(datapath.o_valid),
+            control.result.eq(Cat(results)),
+        ]
+        m.d.comb += [
+            getattr(datapath.i, name).eq(t.data) for name, t in zip(self.streams, tokens, strict=True)
+        ]
+        for name, setting in self.settings.items():
+            m.d.comb += getattr(datapath.statics, name).eq(setting.bits(lower))
+        if self.traced.stateful and self.framing.lanes > 1:
+            m.d.comb += datapath.clear.eq(~tokens[0].keep[-1])
+        if len(results) == 1:
+            return join.inputs, [control.o]
+
+        m.submodules.fork = fork = Fork(len(control.o.payload), len(results))
+        link(m, control.o, fork.i)
+        outputs, start = [], 0
+        for result, branch in zip(results, fork.o, strict=True):
+            port = stream.Signature(len(result) + len(marks)).create()
+            word = Cat(branch.payload[start : start + len(result)], branch.payload[len(control.result) :])
+            m.d.comb += [port.valid.eq(branch.valid), port.payload.eq(word), branch.ready.eq(port.ready)]
+            outputs.append(port)
+            start += len(result)
+        return join.inputs, outputs

@@ -1,0 +1,133 @@
+"""Users' functions as generators: a typed `@kernel`, or a `@design` that connects kernels."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, overload
+
+import numpy as np
+from pydantic import ConfigDict, Field, create_model
+
+from tilewright.errors import CompileError
+from tilewright.hls.dataflow.graph import Stream
+from tilewright.hls.dataflow.setting import Setting
+from tilewright.hls.design import Arrays, Design, Generator, Job
+from tilewright.hls.expr import Register
+from tilewright.hls.kernel import Kernel
+from tilewright.hls.platform import Platform
+from tilewright.hls.streams.design import stream_design
+from tilewright.hls.streams.jobs import Stimulus
+from tilewright.hls.streams.ports import MOST_LANES, Video, source
+from tilewright.hls.types import Type
+
+_COMMON: dict[str, Any] = {
+    "lanes": (int, Field(1, ge=1, le=MOST_LANES, description="Items a clock on each input")),
+    "channels": (int, Field(1, ge=1, le=4096, description="Interleaved signals, each with its own history")),
+    "multipliers": (Literal["auto", "dsp", "logic"], Field("auto", description="Where constant products go")),
+}
+
+
+@overload
+def design(function: Callable[..., Any], /) -> Generator: ...
+@overload
+def design(
+    *, reference: Callable[..., Any] | None = None, stimulus: Mapping[str, Stimulus] | None = None
+) -> Callable[[Callable[..., Any]], Generator]: ...
+def design(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    reference: Callable[..., Any] | None = None,
+    stimulus: Mapping[str, Stimulus] | None = None,
+) -> Any:
+    """Make a generator of a function on streams, or of a kernel.
+
+    An argument annotated with a type or with `Video` is an input port. One whose default is a register is that
+    register. One whose default is a number, a string or a boolean is a build-time parameter. The function
+    returns a stream, a tuple of them, or a dict from port names to streams.
+
+    `reference` gives the right raw words in NumPy. It is passed, by name, whichever inputs, registers and
+    parameters it asks for; inputs come as int64, or as Python integers if they are wider than 32 bits.
+    """
+    if function is None:
+        return lambda function: _generator(function, reference, stimulus)
+    return _generator(function, reference, stimulus)
+
+
+def as_generator(candidate: object) -> Generator | None:
+    """The generator that an object in a user's file stands for, if any."""
+    if isinstance(candidate, Kernel) and _ports(candidate.signature):
+        needed = [name for name, p in candidate.signature.parameters.items() if p.default is p.empty]
+        if set(needed) <= set(_ports(candidate.signature)):
+            return design(candidate)
+    return candidate if isinstance(candidate, Generator) else None
+
+
+def _ports(signature: inspect.Signature) -> dict[str, Type | Video]:
+    parameters = signature.parameters.items()
+    return {
+        name: p.annotation
+        for name, p in parameters
+        if isinstance(p.annotation, Type | Video) and p.default is p.empty
+    }
+
+
+def _generator(
+    function: Callable[..., Any],
+    reference: Callable[..., Any] | None,
+    stimulus: Mapping[str, Stimulus] | None,
+) -> Generator:
+    plain = function.function if isinstance(function, Kernel) else function
+    signature = (
+        function.signature if isinstance(function, Kernel) else inspect.signature(function, eval_str=True)
+    )
+    name, ports = plain.__name__, _ports(signature)
+    defaults = {key: p.default for key, p in signature.parameters.items() if key not in ports}
+    for key, default in defaults.items():
+        if default is inspect.Parameter.empty:
+            raise CompileError(
+                f"Argument {key} of {name} needs a type, such as `{key}: Signed(16)`, or a default."
+            )
+    if not ports:
+        raise CompileError(f"Design {name} needs an input. Give an argument a type, such as `x: Signed(16)`.")
+    own: dict[str, Any] = {k: (type(v), v) for k, v in defaults.items() if isinstance(v, int | float | str)}
+    parameters = create_model(name, __config__=ConfigDict(extra="forbid", frozen=True), **(_COMMON | own))
+
+    def build(p: Any, platform: Platform) -> Design:
+        inputs = {key: source(key, type, lanes=p.lanes, channels=p.channels) for key, type in ports.items()}
+        outputs = _by_name(function(**inputs, **{key: getattr(p, key) for key in own}))
+        if not outputs or not all(isinstance(stream, Stream) for stream in outputs.values()):
+            raise CompileError(f"Design {name} must return its output: a stream, a tuple of them, or a dict.")
+
+        def expected(job: Job) -> Arrays:
+            assert reference
+            wide = {key: a.astype(np.int64 if a.itemsize <= 4 else object) for key, a in job.inputs.items()}
+            held = {
+                key: v.value(job.settings) for key, v in defaults.items() if isinstance(v, Setting | Register)
+            }
+            known = p.model_dump() | job.settings | held | wide
+            wanted = inspect.signature(reference).parameters
+            if missing := [key for key, a in wanted.items() if key not in known and a.default is a.empty]:
+                raise CompileError(
+                    f"The reference of {name} asks for {missing[0]}, but can have: {', '.join(known)}."
+                )
+            result = reference(**{key: known[key] for key in wanted if key in known})
+            results = result if isinstance(result, tuple) else (result,)
+            return result if isinstance(result, dict) else dict(zip(outputs, results, strict=False))
+
+        return stream_design(
+            name,
+            outputs,
+            platform,
+            inputs=list(inputs.values()),
+            reference=reference and expected,
+            stimulus=stimulus,
+            multipliers=p.multipliers,
+        )
+
+    return Generator(name, (inspect.getdoc(plain) or name).splitlines()[0], parameters, build)
+
+
+def _by_name(result: Any) -> dict[str, Any]:
+    if isinstance(result, tuple):
+        return {f"y{number}": stream for number, stream in enumerate(result)}
+    return dict(result.items()) if isinstance(result, dict) else {"y": result}

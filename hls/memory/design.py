@@ -1,0 +1,186 @@
+"""A graph of loads, buffers, kernels and a store, as a `Design`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth.hdl import Cat, Module, ResetInserter, Signal
+from amaranth.lib import wiring
+
+from tilewright.errors import CompileError
+from tilewright.hdl.dma import ReadArbiter
+from tilewright.hdl.memory_port import PortShape
+from tilewright.hls.dataflow.derived import Derived
+from tilewright.hls.dataflow.graph import Graph
+from tilewright.hls.dataflow.kernel_node import KernelNode
+from tilewright.hls.design import Arrays, Design, Job, Outcome, Probe, merge_clips
+from tilewright.hls.expr import Expr, Register, Settings, as_expr
+from tilewright.hls.memory.buffer import Buffer
+from tilewright.hls.memory.jobs import plan_job
+from tilewright.hls.memory.model import Model
+from tilewright.hls.memory.timing import predict_cycles
+from tilewright.hls.memory.transfer import Load, Store, Transfer
+from tilewright.hls.platform import Platform
+from tilewright.hls.tensor import Tensor
+from tilewright.hls.types import Words
+
+PROBES = (
+    Probe("load_stall", "Cycles in which a PLM had nothing to give because its load was behind"),
+    Probe("store_stall", "Cycles in which a result waited because the store was behind"),
+)
+
+
+@dataclass(kw_only=True, eq=False)
+class MemoryDesign(Design):
+    graph: Graph
+    loads: list[Load]
+    """Most pressing first."""
+    store: Store
+    example: Settings
+    job_macs: Expr | None
+    serial: bool
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [node for node in self.graph.nodes if isinstance(node, Buffer)]
+
+    @property
+    def results(self) -> Buffer:
+        """The buffer that feeds the store."""
+        return next(buffer for buffer in self.buffers if buffer is self.store.inputs[0].node)
+
+    def core(self) -> wiring.Component:
+        return _Core(self)
+
+    def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
+        tensors = [t for t in self.inputs if isinstance(t, Tensor)], [self.store.tensor]
+        return plan_job(tensors, self.registers, self.example, (inputs, settings), seed)
+
+    def model(self, job: Job) -> Outcome:
+        model = Model(job)
+        result = model.contents(self.results).transpose([self.results.axes.index(a) for a in self.store.axes])
+        return Outcome({self.store.tensor.name: result}, merge_clips(model.clips))
+
+    def predict(self, job: Job, *, mem_latency: int = 20) -> int:
+        return predict_cycles(self.graph, self.loads, self.store, job.settings, mem_latency, self.serial)
+
+    def work(self, job: Job) -> int | None:
+        return self.job_macs.value(job.settings) if self.job_macs else None
+
+    def report(self) -> dict[str, Any]:
+        kernels = [node.pipeline.report() for node in self.graph.nodes if isinstance(node, KernelNode)]
+        return {"kernels": kernels, "buffers": [buffer.describe() for buffer in self.buffers]}
+
+
+class _Core(wiring.Component):
+    """Holds every process in reset between jobs, and lets them go once the derived values have settled."""
+
+    def __init__(self, design: MemoryDesign) -> None:
+        self.design = design
+        super().__init__(design.signature)
+
+    def elaborate(self, platform: None) -> Module:
+        m, design = Module(), self.design
+        m.submodules.derived = derived = Derived(
+            {r.name: getattr(self.settings, r.name) for r in design.registers}
+        )
+        busy, halted = Signal(), Signal(init=1)
+        processes = Module()
+        design.graph.build(processes, derived, {})
+        loaders, storer, results = (
+            [load.block for load in design.loads],
+            design.store.block,
+            design.results.block,
+        )
+        assert design.read
+        processes.submodules.arbiter = arbiter = ReadArbiter(design.read, loaders)
+        m.submodules.processes = ResetInserter(halted)(processes)
+        wiring.connect(m, arbiter.port, wiring.flipped(self.read))
+        wiring.connect(m, storer.port, wiring.flipped(self.write))
+
+        m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & storer.finished)]
+        m.d.sync += [
+            busy.eq(self.start | (busy & ~self.done)),
+            halted.eq(~(busy & derived.settled) | self.done),
+        ]
+        if design.serial:
+            m.d.comb += [loader.pause.eq(results.holding) for loader in loaders]
+        starved = Cat(b.block.starved & ~b.load.block.finished for b in design.buffers if b.load)
+        m.d.sync += self.probes.eq(Cat(starved.any() & ~halted, results.i.valid & ~results.i.ready))
+        return m
+
+
+def memory_design(
+    name: str,
+    store: Store,
+    platform: Platform,
+    *,
+    bus: int,
+    example: Settings,
+    registers: Sequence[Register] = (),
+    reference: Callable[[Job], Arrays] | None = None,
+    macs: int | None = None,
+    work: Expr | int | None = None,
+    multipliers: str = "auto",
+    serial: bool = False,
+) -> Design:
+    """The design that runs `store` and all that feeds it, once for each start.
+
+    `example` gives the sizes of the job to run when the user gives none. `registers` come first in the register
+    map, in that order. `macs` counts the multiply-accumulate units, and `work` a job's multiply-accumulates.
+    With `serial`, nothing is loaded while results wait to be stored.
+    """
+    graph = Graph([store], platform, multipliers)
+    for stream, edges in graph.readers.items():
+        if len(edges) > 1:
+            raise CompileError(
+                f"The output of {stream.node.name} is used twice. Inside a loop nest, use it in one kernel."
+            )
+    loads = [node for node in graph.nodes if isinstance(node, Load)]
+    slot_bits = {}
+    for load in loads:
+        reader = graph.readers[load.outputs[0]][0].consumer
+        if not isinstance(reader, Buffer):
+            raise CompileError(
+                f"{load.name} needs room for what it asks for. Put a `buffer` before {reader.name}."
+            )
+        load.slots, slot_bits[load] = reader.geometry.slots, reader.describe()["bits"]
+    if not isinstance(store.inputs[0].node, Buffer):
+        raise CompileError(
+            f"{store.name} needs whole rows at hand. Put a `buffer` after {store.inputs[0].node.name}."
+        )
+    return MemoryDesign(
+        name=name,
+        platform=platform,
+        inputs=tuple({load.tensor: None for load in loads}),
+        outputs=(store.tensor,),
+        registers=tuple(dict.fromkeys((*registers, *graph.registers()))),
+        probes=PROBES,
+        read=_share_port(loads, bus, platform),
+        write=_share_port([store], bus, platform),
+        macs=macs,
+        reference=reference,
+        graph=graph,
+        # A small slot runs dry soonest.
+        loads=sorted(loads, key=slot_bits.__getitem__),
+        store=store,
+        example=example,
+        job_macs=None if work is None else as_expr(work),
+        serial=serial,
+    )
+
+
+def _share_port(transfers: Sequence[Transfer], bus: int, platform: Platform) -> PortShape:
+    granule = min(transfer.tensor.element_bytes for transfer in transfers)
+    shape = PortShape(
+        bus, platform.address_bits, max(transfer.longest_row for transfer in transfers), granule
+    )
+    for transfer in transfers:
+        token = (*transfer.inputs, *transfer.outputs)[0].type
+        if bus % token.bits:
+            raise CompileError(
+                f"{transfer.name} moves {token} a clock, which does not divide a bus word of {bus} bits. "
+                f"Use {max(bus // token.width, 1)} lanes, or a smaller power of two."
+            )
+        transfer.shape = shape
+    return shape

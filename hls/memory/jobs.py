@@ -1,0 +1,119 @@
+"""From what a user gives to a whole job for a memory design: sizes, strides, addresses and data."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tilewright.errors import InputError
+from tilewright.hls.design import Job
+from tilewright.hls.expr import Register, Settings
+from tilewright.hls.tensor import Tensor
+from tilewright.hls.types import Words
+from tilewright.hls.words import as_words, check_names, check_settings, random_words
+
+PAGE = 4096
+MOST_BYTES = 1 << 30
+"""The most memory that one tensor of a modelled or simulated job may span."""
+
+
+def plan_job(
+    tensors: tuple[Sequence[Tensor], Sequence[Tensor]],
+    registers: Sequence[Register],
+    example: Settings,
+    given: tuple[Mapping[str, Words], Settings],
+    seed: int,
+) -> Job:
+    """Complete the `given` arrays and settings for the input and output `tensors`."""
+    (inputs, outputs), (arrays, chosen) = tensors, given
+    check_names("input", arrays, [tensor.name for tensor in inputs])
+    check_settings(registers, chosen)
+    fixed = _sizes(inputs, arrays, chosen)
+    settings = {register.name: register.default for register in registers} | dict(example) | fixed
+    for tensor in (*inputs, *outputs):
+        _choose_strides(tensor, settings, fixed)
+    _place(inputs, outputs, settings, fixed)
+    check_settings(registers, settings)
+
+    rng, words = np.random.default_rng(seed), {}
+    for tensor in inputs:
+        shape = tuple(size.value(settings) for size in tensor.shape)
+        if tensor.name not in arrays:
+            words[tensor.name] = random_words(rng, tensor.type, shape)
+        elif arrays[tensor.name].shape != shape:
+            raise InputError(f"Input {tensor.name} must have shape {shape}, not {arrays[tensor.name].shape}.")
+        else:
+            words[tensor.name] = as_words(f"Input {tensor.name}", arrays[tensor.name], tensor.type)
+    return Job(words, settings)
+
+
+def _sizes(inputs: Sequence[Tensor], arrays: Mapping[str, Words], chosen: Settings) -> dict[str, int]:
+    """The chosen settings, with the sizes that follow from the arrays."""
+    fixed, source = dict(chosen), dict.fromkeys(chosen, "the settings give")
+    for tensor in inputs:
+        if (array := arrays.get(tensor.name)) is None:
+            continue
+        needs = f"Input {tensor.name} must have shape ({', '.join(map(str, tensor.shape))}), and has {array.shape}"
+        if array.ndim != len(tensor.shape):
+            raise InputError(f"{needs}. Give it {len(tensor.shape)} dimensions.")
+        for size, length in zip(tensor.shape, array.shape, strict=True):
+            if not isinstance(size, Register):
+                continue
+            if not size.low <= length <= size.high:
+                raise InputError(f"{needs}, but {size} must be from {size.low} to {size.high}.")
+            if fixed.setdefault(size.name, length) != length:
+                raise InputError(f"{needs}, but {source[size.name]} {size} = {fixed[size.name]}.")
+            source.setdefault(size.name, f"input {tensor.name} gives")
+    return fixed
+
+
+def _choose_strides(tensor: Tensor, settings: dict[str, int], fixed: Settings) -> None:
+    """Make the strides that were not given dense, and check that the others keep rows apart."""
+    shape, inner = tensor.stored_shape(settings), tensor.element_bytes
+    for stride, length, count in zip(reversed(tensor.strides), shape[:0:-1], shape[-2::-1], strict=True):
+        if isinstance(stride, Register) and stride.name not in fixed:
+            settings[stride.name] = inner * length
+        if count > 1 and stride.value(settings) < inner * length:
+            raise InputError(
+                f"Strides count bytes, and a row of {tensor.name} has {inner * length}, so {stride} must be at "
+                f"least {inner * length}, not {stride.value(settings)}."
+            )
+        inner = stride.value(settings)
+    if (size := tensor.span(settings)[1]) > MOST_BYTES:
+        raise InputError(
+            f"Tensor {tensor.name} would span {size:,} bytes, and a job in the model or the bench may use "
+            f"{MOST_BYTES:,} for each. Make its sizes or strides smaller."
+        )
+
+
+def _place(
+    inputs: Sequence[Tensor], outputs: Sequence[Tensor], settings: dict[str, int], fixed: Settings
+) -> None:
+    """Give each tensor with no address pages of its own, and check that no two overlap."""
+
+    def bounds(tensor: Tensor) -> tuple[int, int]:
+        start, size = tensor.span(settings)
+        return start, start + size
+
+    tensors = (*inputs, *outputs)
+    taken = [bounds(tensor) for tensor in tensors if tensor.address.name in fixed]
+    for tensor in tensors:
+        if tensor.address.name not in fixed:
+            start, size = PAGE, tensor.span(settings)[1]
+            for first, end in sorted(taken):
+                if first < start + size + PAGE:
+                    start = max(start, -(-end // PAGE) * PAGE + PAGE)
+            settings[tensor.address.name] = start
+            taken.append(bounds(tensor))
+        start, end = bounds(tensor)
+        if end > (top := 1 << tensor.address.type.width):
+            raise InputError(
+                f"Tensor {tensor.name} has {end - start:,} bytes, so from {start:#x} it runs past the end of the "
+                f"address space at {top:#x}. Lower {tensor.address}, or make the job smaller."
+            )
+    for low, high in itertools.combinations(sorted(tensors, key=bounds), 2):
+        if bounds(high)[0] < (end := bounds(low)[1]):
+            raise InputError(
+                f"Tensors {low.name} and {high.name} overlap: {low.name} ends at {end:#x}. "
+                f"Set {high.address} to {end + -end % high.element_bytes:#x} or above."
+            )

@@ -1,0 +1,39 @@
+"""`reduce`: many tokens in, one out, in a loop nest or on a stream."""
+
+from typing import Any
+
+from tilewright.errors import CompileError
+from tilewright.hls.dataflow.framing import framing_of
+from tilewright.hls.dataflow.graph import Stream
+from tilewright.hls.dataflow.setting import Setting
+from tilewright.hls.expr import Constant, Expr, as_expr
+from tilewright.hls.kernel import kernel, maximum, minimum
+from tilewright.hls.memory.loops import Axis
+from tilewright.hls.memory.reduction import reduce_axis
+from tilewright.hls.streams.rates import Fold, gather
+
+
+@kernel
+def across_lanes(lanes: Any, op: str) -> Any:
+    level = list(lanes)
+    combine = {"max": maximum, "min": minimum}.get(op, lambda a, b: a + b)
+    while len(level) > 1:
+        level = [*level[2:], combine(*level[:2])]
+    return level[0]
+
+
+def reduce(source: Stream, over: Axis | Expr | int, *, op: str = "sum", wrap: bool = False) -> Stream:
+    """Fold tokens into one by `op`: "sum", "max" or "min", element by element.
+
+    In a loop nest, `over` is the axis whose loops are folded away. On a stream it is the number of tokens in a
+    group: an integer, or a `Register`, whose upper limit is the largest group. A sum grows wide enough to be
+    exact, unless it is to `wrap` in the tokens' own type.
+    """
+    if isinstance(over, Axis):
+        return reduce_axis(source, over, op, wrap)
+    if isinstance(over, Setting):
+        raise CompileError("`reduce` needs the limits of its count. Use Register(name, 1, largest, default).")
+    count, lanes = as_expr(over), framing_of(source.order, "reduce").lanes
+    if lanes > 1 and isinstance(count, Constant) and count.number % lanes == 0 and not wrap:
+        source, count = across_lanes(gather(source, lanes), op), count // lanes
+    return Fold(source, count, op, wrap).outputs[0]

@@ -1,0 +1,1 @@
+"""Designs that work on streams: ports, rate changes, windows, and the FIFOs between them."""

@@ -1,0 +1,126 @@
+"""`custom`: hand-written Amaranth as a node, with declared rates and a model."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.lib import stream, wiring
+
+from tilewright.errors import CompileError
+from tilewright.hdl.fifo import Fifo
+from tilewright.hdl.streams import fired
+from tilewright.hls.dataflow.derived import Derived
+from tilewright.hls.dataflow.framing import Lead
+from tilewright.hls.dataflow.graph import Ports, Stream
+from tilewright.hls.expr import Settings
+from tilewright.hls.streams.process import Process, Steps, check_count, first_in_group, in_firings
+from tilewright.hls.types import Type, Words
+from tilewright.hls.words import as_words
+
+
+class Custom(Process):
+    def __init__(
+        self,
+        source: Stream,
+        hardware: Callable[[], wiring.Component],
+        model: Callable[[Words], Words],
+        type: Type,
+        *,
+        consume: int,
+        produce: int,
+        latency: int,
+        interval: int | None,
+    ) -> None:
+        name = getattr(hardware, "__name__", "custom").strip("<>").lower()
+        super().__init__(
+            name, source, consume=check_count("custom", consume), produce=check_count("custom", produce)
+        )
+        self.one_lane()
+        self.hardware, self.model, self.latency = hardware, model, latency
+        self.interval = consume + latency + produce - 1 if interval is None else interval
+        if latency < 1 or self.interval < max(consume, produce):
+            raise CompileError(
+                f"Custom node {name} needs a latency of at least 1 and an interval of at least "
+                f"{max(consume, produce)}, not {latency} and {self.interval}."
+            )
+        self.resized(type)
+
+    def steps(self, lead: Lead, settings: Settings) -> Steps:
+        firings = math.prod(lead) // self.consume
+        takes = in_firings(firings, self.interval, 0, self.consume)
+        gives = in_firings(firings, self.interval, self.consume - 1, self.produce)
+        return Steps(int(gives[-1]) + 1, self.latency, takes, gives)
+
+    def run(self, tokens: Words, lead: Lead, settings: Settings) -> Words:
+        firings, type = tokens.reshape(-1, self.consume, *self.source.type.shape), self.outputs[0].type
+        wide = firings.astype(np.int64 if self.source.type.width < 64 else object)
+        result = as_words(f"The model of {self.name}", np.asarray(self.model(wide)), type)
+        if result.size != len(firings) * self.produce * type.words:
+            raise CompileError(
+                f"The model of {self.name} must give shape {(len(firings), self.produce, *type.shape)}, not {result.shape}."
+            )
+        return result
+
+    def build(self, m: Module, lower: Derived) -> Ports:
+        i, o = self.ports()
+        m.submodules.block = block = self.hardware()
+        for name, port in (("i", i), ("o", o)):
+            payload = getattr(getattr(block, name, None), "payload", None)
+            if payload is None or len(Value.cast(payload)) != len(port.payload.data):
+                raise CompileError(
+                    f"Custom node {self.name} needs a stream `{name}` of {len(port.payload.data)} bits."
+                )
+
+        def place(port: stream.Interface, count: int, name: str) -> Signal:
+            counter = Signal(range(count), name=name)
+            with m.If(fired(port)):
+                m.d.sync += counter.eq(Mux(counter == count - 1, 0, counter + 1))
+            return counter
+
+        # The block sees bare tokens. Each firing's marks wait beside it, in a queue no slower than it is.
+        taken_all, given = (
+            place(i, self.consume, "taken") == self.consume - 1,
+            place(o, self.produce, "given"),
+        )
+        in_flight = (self.latency + self.produce - 1) // self.interval + 2
+        first = first_in_group(m, i, self.framing, taken_all)
+        m.submodules.marks = marks = Fifo(1 + len(first), in_flight)
+        mark = marks.o.payload
+        m.d.comb += [
+            block.i.valid.eq(i.valid & marks.i.ready),
+            Value.cast(block.i.payload).eq(i.payload.data),
+            i.ready.eq(block.i.ready & marks.i.ready),
+            marks.i.valid.eq(fired(i) & taken_all),
+            marks.i.payload.eq(i.payload.last | (first << 1)),
+            o.valid.eq(block.o.valid & marks.o.valid),
+            o.payload.data.eq(block.o.payload),
+            o.payload.last.eq(mark[0] & (given == self.produce - 1)),
+            block.o.ready.eq(o.ready & marks.o.valid),
+            marks.o.ready.eq(fired(o) & (given == self.produce - 1)),
+        ]
+        if self.framing.video:
+            m.d.comb += o.payload.first.eq(mark[1] & (given == 0))
+        self.busy = marks.o.valid
+        return [i], [o]
+
+
+def custom(
+    source: Stream,
+    hardware: Callable[[], wiring.Component],
+    model: Callable[[Words], Words],
+    *,
+    type: Type | None = None,
+    consume: int = 1,
+    produce: int = 1,
+    latency: int = 1,
+    interval: int | None = None,
+) -> Stream:
+    """Put the component that `hardware()` makes, with streams `i` and `o` of bare tokens, in the graph.
+
+    Each firing takes `consume` tokens and gives `produce` of `type` (by default the input's), the first of them
+    `latency` cycles after the last input. A firing can start every `interval` cycles; by default, only when the
+    one before has ended. `model` maps raw words of shape (firings, consume, ...) to (firings, produce, ...).
+    """
+    rates = {"consume": consume, "produce": produce, "latency": latency}
+    return Custom(source, hardware, model, type or source.type, interval=interval, **rates).outputs[0]

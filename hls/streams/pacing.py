@@ -1,0 +1,76 @@
+"""When each beat of a stream graph moves, worked out from token counts and latencies alone.
+
+A node is a row of steps, at most one a clock (see `Steps`). With room enough on every edge, a step happens as
+soon as its input has come and the step before it is done, so a whole run is one running maximum a node.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewright.hls.dataflow.graph import Edge, Graph, Node
+from tilewright.hls.expr import Settings
+from tilewright.hls.streams.counts import Leads, framing_into
+from tilewright.hls.streams.process import Process, Steps
+
+Times = NDArray[np.int32]
+NEVER = 1 << 30
+
+
+def steps_of(node: Node, leads: Leads, settings: Settings) -> Steps:
+    if isinstance(node, Process):
+        return node.steps(leads[node], settings)
+    return Steps(framing_into(node).beats(leads[node]), node.latency)
+
+
+def taken(steps: Steps, times: Times) -> Times:
+    """When each input beat is taken, from the times of the steps."""
+    return times if steps.takes is None else times[steps.takes]
+
+
+def given(steps: Steps, times: Times) -> Times:
+    """When each output beat is on offer, from the times of the steps."""
+    return (times if steps.gives is None else times[steps.gives]) + np.int32(steps.latency)
+
+
+def earliest(steps: Steps, arrivals: list[Times]) -> Times:
+    """The earliest time of each step, from when each input's beats arrive."""
+    order = np.arange(steps.count, dtype=np.int32)
+    if not arrivals:
+        return order
+    bound = np.zeros(steps.count, np.int32)
+    bound[slice(None) if steps.takes is None else steps.takes] = np.maximum.reduce(arrivals)
+    bound -= order
+    return np.maximum.accumulate(bound, out=bound) + order
+
+
+def latest(steps: Steps, deadlines: list[Times], soonest: Times) -> Times:
+    """The latest time of each step that meets the deadlines of its output beats. With none, `soonest`."""
+    if not deadlines:
+        return soonest
+    order = np.arange(steps.count, dtype=np.int32)
+    gives = order if steps.gives is None else steps.gives
+    bound = np.full(steps.count, NEVER, np.int32)
+    bound[gives] = np.minimum.reduce(deadlines) - steps.latency
+    # Steps after the last output have no deadline: let them follow it.
+    bound[-1] = max(soonest[-1], bound[gives[-1]] + steps.count - 1 - gives[-1])
+    return np.minimum.accumulate((bound - order)[::-1])[::-1] + order
+
+
+def cycles(graph: Graph, leads: Leads, settings: Settings, delays: Mapping[Edge, int]) -> int:
+    """From the first input beat to the last output beat, where `delays` are the FIFOs' latencies."""
+    offers: dict[Node, Times] = {}
+    readers = Counter(edge.stream.node for edge in graph.edges)
+    end = 0
+    for node in graph.nodes:
+        edges = [Edge(node, port) for port in range(len(node.inputs))]
+        steps = steps_of(node, leads, settings)
+        offers[node] = given(
+            steps, earliest(steps, [offers[e.stream.node] + np.int32(delays.get(e, 0)) for e in edges])
+        )
+        end = end if node.outputs else max(end, int(offers[node][-1]) + 1)
+        readers.subtract(edge.stream.node for edge in edges)
+        offers = {other: times for other, times in offers.items() if readers[other]}
+    return end

@@ -1,0 +1,176 @@
+"""FIFO depths: deep enough for full rate, and no deeper.
+
+Find when the outputs would leave if every edge had room without limit. Go backwards from those times, so that
+each input comes no sooner than it must. What a beat still has to wait, it waits in a FIFO, and along each
+unbranched chain the wait is put where it takes the fewest bits. That schedule fits the FIFOs, and hardware that
+moves whenever it can is never behind it.
+
+A second pass does the same with every latency at zero. It counts only tokens, and so covers a pipeline that
+stalls with bubbles in it. Reads block and token counts are fixed, so if one schedule runs to the end, all do.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tilewright.errors import CompileError, InputError
+from tilewright.hdl.fifo import fifo_latency
+from tilewright.hls.dataflow.graph import Edge, Graph, Node
+from tilewright.hls.expr import Settings
+from tilewright.hls.streams.counts import (
+    Leads,
+    count_tokens,
+    fitting_frames,
+    framing_into,
+    shortest_packets,
+    sources_of,
+    telling_height,
+)
+from tilewright.hls.streams.pacing import Times, earliest, given, latest, steps_of, taken
+from tilewright.hls.streams.ports import Sized
+from tilewright.hls.streams.process import Steps
+
+
+def size_fifos(graph: Graph) -> dict[Edge, int]:
+    """The depth of each edge that needs a FIFO, for the largest sizes that the registers allow."""
+    forced = {Edge(node, 0): node.depth for node in graph.nodes if isinstance(node, Sized)}
+    trials = [{node: steps_of(node, *trial) for node in graph.nodes} for trial in _trials(graph)]
+    timeless = [{node: replace(steps, latency=0) for node, steps in trial.items()} for trial in trials]
+    # A FIFO delays what passes through it, which moves the schedule: go round until none is slower than assumed.
+    delays = {edge: fifo_latency(depth) for edge, depth in forced.items()}
+    while True:
+        depths = dict(forced)
+        for trial, timed in [*zip(trials, itertools.repeat(True)), *zip(timeless, itertools.repeat(False))]:
+            for edge, depth in _Schedule(graph, trial, delays if timed else None, depths).needs().items():
+                depths[edge] = max(depth, depths.get(edge, 0))
+        slower = {
+            edge: fifo_latency(n) for edge, n in depths.items() if fifo_latency(n) > delays.get(edge, 0)
+        }
+        if not slower:
+            break
+        delays |= slower
+    for edge, depth in forced.items():
+        if depths[edge] > depth:
+            raise CompileError(
+                f"The FIFO on {edge_name(graph, edge)} is set to {depth}, but needs a depth of {depths[edge]} to run at "
+                "full rate with no deadlock. Raise it, or leave the depth to the compiler."
+            )
+    return depths
+
+
+def edge_name(graph: Graph, edge: Edge) -> str:
+    """The edge by the nodes that the user put at its ends."""
+    ends = graph.readers[edge.consumer.outputs[0]] if isinstance(edge.consumer, Sized) else [edge]
+    return f"{edge.stream.node.name} -> {', '.join(end.consumer.name for end in ends)}"
+
+
+def _trials(graph: Graph) -> Iterator[tuple[Leads, Settings]]:
+    """Two packets or frames, long enough to reach the steady state."""
+    settings = {register.name: register.high for register in graph.registers()}
+    sources = sources_of(graph)
+    settled = (
+        4 * sum(node.latency + 2 for node in graph.nodes) * max(framing_into(n).lanes for n in graph.nodes)
+    )
+    if not sources[0].framing.video:
+        shortest = shortest_packets(graph, settings)
+        lanes = math.lcm(*(source.framing.lanes for source in sources))
+        times = lanes * max(2, -(-settled // (lanes * min(shortest.values()))))
+        yield (
+            count_tokens(graph, {source: (2, n * times) for source, n in shortest.items()}, settings),
+            settings,
+        )
+        return
+    assert sources[0].framing.size
+    most_height, most_width = (size.high for size in sources[0].framing.size)
+    height = min(most_height, max(telling_height(graph), settled // most_width + 1))
+    try:
+        # A stride treats odd and even sizes differently.
+        yield from itertools.islice(fitting_frames(graph, settings, (2, height), range(most_width, 0, -1)), 2)
+    except InputError as error:
+        raise CompileError(f"{error} No frame size helps: change a rate or a padding on one path.") from None
+
+
+class _Schedule:
+    """One run of the graph, with `delays` on its edges; or, if they are None, counting only tokens."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        steps: Mapping[Node, Steps],
+        delays: Mapping[Edge, int] | None,
+        paid: Mapping[Edge, int],
+    ) -> None:
+        self.graph, self.steps, self.timed, self.delays, self.paid = (
+            graph,
+            steps,
+            delays is not None,
+            delays or {},
+            paid,
+        )
+        self.times: dict[Node, Times] = {}
+        for node in graph.nodes:
+            self.times[node] = self._earliest(node, self.times)
+        for node in reversed(graph.nodes):
+            deadlines = [
+                taken(steps[edge.consumer], self.times[edge.consumer]) - np.int32(self.delays.get(edge, 0))
+                for edge in self._leaving(node)
+            ]
+            self.times[node] = latest(steps[node], deadlines, self.times[node])
+        for chain in self._chains():
+            self._place_wait(chain)
+
+    def needs(self) -> dict[Edge, int]:
+        return {edge: depth for edge in self.graph.edges if (depth := self._depth(edge, self.times))}
+
+    def _leaving(self, node: Node) -> list[Edge]:
+        return [edge for stream in node.outputs for edge in self.graph.readers[stream]]
+
+    def _earliest(self, node: Node, times: Mapping[Node, Times]) -> Times:
+        arrivals = [
+            given(self.steps[stream.node], times[stream.node])
+            + np.int32(self.delays.get(Edge(node, port), 0))
+            for port, stream in enumerate(node.inputs)
+        ]
+        return earliest(self.steps[node], arrivals)
+
+    def _chains(self) -> list[list[Node]]:
+        """Runs of nodes with no fork or join between them, and no source."""
+        chains: dict[Node, list[Node]] = {}
+        for node in self.graph.nodes:
+            if node.inputs:
+                before = node.inputs[0].node
+                joined = len(node.inputs) == 1 and before in chains and len(self._leaving(before)) == 1
+                chains[node] = [*(chains.pop(before) if joined else []), node]
+        return sorted(chains.values(), key=lambda chain: self.graph.nodes.index(chain[0]))
+
+    def _place_wait(self, chain: list[Node]) -> None:
+        """Let the first nodes of `chain` run as early as they can, as many as makes its FIFOs smallest."""
+        edges = [Edge(node, port) for node in chain for port in range(len(node.inputs))] + self._leaving(
+            chain[-1]
+        )
+
+        def cost(times: Mapping[Node, Times]) -> tuple[int, int]:
+            extra = {edge: max(self._depth(edge, times) - self.paid.get(edge, 0), 0) for edge in edges}
+            free = {edge: n for edge, n in extra.items() if not isinstance(edge.consumer, Sized)}
+            # A wait belongs in the user's own FIFO, if the chain has one, even where that is too shallow.
+            return sum(n * edge.stream.layout.size for edge, n in free.items()), sum(extra.values())
+
+        options = [self.times]
+        for node in chain:
+            options.append(options[-1] | {node: self._earliest(node, options[-1])})
+        self.times = min(options, key=cost)
+
+    def _depth(self, edge: Edge, times: Mapping[Node, Times]) -> int:
+        puts = given(self.steps[edge.stream.node], times[edge.stream.node])
+        gets = taken(self.steps[edge.consumer], times[edge.consumer])
+        if np.array_equal(puts, gets):
+            return 0
+        count = np.arange(1, len(puts) + 1)
+        held = int((count - np.searchsorted(gets, puts, side="right")).max())
+        if held == 1 or not self.timed:
+            return held
+        # Past one register, room that a leaving beat makes can be used only in the next cycle.
+        return int((count - np.searchsorted(gets, puts, side="left")).max())

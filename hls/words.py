@@ -1,0 +1,70 @@
+"""Users' arrays as raw fixed-point words."""
+
+import difflib
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from tilewright.errors import InputError
+from tilewright.hls.expr import Register, Settings
+from tilewright.hls.types import Type, Words
+
+
+def as_words(what: str, array: Words, type: Type) -> Words:
+    """`array` in the type's own dtype. Integers are raw words; floats and complex numbers are real values."""
+    if array.dtype.kind == "c":
+        if not type.complex:
+            raise InputError(
+                f"{what} holds complex numbers, but its type {type} is real. Give the real part."
+            )
+        array = np.stack([array.real, array.imag], axis=-1)
+    if array.dtype.kind not in "biufO":
+        raise InputError(f"{what} must hold numbers, not {array.dtype.name}.")
+    scale = 2.0**type.frac if array.dtype.kind == "f" else 1
+    words = np.rint(array.astype(np.float64) * scale) if array.dtype.kind == "f" else array
+    if (
+        words.size
+        and not type.low <= np.asarray(words.min()).item() <= np.asarray(words.max()).item() <= type.high
+    ):
+        place = tuple(int(i) for i in np.argwhere(~((words >= type.low) & (words <= type.high)))[0])
+        low, high = (type.low, type.high) if scale == 1 else (type.low / scale, type.high / scale)
+        where = f" at index {list(place)}" if place else ""
+        raise InputError(f"{what} holds {array[place]}{where}, but {type.scalar} runs from {low} to {high}.")
+    if type.dtype == object:
+        return np.asarray(np.frompyfunc(int, 1, 1)(words), dtype=object)
+    return words.astype(type.dtype, order="C", copy=False)
+
+
+def random_words(rng: np.random.Generator, type: Type, shape: Sequence[int]) -> Words:
+    """Words drawn evenly from the type's whole range."""
+    if type.dtype != object:
+        return rng.integers(type.low, type.high, shape, type.dtype, endpoint=True)
+    limbs = rng.integers(0, 1 << 32, (-(-type.width // 32), *shape)).astype(object)
+    return sum(limb << (32 * n) for n, limb in enumerate(limbs)) % (1 << type.width) + type.low
+
+
+def wrap(words: Words, type: Type) -> Words:
+    """`words` modulo the type's range, in its own dtype."""
+    if words.dtype == object or type.dtype == object:
+        return ((words.astype(object) - type.low) % (1 << type.width) + type.low).astype(type.dtype)
+    spare = 8 * type.dtype.itemsize - type.width
+    return (words.astype(type.dtype) << spare) >> spare
+
+
+def check_names(kind: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a name that the design does not have."""
+    for name in given:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, 1)
+            hint = f"Did you mean {close[0]}? " if close else ""
+            raise InputError(
+                f"This design has no {kind} {name!r}. {hint}It has: {', '.join(known) or 'none'}."
+            )
+
+
+def check_settings(registers: Sequence[Register], settings: Settings) -> None:
+    """Refuse an unknown register, or an illegal value."""
+    by_name = {register.name: register for register in registers}
+    check_names("register", settings, by_name)
+    for name, value in settings.items():
+        by_name[name].check(value)
