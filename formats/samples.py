@@ -2,6 +2,7 @@
 
 import json
 import math
+import tarfile
 import warnings
 from pathlib import Path
 
@@ -61,6 +62,8 @@ def read_sigmf(path: Path, layout: Layout) -> Array:
             datatype = recording.get_global_field("core:datatype")
             recording.autoscale = datatype[1] == "u"
             samples = recording.read_samples()
+    except tarfile.TarError as error:
+        raise InputError(f"{path} is not a readable SigMF archive, which is a tar file.") from error
     except (sigmf.error.SigMFError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is not a readable SigMF recording: {error}") from error
     if np.iscomplexobj(samples) != layout.complex:

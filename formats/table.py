@@ -103,7 +103,7 @@ def read_lines(path: Path) -> list[Line]:
 def parse(path: Path, lines: Sequence[Line]) -> Table:
     separator = _separator(line for _, line in lines)
     rows = [split(line, separator) for _, line in lines]
-    first = next((index for index, row in enumerate(rows) if not _is_heading(row)), None)
+    first = next((index for index in range(len(rows)) if not _is_preamble(rows[index : index + 2])), None)
     if first is None:
         raise InputError(f"{path} holds no row of numbers. Give one row a line, such as 1, 2, 3.")
     header = rows[first - 1] if first and len(rows[first - 1]) == len(rows[first]) else []
@@ -142,6 +142,12 @@ def _separator(lines: Iterable[str]) -> str | None:
 
 def _is_comment(line: str) -> bool:
     return line.startswith(_COMMENTS) and not re.match(r"#(N/A|[A-Z/0]+[!?])", line)
+
+
+def _is_preamble(rows: list[list[str]]) -> bool:
+    """Whether the first of `rows` is a heading, or a title that starts with a digit and stands above one."""
+    worded = any(re.search(r"[^\W\d]{3}", cell) for cell in rows[0])
+    return _is_heading(rows[0]) or (worded and _is_heading(rows[-1]))
 
 
 def _is_heading(row: list[str]) -> bool:

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+from tiny_designs import adder_design
+
+from tilewright import flow
+from tilewright.flow.text import simulation
+from tilewright.hls.design import Clip, Generator
+from tilewright.hls.types import Signed
+from tilewright.sim import Result
+
+
+class Choices(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    taps: Path | None = None
+    label: str = ""
+
+
+def test_the_api_takes_arrays_and_returns_typed_results():
+    generator = Generator("adder", "Adds", Choices, lambda p, _: adder_design(Signed(64)))
+    assert flow.model(generator, {"x": [1, 2]}).outputs["y"].tolist() == [2, 3]
+    result = flow.sim(generator, {"x": [1, 2]}, simulator="icarus", sink_stall=0.5)
+    assert result.passed and result.outputs["y"].tolist() == [2, 3]
+
+
+def test_files_in_a_config_are_relative_to_it_and_text_stays_text(tmp_path):
+    seen = []
+    generator = Generator("adder", "Adds", Choices, lambda p, _: seen.append(p) or adder_design())
+    (tmp_path / "c.toml").write_text('taps = "taps.csv"\n')
+    built = flow.build(generator, {"label": "12"}, config=tmp_path / "c.toml")
+    assert seen == [Choices(taps=tmp_path / "taps.csv", label="12")]
+    assert built.manifest["parameters"] == {"taps": "taps.csv", "label": "12"}
+
+
+def test_clips_and_warnings_are_shown():
+    clips = (Clip("fir.py:7", "saturate", 3, 1000), Clip("fir.py:9", "wrap", 0, 1000))
+    result = Result(
+        checked_against="model", predicted_cycles=5, cycles=5, clips=clips, warnings=("too loud",)
+    )
+    shown = simulation(result)
+    assert "fir.py:7" in shown and "fir.py:9" not in shown and "Warning: too loud" in shown
