@@ -45,9 +45,9 @@ def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
     """An instance of `model` from those of `values` that it has. Text is read as a TOML value would be."""
     fields = model.model_fields
     chosen = {key: _from_text(value, fields[key]) for key, value in values.items() if key in fields}
-    for name, value in chosen.items():
-        if isinstance(value, bool) and fields[name].annotation in (int, float):
-            raise InputError(f"Parameter {name} cannot be {str(value).lower()}: it must be a number.")
+    for key, value in chosen.items():
+        if isinstance(value, bool) and fields[key].annotation in (int, float):
+            raise InputError(f"Parameter {key} cannot be {str(value).lower()}: it must be a number.")
     try:
         return model(**chosen)
     except ValidationError as error:

@@ -73,18 +73,16 @@ def sim(
 ) -> Result:
     """Simulate the generated Verilog and compare it with NumPy. `options` are the fields of `Options`."""
     accelerator, chosen = as_accelerator(design), Options(**options)
-    return simulate(accelerator, _job(accelerator, inputs, settings, chosen), chosen, progress=progress)
+    job = _job(accelerator, inputs, settings, chosen)
+    return simulate(accelerator, job, chosen, verilog=_verilog(accelerator, progress), progress=progress)
 
 
 @blaming_user_code()
 def synth(design: object, *, progress: Progress | None = None) -> Synthesis:
     """The area on the target that the design was built for."""
     accelerator = as_accelerator(design)
-    if progress:
-        progress("Generating Verilog", None)
-    return synthesize(
-        accelerator.verilog, accelerator.top, accelerator.design.platform.target, progress=progress
-    )
+    target = accelerator.design.platform.target
+    return synthesize(_verilog(accelerator, progress), accelerator.top, target, progress=progress)
 
 
 @blaming_user_code()
@@ -100,20 +98,24 @@ def run(
     """Generate, simulate and synthesize, and leave the deliverables and a report in `folder`."""
     accelerator, chosen, folder = as_accelerator(design), Options(**options), Path(folder)
     job = _job(accelerator, inputs, settings, chosen)
-    if progress:
-        progress("Generating Verilog", None)
+    verilog = _verilog(accelerator, progress)
     files = generate(accelerator, folder)
     # An older report must not stand beside newer Verilog, should a later step be cut short.
     reports = [folder / f"{accelerator.top}.report.{kind}" for kind in ("json", "txt")]
     for path in reports:
         path.unlink(missing_ok=True)
     result = simulate(accelerator, job, chosen, progress=progress)
-    report = Report(
-        accelerator, job.settings, chosen, result, synth(accelerator, progress=progress), files + reports
-    )
+    area = synthesize(verilog, accelerator.top, accelerator.design.platform.target, progress=progress)
+    report = Report(accelerator, job.settings, chosen, result, area, files + reports)
     texts = json.dumps(report.to_json(), indent=2) + "\n", report.to_text()
     write_texts(folder, {path.name: text for path, text in zip(reports, texts, strict=True)})
     return report
+
+
+def _verilog(accelerator: Accelerator, progress: Progress | None) -> str:
+    if progress:
+        progress("Generating Verilog", None)
+    return accelerator.verilog
 
 
 def _job(accelerator: Accelerator, inputs: Inputs, settings: Settings, options: Options) -> Job:

@@ -1,6 +1,6 @@
 """Results as plain text, for the terminal and for the report."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tilewright.hls.design import Clip
@@ -81,29 +81,38 @@ def area(result: Synthesis) -> str:
 
 
 def compiler(report: Mapping[str, Any], *, schedules: bool) -> str:
-    """A table for each list in `Design.report()`, then each kernel's stages."""
-    parts = []
+    """`Design.report()`: the kernels, a table for each other list, and then each kernel's stages."""
+    kernels = list(_with_shared(report.get("kernels", [])))
+    rows = [(name, k["ii"], k["latency"], inline(k["operators"])) for name, k in kernels]
+    parts = [table(["Kernel", "II", "Latency", "Operators"], rows)]
     for title, entries in report.items():
+        if title == "kernels":
+            continue
         if isinstance(entries, list) and all(isinstance(entry, Mapping) for entry in entries):
-            keys = list({key: None for entry in entries for key in entry if key != "stages"})
-            heads = [title.capitalize() if key == "name" else key.replace("_", " ") for key in keys]
+            keys = list({key: None for entry in entries for key in entry})
+            heads = [(title if key == "name" else key).replace("_", " ").capitalize() for key in keys]
             parts.append(table(heads, [[entry.get(key) for key in keys] for entry in entries]))
         else:
             parts.append(pairs({title.capitalize(): inline(entries)}))
     if schedules:
-        parts += [_schedule(kernel) for kernel in report.get("kernels", [])]
+        parts += [_schedule(name, kernel) for name, kernel in kernels]
     return sections(*parts)
 
 
-def _schedule(kernel: Mapping[str, Any]) -> str:
-    lines = [f"Stages of {kernel['name']}"]
-    for stage in kernel.get("stages", []):
-        lists = [item for value in stage.values() if isinstance(value, list) for item in value]
-        lines.append(
-            "  " + inline({key: value for key, value in stage.items() if not isinstance(value, list)})
-        )
-        lines += [f"    {inline(item)}" for item in lists]
-    return "\n".join(lines)
+def _with_shared(kernels: Sequence[Mapping[str, Any]], caller: str = "") -> Iterator[tuple[str, Any]]:
+    for kernel in kernels:
+        yield caller + kernel["name"], kernel
+        yield from _with_shared(kernel.get("shared", []), f"{caller}{kernel['name']}/")
+
+
+def _schedule(name: str, kernel: Mapping[str, Any]) -> str:
+    keys = ["operation", "count", "bits", "line", "source"]
+    rows = [
+        [stage["stage"], *(operation[key] for key in keys)]
+        for stage in kernel["stages"]
+        for operation in stage["operations"]
+    ]
+    return table([f"Stage of {name}", *(key.capitalize() for key in keys)], rows)
 
 
 def _versions(tools: Mapping[str, str]) -> str:

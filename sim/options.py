@@ -46,6 +46,8 @@ class Options:
     """Cycles from a read address to its first beat. AXI allows no fewer than 1, so 0 acts as 1."""
     lazy_ready: bool = False
     """Address channels and sinks wait for valid before they raise ready, and AW waits for W as well."""
+    write_ahead: bool = False
+    """Write each job's registers while the job before it runs, which must then be a single frame."""
     bus_error: BusError | None = None
     """With this, a job passes if it ends with the matching error status."""
     waves: Path | None = None

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,6 @@ def simulate_jobs(
     report = progress or (lambda step, share: None)
     report("Running the model", None)
     trials = [Trial(accelerator, job, options) for job in jobs]
-    report("Generating Verilog", None)
     sources = {"design.v": accelerator.verilog if verilog is None else verilog} | harness_sources(accelerator)
     report(f"Building for {options.simulator}", None)
     built = build(options.simulator, sources, TOP, waves=options.waves is not None)
@@ -98,6 +98,9 @@ def _write_plan(folder: Path, accelerator: Accelerator, trials: list[Trial], opt
     with ExitStack() as stack:
         files = {name: stack.enter_context((folder / name).open("wb")) for name in names}
         jobs = [trial.prepare(files, limits, random) for trial in trials]
+    if options.write_ahead:
+        for job, following in pairwise(jobs):
+            job["writes_during"], following["writes"] = following["writes"], []
     knobs = {
         "seed": options.seed % (1 << 32),
         "stall": int(options.stall * (1 << 32)),

@@ -42,7 +42,7 @@ slow%.o: slow%.cpp
 \t$(CXX) $(FLAGS) -O0 -c $< -o $@
 simulator: $(OBJECTS)
 \t$(LINK) $^ runtime/*.o -Lcocotb -lcocotbvpi_verilator -Wl,-rpath,"$$COCOTB_LIBS" \\
-	    $(CFG_LDLIBS_THREADS) -s -o $@
+    $(CFG_LDLIBS_THREADS) -s -o $@
 """
 
 

@@ -48,6 +48,8 @@ def synthesize(
             progress(f"Synthesizing for {target}: {step[1].lower()}", None)
 
     def fill(folder: Path) -> None:
+        if progress:
+            progress(f"Synthesizing for {target}", None)
         (folder / "design.v").write_text(sharing.mark_registers(verilog), encoding="utf-8")
         yosys.run("-p", script, cwd=folder, on_line=on_line)
         netlist = json.loads((folder / "netlist.json").read_bytes())

@@ -117,7 +117,12 @@ class Bench:
                 raise Stopped
             return bool(self.get("finished") or self.get("stuck"))
 
-        if not self.get("finished"):
+        if job.get("writes_during"):
+            if not self.get("started"):
+                await self.until(lambda: self.get("started") or over())
+            for offset, value in job["writes_during"]:
+                await self.access(offset, value)
+        if not over():
             await self.until(over)
         if self.get("stuck"):
             earlier, later = await self.counters(), await self.counters()

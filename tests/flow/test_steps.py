@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
@@ -39,3 +40,15 @@ def test_clips_and_warnings_are_shown():
     )
     shown = simulation(result)
     assert "fir.py:7" in shown and "fir.py:9" not in shown and "Warning: too loud" in shown
+
+
+def test_a_users_kernel_is_found_and_its_report_shows_source_lines(tmp_path):
+    (tmp_path / "scale.py").write_text(
+        "from tilewright.hls import Signed, kernel\n"
+        "@kernel\n"
+        "def scale(x: Signed(8), gain: Signed(8)) -> Signed(16):\n"
+        "    return x * gain\n"
+    )
+    report = flow.run(flow.build(tmp_path / "scale.py", target="ice40"), tmp_path, simulator="icarus")
+    assert report.passed and report.synth.dsps == 1
+    assert re.search(r"multiply .* scale.py:4 +return x \* gain", (tmp_path / "scale.report.txt").read_text())

@@ -73,7 +73,8 @@ def test_pickles_and_cut_files_are_refused(tmp_path):
     [
         "1 -2 32767 -32768\n5 6 7 8\n",
         "T 440 ns\n1 -2 32767 -32768\nT 443200 ps\nTLAST\n5 6 7 8\n",
-        "CMD, D, D, TLAST, TKEEP\nDATA, 1, -2, 0, -1\nSTALL, 5\nDATA, 32767, -32768, 0, -1\nDATA, 5, 6, 0,\nDATA, 7, 8, 1, -1\n",
+        "CMD, D, D, TLAST, TKEEP\nDATA, 1, -2, 0, -1\nSTALL, 5\n"
+        "DATA, 32767, -32768, 0, -1\nDATA, 5, 6, 0,\nDATA, 7, 8, 1, -1\n",
         "re;im\n1;-2\n32767;-32768\n5;6\n7;8\n",
     ],
 )

@@ -150,3 +150,9 @@ def test_a_video_frame_takes_seconds():
     result = simulate(accelerator, accelerator.design.job({"x": frame}, {}))
     assert (result.passed, result.cycles) == (True, 1080 * 1920 + 1)
     assert time.monotonic() - began < 15
+
+
+def test_writing_ahead_finds_a_core_that_takes_settings_in_mid_frame():
+    jobs = [ADDER.design.job({"x": np.zeros((4, 80), np.int16)}, {"offset": offset}) for offset in (1, 2)]
+    first, second = simulate_jobs(ADDER, jobs, Options(simulator="icarus", write_ahead=True))
+    assert 0 < first.mismatches < 320 and second.passed

@@ -39,3 +39,9 @@ def test_the_core_can_refuse_a_job():
 def test_counters_start_again_with_each_job():
     results = simulate_jobs(ACCELERATOR, [JOB, JOB], Options(stall=0.4))
     assert [result.counters["moving_cycles"] for result in results] == [32, 32]
+
+
+def test_settings_written_during_a_job_count_for_the_next():
+    jobs = [ACCELERATOR.design.job({}, {"rows": rows, "dst": rows << 20}) for rows in (30, 1, 20)]
+    results = simulate_jobs(ACCELERATOR, jobs, Options(write_ahead=True))
+    assert [(r.problems, r.bytes_written) for r in results] == [([], 64 * rows) for rows in (30, 1, 20)]
