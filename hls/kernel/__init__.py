@@ -1,10 +1,11 @@
 """The kernel compiler: a fixed-point Python function in, a pipeline and a bit-exact model out.
 
-`trace` runs the function on `values` to make a `graph`, which `model` evaluates as it is. `pipeline` takes the
-graph through `simplify`, `products`, `sums`, `demand`, `lanes`, `schedule` and `lower`.
+`trace` runs the function on `values` to make a `graph`, which `model` evaluates as it is. `pipeline` takes
+the graph through `simplify`, `products`, `sums`, `demand`, `lanes`, `schedule` and `lower`.
 """
 
 from tilewright.hls.kernel.functions import (
+    array,
     cast,
     const,
     delay,
@@ -26,6 +27,7 @@ __all__ = [
     "Static",
     "Traced",
     "Value",
+    "array",
     "cast",
     "compile_kernel",
     "const",

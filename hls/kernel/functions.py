@@ -55,7 +55,7 @@ def cast(value: Any, type: Type, rounding: str = "floor", overflow: str = "wrap"
 
 
 def const(number: Any, type: Type) -> Any:
-    """The value of `type` nearest to a real or complex `number`, or to each in an array. Ties go away from 0."""
+    """The value of `type` nearest to a real or complex `number`, or to each of an array. Ties round out."""
     _require_type(type, "const")
 
     def part(x: Any) -> Value:
@@ -92,9 +92,14 @@ def maximum(a: Any, b: Any) -> Any:
     return each(larger, a, b)
 
 
+def array(items: Any) -> Any:
+    """Nested lists of signals as an array. Unlike `numpy.array`'s, it can be compared and has `.real`."""
+    return objects(items).view(Array)
+
+
 def dot(a: Any, b: Any) -> Any:
     """`a @ b`, for lists as well as arrays."""
-    return objects(a).view(Array) @ objects(b)
+    return array(a) @ objects(b)
 
 
 def delay(value: Any, tokens: int = 1) -> Any:
@@ -114,12 +119,12 @@ def position(period: int) -> Value:
 
 
 def lookup(table: Any, index: Any) -> Any:
-    """`table[index]` for a signal `index`. A table of constants is a ROM, and one of signals a multiplexer."""
+    """`table[index]` for a signal `index`. A table of constants is a ROM; one of signals, a multiplexer."""
     rows = objects(table)
     if not rows.ndim or not rows.size:
         raise mistake("lookup() needs a table with at least one entry.", "Write lookup(table, index).")
     if isinstance(index, np.ndarray | list | tuple):
-        return objects([lookup(rows, item) for item in index]).view(Array)
+        return array([lookup(rows, item) for item in index])
     at = real_scalar(index)
     if at.frac:
         raise mistake(f"An index must be whole, not a {at.type}.", "Use index.raw, or cast() it.")
@@ -133,7 +138,7 @@ def lookup(table: Any, index: Any) -> Any:
 
 def _pick_rows(rows: np.ndarray, at: Value) -> Any:
     if rows.ndim > 1:
-        return objects([_pick_rows(rows[:, i], at) for i in range(rows.shape[1])]).view(Array)
+        return array([_pick_rows(rows[:, i], at) for i in range(rows.shape[1])])
     return by_parts(lambda *entries: _pick(entries, at), *map(scalar, rows))
 
 

@@ -1,6 +1,6 @@
 """The one graph that every pass reads and writes.
 
-A node is an exact integer with a known range. Binary points, complex values and arrays exist only while tracing.
+A node is an exact integer with a known range. Binary points, complex values and arrays end with tracing.
 """
 
 from __future__ import annotations

@@ -134,7 +134,7 @@ class _Lowering:
         return f"{base}_{self.names[base] - 1}"
 
     def _value(self, node: Node, stage: int, mask: int = ALL) -> Value:
-        """`node` in `stage`, through as many registers as that takes. Only the bits in `mask` need be right."""
+        """`node` in `stage`, through as many registers as it takes. Only the bits in `mask` are right."""
         wires, mask = [], stored(node, mask)
         while node.is_wiring and mask:
             wires.append(node)

@@ -224,7 +224,7 @@ def _residue(node: Node, args: list[Any]) -> _Residue:
     )
 
 
-_OPERATIONS: dict[Op, Callable[..., Words]] = {
+_OPERATIONS: dict[Op, Callable[..., Any]] = {
     Op.LINEAR: _linear,
     Op.MUL: lambda _, a, b: a * b,
     Op.SHR: lambda bits, a: a >> bits,

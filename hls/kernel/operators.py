@@ -1,7 +1,7 @@
 """The logic of each operation that has no state, as Amaranth expressions.
 
-An operand holds its node's bits up to the highest live one. Bits above that are never read, so a result may be
-extended or cut freely, and `fit` gives it its node's shape.
+An operand holds its node's bits up to the highest live one. Bits above that are never read, so a result may
+be extended or cut freely, and `fit` gives it its node's shape.
 """
 
 from __future__ import annotations

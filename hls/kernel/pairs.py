@@ -1,7 +1,7 @@
 """Greedy elimination of the pairs of terms that several sums have in common.
 
-This knows nothing of graphs. A sum is a list of (symbol, coefficient), and a symbol is a number that stands for
-a variable or for another sum.
+This knows nothing of graphs. A sum is a list of (symbol, coefficient), and a symbol is a number that stands
+for a variable or for another sum.
 """
 
 from __future__ import annotations

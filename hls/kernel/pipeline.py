@@ -31,8 +31,8 @@ def compile_kernel(
 ) -> Pipeline:
     """Optimise and schedule a kernel.
 
-    A beat holds `lanes` consecutive tokens, and token `t` belongs to channel `t % channels`. `multipliers` puts
-    products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper ("auto").
+    A beat holds `lanes` consecutive tokens, and token `t` belongs to channel `t % channels`. `multipliers`
+    puts products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper ("auto").
     """
     if platform.target not in TARGETS:
         raise CompileError(f"The target must be one of {', '.join(TARGETS)}, not {platform.target!r}.")

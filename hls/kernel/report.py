@@ -74,7 +74,7 @@ def _luts(node: Node, mask: int) -> int:
 
 
 def _stages(pipeline: Pipeline) -> list[dict[str, Any]]:
-    """Each stage's operations. Those of one kind from one line are counted together, with the widest's bits."""
+    """Each stage's operations. Those of one kind from one line count together, with the widest's bits."""
     stages: list[dict[Any, dict[str, Any]]] = [{} for _ in range(pipeline.latency + 1)]
     for cell in pipeline.schedule.cells:
         if (node := cell.node) and node.op is not Op.INPUT:

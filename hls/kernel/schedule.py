@@ -28,8 +28,8 @@ class Schedule:
 def schedule(cells: list[Cell], budget: float, late: set[Node]) -> Schedule:
     """Chain cells within `budget` nanoseconds a stage. The inputs in `late` may enter after stage 0.
 
-    Starting once from the earliest schedule and once from the latest, sweeps move each cell to the stage where
-    it costs the fewest register bits, without changing the latency.
+    Starting once from the earliest schedule and once from the latest, sweeps move each cell to the stage
+    where it costs the fewest register bits, without changing the latency.
     """
     found = []
     for start_late in (False, True):
@@ -67,7 +67,7 @@ class _Search:
         return self._cost({edge.value: edge.source for cell in self.cells for edge in cell.outputs})
 
     def sweep(self, *, later: bool, blindly: bool = False) -> None:
-        """Visit each cell after the neighbours that could make room for it. Ties go in the sweep's direction."""
+        """Visit each cell after the neighbours that could make room for it. Ties follow the sweep."""
         for cell in reversed(self.cells) if later else self.cells:
             if cell not in self.pinned:
                 options = [

@@ -1,4 +1,4 @@
-"""Shift-add networks that multiply a vector by a constant matrix, with as few adders as a short search finds."""
+"""Shift-add networks that multiply a vector by a constant matrix, found by a short search for few adders."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ MAX_TRIALS = 48
 def network(columns: int, rows: tuple[Row, ...]) -> Sums:
     """Sums whose coefficients are all powers of two. Callers must not change the result.
 
-    Symbols below `columns` are the vector, the next `len(rows)` are the products, and the rest are inner sums.
+    Symbols below `columns` are the vector, the next `len(rows)` the products, and the rest inner sums.
     """
     pairs = sum(sum(digit_count(factor) for _, factor in row) ** 2 // 2 for row in rows)
     candidates = [_by_column(columns, rows)] if columns > 1 else []
@@ -113,7 +113,7 @@ def _by_column(columns: int, rows: tuple[Row, ...]) -> Sums:
     for column, factor in itertools.chain(*rows):
         multiples[column].add(abs(factor) >> trailing_zeros(factor))
     sums: Sums = {}
-    product = {}
+    product: dict[Term, int] = {}
     for column, factors in enumerate(multiples):
         odd = sorted(factors - {1})
         part = network(1, tuple(((0, factor),) for factor in odd))

@@ -1,8 +1,8 @@
 """Sums of constant products become adders, shared between all the sums in a graph.
 
 Operands that share a coefficient are added before they are multiplied, and pairs of terms that several sums
-hold are computed once. The products that are left go to DSP blocks or to a shift-add network, and what each sum
-then has to add becomes a balanced tree.
+hold are computed once. The products that are left go to DSP blocks or to a shift-add network, and what each
+sum then has to add becomes a balanced tree.
 """
 
 from __future__ import annotations
@@ -124,7 +124,8 @@ class _Plan:
                 readers[symbol].append(row)
         groups = []
         while readers:
-            variables, rows = [next(iter(readers))], {}
+            variables = [next(iter(readers))]
+            rows: dict[int, None] = {}
             for variable in variables:
                 for row in readers.pop(variable):
                     if row not in rows:

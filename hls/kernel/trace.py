@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,8 @@ from tilewright.hls.kernel.ops import const
 from tilewright.hls.kernel.source import Line, definition, here, mistake
 from tilewright.hls.kernel.values import Array, ComplexValue, Flag, Value, objects, scalar
 from tilewright.hls.types import Type, Words
+
+_PORT = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Traced:
     def evaluate(
         self, inputs: Mapping[str, Words], statics: Mapping[str, Words | int], *, channels: int = 1
     ) -> tuple[dict[str, Words], tuple[Clip, ...]]:
-        """The bit-exact outputs for inputs of shape (tokens, *type.shape), and the lines whose casts clipped."""
+        """The bit-exact outputs for inputs of shape (tokens, *type.shape), and the casts that clipped."""
         return model.evaluate(self, inputs, statics, channels)
 
 
@@ -110,6 +113,8 @@ class Kernel:
                     f"Annotate it, as in {name}: Signed(16, 14).",
                     self._line,
                 )
+            if isinstance(given, Type | Static):
+                self._check_port(name)
             if isinstance(given, Type):
                 inputs[name], given = given, _port(Op.INPUT, name, Static(given), self._line)
             elif isinstance(given, Static):
@@ -123,12 +128,20 @@ class Kernel:
         return Traced(self.name, inputs, statics, {n: t for n, (t, _) in results.items()}, graph), result
 
     def _run(self, arguments: dict[str, Any]) -> Any:
-        bound = inspect.BoundArguments(self.signature, arguments)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self.signature, arguments)
         return self.function(*bound.args, **bound.kwargs)
 
     def _declared(self, name: str) -> Type | None:
         annotation = self.signature.parameters[name].annotation
         return annotation if isinstance(annotation, Type) else None
+
+    def _check_port(self, name: str) -> None:
+        if not _PORT.fullmatch(name) or name == "signature":
+            raise mistake(
+                f"{name!r} cannot be the name of a port.",
+                "Use ASCII letters, digits and underscores, with a letter first, such as y_1.",
+                self._line,
+            )
 
     def _usage(self) -> str:
         return f"Its arguments are {', '.join(self.signature.parameters)}."
@@ -138,6 +151,8 @@ class Kernel:
         if result is None or (isinstance(result, tuple | dict | list) and not result):
             raise mistake(f"{self.name} returns nothing.", "End it with `return` and a value.", self._line)
         named, annotation = _named(result), self.signature.return_annotation
+        for name in named:
+            self._check_port(name)
         if typing.get_origin(annotation) is tuple:
             annotation = typing.get_args(annotation)
         if isinstance(annotation, Type) and isinstance(result, tuple):

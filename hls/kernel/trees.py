@@ -75,7 +75,7 @@ class Trees:
                 group.append(heapq.heappop(heap))
             positives -= sum(item.scale > 0 for item in group)
             lowest = min(group, key=lambda item: (item.shift, item.scale < 0))
-            # Subtracting the term that reaches lowest would negate its low bits, which otherwise pass as wires.
+            # Subtracting the term that reaches lowest would negate its low bits, which could pass as wires.
             # So the sign moves outside, unless the whole sum would be left with no positive term.
             flip = lowest.scale < 0 and (bits is None or positives > 0 or all(i.scale < 0 for i in group))
             unit = -(1 << lowest.shift) if flip else 1 << lowest.shift

@@ -55,6 +55,16 @@ class _Traced:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return _ufunc(ufunc, method, inputs, options)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        arrays = [objects(arg).view(Array) if isinstance(arg, _Traced) else arg for arg in args]
+        if not any(isinstance(arg, Array) for arg in arrays):
+            return function._implementation(*args, **options)
+        result = function(*arrays, **options)
+        return result.item() if isinstance(result, Array) and not result.ndim else result
+
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        raise mistake("Only cast() loses bits.", 'Write cast(value, Signed(16), rounding="half_even").')
+
     def __pos__(self) -> Any:
         return self
 
@@ -125,7 +135,7 @@ class Value(_Traced):
         return Value(ops.field(self.node, start, stop - start, here()))
 
     def word(self, frac: int) -> Node:
-        """The word that stands for this value with `frac` fraction bits, which must be no fewer than it has."""
+        """The word that stands for this value with `frac` fraction bits: no fewer than it has."""
         return ops.shl(self.node, frac - self.frac, here()) if frac != self.frac else self.node
 
     def _sum(self, other: Value, sign: int) -> Value:
@@ -302,12 +312,12 @@ class Array(np.ndarray):
         result = super().__array_function__(function, types, args, options)
         return _as_array(result)
 
-    @property
-    def real(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def real(self) -> Any:
         return each(lambda item: item.real, self)
 
-    @property
-    def imag(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def imag(self) -> Any:
         return each(lambda item: item.imag, self)
 
     def conj(self) -> Any:
@@ -327,7 +337,7 @@ def scalar(item: Any) -> Any:
     if isinstance(item, float | np.floating):
         if float(item).is_integer():
             return Value(ops.const(int(item)))
-        whole = int(abs(item)).bit_length() if np.isfinite(item) else 0
+        whole = int(abs(float(item))).bit_length() if np.isfinite(item) else 0
         raise mistake(
             f"The constant {float(item)} has no fixed-point format.",
             f"Give it one, as in const({float(item)}, Signed(16, {15 - whole})).",

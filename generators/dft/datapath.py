@@ -1,0 +1,59 @@
+"""The two architectures. Both compute the exact sum, and round it once."""
+
+from typing import Any
+
+import numpy as np
+
+from tilewright.hls.kernel import Kernel, cast, const, kernel, lookup, position
+from tilewright.hls.types import Complex, Signed
+
+SAMPLE = Complex[Signed(16)]
+TWIDDLE = Complex[Signed(17, 15)]
+"""One bit wider than a sample, so that +1 is exact."""
+
+
+def twiddles(n: int, inverse: bool) -> Any:
+    """The matrix, with a row for each input and a column for each bin."""
+    roots = const(np.exp((2j if inverse else -2j) * np.pi * np.arange(n) / n), TWIDDLE)
+    return roots[np.outer(range(n), range(n)) % n]
+
+
+@kernel
+def scale(sums: Any, shift: int, out_bits: int) -> Any:
+    return cast(sums >> shift, Signed(out_bits), "half_up", "saturate")
+
+
+@kernel
+def folded(x: Any, inverse: bool, shift: int, out_bits: int) -> Any:
+    """The plain product. The compiler finds the twiddles' symmetries, and adds before it multiplies."""
+    return scale(x @ twiddles(len(x), inverse), shift, out_bits)
+
+
+def mac_grid(n: int, width: int, inverse: bool) -> Kernel:
+    """A grid of tiles that multiplies `width` samples a clock into all `n` bins.
+
+    A transform takes `n // width` beats, whose results add up to its sums. A tile multiplies up to 2 samples
+    into up to 4 bins, and hands its sums to the tile that has the next samples.
+    """
+    rows, bins = (
+        max(size for size in range(1, most + 1) if total % size == 0) for total, most in ((width, 2), (n, 4))
+    )
+    total = Complex[Signed(32 + (n - 1).bit_length(), 15)]
+    samples_in, weights_in, sums_in = SAMPLE[rows], TWIDDLE[rows, bins], total[bins]
+
+    @kernel(shared=True)
+    def tile(x: samples_in, w: weights_in, cascade: sums_in) -> Any:  # type: ignore[valid-type]
+        return cast(x @ w + cascade, total)  # type: ignore[operator]
+
+    @kernel
+    def mac_array(x: Any) -> Any:
+        w = lookup(twiddles(n, inverse).reshape(-1, width, n), position(n // width))
+        sums = []
+        for g in range(0, n, bins):
+            cascade = [0] * bins
+            for t in range(0, width, rows):
+                cascade = tile(x[t : t + rows], w[t : t + rows, g : g + bins], cascade)
+            sums += list(cascade)
+        return sums
+
+    return mac_array

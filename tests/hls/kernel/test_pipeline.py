@@ -1,0 +1,155 @@
+"""What the optimisations save, as the report and the Verilog show it."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from kernel_bench import Case, full_range, simulate
+
+from tilewright import toolchain
+from tilewright.hdl.verilog import to_verilog
+from tilewright.hls.kernel import Static, cast, compile_kernel, delay, kernel, lookup
+from tilewright.hls.platform import Platform
+from tilewright.hls.types import Signed, Unsigned
+
+WORD = Signed(16)
+ECP5 = Platform("ecp5", 100)
+
+
+def compiled(function, types, platform=ECP5, **options):
+    traced = kernel(function).trace(dict(zip(function.__code__.co_varnames, types, strict=False)))
+    return compile_kernel(traced, platform, **options)
+
+
+def operators(*arguments, **options):
+    return compiled(*arguments, **options).report()["operators"]
+
+
+@kernel(shared=True)
+def dot32(a, b):
+    return cast(a @ b, Signed(32))
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda a, b: (a + b) - a + 0 * b, {}),
+        (lambda a, b: (a * b, b * a), {"multiply": 1}),
+        (lambda a, b: cast(a + b, Signed(17), overflow="saturate"), {"add": 1}),
+        (lambda a, b: cast(a + b, WORD, overflow="saturate"), {"add": 1, "saturate": 1}),
+        (lambda a, b: cast(a + (a * b << 16), WORD), {}),
+        (lambda a, b: (a << 4) + 9, {}),
+        (lambda a, b: 255 * a, {"add": 1}),
+        (lambda a, b: 45 * a - 45 * b, {"add": 3}),
+        (lambda a, b: (5 * a, 21 * a, 85 * a), {"add": 3}),
+    ],
+    ids=["folding", "common", "needless", "needed", "dead", "wires", "digits", "pre-addition", "shared"],
+)
+def test_operators(function, expected):
+    assert operators(function, [WORD, WORD]) == expected
+
+
+def test_sums_are_balanced():
+    pipeline = compiled(lambda x: sum(x), [WORD[64]], Platform("ecp5", 250))
+    assert (pipeline.latency, pipeline.report()["operators"]) == (6, {"add": 63})
+
+
+def test_three_input_adders_are_used_where_the_target_gains():
+    assert operators(lambda x: sum(x), [WORD[9]], Platform()) == {"add3": 4}
+    assert operators(lambda x: sum(x), [WORD[9]]) == {"add": 8}
+
+
+@pytest.mark.parametrize(("multipliers", "products"), [("auto", 1), ("dsp", 2), ("logic", 0)])
+def test_multipliers(multipliers, products):
+    found = operators(lambda a, b: (a * b, 1000 * a), [WORD, WORD], multipliers=multipliers)
+    assert found.get("multiply", 0) == products
+
+
+@pytest.mark.parametrize(("target", "products"), [("xcup", 1), ("xc7", 2), ("ecp5", 2)])
+def test_products_are_cut_to_the_dsp(target, products):
+    assert (
+        operators(lambda a, b: a * b, [Signed(18), Signed(27)], Platform(target, 100))["multiply"] == products
+    )
+
+
+def test_a_faster_clock_takes_more_stages():
+    latencies = [
+        compiled(lambda x: abs(x[0] * x[1] + x[2] * x[3]), [WORD[4]], Platform("xcup", clock)).latency
+        for clock in (50, 250, 550)
+    ]
+    assert latencies[0] == 1 < latencies[1] < latencies[2]
+
+
+def test_registers_go_where_values_are_narrow():
+    def function(a, b, c, gain):
+        return a * b, c == 5, lookup([1 << 30, 12345, 99, 3], c.bits(0, 2)) ^ gain
+
+    pipeline = compiled(function, [WORD, WORD, Unsigned(8), Static(Unsigned(31))], Platform("xcup", 550))
+    # The product is read from its own two registers. The flag waits as 1 bit, and the table as its index.
+    assert pipeline.latency == 2
+    assert pipeline.register_bits == 2 * 32 + 2 * 1 + (2 + 31)
+
+
+@pytest.mark.parametrize("target", ["xcup", "ecp5"])
+def test_long_delays_start_from_zero_after_reset_and_after_clear(target):
+    pipeline = compiled(lambda x: [delay(x, k) for k in (3, 40, 200)], [WORD], Platform(target, 100))
+    x = full_range(WORD, 500)
+    (outputs,) = simulate([Case(pipeline, {"x": x}, clears=(249,))])
+    for column, k in zip(outputs["y"].T, (3, 40, 200), strict=True):
+        assert column.tolist() == [*[0] * k, *x[: 250 - k], *[0] * k, *x[250:-k]]
+
+
+def test_a_shared_kernel_is_one_module():
+    pipeline = compiled(lambda a, b: [dot32(a, row) for row in b], [Signed(32)[4], Signed(32)[3, 4]])
+    text = to_verilog(pipeline.datapath(), "unit")
+    assert re.findall(r"^module (\w+)", text, re.MULTILINE) == ["unit", "unit_dot32"]
+    assert text.count("  unit_dot32 ") == 3
+    a, b = full_range(Signed(32)[4], 30, 1), full_range(Signed(32)[3, 4], 30, 2)
+    (outputs,) = simulate([Case(pipeline, {"a": a, "b": b})])
+    np.testing.assert_array_equal(outputs["y"], np.einsum("tk,tnk->tn", a, b))
+
+
+def test_a_cascade_adds_one_cycle_a_tile():
+    @kernel(shared=True)
+    def tile(x, cascade: Signed(40)):
+        return cast(cascade + x[:4] @ x[4:], Signed(40))
+
+    def chain(x):
+        total = 0
+        for part in x:
+            total = tile(part, total)
+        return total
+
+    one, five = (compiled(chain, [WORD[tiles, 8]], Platform("ecp5", 170)).latency for tiles in (1, 5))
+    assert one > 2
+    assert five == one + 4
+
+
+def test_the_report_and_the_verilog_use_the_authors_lines_and_names():
+    def function(a, b):
+        energy = a * b
+        return energy + a
+
+    pipeline = compiled(function, [WORD, WORD], Platform("ecp5", 150))
+    report = json.loads(json.dumps(pipeline.report()))
+    assert (report["name"], report["ii"], report["latency"]) == ("function", 1, 2)
+    line = f"test_pipeline.py:{function.__code__.co_firstlineno + 1}"
+    product = {"operation": "multiply", "count": 1, "bits": 32, "line": line, "source": "energy = a * b"}
+    assert report["stages"][0] == {"stage": 0, "operations": [product]}
+    assert "reg signed [31:0] energy_mul_0_s1;" in to_verilog(pipeline.datapath(), "unit")
+
+
+def test_yosys_finds_the_dsps_and_shift_registers_that_were_planned(tmp_path):
+    def function(a, b):
+        return dot32(a, b), delay(a[0].bits(0, 8), 30)
+
+    pipeline = compiled(function, [Signed(32)[2], Signed(32)[2]], Platform())
+    (tmp_path / "unit.v").write_text(to_verilog(pipeline.datapath(), "unit"))
+    script = (
+        "synth_xilinx -family xcup -flatten -noiopad -noclkbuf -top unit; tee -q -o cells.json stat -json"
+    )
+    toolchain.require("yosys").run("-q", "-p", script, "unit.v", cwd=tmp_path)
+    cells = json.loads((tmp_path / "cells.json").read_text())["design"]["num_cells_by_type"]
+    assert cells["DSP48E2"] == pipeline.report()["estimate"]["dsps"] == 6
+    assert cells["SRLC32E"] == 8
