@@ -29,6 +29,7 @@ from tilewright.hls.kernel.values import (
 from tilewright.hls.types import Type
 
 OVERFLOWS = ("wrap", "saturate")
+MAX_COUNT = 1 << 20
 
 
 def cast(value: Any, type: Type, rounding: str = "floor", overflow: str = "wrap") -> Any:
@@ -162,8 +163,8 @@ def _require_type(given: Any, function: str) -> None:
 
 
 def _require_count(given: Any, least: int, function: str) -> None:
-    if not isinstance(given, numbers.Integral) or int(given) < least:
+    if not isinstance(given, numbers.Integral) or not least <= int(given) <= MAX_COUNT:
         raise mistake(
-            f"{function}() needs a constant count of {least} or more, not {given!r}.",
+            f"{function}() needs a constant count from {least} to {MAX_COUNT}, not {given!r}.",
             "To choose among counts at run time, list the results and use lookup().",
         )

@@ -34,7 +34,7 @@ class Op(StrEnum):
     SELECT = auto()
     LOOKUP = auto()  # the table
     DELAY = auto()  # tokens back
-    COUNT = auto()  # (period, first value, step)
+    COUNT = auto()  # (period, first, step, divisor): (first + beats * step) // divisor % period
     CALL = auto()  # the Traced of a shared kernel; its values are read through RESULT
     RESULT = auto()  # which of the call's output words
 

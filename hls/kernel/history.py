@@ -17,7 +17,7 @@ class History:
         self._step, self._restart = Signal(name=f"step_s{stage}"), Signal(name=f"restart_s{stage}")
         m.d.comb += [self._step.eq(step), self._restart.eq(restart)]
         self._full: dict[int, Value] = {}
-        self._counters: dict[tuple[int, int, int], Signal] = {}
+        self._counters: dict[tuple[int, ...], Signal] = {}
 
     def delay(self, value: Value, beats: int, name: str) -> Value:
         """`value` as it was `beats` steps ago, or zero."""
@@ -28,14 +28,17 @@ class History:
             value = Mux(self._has_filled(beats - 1), store(value, beats - 1, name), 0)[: len(value)]
         return self._register(value, name)
 
-    def counter(self, period: int, first: int, step: int) -> Signal:
-        """`first`, plus `step` for each step, modulo `period`."""
-        if (key := (period, first, step)) not in self._counters:
+    def counter(self, period: int, first: int, step: int, divisor: int = 1) -> Signal:
+        """`(first + steps * step) // divisor % period`."""
+        if (key := (period, first, step, divisor)) not in self._counters:
             count = self._counters[key] = Signal(range(period), name=f"count_s{self._stage}", reset_less=True)
-            following = count + step
+            whole, part = divmod(step, divisor)
+            following = count + whole % period
+            if part:
+                following += self.counter(divisor, first, part) >= divisor - part
             if period.bit_count() > 1:
-                following = Mux(count >= period - step, count - (period - step), following)
-            self._update(count, following, first)
+                following = Mux(following >= period, following - period, following)
+            self._update(count, following, first // divisor % period)
         return self._counters[key]
 
     def _update(self, register: Signal, value: Value, initial: int = 0) -> None:

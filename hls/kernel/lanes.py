@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from tilewright.hls.kernel import ops
 from tilewright.hls.kernel.graph import Graph, Node, Op, ordered, share
 
 
@@ -30,11 +29,7 @@ def _copy(node: Node, copies: dict[Node, list[Node]], lane: int, lanes: int, cha
         # The range of a delay includes zero, so it may be wider than its argument's.
         return Node(Op.LINEAR, (earlier,), ((1,), 0), node.low, node.high, node.line)
     if node.op is Op.COUNT:
-        period = node.attr[0] * channels
-        token = Node(Op.COUNT, (), (period, lane % period, lanes % period), 0, period - 1, node.line)
-        if channels == 1:
-            return token
-        return ops.lookup(tuple(index // channels for index in range(period)), token, node.line)
+        return node.on((), (node.attr[0], lane, lanes, channels))
     return node.on(copies[arg][lane] for arg in node.args)
 
 

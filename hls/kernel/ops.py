@@ -200,7 +200,7 @@ def delay(a: Node, tokens: int, line: Line | None) -> Node:
 
 
 def count(period: int, line: Line | None) -> Node:
-    return _node(Op.COUNT, (), (period, 0, 1), 0, period - 1, line)
+    return _node(Op.COUNT, (), (period, 0, 1, 1), 0, period - 1, line)
 
 
 def refold(node: Node, args: list[Node]) -> Node:

@@ -62,8 +62,17 @@ def _pieces(node: Node, bits: int, limit: int, line: Line | None) -> list[tuple[
 
 
 def _partial_products(wide: Node, narrow: Node, line: Line | None) -> list[Term]:
+    """A row for each bit of `narrow`, or for each two bits where that repays the adder for `3 * wide`."""
+    plain = narrow.width - narrow.signed
+    paired = plain // 2 * 2 if plain >= 6 else 0
+    zero, double, triple = (ops.linear([(wide, factor)], 0, line) for factor in (0, 2, 3))
     terms = []
-    for bit in range(narrow.width):
-        row = ops.select(ops.field(narrow, bit, 1, line), wide, ops.const(0), line)
-        terms.append((row, (-1 if narrow.signed and bit == narrow.width - 1 else 1) << bit))
+    for bit in (*range(0, paired, 2), *range(paired, narrow.width)):
+        odd = ops.field(narrow, bit, 1, line)
+        row = ops.select(odd, wide, zero, line)
+        if bit < paired:
+            row = ops.select(
+                ops.field(narrow, bit + 1, 1, line), ops.select(odd, triple, double, line), row, line
+            )
+        terms.append((row, (1 if bit < plain else -1) << bit))
     return terms

@@ -103,7 +103,8 @@ class Value(_Traced):
         self.node, self.frac = node, frac
 
     def __repr__(self) -> str:
-        return f"<Value {self.type}>"
+        number = f" = {self.node.low / 2**self.frac}" if self.node.op is Op.CONST else ""
+        return f"<Value {self.type}{number}>"
 
     @property
     def type(self) -> Type:
@@ -253,7 +254,7 @@ class ComplexValue(_Traced):
         self.real, self.imag = real_scalar(real), real_scalar(imag)
 
     def __repr__(self) -> str:
-        return f"<ComplexValue {self.real.type}, {self.imag.type}>"
+        return f"<ComplexValue {self.real}, {self.imag}>"
 
     def conjugate(self) -> ComplexValue:
         return ComplexValue(self.real, -self.imag)

@@ -89,7 +89,7 @@ IN_BODY = [
     (
         BYTE,
         "return delay(x, -1)",
-        "delay() needs a constant count of 0 or more, not -1.",
+        "delay() needs a constant count from 0 to 1048576, not -1.",
         "To choose among counts at run time, list the results and use lookup().",
     ),
     (
