@@ -18,11 +18,11 @@ Line = tuple[int, str]
 
 _DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _HEX = re.compile(r"[-+]?0[xX][0-9a-fA-F]+")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _STARTS_WITH_NUMBER = re.compile(r"""[\s"',;|]*[-+]?[.,]?\d""")
 _QUOTED = re.compile(r'"[^"]*"')
 _MISSING = {"nan", "inf", "infinity", "na", "n/a", "#n/a", "null", "none"}
-_COMMENTS = ("#", "%", "//")
+_COMMENTS = ("#", "%", "//", "```")
 
 
 @dataclass(frozen=True)
@@ -58,23 +58,29 @@ class Table:
             return _integers([int(cell) for cell in cells])
         except ValueError:
             pass
-        commas = [cell for cell in cells if "," in cell]
-        comma_is_point = not all(map(_GROUPED.fullmatch, commas)) and not any("." in cell for cell in cells)
-        values = [
-            self._number(index, cell, comma_is_point) for index, row in enumerate(self.rows) for cell in row
-        ]
+        doubtful = self._doubtful_mark(cells)
+        values = [self._number(index, cell, doubtful) for index, row in enumerate(self.rows) for cell in row]
         return _integers(values) if all(isinstance(v, int) for v in values) else np.array(values, np.float64)
 
-    def _number(self, row: int, cell: str, comma_is_point: bool) -> float:
+    def _doubtful_mark(self, cells: list[str]) -> str | None:
+        """The comma or point, if it might group thousands in this file and not start a fraction."""
+        commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
+        if commas and (points or all(map(_GROUPED.fullmatch, commas))):
+            return ","
+        # Semicolons come from the places where a point groups thousands.
+        return "." if self.separator == ";" and all(map(_GROUPED.fullmatch, points)) else None
+
+    def _number(self, row: int, cell: str, doubtful: str | None) -> float:
         if _HEX.fullmatch(cell):
             return int(cell, 16)
         if not _DECIMAL.fullmatch(cell):
             what = f"{cell[:40]!r} is not a number" if cell else "a value is missing"
             raise self.error(row, f"{what}. Write numbers such as -12 or 0.5, with no units or grouping.")
-        if "," in cell and not comma_is_point:
-            raise self.error(
-                row, f"{cell!r} is ambiguous. Write {cell.replace(',', '')} or {cell.replace(',', '.')}."
-            )
+        if doubtful and doubtful in cell:
+            if not _GROUPED.fullmatch(cell):
+                raise self.error(row, f"{cell!r} has a comma, and other values a point. Use only one mark.")
+            whole, fraction = cell.split(doubtful)
+            raise self.error(row, f"{cell!r} is ambiguous. Write {whole}{fraction} or {whole}.{fraction}0.")
         return int(cell) if cell.lstrip("+-").isdigit() and len(cell) < 300 else float(cell.replace(",", "."))
 
 
@@ -106,7 +112,9 @@ def parse(path: Path, lines: Sequence[Line]) -> Table:
     first = next((index for index in range(len(rows)) if not _is_preamble(rows[index : index + 2])), None)
     if first is None:
         raise InputError(f"{path} holds no row of numbers. Give one row a line, such as 1, 2, 3.")
-    header = rows[first - 1] if first and len(rows[first - 1]) == len(rows[first]) else []
+    # A row of names has a cell for each column, even one that is empty. A title has some other count.
+    cells = lines[first][1].count(separator) + 1 if separator else 0
+    header = rows[first - 1] if first and len(rows[first - 1]) in (len(rows[first]), cells) else []
     data = rows[first:]
     # A column that is empty all the way down is only a margin.
     margin = min(next((n for n, cell in enumerate(row) if cell), 0) for row in data)
@@ -115,6 +123,8 @@ def parse(path: Path, lines: Sequence[Line]) -> Table:
     table = Table(path, data, [number for number, _ in lines[first:]], separator, header)
     if len(header) > 1 and (not header[0] or header[0].lower() in ("index", "unnamed: 0")):
         raise table.error(0, "the first column looks like row numbers. Save the file without it.")
+    if len(header) > len(data[0]):
+        raise table.error(0, f"column {header[len(data[0])]!r} has no value. Fill it in, or remove it.")
     return table
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tilewright.formats.layout import Array, Layout
 from tilewright.formats.table import Line, Table, parse, read_lines
 
 _TIMESTAMP = re.compile(r"\s*T\s+[\d.]+\s*[fpnum]?s\s*", re.IGNORECASE)
+_IMAGINARY_FIRST = {("im", "re"), ("imag", "real"), ("imaginary", "real"), ("q", "i")}
 _PLIO_HEADER = re.compile(r'[\s"]*CMD[\s"]*([,;\t])', re.IGNORECASE)
 
 
@@ -29,6 +31,10 @@ def read(path: Path, layout: Layout) -> Array:
             0,
             f"a row has {table.width()} values, and a token of this port has {words}. Give one token a row.",
         )
+    if layout.complex and len(table.rows[0]) % 2 and (table.header or path.suffix.lower() == ".csv"):
+        raise table.error(0, "complex samples need two columns each: the real part, then the imaginary.")
+    if layout.complex and tuple(name.lower() for name in table.header) in _IMAGINARY_FIRST:
+        table = replace(table, rows=[row[::-1] for row in table.rows])
     for index, row in enumerate(table.rows[:-1]):
         if len(row) != len(table.rows[0]) and table.lines[index] not in last_lines:
             table.width()

@@ -75,6 +75,7 @@ def test_pickles_and_cut_files_are_refused(tmp_path):
         "T 440 ns\n1 -2 32767 -32768\nT 443200 ps\nTLAST\n5 6 7 8\n",
         "CMD, D, D, TLAST, TKEEP\nDATA, 1, -2, 0, -1\nSTALL, 5\n"
         "DATA, 32767, -32768, 0, -1\nDATA, 5, 6, 0,\nDATA, 7, 8, 1, -1\n",
+        "Q,I\n-2,1\n-32768,32767\n6,5\n8,7\n",
         "re;im\n1;-2\n32767;-32768\n5;6\n7;8\n",
     ],
 )
@@ -101,6 +102,7 @@ def test_packets_survive_a_text_file(tmp_path):
         ("x.txt", "1 2\n3\n", IQ, "3 values are not a whole number of tokens of 2"),
         ("x.txt", "TLAST\n1\n2\n3\n", REAL, "packets of 1 and of 2 values"),
         ("x.csv", "1,2\n", Layout(rank=3), "cannot hold this port's shape"),
+        ("x.csv", "1\n2\n", IQ, "line 1: complex samples need two columns"),
         ("x.cs16", "12345", IQ, "5 bytes"),
         ("x.cs16", "1234", REAL, "this port is real"),
         ("x.sigmf-meta", "{", IQ, "not a readable SigMF"),
