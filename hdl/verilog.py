@@ -22,8 +22,10 @@ _MEMORY_CELL = re.compile(
     r"^  cell \$(meminit|memwr)_v2 \S+\n    parameter \\MEMID (\S+)\n.*?^  end\n", re.MULTILINE | re.DOTALL
 )
 _NOISE = re.compile(r"^ *attribute \\(init|generator|top|src) .*\n", re.MULTILINE)
-_EMPTY_WIRE = re.compile(r"^  wire width 0 (?:\w+ \d+ +)?(?:signed +)?(\S+)\n", re.MULTILINE)
-_NET = re.compile(r"^  (?:wire|reg) ((?:signed )?(?:\[\d+:0\] )?)(\w+);\n", re.MULTILINE)
+# Yosys marks signed operands itself, but leaves a signed wire unmarked where it is bits, as in an address.
+_SIGNED_WIRE = re.compile(r"^(  wire .*?) signed(?= )", re.MULTILINE)
+_EMPTY_WIRE = re.compile(r"^  wire width 0 (?:\w+ \d+ +)?(\S+)\n", re.MULTILINE)
+_NET = re.compile(r"^  (?:wire|reg) ((?:\[\d+:0\] )?)(\w+);\n", re.MULTILINE)
 _ALIAS = re.compile(r"^  assign (_\d+_) = (\w+);\n", re.MULTILINE)
 _NAMELESS = re.compile(r"(?<![\w\\$.])_\d+_\b")
 
@@ -122,7 +124,7 @@ class _File:
         if shared and not shared.reset:
             options["missing_domain"] = _without_reset
         text, _ = rtlil.convert_fragment(fragment, _ports(component), name, emit_src=False, **options)
-        modules = list(_MODULE.finditer(_NOISE.sub("", text)))
+        modules = list(_MODULE.finditer(_SIGNED_WIRE.sub(r"\1", _NOISE.sub("", text))))
         names = {m[1]: self.claim(m[1]) for m in modules if m[1] != name}
         for module in modules:
             body = _CELL_TYPE.sub(lambda m: f"{m[1]} \\{names.get(m[2], m[2])}", module[0])

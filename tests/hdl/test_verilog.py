@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from amaranth.hdl import ClockDomain, Module, ResetInserter, Signal
+from amaranth.hdl import ClockDomain, Module, ResetInserter, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -91,6 +91,23 @@ def test_only_roms_have_contents_and_a_component_may_own_its_clock():
     text = to_verilog(Memories(), "unit")
     assert sorted(modules(text)["unit"].split(", ")) == ["aclk", "address", "y"]
     assert re.findall(r"(\w+)\[\d\] = 8'h(\w+)", text) == [("rom", word) for word in ("07", "08", "09", "0a")]
+
+
+def test_a_signed_signal_addresses_a_memory_by_its_bits():
+    class Table(wiring.Component):
+        address: In(signed(2))
+        y: Out(8)
+
+        def elaborate(self, platform):
+            m = Module()
+            m.submodules.rom = rom = Memory(shape=8, depth=4, init=[7, 8, 9, 10])
+            port = rom.read_port(domain="comb")
+            m.d.comb += [port.addr.eq(self.address), self.y.eq(port.data)]
+            return m
+
+    bench = """module bench; wire [7:0] y; unit dut(.address(2'b11), .y(y));
+      initial #1 $display("%0d", y); endmodule"""
+    assert icarus(to_verilog(Table(), "unit") + bench).split() == ["10"]
 
 
 def test_a_name_that_is_not_plain_is_refused():

@@ -137,7 +137,7 @@ def test_the_report_and_the_verilog_use_the_authors_lines_and_names():
     line = f"test_pipeline.py:{function.__code__.co_firstlineno + 1}"
     product = {"operation": "multiply", "count": 1, "bits": 32, "line": line, "source": "energy = a * b"}
     assert report["stages"][0] == {"stage": 0, "operations": [product]}
-    assert "reg signed [31:0] energy_mul_0_s1;" in to_verilog(pipeline.datapath(), "unit")
+    assert "reg [31:0] energy_mul_0_s1;" in to_verilog(pipeline.datapath(), "unit")
 
 
 def test_yosys_finds_the_dsps_and_shift_registers_that_were_planned(tmp_path):
