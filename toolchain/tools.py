@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilewright.errors import ToolError
-from tilewright.toolchain.cache import cache_folder, cached, is_complete
+from tilewright.toolchain.cache import CACHE_VARIABLE, cache_folder, cached, is_complete
 from tilewright.toolchain.process import run
 
 REFUSE_VARIABLE = "TILEWRIGHT_NO_INSTALL"
@@ -89,6 +89,12 @@ def require(name: str) -> Tool:
         raise ToolError(
             f"{pin.program} is needed for {pin.purpose}, and {REFUSE_VARIABLE} forbids installing it. "
             f"{remedy}, or unset {REFUSE_VARIABLE}."
+        )
+
+    if re.search(r"[^\w/.+@-]", str(cache_folder())):
+        raise ToolError(
+            f"{pin.program} cannot run from {cache_folder()}, because it passes its own path through a shell. "
+            f"Set {CACHE_VARIABLE} to a folder with no spaces or punctuation in its path."
         )
 
     def install(prefix: Path) -> None:

@@ -51,4 +51,4 @@ def test_a_users_kernel_is_found_and_its_report_shows_source_lines(tmp_path):
     )
     report = flow.run(flow.build(tmp_path / "scale.py", target="ice40"), tmp_path, simulator="icarus")
     assert report.passed and report.synth.luts > 0
-    assert re.search(r"multiply .* scale.py:4 +return x \* gain", (tmp_path / "scale.report.txt").read_text())
+    assert re.search(r"\d  scale.py:4 +return x \* gain", (tmp_path / "scale.report.txt").read_text())

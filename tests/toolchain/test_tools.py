@@ -44,3 +44,10 @@ def test_a_half_finished_install_is_not_used(bare, tmp_path):
 def test_each_program_runs_and_has_the_recorded_version(name, flag):
     tool = require(name)
     assert tool.version in tool.run(flag)
+
+
+def test_a_cache_path_with_a_space_is_refused_before_any_download(bare, tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "my cache"))
+    monkeypatch.delenv("TILEWRIGHT_NO_INSTALL")
+    with pytest.raises(ToolError, match="Set TILEWRIGHT_CACHE to a folder with no spaces"):
+        require("icarus")
