@@ -180,10 +180,14 @@ class _Lowering:
             value = self._rom(node, args[0], name, registered=cell.timing.latency > 0)
         else:
             value = Signal(Shape(width, signed), name=f"{name}_s{stage}")
-            self.m.d.comb += value.eq(logic(node, args, width))
+            self.m.d.comb += value.eq(logic(node, args, width, chained=self._feeds_adder(cell, stage)))
             for extra in range(cell.timing.latency):
                 value = self._register(value, f"{name}_s{stage + extra + 1}")
         self.chains[node] = cell, name, [fit(value, width, signed)]
+
+    def _feeds_adder(self, cell: Cell, stage: int) -> bool:
+        readers = (edge.reader for edge in cell.outputs if self.pipeline.schedule.stage[edge.reader] == stage)
+        return any(reader.node and reader.node.op is Op.LINEAR for reader in readers)
 
     def _rom(self, node: Node, index: Value, name: str, *, registered: bool) -> Value:
         width = self.live[node].bit_length()

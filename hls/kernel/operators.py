@@ -31,13 +31,13 @@ def fit(value: Value, width: int, signed: bool) -> Value:
     return value.as_signed() if signed else value.as_unsigned() if value.shape().signed else value
 
 
-def logic(node: Node, args: list[Value], width: int) -> Value:
-    """An expression whose low `width` bits are those of `node`."""
+def logic(node: Node, args: list[Value], width: int, *, chained: bool = False) -> Value:
+    """The low `width` bits of `node`, at least. It is `chained` if an adder reads it at once."""
     match node.op:
         case Op.LINEAR if node.is_wiring:
             return _shifted(args[0], trailing_zeros(node.attr[0][0]), node.attr[1])
         case Op.LINEAR:
-            return _adder(node, args, width)
+            return _adder(node, args, width, int(chained))
         case Op.MUL:
             # A cut operand counts as signed, or it would need one more bit of the DSP block.
             a, b = (fit(arg, width, True) if len(arg) >= width else arg for arg in args)
@@ -76,8 +76,12 @@ def _above(value: Value, bits: int) -> Value:
     return value[bits:] if bits < len(value) else Const(0, 1)
 
 
-def _adder(node: Node, args: list[Value], width: int) -> Value:
-    """The carry chain covers only the bits where terms overlap."""
+def _adder(node: Node, args: list[Value], width: int, padding: int) -> Value:
+    """The carry chain covers only the bits where terms overlap.
+
+    Yosys merges chained adders into a compressor tree, which takes up to half as many LUTs again as their
+    carry chains. A zero bit of `padding` below the operands keeps them apart, and is optimised away later.
+    """
     start = min(carry_start(node), width)
     terms = [(arg, trailing_zeros(f), f < 0) for arg, f in zip(args, node.attr[0], strict=True)]
     if offset := node.attr[1]:
@@ -90,8 +94,9 @@ def _adder(node: Node, args: list[Value], width: int) -> Value:
         part = _above(value, start - shift) if shift < start else _shifted(value, shift - start)
         if len(part) > width - start > 0:
             part = part[: width - start]
+        part = _shifted(part, padding)
         total = (-part if negative else part) if total is None else total - part if negative else total + part
-    return Cat(low, fit(total, width - start, False)) if start < width else low
+    return Cat(low, fit(total, width - start + padding, False)[padding:]) if start < width else low
 
 
 def _saturated(value: Value, arg: Node, to: Type) -> Value:
