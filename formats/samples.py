@@ -56,6 +56,9 @@ def read_sigmf(path: Path, layout: Layout) -> Array:
             else:
                 meta, data = _pair(path)
                 metadata = json.loads(read_text(meta))
+                channels = metadata["global"].get("core:num_channels", 1)
+                if not isinstance(channels, int) or channels < 1:
+                    raise ValueError(f"core:num_channels must be an integer such as 1, not {channels!r}.")
                 data = meta.with_name(metadata["global"].get("core:dataset", data.name))
                 data.stat()
                 recording = sigmf.SigMFFile(metadata=metadata, data_file=data)

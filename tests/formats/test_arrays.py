@@ -106,6 +106,7 @@ def test_packets_survive_a_text_file(tmp_path):
         ("x.cs16", "12345", IQ, "5 bytes"),
         ("x.cs16", "1234", REAL, "this port is real"),
         ("x.sigmf-meta", "{", IQ, "not a readable SigMF"),
+        ("x.sigmf-meta", '{"global": {"core:num_channels": "1"}}', IQ, "num_channels must be an integer"),
         ("x.sigmf", "junk", IQ, "not a readable SigMF"),
         ("x.png", "junk", RGBA, "not a PNG or JPEG"),
         ("x.png", "junk", IQ, "suits only a video port"),
