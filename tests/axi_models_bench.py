@@ -1,4 +1,4 @@
-"""cocotb tests that put the copy design between cocotbext-axi's models, which share no code with our bench."""
+"""cocotb tests of the copy design between cocotbext-axi's models, which share no code with our bench."""
 
 import json
 import random

@@ -93,7 +93,7 @@ def require(name: str) -> Tool:
 
     if re.search(r"[^\w/.+@-]", str(cache_folder())):
         raise ToolError(
-            f"{pin.program} cannot run from {cache_folder()}, because it passes its own path through a shell. "
+            f"{pin.program} cannot run from {cache_folder()}, because it passes its path to a shell. "
             f"Set {CACHE_VARIABLE} to a folder with no spaces or punctuation in its path."
         )
 
