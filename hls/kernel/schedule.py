@@ -54,7 +54,7 @@ class _Search:
         self.wanted: dict[Node, Counter[tuple[int, int]]] = defaultdict(Counter)
         """For each value, the cycles in which it is read and the masks read."""
         for cell in cells:
-            stage = max(self._earliest(cell), cell.node is None)
+            stage = max(self._earliest(cell), 0 if cell.node else 1)
             while self._start(cell, stage) + cell.timing.delay > self.budget:
                 stage += 1
             self.stage[cell] = stage

@@ -50,6 +50,15 @@ def test_operators(function, expected):
     assert operators(function, [WORD, WORD]) == expected
 
 
+def test_operands_that_share_a_coefficient_share_a_dsp():
+    found = operators(lambda x: x @ [1234, -1234, 1234], [WORD[3]], multipliers="dsp")
+    assert found == {"add": 2, "multiply": 1}
+
+
+def test_the_least_latency_is_one():
+    assert json.dumps(compiled(lambda a: a, [WORD]).report()["latency"]) == "1"
+
+
 def test_sums_are_balanced():
     pipeline = compiled(lambda x: sum(x), [WORD[64]], Platform("ecp5", 250))
     assert (pipeline.latency, pipeline.report()["operators"]) == (6, {"add": 63})
