@@ -17,8 +17,10 @@ class Accumulator(wiring.Component):
 
     Each of a token's `words` goes from shape `term` into a total of shape `total` that starts at `identity`.
     If loops lie inside the reduced ones, their `totals` running totals are kept in RAM; a pass over fewer than
-    four of them then takes four cycles.
+    `SHORTEST_PASS` of them still takes that many cycles.
     """
+
+    SHORTEST_PASS = 4
 
     def __init__(
         self,

@@ -41,11 +41,8 @@ class Walker(wiring.Component):
     `counts`. They mean something, and `step` may be raised, once `valid` is high: one cycle after reset.
     """
 
-    step: In(1)
-    valid: Out(1)
-
     def __init__(self, counts: Sequence[Count], *, outer: Flags = ()) -> None:
-        super().__init__()
+        super().__init__({"step": In(1), "valid": Out(1)})
         self.counts = counts
         self.own = [Signal(name=f"last{len(outer) + level}") for level in range(len(counts))]
         self.flags = [*outer, *self.own]

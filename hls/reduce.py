@@ -11,6 +11,7 @@ from tilewright.hls.kernel import kernel, maximum, minimum
 from tilewright.hls.memory.loops import Axis
 from tilewright.hls.memory.reduction import reduce_axis
 from tilewright.hls.streams.rates import Fold, gather
+from tilewright.hls.types import Type
 
 
 @kernel
@@ -22,18 +23,18 @@ def across_lanes(lanes: Any, op: str) -> Any:
     return level[0]
 
 
-def reduce(source: Stream, over: Axis | Expr | int, *, op: str = "sum", wrap: bool = False) -> Stream:
+def reduce(source: Stream, over: Axis | Expr | int, *, op: str = "sum", into: Type | None = None) -> Stream:
     """Fold tokens into one by `op`: "sum", "max" or "min", element by element.
 
     In a loop nest, `over` is the axis whose loops are folded away. On a stream it is the number of tokens in a
     group: an integer, or a `Register`, whose upper limit is the largest group. A sum grows wide enough to be
-    exact, unless it is to `wrap` in the tokens' own type.
+    exact, unless it is to wrap in the type `into`.
     """
     if isinstance(over, Axis):
-        return reduce_axis(source, over, op, wrap)
+        return reduce_axis(source, over, op, into)
     if isinstance(over, Setting):
         raise CompileError("`reduce` needs the limits of its count. Use Register(name, 1, largest, default).")
     count, lanes = as_expr(over), framing_of(source.order, "reduce").lanes
-    if lanes > 1 and isinstance(count, Constant) and count.number % lanes == 0 and not wrap:
+    if lanes > 1 and isinstance(count, Constant) and count.number % lanes == 0:
         source, count = across_lanes(gather(source, lanes), op), count // lanes
-    return Fold(source, count, op, wrap).outputs[0]
+    return Fold(source, count, op, into).outputs[0]

@@ -40,7 +40,7 @@ def random_words(rng: np.random.Generator, type: Type, shape: Sequence[int]) -> 
     if type.dtype != object:
         return rng.integers(type.low, type.high, shape, type.dtype, endpoint=True)
     limbs = rng.integers(0, 1 << 32, (-(-type.width // 32), *shape)).astype(object)
-    return sum(limb << (32 * n) for n, limb in enumerate(limbs)) % (1 << type.width) + type.low
+    return wrap(np.sum([limb << (32 * n) for n, limb in enumerate(limbs)], axis=0), type)
 
 
 def wrap(words: Words, type: Type) -> Words:

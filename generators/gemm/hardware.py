@@ -67,7 +67,7 @@ def build(p: Parameters, platform: Platform) -> Design:
     columns = buffer(b_panels, per=[*tiles, panel], read=steps, lanes=[n, k], name="plm_b", **plm)
 
     # Compute: partial sums stay on chip until the last tile along K.
-    sums = reduce(mac_array(rows, columns), k, wrap=True)
+    sums = reduce(mac_array(rows, columns), k, into=INT32)
 
     # Store: a panel of C, in bus words.
     c_rows = buffer(

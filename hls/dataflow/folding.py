@@ -27,14 +27,20 @@ class Folding:
     total: Type
 
     @classmethod
-    def of(cls, op: str, term: Type, most: int, *, wrap: bool) -> "Folding":
-        """For up to `most` terms. A sum grows to stay exact, unless it is to `wrap` in the terms' type."""
+    def of(cls, op: str, term: Type, most: int, into: Type | None, *, final: bool = True) -> "Folding":
+        """For up to `most` terms. A sum is exact, or wraps in `into`, which only a `final` one must fill."""
         if op not in _OPERATORS or (op != "sum" and term.complex):
             raise CompileError(
                 f"`reduce` cannot take the {op!r} of {term}. Use 'sum', or for real values 'max' or 'min'."
             )
-        grown = Type.holding(term.low * most, term.high * most).width
-        return cls(op, term, replace(term, width=grown) if op == "sum" and not wrap else term)
+        if into and (op != "sum" or into.frac != term.frac):
+            raise CompileError(
+                f"`into` is for sums, and keeps the {term.frac} fraction bits of {term}. Cast in a kernel."
+            )
+        width = Type.holding(term.low * most, term.high * most).width if op == "sum" else term.width
+        if into and (final or width >= into.width):
+            return cls(op, term, replace(term, width=into.width, signed=into.signed))
+        return cls(op, term, replace(term, width=width))
 
     @property
     def identity(self) -> int:

@@ -46,7 +46,8 @@ class Buffer(Node):
         for axis in self.axes:
             if (step := self.nest.span(axis)) is None or (step > 1 and axis not in lanes):
                 raise CompileError(
-                    f"Buffer {name} would skip part of {axis}. End its loops over it with {axis.by(1)}, or name it in `lanes`."
+                    f"Buffer {name} would skip part of {axis}. End its loops over it with {axis.by(1)}, "
+                    "or name it in `lanes`."
                 )
 
         writes = tuple(
@@ -54,7 +55,8 @@ class Buffer(Node):
         )
         if writes[0].words != source.type.words:
             raise CompileError(
-                f"Buffer {name} takes tokens of {writes[0].words} words for the loops {self.writes[0]}, not {source.type}."
+                f"Buffer {name} takes tokens of {writes[0].words} words for the loops {self.writes[0]}, "
+                f"not {source.type}."
             )
         self.row_axis = self._row_axis() if early else None
         self.geometry = Geometry(

@@ -5,32 +5,27 @@ not yet worked out. Only the read port needs a global order, and it decides when
 """
 
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tilewright.hdl.accumulator import Accumulator
+from tilewright.hdl.plm import Plm
 from tilewright.hls.dataflow.derived import settling_time
 from tilewright.hls.dataflow.graph import Graph, Stream
 from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.expr import Settings
 from tilewright.hls.memory.buffer import Buffer
 from tilewright.hls.memory.loops import Iteration
+from tilewright.hls.memory.port_timing import ReadPort, WritePort
 from tilewright.hls.memory.reduction import Reduction
 from tilewright.hls.memory.transfer import Load, Store
 
-# The socket's timing, in cycles.
 START = 6
-"""From the start write to the first request, besides the derived values."""
-REQUEST = 3
-"""From a loader's request to its address on the bus."""
-RETURN = 2
-"""From a beat on the bus to its word in a PLM."""
-FINISH = 12
-"""From the last token's leaving its PLM to done."""
-BURSTS = 8
-QUEUED = 2
-"""Requests between the arbiter and the bus."""
-PAGE = 4096
+"""Cycles from the start write to the first request, besides those that the derived values take."""
+READ = Plm.LATENCY - 1
+"""Cycles from a PLM's reader taking a step to its token."""
+FINISH = 1
+"""Cycles from the last write response to done."""
 
 
 @dataclass
@@ -82,10 +77,6 @@ class _Tap:
             self.slots.rows.setdefault(len(self.slots.filled), []).append(time + 1)
 
 
-def _beats(address: int, length: int, word: int) -> int:
-    return -(-(address % word + length) // word)
-
-
 class _Job:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.settings = settings
@@ -99,36 +90,51 @@ class _Job:
             path.append(max(path[-1].node.inputs, key=_deepest))
         source = path.pop().node
         assert isinstance(source, Buffer)
-        nest, levels, latency = source.nest, list(range(len(source.nest.loops))), 2
+        nest, levels, latency = source.nest, list(range(len(source.nest.loops))), READ
         taps = {source: _Tap(source, self.slots[source], levels, reads=True)}
+        passes: list[int] = []
         for node in (stream.node for stream in reversed(path)):
             assert isinstance(node, KernelNode | Reduction)
             latency += node.latency
             if isinstance(node, Reduction):
+                passes += [levels[node.level] + 1] * (node.totals > 1)
                 levels = levels[: node.level] + levels[node.level + 1 :]
             else:
                 beside = [b for stream in node.inputs for b in _buffers(stream) if b.nest == node.order]
                 taps = {b: _Tap(b, self.slots[b], levels, reads=True) for b in beside} | taps
         output = _Tap(sink, self.slots[sink], levels, reads=False)
         lanes = {axis: nest.span(axis) or 1 for axis in nest.axes}
+        extents = [{axis: nest.extent(axis, depth) for axis in lanes} for depth in range(len(nest.loops) + 1)]
+
+        def count(step: Iteration, depth: int) -> int:
+            """The tokens in one iteration of the first `depth` loops, within `step`."""
+            return math.prod(
+                -(-min(n, extents[depth][axis]) // lanes[axis]) for axis, n in step.extents.items()
+            )
 
         time = 0
         for step in nest.iterate(max(tap.depth for tap in (*taps.values(), output)), self.settings):
             inputs = [tap for tap in taps.values() if tap.active(step)]
+            starts = {}
             for tap in inputs:
                 while (
                     ready := tap.slots.readable(None if tap.row is None else step.indices[tap.row])
                 ) is None:
                     yield
-                time = max(time, ready)
+                starts[tap] = max(time, ready)
+            time = max(starts.values())
             if writes := output.active(step):
                 while (room := output.slots.writable()) is None:
                     yield
                 time = max(time, room - latency)
-            time += math.prod(-(-extent // lanes[axis]) for axis, extent in step.extents.items())
+            tokens = count(step, len(step.last))
+            # Totals in RAM need a few cycles between one pass over them and the next.
+            runs = max((tokens // count(step, n) for n in passes if n > len(step.last)), default=0)
+            time += max(tokens, runs * Accumulator.SHORTEST_PASS)
             for tap in inputs:
                 if tap.ends(step):
-                    tap.slots.free(time)
+                    # A few tokens fit the PLM's output registers, and need not wait for the other inputs.
+                    tap.slots.free(starts[tap] + tokens if tokens <= READ else time)
             if writes:
                 output.wrote(step, time + latency)
 
@@ -136,16 +142,14 @@ class _Job:
         source = store.inputs[0].node
         assert isinstance(source, Buffer)
         tap = _Tap(source, self.slots[source], range(len(source.nest.loops)), reads=True)
-        time, bus, word, token = 0, 0, store.shape.word_bits // 8, store.inputs[0].type.bits // 8
+        port, time, token = WritePort(store.shape), 0, store.inputs[0].type.bits // 8
         for row, address, length in store.rows_of(self.settings):
             while (ready := tap.slots.readable(None if tap.row is None else row.indices[tap.row])) is None:
                 yield
-            start = max(time, ready, bus - 8)
-            time = start + -(-length // token)
-            bus = max(max(bus, start) + _beats(address, length, word), time)
+            time = port.write(max(time, ready) + READ, address, length, token) - READ
             if tap.ends(row):
                 tap.slots.free(time)
-        self.finished = bus + FINISH
+        self.finished = port.done + FINISH
 
 
 def _buffers(stream: Stream) -> list[Buffer]:
@@ -179,10 +183,8 @@ def predict_cycles(
     filled_by = {buffer.load: buffer for buffer in job.slots}
     loaders = [_Loader(load, filled_by[load], job) for load in loads]
     results = next(slots for buffer, slots in job.slots.items() if buffer is store.inputs[0].node)
-    word = store.shape.word_bits // 8
     limits = [nest.limits(n)[1] for t in (*loads, store) for nest in t.nests for n in range(len(nest.loops))]
-    granted = START + max(map(settling_time, limits))
-    issued, landed = deque([0] * QUEUED, QUEUED), deque([0] * BURSTS, BURSTS)
+    port = ReadPort(loads[0].shape, latency, START + max(map(settling_time, limits)))
 
     while not job.finished:
         for process in processes:
@@ -190,16 +192,11 @@ def predict_cycles(
         asking = [(t, x) for x in loaders if x.upcoming and (t := x.tap.slots.writable()) is not None]
         if not asking:
             continue
-        granted = max(granted + 1, issued[0] - 1, min(time for time, _ in asking))
+        granted = max(port.free, min(time for time, _ in asking))
         if serial and results.freed and results.filled[len(results.freed) - 1] <= granted:
             granted = max(granted, results.freed[-1])
         loader = min((x for time, x in asking if time <= granted), key=lambda x: not x.urgent(granted))
         assert loader.upcoming
         (row, address, length), loader.upcoming = loader.upcoming, next(loader.rows, None)
-        issued.append(max(granted + REQUEST, issued[-1] + 1, landed[0] + 1))
-        first = max(issued[-1] + latency, landed[-1])
-        if address // PAGE != (address + length - 1) // PAGE:
-            landed.append(first)
-        landed.append(first + max(_beats(address, length, word), -(-length // loader.token)))
-        loader.tap.wrote(row, landed[-1] + RETURN)
+        loader.tap.wrote(row, port.read(granted, address, length, loader.token))
     return job.finished

@@ -58,7 +58,8 @@ class Custom(Process):
         result = as_words(f"The model of {self.name}", np.asarray(self.model(wide)), type)
         if result.size != len(firings) * self.produce * type.words:
             raise CompileError(
-                f"The model of {self.name} must give shape {(len(firings), self.produce, *type.shape)}, not {result.shape}."
+                f"The model of {self.name} must give shape {(len(firings), self.produce, *type.shape)}, "
+                f"not {result.shape}."
             )
         return result
 

@@ -149,7 +149,7 @@ def stream_design(
     sinks = [Sink(*pair) for pair in outputs.items()] if isinstance(outputs, Mapping) else list(outputs)
     graph = Graph([*(stream.node for stream in inputs), *sinks], platform, multipliers)
     sources = sources_of(graph)
-    names = [node.port.name for node in (*sources, *sinks)]
+    names = [source.port.name for source in sources] + [sink.port.name for sink in sinks]
     if len(set(names)) < len(names):
         raise CompileError(f"Each port needs a name of its own, and these are {', '.join(names)}.")
     if len({source.framing.video for source in sources}) > 1:

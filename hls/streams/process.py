@@ -66,7 +66,8 @@ class Process(Node):
         """The output's token counts, from the input's. Raises `InputError` if they do not suit the node."""
         if lead[-1] % self.consume:
             raise InputError(
-                f"{self.name} takes {self.consume} tokens at a time, and a {'line' if self.framing.video else 'packet'} "
+                f"{self.name} takes {self.consume} tokens at a time, "
+                f"and a {'line' if self.framing.video else 'packet'} "
                 f"reaches it with {lead[-1]}. Give it {lead[-1] + -lead[-1] % self.consume}."
             )
         return (*lead[:-1], lead[-1] // self.consume * self.produce)

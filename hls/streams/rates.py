@@ -131,13 +131,13 @@ class Fold(Process):
 
     latency = 1
 
-    def __init__(self, source: Stream, count: Expr, op: str, wraps: bool) -> None:
+    def __init__(self, source: Stream, count: Expr, op: str, into: Type | None) -> None:
         super().__init__("reduce", source)
         self.one_lane()
         check_count("reduce", count.low)
         self.count, self.folding = (
             count,
-            Folding.of(op, source.type, check_count("reduce", count.high), wrap=wraps),
+            Folding.of(op, source.type, check_count("reduce", count.high), into),
         )
         size = self.framing.size if isinstance(count, Constant) else None
         size = size and (size[0], (size[1] + count.low - 1) // count.low)

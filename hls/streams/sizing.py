@@ -55,8 +55,8 @@ def size_fifos(graph: Graph) -> dict[Edge, int]:
     for edge, depth in forced.items():
         if depths[edge] > depth:
             raise CompileError(
-                f"The FIFO on {edge_name(graph, edge)} is set to {depth}, but needs a depth of {depths[edge]} to run at "
-                "full rate with no deadlock. Raise it, or leave the depth to the compiler."
+                f"The FIFO on {edge_name(graph, edge)} is set to {depth}, but needs a depth of {depths[edge]} "
+                "to run at full rate with no deadlock. Raise it, or leave the depth to the compiler."
             )
     return depths
 

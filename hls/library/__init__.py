@@ -1,0 +1,1 @@
+"""Reusable kernels, written in the language."""

@@ -1,0 +1,81 @@
+"""The timing of the socket's memory ports, against a memory that never stalls."""
+
+from collections import deque
+from itertools import pairwise
+
+from tilewright.hdl.memory_port import PortShape
+
+BURSTS = 8
+"""In flight each way."""
+LONGEST_BURST = 256
+PAGE = 4096
+WRITE_RESPONSE = 4
+
+
+def _bursts(address: int, length: int, word: int) -> list[int]:
+    """The beats of each burst that a request becomes."""
+    block = min(LONGEST_BURST, PAGE // word)
+    first, end = address // word, -(-(address + length) // word)
+    cuts = [first, *range(first - first % block + block, end, block), end]
+    return [stop - start for start, stop in pairwise(cuts)]
+
+
+class ReadPort:
+    """`free` is the first cycle in which the arbiter can take another request."""
+
+    def __init__(self, shape: PortShape, latency: int, start: int) -> None:
+        self.word, self.latency, self.free = shape.word_bits // 8, max(latency, 1), start
+        self._stages = 1 if shape.granule == self.word else 3
+        self._address = self._delivered = 0
+        self._landed = deque([0] * BURSTS, BURSTS)
+        self._words_taken = deque([0] * (self._stages + 2), self._stages + 2)
+
+    def read(self, granted: int, address: int, length: int, token: int) -> int:
+        """The cycle after the last token of a request that is unpacked at `token` bytes a clock."""
+        self.free = max(granted + 1, self._address)
+        self._address, firsts = self.free, []
+        for beats in _bursts(address, length, self.word):
+            self._address = max(self._address + 2, self._landed[0])
+            firsts.append(max(self._address + self.latency, self._landed[-1]))
+            self._landed.append(firsts[-1] + beats)
+        tokens, words = -(-length // token), -(-length // self.word)
+        spills = address % self.word + length > words * self.word
+        start = max(self._delivered + spills, firsts[0] + self._stages)
+        self._delivered = max(start + tokens, self._landed[-1] + self._stages - 1)
+        # Slow unpacking backs up through the socket's few registers to the bus.
+        each = self.word // token
+        self._words_taken.extend([start] * spills)
+        self._words_taken.extend(
+            start + min(n * each, tokens) for n in range(max(words - self._stages - 1, 1), words + 1)
+        )
+        self._landed[-1] = max(self._landed[-1], self._words_taken[0] + 1)
+        return self._delivered
+
+
+class WritePort:
+    """Follows a storer. `done` is the cycle after the last response so far."""
+
+    QUEUE = 17
+    """Words between the storer and the socket."""
+
+    def __init__(self, shape: PortShape) -> None:
+        self.word = shape.word_bits // 8
+        self._taken = self._address = self._sent = 0
+        self._answered = deque([0] * BURSTS, BURSTS)
+
+    @property
+    def done(self) -> int:
+        return self._answered[-1]
+
+    def write(self, offered: int, address: int, length: int, token: int) -> int:
+        """The cycle after the storer takes the last token of a row whose first is on offer at `offered`."""
+        start, tokens = max(offered, self._taken), -(-length // token)
+        self._taken = max(start + 1, self._address)
+        self._address = self._taken
+        for beats in _bursts(address, length, self.word):
+            self._address = max(self._address + 2, self._answered[0])
+            self._sent = max(self._sent, self._address + 2) + beats
+            self._answered.append(self._sent + WRITE_RESPONSE)
+        self._sent = max(self._sent, start + tokens + 3 + (token < self.word))
+        self._answered[-1] = self._sent + WRITE_RESPONSE
+        return max(start + tokens, self._sent - self.QUEUE - 2)

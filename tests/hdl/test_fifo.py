@@ -1,0 +1,31 @@
+import pytest
+from amaranth.sim import Simulator
+from block_bench import run
+
+from tilewright.hdl.fifo import Fifo, fifo_latency
+
+ITEMS = [n * 37 % 256 for n in range(700)]
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 6, 17, 520])
+def test_keeps_order_and_runs_at_full_rate(depth):
+    fifo = Fifo(8, depth)
+    assert run(fifo, [(fifo.i, ITEMS)], [(fifo.o, 700)], stall=0.5)[0][0] == ITEMS
+    fifo = Fifo(8, depth)
+    assert run(fifo, [(fifo.i, ITEMS)], [(fifo.o, 700)]) == [
+        (ITEMS, [n + fifo_latency(depth) for n in range(700)])
+    ]
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 6, 17])
+def test_holds_exactly_its_depth(depth):
+    fifo = Fifo(8, depth)
+
+    async def bench(ctx):
+        ctx.set(fifo.i.valid, 1)
+        assert sum([(await ctx.tick().sample(fifo.i.ready))[2] for _ in range(depth + 9)]) == depth
+
+    simulator = Simulator(fifo)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()

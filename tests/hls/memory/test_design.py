@@ -1,0 +1,114 @@
+"""The memory nodes in designs other than the GEMM."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tilewright.errors import CompileError
+from tilewright.hls import (
+    Axis,
+    Platform,
+    Register,
+    Signed,
+    buffer,
+    cast,
+    delay,
+    kernel,
+    load,
+    memory_design,
+    reduce,
+    store,
+    tensor,
+)
+from tilewright.sim import Options, simulate_jobs
+from tilewright.soc import Accelerator
+
+PLATFORM = Platform()
+i, j = Axis("i", Register("rows", 1, 300)), Axis("j", Register("columns", 1, 300))
+X = tensor("x", Signed(16), (i.size, j.size), PLATFORM)
+SIZES = [{"rows": 1, "columns": 1}, {"rows": 13, "columns": 29}, {"rows": 70, "columns": 41}]
+
+
+def check(result, reference, **options):
+    design = memory_design("trial", result, PLATFORM, bus=64, example=SIZES[1], reference=reference)
+    jobs = [design.job({}, sizes | options, seed=1) for sizes in SIZES]
+    for stall in (0.4, 0):
+        results = simulate_jobs(Accelerator(design), jobs, Options(simulator="icarus", stall=stall))
+        assert [(result.passed, result.problems) for result in results] == [(True, [])] * len(jobs)
+    assert results[-1].predicted_cycles == pytest.approx(results[-1].cycles, rel=0.03)
+
+
+def test_a_transpose_is_one_buffer():
+    tiles = [i.by(12), j.by(12)]
+    turned = buffer(load(X, (i, j), per=tiles, lanes=4), per=tiles, read=[j.by(1), i.by(2)], lanes=[i])
+    y = tensor("y", Signed(16), (j.size, i.size), PLATFORM)
+    check(store(y, (j, i), turned), lambda job: {"y": job.inputs["x"].T})
+
+
+def test_a_maximum_with_a_register_and_an_operand_that_joins_after_it():
+    @kernel
+    def finish(largest, offset, gain) -> Signed(32)[3]:
+        return largest * gain + offset
+
+    tiles = [j.by(6), i.by(8)]
+    values = buffer(load(X, (i, j), per=tiles, lanes=2), per=tiles, read=[i.by(1), j.by(3)], lanes=[j])
+    bias = tensor("bias", Signed(8), (j.size,), PLATFORM)
+    offsets = buffer(load(bias, (j,), per=tiles[:1]), per=tiles[:1], read=[j.by(3)], lanes=[j])
+    results = finish(reduce(values, i, op="max"), offsets, Register("gain", -100, 100))
+    y = tensor("y", Signed(32), (j.size,), PLATFORM)
+    check(
+        store(y, (j,), buffer(results, per=tiles[:1], read=[j.by(2)], lanes=[j])),
+        lambda job: {"y": job.inputs["x"].max(axis=0).astype(np.int64) * -77 + job.inputs["bias"]},
+        gain=-77,
+    )
+
+
+@kernel
+def same(x):
+    return cast(x, Signed(16))
+
+
+@kernel
+def previous(x):
+    return delay(x)
+
+
+def loaded(lanes=1):
+    return load(X, (i, j), per=[i.by(8), j.by(8)], lanes=lanes)
+
+
+def buffered(read=None, lanes=(), source=None):
+    return buffer(
+        loaded() if source is None else source,
+        per=[i.by(8), j.by(8)],
+        read=read or [i.by(1), j.by(1)],
+        lanes=lanes,
+    )
+
+
+def finished(source):
+    y = tensor("y", Signed(16), (i.size, j.size), PLATFORM)
+    return memory_design("trial", store(y, (i, j), source), PLATFORM, bus=64, example={})
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: buffered([i.by(1), j.by(3)], [j]), "the step of j.by(3) must divide 8"),
+        (lambda: buffered([i.by(1), j.by(2)]), "would skip part of j"),
+        (lambda: buffer(loaded(), per=[i.by(8)], read=[]), "must be the outer loops of its input"),
+        (lambda: load(X, (j, i), per=[]), "Tensor x has shape (rows, columns)"),
+        (lambda: finished(buffered(source=same(loaded()))), "Put a `buffer` before same."),
+        (lambda: finished(same(buffered())), "Put a `buffer` after same."),
+        (lambda: finished(buffered([j.by(1), i.by(1)])), "Reorder them with a buffer."),
+        (lambda: finished(buffered(source=loaded(8))), "Use 4 lanes, or a smaller power of two."),
+        (lambda: buffered() + buffered([j.by(1), i.by(1)]), "Bring both to the same rate and order."),
+        (lambda: previous(buffered()), "uses `delay` inside a loop nest"),
+        (lambda: reduce(buffered(), Axis("k", 3)), "found no loop over k"),
+        (lambda: reduce(buffered(), i, op="mean"), "Use 'sum'"),
+    ],
+)
+def test_mistakes(mistake, message):
+    with pytest.raises(CompileError, match=re.escape(message)):
+        mistake()

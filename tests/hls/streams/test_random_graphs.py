@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from random_graphs import Builder
+
+from tilewright.sim import Options, simulate
+from tilewright.soc import Accelerator
+
+QUICK = 6
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(QUICK), *(pytest.param(n, marks=pytest.mark.full) for n in range(QUICK, 150))]
+)
+def test_never_hangs_and_runs_as_predicted(seed):
+    design = Builder(seed).design()
+    accelerator, port = Accelerator(design), design.inputs[0]
+    sample = design.job({}, {}, seed=seed).inputs["x"]
+    one = sample[:10] if port.video else sample
+    job = design.job({"x": np.stack([one, ~one])}, {})
+    # A starved pipeline has bubbles, and a choked one has none: they deadlock in different ways.
+    for stall, sink_stall in [(0.7, 0), (0.3, 0.7), (0, 0)]:
+        result = simulate(
+            accelerator, job, Options(simulator="icarus", seed=seed, stall=stall, sink_stall=sink_stall)
+        )
+        assert (result.passed, result.problems) == (True, [])
+    assert result.cycles == pytest.approx(result.predicted_cycles, rel=0.03)

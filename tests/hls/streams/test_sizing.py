@@ -1,0 +1,125 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.fifo_fill import deepest_fills
+from tilewright import flow
+from tilewright.errors import CompileError, InputError
+from tilewright.hls import Signed, Video, design, fifo, gather, kernel, reduce, repeat, scatter, window
+from tilewright.sim import Options, simulate
+
+GLOW = str(Path(__file__).parents[3] / "examples" / "glow.py")
+WORD = Signed(16)
+
+
+def fifos(generator, **parameters):
+    return [
+        (f["edge"], f["depth"], f["kind"]) for f in flow.build(generator, parameters).design.report()["fifos"]
+    ]
+
+
+@kernel
+def centre(patch):
+    return patch[1, 1]
+
+
+@kernel
+def negative(x):
+    return x < 0
+
+
+@design
+def blocks(x: WORD, size=8, depth=0):
+    return scatter(gather(x, size)) + (fifo(x, depth) if depth else x)
+
+
+def test_the_skip_fifo_of_a_blur_is_as_deep_as_it_ever_fills_at_full_rate():
+    accelerator = flow.build(GLOW)
+    ((edge, depth, kind),) = fifos(GLOW)
+    assert (edge, kind) == ("x -> add", "block RAM")
+    result, fills = deepest_fills(accelerator, accelerator.design.job({}, {"width": 1920, "height": 12}))
+    assert result.passed
+    assert result.cycles == result.predicted_cycles < (12 + 2) * 1920 + 20
+    assert fills == [pytest.approx(depth, abs=2)]
+
+
+@pytest.mark.parametrize(("size", "kind"), [(8, "distributed RAM"), (200, "block RAM")])
+def test_storage_follows_the_depth(size, kind):
+    assert fifos(blocks, size=size) == [("x -> op_add", size + 3, kind)]
+
+
+def test_one_word_less_loses_rate_and_too_few_deadlock():
+    cycles = []
+    for less in (0, 1, 6):
+        accelerator = flow.build(blocks)
+        accelerator.design.depths = {edge: depth - less for edge, depth in accelerator.design.depths.items()}
+        cycles.append(
+            simulate(accelerator, accelerator.design.job({}, {}), Options(simulator="icarus")).cycles
+        )
+    assert cycles[0] < 1024 + 16 < cycles[1]
+    assert cycles[2] is None
+
+
+def test_using_a_stream_twice_in_one_kernel_needs_no_fifo():
+    @design
+    def twice(x: WORD):
+        return x + x
+
+    assert fifos(twice) == []
+
+
+def test_the_wait_is_put_where_tokens_are_narrowest():
+    @design
+    def flagged(x: WORD):
+        return scatter(gather(x, 32)) * negative(x)
+
+    assert [edge for edge, *_ in fifos(flagged)] == ["negative -> op_mul"]
+
+
+def test_a_forced_depth_is_kept_or_refused():
+    assert fifos(blocks, depth=40) == [("x -> op_add", 40, "distributed RAM")]
+    with pytest.raises(CompileError, match=r"FIFO on x -> op_add is set to 4, but needs a depth of 11 "):
+        fifos(blocks, depth=4)
+
+
+@design
+def halved(x: WORD):
+    return x + reduce(x, 2)
+
+
+@design
+def cropped(x: Video(WORD, 64)):
+    return x + centre(window(x, 3, padding="valid"))
+
+
+@design
+def widened(x: WORD):
+    return x + repeat(x, 2, lanes=2)
+
+
+@pytest.mark.parametrize(
+    ("generator", "message"),
+    [
+        (halved, "x -> op_add carries 2 tokens while reduce -> op_add carries 1"),
+        (cropped, "while centre -> op_add carries"),
+        (widened, "a comes as packets of 1 a beat and b as packets of 2 a beat"),
+    ],
+)
+def test_rates_that_cannot_balance(generator, message):
+    with pytest.raises(CompileError, match=re.escape(message)):
+        flow.build(generator)
+
+
+@pytest.mark.parametrize(
+    ("generator", "shape", "message"),
+    [
+        (blocks, (13,), "gather takes 8 tokens at a time, and a packet reaches it with 13. Give it 16."),
+        (blocks, (0,), "must have shape (tokens) and not be empty"),
+        (GLOW, (4, 2000), "The input's width is 2000, and must be at most 1920"),
+    ],
+)
+def test_inputs_that_do_not_suit(generator, shape, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        flow.model(generator, {"x": np.zeros(shape, int)})
