@@ -23,7 +23,7 @@ Config = Annotated[
 Name = Annotated[
     str | None, Option("--name", metavar="NAME", help="Top module and file name.", rich_help_panel=_BUILD)
 ]
-Socket = Annotated[str, Option(metavar="axi", help="The bus interface.", rich_help_panel=_BUILD)]
+Socket = Annotated[str, Option(metavar="axi|esp", help="The bus interface.", rich_help_panel=_BUILD)]
 Target = Annotated[
     str, Option(metavar="xcup|xc7|ecp5|ice40", help="The FPGA family.", rich_help_panel=_BUILD)
 ]

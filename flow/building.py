@@ -4,25 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
 from pydantic_core import to_jsonable_python
 
 from tilewright.errors import InputError
 from tilewright.flow.parameters import anchor_paths, check_known, validate
+from tilewright.flow.sockets import SOCKETS, SocketParameters, in_socket, socket_values
 from tilewright.flow.sources import blaming_user_code, find_generator
 from tilewright.formats import read_config
 from tilewright.hls.platform import DEFAULT_CLOCKS, Platform
-from tilewright.soc import Accelerator, AxiOptions
+from tilewright.soc import Accelerator
 from tilewright.soc.names import check_name
 
-SOCKETS = ("axi",)
 _CLOCKS_MHZ = (0.001, 2000)
-
-
-class SocketParameters(AxiOptions):
-    """What a memory design takes beside its own parameters."""
-
-    address_bits: int = Field(32, ge=16, le=64, description="Width of a memory address")
 
 
 def build(
@@ -34,10 +27,11 @@ def build(
     target: str = "xcup",
     clock: float | None = None,
     socket: str = "axi",
+    dma: bool = False,
 ) -> Accelerator:
     """Compile `design`: a shipped name, `FILE.py[:NAME]`, a kernel or a `Generator`.
 
-    `parameters` win over those in the TOML file `config`. `clock` is in MHz.
+    `parameters` win over those in the TOML file `config`. `clock` is in MHz. `dma` acts as that parameter.
     """
     if target not in DEFAULT_CLOCKS:
         raise InputError(f"The target must be one of {', '.join(DEFAULT_CLOCKS)}, not {target!r}.")
@@ -53,20 +47,15 @@ def build(
     own = generator.parameters.model_fields
     values = anchor_paths(generator.parameters, read_config(config), Path(config).parent) if config else {}
     values |= parameters or {}
-    for_socket = {k: v for k, v in values.items() if k in SocketParameters.model_fields and k not in own}
+    for_socket = socket_values(values, own)
     check_known(values.keys() - for_socket.keys(), own, generator.name)
     bus = validate(SocketParameters, for_socket)
     with blaming_user_code():
         chosen = validate(generator.parameters, values)
         compiled = generator.build(chosen, Platform(target, clock, bus.address_bits))
-    if for_socket and not compiled.uses_memory:
-        raise InputError(
-            f"{generator.name} has no memory port, so {min(for_socket)} means nothing. Leave it out."
-        )
-    options = AxiOptions(**bus.model_dump(exclude={"address_bits"}))
     # Only a file's own name is recorded, so that the outputs do not depend on where it lies.
     record = {key: value.name if isinstance(value, Path) else value for key, value in chosen}
-    return Accelerator(compiled, name, options, to_jsonable_python(record, fallback=str))
+    return in_socket(compiled, socket, name, for_socket, to_jsonable_python(record, fallback=str), dma=dma)
 
 
 def as_accelerator(design: object) -> Accelerator:

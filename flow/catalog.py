@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from tilewright.flow.building import SocketParameters, build
+from tilewright.flow.building import build
 from tilewright.flow.parameters import Parameter, list_parameters
+from tilewright.flow.sockets import DmaParameters, SocketParameters
 from tilewright.flow.sources import find_generator, shipped_names
 
 
@@ -34,6 +35,10 @@ def describe(design: object, parameters: Mapping[str, Any] | None = None, **choi
     generator = find_generator(design)
     accelerator = build(generator, parameters, **choices)
     listed = list_parameters(generator.parameters)
+    if not accelerator.design.origin.uses_memory:
+        listed += [
+            p for p in list_parameters(DmaParameters) if p.name not in generator.parameters.model_fields
+        ]
     if accelerator.design.uses_memory:
         listed += [
             p for p in list_parameters(SocketParameters) if p.name not in generator.parameters.model_fields

@@ -18,7 +18,7 @@ def read_inputs(accelerator: Accelerator, files: Mapping[str, File | Sequence[Fi
     return {
         name: read_array(
             [paths] if isinstance(paths, str | Path) else paths,
-            _layout(accelerator.design.inputs, name, "input"),
+            _layout(accelerator.design.origin.inputs, name, "input"),
         )
         for name, paths in files.items()
     }
@@ -27,7 +27,7 @@ def read_inputs(accelerator: Accelerator, files: Mapping[str, File | Sequence[Fi
 def check_outputs(accelerator: Accelerator, files: Mapping[str, File]) -> None:
     """Raise `InputError` unless each of `files` can hold the output of that name."""
     for name, path in files.items():
-        check_writable(path, _layout(accelerator.design.outputs, name, "output"))
+        check_writable(path, _layout(accelerator.design.origin.outputs, name, "output"))
         if sum(Path(other).resolve() == Path(path).resolve() for other in files.values()) > 1:
             raise InputError(f"Two outputs would be written to {path}. Give each a file of its own.")
 
@@ -38,7 +38,9 @@ def write_outputs(accelerator: Accelerator, outputs: Arrays, files: Mapping[str,
     return [
         written
         for name, path in files.items()
-        for written in write_array(path, outputs[name], _layout(accelerator.design.outputs, name, "output"))
+        for written in write_array(
+            path, outputs[name], _layout(accelerator.design.origin.outputs, name, "output")
+        )
     ]
 
 

@@ -120,4 +120,4 @@ def _verilog(accelerator: Accelerator, progress: Progress | None) -> str:
 
 def _job(accelerator: Accelerator, inputs: Inputs, settings: Settings, options: Options) -> Job:
     arrays = {name: np.asarray(array) for name, array in (inputs or {}).items()}
-    return accelerator.design.job(arrays, dict(settings or {}), seed=options.seed)
+    return accelerator.job(arrays, dict(settings or {}), seed=options.seed)

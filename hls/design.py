@@ -12,6 +12,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hdl.memory_port import PortShape, read_port, write_port
+from tilewright.hls.binding import Binding
 from tilewright.hls.expr import Register, Settings
 from tilewright.hls.platform import Platform
 from tilewright.hls.stream_port import StreamPort
@@ -90,6 +91,15 @@ class Design(ABC):
     """Multiply-accumulate units built, where that means something."""
     reference: Callable[[Job], Arrays] | None = None
     """The right outputs, from code that shares nothing with the compiler."""
+    bindings: Mapping[str, Binding] = field(default_factory=dict)
+    """By socket, the registers to show there in place of `registers`."""
+    software: str | None = None
+    """C statements that run a job on a CPU. Registers are variables, and data are pointers to dense arrays."""
+
+    @property
+    def origin(self) -> Design:
+        """The design that this one wraps, whose ports the user's data files follow; or else itself."""
+        return self
 
     @property
     def uses_memory(self) -> bool:

@@ -9,6 +9,7 @@ from tilewright.soc import Accelerator
 
 TOP = "tilewright__bench"
 BENCH = Path(__file__).parent / "bench"
+_MODELS = {"axi": ("checks.v", "lite.v", "memory.v", "streams.v"), "esp": ("checks.v", "esp.v")}
 
 
 def harness_sources(accelerator: Accelerator) -> dict[str, str]:
@@ -20,7 +21,7 @@ def harness_sources(accelerator: Accelerator) -> dict[str, str]:
         options.id_bits,
         options.max_burst,
     )
-    template = (Path(__file__).parent / "templates" / "harness.v.j2").read_text()
+    template = (Path(__file__).parent / "templates" / f"{accelerator.socket}_harness.v.j2").read_text()
     text = jinja2.Template(template, undefined=jinja2.StrictUndefined).render(
         harness=TOP,
         top=accelerator.top,
@@ -28,5 +29,6 @@ def harness_sources(accelerator: Accelerator) -> dict[str, str]:
         streams=[StreamFile(axis) for axis in accelerator.streams],
         has_registers=bool(accelerator.registers.slots),
         memory=memory,
+        settings=accelerator.registers.settings,
     )
-    return {path.name: path.read_text() for path in sorted(BENCH.glob("*.v"))} | {"harness.v": text}
+    return {name: (BENCH / name).read_text() for name in _MODELS[accelerator.socket]} | {"harness.v": text}

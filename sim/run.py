@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.errors import ToolError
+from tilewright.errors import InputError, ToolError
 from tilewright.formats.files import replacing
 from tilewright.hls.design import Job
 from tilewright.sim.harness import BENCH, TOP, harness_sources
@@ -49,6 +49,8 @@ def simulate_jobs(
 ) -> list[Result]:
     """Run `jobs` one after another with no reset between. Those after a job that hangs fail unrun."""
     options = options or Options()
+    if accelerator.socket == "esp" and (options.bus_error or options.write_ahead):
+        raise InputError("The ESP socket has no bus errors, and its bench no write_ahead. Leave them out.")
     report = progress or (lambda step, share: None)
     report("Running the model", None)
     trials = [Trial(accelerator, job, options) for job in jobs]
@@ -74,7 +76,7 @@ def simulate_jobs(
     try:
         with tempfile.TemporaryDirectory(prefix="tilewright-") as name:
             folder = Path(name)
-            _write_plan(folder, accelerator, trials, options)
+            write_plan(folder, accelerator, trials, options)
             built.run(BENCH / "tilewright_bench.py", folder, seed=options.seed, on_line=on_line)
             report("Comparing", None)
             _judge(folder, trials, faults)
@@ -91,7 +93,8 @@ def simulate_jobs(
     return [trial.result for trial in trials]
 
 
-def _write_plan(folder: Path, accelerator: Accelerator, trials: list[Trial], options: Options) -> None:
+def write_plan(folder: Path, accelerator: Accelerator, trials: list[Trial], options: Options) -> None:
+    """Leave in `folder` what the cocotb test and the harness read."""
     random = np.random.default_rng(options.seed)
     names = ["memory.bin", *(StreamFile(axis).file for axis in accelerator.streams if axis.is_input)]
     limits: dict[str, int] = {}
@@ -111,6 +114,7 @@ def _write_plan(folder: Path, accelerator: Accelerator, trials: list[Trial], opt
     if error := options.bus_error:
         knobs |= {f"bad_{error.channel}": error.index, "bad_response": 2 if error.response == "SLVERR" else 3}
     plan: dict[str, Any] = {
+        "socket": accelerator.socket,
         "memory": accelerator.design.uses_memory,
         "offsets": {slot.name: slot.offset for slot in accelerator.registers.fixed},
         "counters": {slot.name: slot.offset for slot in accelerator.registers.counters},

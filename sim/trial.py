@@ -77,10 +77,13 @@ class Trial:
         slowdown = 1 / (1 - max(options.stall, options.output_stall))
         # A memory design may compute for most of a job with a silent bus.
         silence = min(2 * self.result.predicted_cycles, 1 << 62 if self._image else _MOST_STREAM_PATIENCE)
+        if self._accelerator.socket == "esp":
+            # The prediction is for AXI, which hides the latency that every ESP burst pays.
+            slowdown *= 1 + options.mem_latency / 10
         patience = int(silence + options.mem_latency + _LEAST_PATIENCE * slowdown)
         slots = self._accelerator.registers.settings
         return {
-            "writes": [write for slot in slots for write in slot.writes(settings[slot.name])],
+            "writes": [write for s in slots if s.setting for write in s.writes(settings[s.setting.name])],
             "limits": dict(limits),
             "gauges": ["bytes_read", "bytes_written"]
             if self._image

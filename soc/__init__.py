@@ -2,6 +2,7 @@
 
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.axi import AxiOptions
+from tilewright.soc.esp import EspAccelerator, EspOptions
 from tilewright.soc.register_map import RegisterMap, Status
 
-__all__ = ["Accelerator", "AxiOptions", "RegisterMap", "Status"]
+__all__ = ["Accelerator", "AxiOptions", "EspAccelerator", "EspOptions", "RegisterMap", "Status"]

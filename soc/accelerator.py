@@ -5,17 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, ClassVar
 
 from amaranth.hdl import Shape
 from amaranth.lib import wiring
 
 from tilewright.hdl.verilog import to_verilog
-from tilewright.hls.design import Design
+from tilewright.hls.design import Design, Job
+from tilewright.hls.expr import Settings
+from tilewright.hls.types import Words
 from tilewright.soc.axi import AxiOptions, Axis
 from tilewright.soc.axi_socket import AxiSocket, socket_signature, stream_ports
 from tilewright.soc.names import check_name
 from tilewright.soc.register_map import RegisterMap
+from tilewright.soc.vivado import with_attributes
 
 MANIFEST_FORMAT = 1
 
@@ -39,17 +42,31 @@ class Accelerator:
     options: AxiOptions = field(default_factory=AxiOptions)
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """The generator's parameters as JSON values, for the record."""
+    socket: ClassVar[str] = "axi"
 
     def __post_init__(self) -> None:
-        check_name(self.top, "module")
+        check_name(self.stem, "module")
         for port in (*self.design.inputs, *self.design.outputs):
             check_name(port.name, "port")
         for slot in (*self.registers.settings, *self.registers.counters):
             check_name(slot.name, "register")
 
     @property
-    def top(self) -> str:
+    def stem(self) -> str:
+        """`NAME`: what files and the drivers' identifiers start with."""
         return self.design.name if self.name is None else self.name
+
+    @property
+    def top(self) -> str:
+        return self.stem
+
+    @property
+    def signature(self) -> wiring.Signature:
+        return socket_signature(self.design, self.options)
+
+    def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
+        """`Design.job`, with the registers that the socket fixes."""
+        return self.design.job(inputs, settings, seed=seed)
 
     @cached_property
     def registers(self) -> RegisterMap:
@@ -67,20 +84,27 @@ class Accelerator:
                 "input" if member.flow == wiring.In else "output",
                 Shape.cast(member.shape).width,
             )
-            for path, member in socket_signature(self.design, self.options).members.flatten()
+            for path, member in self.signature.members.flatten()
             if member.is_port
         ]
 
     @cached_property
     def verilog(self) -> str:
         """The text of `NAME.v`."""
-        return self._header() + to_verilog(AxiSocket(self.design, self.options), self.top)
+        buses = [name for name, member in self.signature.members.items() if member.is_signature]
+        text = to_verilog(AxiSocket(self.design, self.options), self.top)
+        return self._header() + with_attributes(text, self.top, buses)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """The contents of `NAME.json`."""
-        design, platform = self.design, self.design.platform
-        socket = {"address_bits": platform.address_bits, **self.options.model_dump()}
+        return self._manifest()
+
+    def _socket_parameters(self) -> dict[str, Any]:
+        return {"address_bits": self.design.platform.address_bits, **self.options.model_dump()}
+
+    def _manifest(self) -> dict[str, Any]:
+        design, platform, socket = self.design, self.design.platform, self._socket_parameters()
         padded = {
             (axis.is_input, axis.port.name): {"interface": axis.prefix, "word_bytes": axis.word_bytes}
             for axis in self.streams
@@ -90,7 +114,7 @@ class Accelerator:
             "generator": f"tilewright {version('tilewright')}",
             "design": design.name,
             "top": self.top,
-            "socket": "axi",
+            "socket": self.socket,
             "kind": "memory" if design.uses_memory else "stream",
             "target": platform.target,
             "clock_mhz": platform.clock_mhz,
@@ -102,8 +126,11 @@ class Accelerator:
         }
 
     def files(self) -> dict[str, str]:
-        """The deliverables, by file name."""
-        return {f"{self.top}.v": self.verilog, f"{self.top}.json": json.dumps(self.manifest, indent=2) + "\n"}
+        """The Verilog and the manifest, by file name."""
+        return {
+            f"{self.stem}.v": self.verilog,
+            f"{self.stem}.json": json.dumps(self.manifest, indent=2) + "\n",
+        }
 
     def _header(self) -> str:
         manifest = self.manifest

@@ -104,7 +104,7 @@ class Master(wiring.Component):
         m.d.comb += [
             beats.ready.eq(out.i.ready),
             out.i.valid.eq(leaves_alone | (awaits_next & beats.valid)),
-            out.i.payload.data.eq(_funnel(Cat(held, beats.payload.data), head, shape)),
+            out.i.payload.data.eq(funnel(Cat(held, beats.payload.data), head, shape)),
             out.i.payload.last.eq(leaves_alone | (ends & note.spills)),
         ]
         with m.If(fired(beats)):
@@ -129,7 +129,7 @@ class Master(wiring.Component):
             ~self.suppress & (~begins | (note.head <= index)) & (~ends | (note.tail >= index))
             for index in range(granules)
         )
-        shifted = _funnel(Cat(previous, words.payload.data), ~note.head, shape)
+        shifted = funnel(Cat(previous, words.payload.data), ~note.head, shape)
         m.d.comb += [
             ends.eq(spilling | (words.payload.last & ~note.spills)),
             words.ready.eq(notes.valid & beats.ready & ~spilling),
@@ -153,7 +153,7 @@ class Master(wiring.Component):
             ]
 
 
-def _funnel(bits: Value, granules: Value, shape: PortShape) -> Value:
+def funnel(bits: Value, granules: Value, shape: PortShape) -> Value:
     """The word that starts `granules` into `bits`: a row of multiplexers for each bit of that count."""
     for place in reversed(range(len(granules))):
         step = 8 * shape.granule << place

@@ -8,6 +8,7 @@ from typing import Any
 
 from tilewright.generators.gemm.parameters import Parameters, plan
 from tilewright.generators.gemm.reference import matmul
+from tilewright.generators.gemm.software import SOFTWARE, stratus_binding
 from tilewright.hls import (
     Axis,
     Design,
@@ -74,7 +75,7 @@ def build(p: Parameters, platform: Platform) -> Design:
         sums, per=[m_tile, n_tile, panel], read=[m.by(1), n.by(shape.c_lanes)], lanes=[n], name="plm_c", **plm
     )
 
-    return memory_design(
+    design = memory_design(
         "gemm",
         store(c, (m, n), c_rows),
         platform,
@@ -86,3 +87,6 @@ def build(p: Parameters, platform: Platform) -> Design:
         work=m.size * n.size * k.size,
         serial=p.naive,
     )
+    design.bindings = {"esp": stratus_binding(sizes[0], sizes[1], sizes[2], a.element_bytes)}
+    design.software = SOFTWARE
+    return design

@@ -62,6 +62,8 @@ class Bench:
 
     async def run(self, index: int, job: dict[str, Any], seen: dict[str, Any]) -> None:
         self.set(patience=job["patience"])
+        if self.plan["socket"] == "esp":
+            return await self._esp_job(index, job, seen)
         for offset, value in job["writes"]:
             await self.access(offset, value)
         before = {name: self.get(name) for name in job["gauges"]}
@@ -74,6 +76,22 @@ class Bench:
             seen["status"] = await self.access(self.offsets["status"])
         self.set(running=0)
         await self.cycles(_AFTERMATH_CYCLES)
+        if self.get("failed"):
+            raise Stopped
+
+    async def _esp_job(self, index: int, job: dict[str, Any], seen: dict[str, Any]) -> None:
+        before = {name: self.get(name) for name in job["gauges"]}
+        self.set(loads=index + 1, **{f"setting{offset}": value for offset, value in job["writes"]})
+        await self.cycles(2)
+        self.set(running=1)
+        try:
+            await self._finish(job)
+        finally:
+            seen["moved"] = {name: self.get(name) - value for name, value in before.items()}
+        seen["cycles"], seen["status"] = self.get("ended") - self.get("began"), self.get("status")
+        await self.cycles(_AFTERMATH_CYCLES)
+        self.set(dumps=index + 1, running=0)
+        await self.cycles(4)
         if self.get("failed"):
             raise Stopped
 
