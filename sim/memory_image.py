@@ -89,6 +89,19 @@ class MemoryImage:
                     outputs[tensor.name] = tensor.read(self._span(region, data, tensor), self._job.settings)
         return outputs
 
+    def dump(self, image: BinaryIO, outputs: Arrays) -> bytes:
+        """The dump that follows a job which wrote `outputs` into the next `image`."""
+        image.read(8 * (1 + 3 * len(self._regions)))
+        record, parts = self._word + -(-self._word // 8), []
+        for region in self._regions:
+            rows = np.frombuffer(image.read((region.stop - region.start) // self._word * record), np.uint8)
+            data = rows.reshape(-1, record)[:, ::-1][:, : self._word].flatten()
+            for tensor in region.tensors:
+                if tensor in self._outputs:
+                    tensor.write(self._span(region, data, tensor), outputs[tensor.name], self._job.settings)
+            parts += [data.reshape(-1, self._word)[:, ::-1].tobytes()] * self._has_output(region)
+        return b"".join(parts)
+
     def _has_output(self, region: _Region) -> bool:
         return any(tensor in self._outputs for tensor in region.tensors)
 

@@ -36,13 +36,13 @@ class StreamFile:
     def record_bytes(self) -> int:
         return -(-(self._flags_at + 1) // self.piece_bytes) * self.piece_bytes
 
-    def write(self, file: BinaryIO, array: Words, random: np.random.Generator) -> int:
-        """Append the beats of `array`, with junk in dead lanes. Returns how many there are."""
+    def write(self, file: BinaryIO, array: Words, random: np.random.Generator | None) -> int:
+        """Append the beats of `array`, with `random` junk in dead lanes. Returns how many there are."""
         beats = self.axis.port.beats(array)
         for part in self._parts(beats):
             data = self._to_bytes(beats.words[part])
             dead = ~self._live_bytes(beats, part)
-            data[dead] = random.integers(0, 256, np.count_nonzero(dead), np.uint8)
+            data[dead] = random.integers(0, 256, np.count_nonzero(dead), np.uint8) if random else 0
             rows = np.zeros((len(data), self.record_bytes), np.uint8)
             rows[:, : data.shape[1]] = data
             rows[:, data.shape[1] : self._flags_at + 1] = self._framing(beats, part)

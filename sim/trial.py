@@ -1,5 +1,6 @@
 """One job on the bench: what goes in, what should come out, and the verdict."""
 
+import io
 from collections.abc import Mapping
 from typing import Any, BinaryIO
 
@@ -19,7 +20,9 @@ _MOST_STREAM_PATIENCE = 1_000_000
 
 
 class Trial:
-    def __init__(self, accelerator: Accelerator, job: Job | Illegal, options: Options) -> None:
+    def __init__(
+        self, accelerator: Accelerator, job: Job | Illegal, options: Options, *, use_reference: bool = True
+    ) -> None:
         self._accelerator, self._options = accelerator, options
         design = accelerator.design
         self._raw = dict(job.raw) if isinstance(job, Illegal) else None
@@ -30,16 +33,17 @@ class Trial:
         self._streams = [StreamFile(axis) for axis in accelerator.streams]
 
         outcome = design.model(job)
-        self._expected = design.reference(job) if design.reference else outcome.outputs
+        reference = design.reference if use_reference else None
+        self._expected = reference(job) if reference else outcome.outputs
         self.result = Result(
-            checked_against="reference" if design.reference else "model",
+            checked_against="reference" if reference else "model",
             predicted_cycles=design.predict(job, mem_latency=options.mem_latency),
             macs=design.macs,
             work=design.work(job),
             clips=outcome.clips,
             warnings=outcome.warnings,
         )
-        if design.reference:
+        if reference:
             self._expected = {
                 name: self._check_model(name, np.asarray(self._expected[name]), modelled)
                 for name, modelled in outcome.outputs.items()
@@ -91,6 +95,18 @@ class Trial:
             "patience": patience,
             "deadline": int(50 * slowdown * (self.result.predicted_cycles + patience)),
         }
+
+    def dumps(self, image: BinaryIO) -> dict[str, bytes]:
+        """What the harness's output files hold after a right run that began with the memory `image`."""
+        if self._image:
+            return {"memory.hex": self._image.dump(image, self._expected)}
+        files = {}
+        for stream in self._streams:
+            if not stream.axis.is_input:
+                port = stream.axis.port
+                stream.write(records := io.BytesIO(), self._expected[port.name].astype(port.type.dtype), None)
+                files[stream.file] = records.getvalue()
+        return files
 
     def judge(self, files: Mapping[str, BinaryIO], seen: dict[str, Any], faults: list[str]) -> None:
         """Fill in `result` from what the bench saw and from the job's part of `files`."""

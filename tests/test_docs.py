@@ -22,7 +22,7 @@ def worked_pages():
             )
 
 
-@pytest.mark.parametrize("page", worked_pages())
+@pytest.mark.parametrize("page", list(worked_pages()))
 def test_worked_examples(page, tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     commands = 0

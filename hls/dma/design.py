@@ -72,7 +72,7 @@ class DmaDesign(Design):
                             f"not {fixed[size.name]}."
                         )
         tensors = [c.tensor for c in self.sources], [c.tensor for c in self.sinks]
-        return plan_job(tensors, self.registers, {}, (job.inputs, fixed), seed)
+        return plan_job(tensors, self.registers, {}, (), (job.inputs, fixed), seed)
 
     def model(self, job: Job) -> Outcome:
         return self.inner.model(self._inner_job(job))

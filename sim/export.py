@@ -1,0 +1,38 @@
+"""The bench and one job, as a folder that runs with cocotb and a simulator alone."""
+
+import io
+import json
+import tempfile
+from pathlib import Path
+
+from tilewright.hls.design import Job
+from tilewright.sim.harness import BENCH, TOP, harness_sources
+from tilewright.sim.options import Options
+from tilewright.sim.run import write_plan
+from tilewright.sim.trial import Trial
+from tilewright.soc import Accelerator
+
+_STALL = 0.2
+
+
+def bench_folder(accelerator: Accelerator, job: Job) -> dict[str, str]:
+    """The files of `bench/`, by their paths in the output folder. The job is held to the software model."""
+    options = Options(stall=_STALL)
+    trial = Trial(accelerator, job, options, use_reference=False)
+    with tempfile.TemporaryDirectory(prefix="tilewright-") as name:
+        write_plan(Path(name), accelerator, [trial], options)
+        plan = json.loads(Path(name, "plan.json").read_text())
+        inputs = {path.name: path.read_bytes() for path in sorted(Path(name).glob("*.bin"))}
+    sources = harness_sources(accelerator)
+    contents = {
+        "top": TOP,
+        "sources": [f"../{accelerator.stem}.v", *sources],
+        "plan": plan,
+        "inputs": {file: data.hex() for file, data in inputs.items()},
+        "expected": {
+            file: data.hex() for file, data in trial.dumps(io.BytesIO(inputs["memory.bin"])).items()
+        },
+    }
+    files = sources | {file: (BENCH / file).read_text() for file in ("tilewright_bench.py", "run.py")}
+    files["job.json"] = json.dumps(contents, indent=1) + "\n"
+    return {f"bench/{file}": text for file, text in files.items()}

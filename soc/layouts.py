@@ -1,0 +1,123 @@
+"""What a driver must know of a design's data and rules, as expressions of the registers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tilewright.hls.design import Design
+from tilewright.hls.expr import Choice, Constant, Expr, Operation, Register, as_expr, choose
+from tilewright.hls.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A tensor as nested loops over its logical axes. A packed axis is two loops: groups, then their members."""
+
+    tensor: Tensor
+    is_input: bool
+    counts: list[Expr]
+    strides: list[Expr]
+    """Bytes in memory for a step of each loop."""
+
+    @property
+    def name(self) -> str:
+        return self.tensor.name
+
+    @property
+    def span(self) -> Expr:
+        """Bytes from the first element to the end of the last."""
+        steps = ((count - 1) * stride for count, stride in zip(self.counts, self.strides, strict=True))
+        return sum(steps, as_expr(self.tensor.element_bytes))
+
+    @property
+    def elements(self) -> Expr:
+        total = as_expr(1)
+        for size in self.tensor.shape:
+            total *= size
+        return total
+
+    @property
+    def c_type(self) -> str:
+        return f"{'' if self.tensor.type.signed else 'u'}int{self.tensor.type.width}_t"
+
+    @property
+    def rows(self) -> list[tuple[Register, Expr, Expr]]:
+        """Each stride register, innermost first, with its dense value and the count of steps that use it."""
+        tensor, shape = self.tensor, list(self.tensor.extents)
+        if tensor.transposed:
+            shape[-2:] = _swapped(tensor.transposed, shape[-2:])
+        inner = [*tensor.strides[1:], as_expr(tensor.element_bytes)]
+        return [
+            (stride, shape[axis + 1] * inner[axis], shape[axis])
+            for axis, stride in reversed(list(enumerate(tensor.strides)))
+            if isinstance(stride, Register) and stride not in shape
+        ]
+
+
+def layouts(design: Design) -> list[Layout]:
+    sides = [(design.inputs, True), (design.outputs, False)]
+    return [
+        _layout(port, is_input) for ports, is_input in sides for port in ports if isinstance(port, Tensor)
+    ]
+
+
+def _swapped(flag: Expr, pair: list[Expr]) -> list[Expr]:
+    return [choose(flag, pair[1], pair[0]), choose(flag, pair[0], pair[1])]
+
+
+def _layout(tensor: Tensor, is_input: bool) -> Layout:
+    counts, step = list(tensor.shape), as_expr(tensor.element_bytes)
+    if packing := tensor.packing:
+        groups = (counts[packing.axis] + (packing.block - 1)) // packing.block
+        counts[packing.axis : packing.axis + 1] = [groups, as_expr(packing.block)]
+        by_axis = {}
+        for axis in reversed(packing.order):
+            by_axis[axis], step = step, step * counts[axis]
+        return Layout(tensor, is_input, counts, [by_axis[axis] for axis in range(len(counts))])
+    strides = [*tensor.strides, step]
+    if tensor.transposed:
+        strides[-2:] = _swapped(tensor.transposed, strides[-2:])
+    return Layout(tensor, is_input, counts, strides)
+
+
+def in_python(expr: Expr) -> str:
+    """`expr` on a dict named `job`."""
+    if isinstance(expr, Choice):
+        return f"({in_python(expr.if_set)} if {in_python(expr.flag)} else {in_python(expr.if_clear)})"
+    if isinstance(expr, Operation):
+        return _infix(expr, expr.symbol, in_python)
+    return f'job["{expr.name}"]' if isinstance(expr, Register) else str(expr)
+
+
+def in_c(expr: Expr, prefix: str) -> str:
+    """`expr` in 64 bits, on a pointer named `job`. `PREFIX_floor` divides as Python does."""
+
+    def text(part: Expr) -> str:
+        return in_c(part, prefix)
+
+    if isinstance(expr, Choice):
+        return f"({text(expr.flag)} != 0 ? {text(expr.if_set)} : {text(expr.if_clear)})"
+    if isinstance(expr, Operation) and expr.symbol in ("//", "%") and expr.left.low < 0:
+        quotient = f"{prefix}_floor({text(expr.left)}, {text(expr.right)})"
+        return quotient if expr.symbol == "//" else f"({text(expr.left)} - {quotient} * {text(expr.right)})"
+    if isinstance(expr, Operation):
+        return _infix(expr, expr.symbol.replace("//", "/"), text)
+    return f"(int64_t)job->{c_name(expr.name)}" if isinstance(expr, Register) else str(expr)
+
+
+def _infix(expr: Operation, symbol: str, text: Callable[[Expr], str]) -> str:
+    if expr.symbol == "+" and expr.right == Constant(0):
+        return text(expr.left)
+    return f"({text(expr.left)} {symbol} {text(expr.right)})"
+
+
+_CPP = """
+alignas alignof and_eq asm bitand bitor catch compl concept const_cast consteval constexpr constinit decltype
+delete dynamic_cast explicit friend linux mutable namespace noexcept not_eq nullptr operator or_eq private public
+reinterpret_cast requires static_assert static_cast template thread_local throw try typeid typename typeof unix
+using wchar_t xor_eq
+"""
+
+
+def c_name(name: str) -> str:
+    """`name`, with an underscore after it if C++ keeps it for itself."""
+    return f"{name}_" if name in _CPP.split() else name
