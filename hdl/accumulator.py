@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from tilewright.hdl.pattern import all_set
 from tilewright.hdl.plm import token_layout
 from tilewright.hdl.ram import ram
-from tilewright.hdl.streams import fired
+from tilewright.hdl.streams import delayer, fired
 
 
 class Accumulator(wiring.Component):
@@ -70,12 +70,7 @@ class Accumulator(wiring.Component):
                 m.d.sync += result.eq(self._fold(Mux(fresh, identities, result), self.i.payload.data))
             return m
 
-        def later(value: Value, name: str, *, reset: bool = False) -> Signal:
-            register = Signal(len(value), name=name, reset_less=not reset)
-            with m.If(advance):
-                m.d.sync += register.eq(value)
-            return register
-
+        later = delayer(m, advance)
         m.submodules.totals = memory = ram(len(result), self.totals)
         write, read = memory.write_port(), memory.read_port()
         place = Signal.like(read.addr)
@@ -84,7 +79,9 @@ class Accumulator(wiring.Component):
         # Stage 1 fetches the total, stage 2 holds it, and stage 3 holds the new one and writes it back.
         valid, places = [fired(self.i)], [place]
         for stage in (1, 2, 3):
-            valid.append(later(valid[-1], f"valid{stage}", reset=True))
+            valid.append(Signal(name=f"valid{stage}"))
+            with m.If(advance):
+                m.d.sync += valid[-1].eq(valid[-2])
             places.append(later(places[-1], f"place{stage}"))
         # Places in flight are consecutive, so two bits tell them apart.
         in_flight = Cat(

@@ -54,7 +54,7 @@ class Loader(wiring.Component):
 
     `counts` has every loop; the last steps along a row. Each iteration of the first `outer` loops fills one of
     the `slots` of a PLM, and is asked for only while one is free: `emptied` returns it. The port is `urgent`
-    while the PLM's reader is on the very slot being asked for. `pause` holds requests back.
+    while the PLM's reader is on the very slot being asked for. `pause` holds requests back, and with `skip` there are none.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class Loader(wiring.Component):
         self.shape, self.rows, self.counts, self.outer, self.slots = shape, rows, counts, outer, slots
         members = {"port": Out(_tagged_port(shape, len(counts) - 1))}
         members |= {"o": Out(stream.Signature(token_layout(bits, len(counts))))}
-        super().__init__(members | {"emptied": In(1), "pause": In(1), "finished": Out(1)})
+        super().__init__(members | {"emptied": In(1), "pause": In(1), "skip": In(1), "finished": Out(1)})
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
@@ -73,7 +73,7 @@ class Loader(wiring.Component):
         ahead = Signal(range(self.slots + 1))
         asked_all = Signal()
         m.d.sync += ahead.eq(ahead + (rows.step & all_set(rows.flags[self.outer :])) - self.emptied)
-        with m.If(rows.step & all_set(rows.flags)):
+        with m.If((rows.step & all_set(rows.flags)) | self.skip):
             m.d.sync += asked_all.eq(1)
         m.d.comb += [
             request.valid.eq(rows.valid & ~asked_all & (ahead != self.slots) & ~self.pause),
@@ -98,7 +98,7 @@ class Loader(wiring.Component):
             self.o.payload.eq(Cat(unpack.o.payload, word.payload.tag, row_ends)),
             unpack.o.ready.eq(self.o.ready),
         ]
-        with m.If(fired(self.o) & self.o.payload.last.all()):
+        with m.If((fired(self.o) & self.o.payload.last.all()) | self.skip):
             m.d.sync += self.finished.eq(1)
         return m
 

@@ -33,6 +33,11 @@ class Count:
     ragged: Callable[[Flags], Value]
     """Tells from the flags of the enclosing loops whether this run is ragged."""
 
+    @classmethod
+    def to(cls, last: ValueLike) -> "Count":
+        """A loop whose every run ends at index `last`."""
+        return cls(None, last, lambda flags: Const(1))
+
 
 class Walker(wiring.Component):
     """Counts through a loop nest, one iteration for each `step`, and starts again after the last.

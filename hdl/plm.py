@@ -12,7 +12,7 @@ from amaranth.lib.wiring import In, Out
 from tilewright.hdl.handover import Handover
 from tilewright.hdl.pattern import AddressGenerator, Count, Flags, Walker, all_set
 from tilewright.hdl.ram import ram
-from tilewright.hdl.streams import fired, pick
+from tilewright.hdl.streams import delayer, fired, pick
 
 
 def token_layout(bits: int, loops: int) -> data.StructLayout:
@@ -112,7 +112,7 @@ class Plm(wiring.Component):
 
     `counts` are those of the read order's loops. `last_lane` gives, for each axis with several read lanes,
     the last lane that is inside the data at the far edge; lanes past it read as zero. `swapped` chooses the
-    second write order.
+    second write order. With `kept`, a PLM of one slot leaves reset full, with what it held before.
     """
 
     LATENCY = 3
@@ -124,8 +124,11 @@ class Plm(wiring.Component):
         last_lane: Mapping[str, ValueLike],
         *,
         swapped: ValueLike = 0,
+        kept: ValueLike = 0,
     ) -> None:
         self.geometry, self.counts, self.last_lane, self.swapped = geometry, counts, last_lane, swapped
+
+        self.kept = kept
 
         def port(order: Order) -> stream.Signature:
             loops = len(geometry.outer) + len(order.loops)
@@ -167,11 +170,12 @@ class Plm(wiring.Component):
     def _write(self, m: Module, handover: Handover, port: wiring.PureInterface) -> None:
         geometry, bits = self.geometry, self.geometry.element_bits
         flags = list(self.i.payload.last)[len(geometry.outer) :]
-        writing = Signal()
+        writing, starting = Signal(), Signal(init=1)
+        m.d.sync += starting.eq(0)
         m.d.comb += [
             self.i.ready.eq(handover.may_write),
             writing.eq(fired(self.i)),
-            handover.filled.eq(writing & all_set(flags)),
+            handover.filled.eq((writing & all_set(flags)) | (starting & self.kept)),
         ]
         if geometry.row_axis:
             across = [
@@ -237,13 +241,7 @@ class Plm(wiring.Component):
                 handover.rewind.eq(walker.own[level]),
             ]
 
-        def later(value: Value, name: str) -> Signal:
-            """`value` as it was one pipeline stage ago."""
-            register = Signal(len(value), name=name, reset_less=True)
-            with m.If(advance):
-                m.d.sync += register.eq(value)
-            return register
-
+        later = delayer(m, advance)
         fetched = Signal()
         with m.If(advance):
             m.d.sync += [fetched.eq(walker.step), self.o.valid.eq(fetched)]

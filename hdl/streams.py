@@ -5,7 +5,7 @@ both high. A source never waits for `ready` before it raises `valid`, and then h
 until the item moves. One cycle of reset empties a block; payload registers are not reset.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, Value
 from amaranth.lib import stream, wiring
@@ -23,6 +23,18 @@ def pick(choices: Sequence[Value], index: Value) -> Value:
         pairs = [choices[first : first + 2] for first in range(0, len(choices), 2)]
         choices = [pair[0] if pair[0] is pair[-1] else Mux(bit, pair[1], pair[0]) for pair in pairs]
     return choices[0]
+
+
+def delayer(m: Module, advance: Value) -> Callable[[Value, str], Signal]:
+    """Makes the data registers of a pipeline in `m` that moves on `advance`: give it a value and a name."""
+
+    def later(value: Value, name: str) -> Signal:
+        register = Signal(len(value), name=name, reset_less=True)
+        with m.If(advance):
+            m.d.sync += register.eq(value)
+        return register
+
+    return later
 
 
 class Pipe(wiring.Component):

@@ -7,6 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hdl.ram import ram
+from tilewright.hdl.streams import delayer
 
 
 @dataclass(frozen=True)
@@ -123,12 +124,7 @@ class Window(wiring.Component):
             with m.Elif(~following):
                 m.d.sync += lead_columns.eq(lead_columns + 1)
 
-        def later(value: Value, name: str) -> Signal:
-            register = Signal(len(value), name=name, reset_less=True)
-            with m.If(advance):
-                m.d.sync += register.eq(value)
-            return register
-
+        later = delayer(m, advance)
         gives = Signal()
         with m.If(advance):
             m.d.sync += [stepped.eq(step), gives.eq(step & chosen), self.o.valid.eq(gives)]

@@ -4,11 +4,26 @@ from tilewright.hls.dataflow.graph import Stream
 from tilewright.hls.dataflow.setting import register
 from tilewright.hls.declare import as_generator, design
 from tilewright.hls.design import Design, Generator, Job
-from tilewright.hls.expr import Register
-from tilewright.hls.kernel import cast, const, delay, dot, kernel, lookup, maximum, minimum, select
+from tilewright.hls.expr import Check, Register
+from tilewright.hls.kernel import (
+    ComplexValue,
+    array,
+    cast,
+    const,
+    delay,
+    dot,
+    kernel,
+    lookup,
+    maximum,
+    minimum,
+    position,
+    select,
+)
 from tilewright.hls.memory.buffer import buffer
 from tilewright.hls.memory.design import memory_design
 from tilewright.hls.memory.loops import Axis
+from tilewright.hls.memory.patches import Slide, patches
+from tilewright.hls.memory.rates import every_other, split
 from tilewright.hls.memory.transfer import load, store
 from tilewright.hls.platform import Platform
 from tilewright.hls.reduce import reduce
@@ -23,16 +38,20 @@ from tilewright.hls.types import Complex, Signed, Unsigned
 
 __all__ = [
     "Axis",
+    "Check",
     "Complex",
+    "ComplexValue",
     "Design",
     "Generator",
     "Job",
     "Platform",
     "Register",
     "Signed",
+    "Slide",
     "Stream",
     "Unsigned",
     "Video",
+    "array",
     "as_generator",
     "buffer",
     "cast",
@@ -41,6 +60,7 @@ __all__ = [
     "delay",
     "design",
     "dot",
+    "every_other",
     "fifo",
     "gather",
     "kernel",
@@ -49,7 +69,9 @@ __all__ = [
     "maximum",
     "memory_design",
     "minimum",
+    "patches",
     "pingpong",
+    "position",
     "reduce",
     "register",
     "repeat",
@@ -57,6 +79,7 @@ __all__ = [
     "select",
     "sink",
     "source",
+    "split",
     "store",
     "stream_design",
     "tensor",

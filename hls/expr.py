@@ -26,6 +26,14 @@ class Expr:
         """The registers that this depends on."""
         return iter(())
 
+    def at_least(self, low: int) -> Expr:
+        """The same value, with a promise that narrows its hardware. A check of the design must keep the promise."""
+        return self if self.low >= low else Operation("+", self, Constant(0), low, self.high)
+
+    def at_most(self, high: int) -> Expr:
+        """As `at_least`, for the upper limit."""
+        return self if self.high <= high else Operation("+", self, Constant(0), self.low, high)
+
     def __add__(self, other: Expr | int) -> Expr:
         return _combine("+", self, other)
 
@@ -122,7 +130,8 @@ class Operation(Expr):
     high: int
 
     def __str__(self) -> str:
-        return f"({self.left} {self.symbol} {self.right})"
+        plain = self.symbol == "+" and self.right == Constant(0)
+        return str(self.left) if plain else f"({self.left} {self.symbol} {self.right})"
 
     def value(self, settings: Settings) -> int:
         return OPERATORS[self.symbol](self.left.value(settings), self.right.value(settings))
@@ -149,6 +158,26 @@ class Choice(Expr):
     def registers(self) -> Iterator[Register]:
         for part in (self.flag, self.if_set, self.if_clear):
             yield from part.registers()
+
+
+@dataclass(frozen=True)
+class Check:
+    """A rule between registers: `value` must not exceed `limit`. Software and hardware both refuse a job that breaks it."""
+
+    value: Expr
+    limit: Expr
+    what: str
+    """The value, in words."""
+    fix: str
+
+    @property
+    def margin(self) -> Expr:
+        return self.limit - self.value
+
+    def enforce(self, settings: Settings) -> None:
+        if self.margin.value(settings) < 0:
+            value, limit = self.value.value(settings), self.limit.value(settings)
+            raise InputError(f"{self.what} is {value}, and can be at most {limit}. {self.fix}")
 
 
 def as_expr(value: Expr | int) -> Expr:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,34 @@ from tilewright.errors import CompileError
 from tilewright.hls.expr import Expr, Register, Settings, as_expr
 from tilewright.hls.platform import Platform
 from tilewright.hls.types import Type, Words
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A layout that suits the hardware.
+
+    Pad `axis` with zeros to a multiple of `block`, and split it in two: (groups, block). Then put the axes, now
+    one more, in `order`. The result lies dense in memory, and loads see it with the shape `extents`.
+    """
+
+    axis: int
+    block: int
+    order: tuple[int, ...]
+    extents: tuple[Expr, ...]
+
+    def pack(self, array: Words) -> Words:
+        padded = np.pad(
+            array, [(0, -size % self.block * (n == self.axis)) for n, size in enumerate(array.shape)]
+        )
+        return padded.reshape(self._split(array.shape)).transpose(self.order)
+
+    def unpack(self, stored: Words, shape: Sequence[int]) -> Words:
+        split = self._split(shape)
+        padded = stored.reshape([split[n] for n in self.order]).transpose(np.argsort(self.order))
+        return padded.reshape(*shape[: self.axis], -1, *shape[self.axis + 1 :])[tuple(map(slice, shape))]
+
+    def _split(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return (*shape[: self.axis], -(-shape[self.axis] // self.block), self.block, *shape[self.axis + 1 :])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +60,35 @@ class Tensor:
     transposed: Register | None = None
     """While this is set, the last two axes are stored swapped."""
     doc: str = ""
+    packing: Packing | None = None
+    signed: Expr | None = None
+    """Makes the elements two's complement while it is set. The hardware sees the bits of `type` either way."""
+    default: int | None = None
+    """What every element is when the user gives no data, in place of random values."""
+
+    @property
+    def extents(self) -> tuple[Expr, ...]:
+        """The shape that loads and stores see."""
+        return self.packing.extents if self.packing else self.shape
+
+    def logical_shape(self, settings: Settings) -> tuple[int, ...]:
+        return tuple(size.value(settings) for size in self.shape)
+
+    def type_in(self, settings: Settings) -> Type:
+        """What an element means in a job."""
+        return replace(self.type, signed=bool(self.signed.value(settings))) if self.signed else self.type
+
+    def as_loaded(self, array: Words, settings: Settings) -> Words:
+        """The logical `array` as the hardware sees it: of shape `extents`, and of `type`."""
+        packed = self.packing.pack(array) if self.packing else array
+        return packed.astype(self.type.dtype, copy=False).reshape(
+            [size.value(settings) for size in self.extents]
+        )
+
+    def as_logical(self, array: Words, settings: Settings) -> Words:
+        """The inverse of `as_loaded`."""
+        unpacked = self.packing.unpack(array, self.logical_shape(settings)) if self.packing else array
+        return unpacked.astype(self.type_in(settings).dtype)
 
     @property
     def element_bytes(self) -> int:
@@ -39,7 +98,7 @@ class Tensor:
         return self.transposed is not None and bool(self.transposed.value(settings))
 
     def stored_shape(self, settings: Settings) -> tuple[int, ...]:
-        shape = tuple(size.value(settings) for size in self.shape)
+        shape = tuple(size.value(settings) for size in self.extents)
         return (*shape[:-2], shape[-1], shape[-2]) if self.is_transposed(settings) else shape
 
     def stored_strides(self, settings: Settings) -> tuple[int, ...]:
@@ -52,11 +111,11 @@ class Tensor:
 
     def write(self, span: NDArray[np.uint8], array: Words, settings: Settings) -> None:
         """Lay `array` out in the bytes of its span. Gaps between rows keep their contents."""
-        self._view(span, settings)[...] = array
+        self._view(span, settings)[...] = self.as_loaded(array, settings)
 
     def read(self, span: NDArray[np.uint8], settings: Settings) -> Words:
         """The logical array that the bytes of its span hold."""
-        return self._view(span, settings).copy()
+        return self.as_logical(self._view(span, settings), settings)
 
     def occupied(self, settings: Settings) -> NDArray[np.bool_]:
         """Which bytes of the span belong to an element."""
@@ -66,12 +125,17 @@ class Tensor:
 
     def describe(self) -> dict[str, Any]:
         """The layout, as the manifest states it."""
+        packing = self.packing
         return {
             "type": str(self.type),
             "shape": [str(size) for size in self.shape],
             "address": self.address.name,
             "strides": [*map(str, self.strides), str(self.element_bytes)],
             "transposed": self.transposed.name if self.transposed else None,
+            "packing": packing
+            and {"axis": packing.axis, "block": packing.block, "order": list(packing.order)},
+            "signed": str(self.signed) if self.signed else None,
+            "default": self.default,
             "doc": self.doc,
         }
 
@@ -89,9 +153,16 @@ def tensor(
     platform: Platform,
     *,
     transposed: Register | None = None,
+    dense: bool = False,
+    packing: Packing | None = None,
+    signed: Expr | None = None,
+    default: int | None = None,
     doc: str = "",
 ) -> Tensor:
-    """A tensor with registers of its own: `NAME_address`, and `NAME_stride` (or `NAME_stride0` and up)."""
+    """A tensor with registers of its own: `NAME_address`, and `NAME_stride` (or `NAME_stride0` and up).
+
+    A `dense` or packed one has no stride registers.
+    """
     if type.shape or type.width not in (8, 16, 32, 64):
         raise CompileError(f"Tensor {name} needs scalar elements of 8, 16, 32 or 64 bits, not {type}.")
     size = type.width // 8
@@ -101,10 +172,14 @@ def tensor(
 
     address = in_bytes("address", platform.address_bits, f"Byte address of the first element of {name}")
     stride_bits = min(platform.address_bits, 32)
-    strides = [
+    strides: list[Expr] = [
         in_bytes("stride", stride_bits, f"Bytes from one stored row of {name} to the next")
         if len(shape) == 2
         else in_bytes(f"stride{axis}", stride_bits, f"Bytes between steps of axis {axis} of {name}")
         for axis in range(len(shape) - 1)
     ]
-    return Tensor(name, type, tuple(map(as_expr, shape)), address, tuple(strides), transposed, doc)
+    sizes = tuple(map(as_expr, shape))
+    if dense or packing:
+        inner = (packing.extents if packing else sizes)[:0:-1]
+        strides = [extent * size for extent in accumulate(inner, operator.mul)][::-1]
+    return Tensor(name, type, sizes, address, tuple(strides), transposed, doc, packing, signed, default)

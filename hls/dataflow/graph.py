@@ -13,7 +13,7 @@ from amaranth.hdl import Module, Value
 from amaranth.lib import data, stream
 
 from tilewright.errors import CompileError
-from tilewright.hdl.fifo import Fifo
+from tilewright.hdl.fifo import Fifo, fifo_kind
 from tilewright.hdl.streams import Fork
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.expr import Expr, Register
@@ -112,6 +112,10 @@ class Edge:
 
     def __str__(self) -> str:
         return f"{self.stream.node.name} -> {self.consumer.name}"
+
+    def describe(self, depth: int) -> dict[str, Any]:
+        """A FIFO on this edge, for the report."""
+        return {"edge": str(self), "depth": depth, "bits": self.stream.layout.size, "kind": fifo_kind(depth)}
 
 
 class Graph:

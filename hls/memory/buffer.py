@@ -2,23 +2,21 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any
 
 from amaranth.hdl import Module
 
 from tilewright.errors import CompileError
-from tilewright.hdl.pattern import Count
 from tilewright.hdl.plm import Geometry, Order, Plm
 from tilewright.hdl.ram import ram_kind
 from tilewright.hls.dataflow.derived import Derived
-from tilewright.hls.dataflow.graph import Node, Ports, Stream
+from tilewright.hls.dataflow.graph import Ports, Stream
 from tilewright.hls.expr import Expr
-from tilewright.hls.memory.loops import Axis, Loop, Nest, nest_of
-from tilewright.hls.memory.transfer import Load
+from tilewright.hls.memory.loops import Axis, Loop, Nest
+from tilewright.hls.memory.storage import Storage, counts_of
 
 
-class Buffer(Node):
+class Buffer(Storage):
     def __init__(
         self,
         source: Stream,
@@ -29,13 +27,9 @@ class Buffer(Node):
         slots: int,
         early: bool,
     ) -> None:
-        super().__init__(name, [source])
-        self.load = source.node if isinstance(source.node, Load) else None
-        self.writes = self.load.nests if self.load else [nest_of(source.order, "buffer")]
-        self.nest, self.outer, self.lanes = Nest((*per, *read)), len(per), tuple(lanes)
-        self.axes: tuple[Axis, ...] = (
-            source.node.axes if isinstance(source.node, Load | Buffer) else self.writes[0].axes
-        )
+        super().__init__(name, source)
+        self.nest, self.outer, self.lanes, self.slots = Nest((*per, *read)), len(per), tuple(lanes), slots
+        self.data_axes = self.axes
         if slots not in (1, 2, 4, 8):
             raise CompileError(f"Buffer {name} can have 1, 2, 4 or 8 slots, not {slots}.")
         if tuple(per) != (self.load.per if self.load else self.writes[0].loops[: self.outer]):
@@ -114,15 +108,11 @@ class Buffer(Node):
         }
 
     def build(self, m: Module, lower: Derived) -> Ports:
-        counts = []
-        for level in range(self.outer, len(self.nest.loops)):
-            whole, edge = self.nest.limits(level)
-            at_edge = partial(self.nest.at_edge, self.nest.loops[level].axis)
-            counts.append(Count(None if whole is None else lower(whole), lower(edge), at_edge))
+        counts = counts_of(self.nest, range(self.outer, len(self.nest.loops)), lower)
         lanes = self.geometry.read.lanes
         last_lane = {a.name: lower(a.last_in(lanes[a.name])) for a in self.lanes if lanes[a.name] > 1}
-        swapped = lower(self.load.swapped) if self.load else 0
-        m.submodules.plm = self.block = Plm(self.geometry, counts, last_lane, swapped=swapped)
+        swapped, kept = (lower(self.load.swapped), lower(self.load.unless)) if self.load else (0, 0)
+        m.submodules.plm = self.block = Plm(self.geometry, counts, last_lane, swapped=swapped, kept=kept)
         if self.load:
             m.d.comb += self.load.block.emptied.eq(self.block.emptied)
         return [self.block.i], [self.block.o]

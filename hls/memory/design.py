@@ -11,13 +11,15 @@ from tilewright.errors import CompileError
 from tilewright.hdl.dma import ReadArbiter
 from tilewright.hdl.memory_port import PortShape
 from tilewright.hls.dataflow.derived import Derived
-from tilewright.hls.dataflow.graph import Graph
+from tilewright.hls.dataflow.graph import Edge, Graph
 from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.design import Arrays, Design, Job, Outcome, Probe, merge_clips
-from tilewright.hls.expr import Expr, Register, Settings, as_expr
+from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr
 from tilewright.hls.memory.buffer import Buffer
 from tilewright.hls.memory.jobs import plan_job
 from tilewright.hls.memory.model import Model
+from tilewright.hls.memory.skips import size_skips
+from tilewright.hls.memory.storage import Storage
 from tilewright.hls.memory.timing import predict_cycles
 from tilewright.hls.memory.transfer import Load, Store, Transfer
 from tilewright.hls.platform import Platform
@@ -36,16 +38,18 @@ class MemoryDesign(Design):
     loads: list[Load]
     """Most pressing first."""
     store: Store
-    example: Settings
+    example: Mapping[str, Expr | int]
+    checks: Sequence[Check]
+    skips: dict[Edge, int]
     job_macs: Expr | None
     serial: bool
 
     @property
-    def buffers(self) -> list[Buffer]:
-        return [node for node in self.graph.nodes if isinstance(node, Buffer)]
+    def buffers(self) -> list[Storage]:
+        return [node for node in self.graph.nodes if isinstance(node, Storage)]
 
     @property
-    def results(self) -> Buffer:
+    def results(self) -> Storage:
         """The buffer that feeds the store."""
         return next(buffer for buffer in self.buffers if buffer is self.store.inputs[0].node)
 
@@ -54,12 +58,18 @@ class MemoryDesign(Design):
 
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
         tensors = [t for t in self.inputs if isinstance(t, Tensor)], [self.store.tensor]
-        return plan_job(tensors, self.registers, self.example, (inputs, settings), seed)
+        return plan_job(tensors, self.registers, self.example, self.checks, (inputs, settings), seed)
 
     def model(self, job: Job) -> Outcome:
         model = Model(job)
         result = model.contents(self.results).transpose([self.results.axes.index(a) for a in self.store.axes])
-        return Outcome({self.store.tensor.name: result}, merge_clips(model.clips))
+        kept = {str(load.unless) for load in self.loads if load.unless.value(job.settings)}
+        warnings = [
+            f"With {name} set, the hardware uses what an earlier job left on chip, not this job's data."
+            for name in kept
+        ]
+        outputs = {self.store.tensor.name: self.store.tensor.as_logical(result, job.settings)}
+        return Outcome(outputs, merge_clips(model.clips), tuple(warnings))
 
     def predict(self, job: Job, *, mem_latency: int = 20) -> int:
         return predict_cycles(self.graph, self.loads, self.store, job.settings, mem_latency, self.serial)
@@ -68,8 +78,13 @@ class MemoryDesign(Design):
         return self.job_macs.value(job.settings) if self.job_macs else None
 
     def report(self) -> dict[str, Any]:
-        kernels = [node.pipeline.report() for node in self.graph.nodes if isinstance(node, KernelNode)]
-        return {"kernels": kernels, "buffers": [buffer.describe() for buffer in self.buffers]}
+        kernels = [
+            node.pipeline.report() | {"name": node.name}
+            for node in self.graph.nodes
+            if isinstance(node, KernelNode)
+        ]
+        fifos = [edge.describe(depth) for edge, depth in self.skips.items()]
+        return {"kernels": kernels, "buffers": [buffer.describe() for buffer in self.buffers], "fifos": fifos}
 
 
 class _Core(wiring.Component):
@@ -86,7 +101,7 @@ class _Core(wiring.Component):
         )
         busy, halted = Signal(), Signal(init=1)
         processes = Module()
-        design.graph.build(processes, derived, {})
+        design.graph.build(processes, derived, design.skips)
         loaders, storer, results = (
             [load.block for load in design.loads],
             design.store.block,
@@ -99,9 +114,11 @@ class _Core(wiring.Component):
         wiring.connect(m, storer.port, wiring.flipped(self.write))
 
         m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & storer.finished)]
+        broken = Cat(derived(check.margin) < 0 for check in design.checks).any()
         m.d.sync += [
-            busy.eq(self.start | (busy & ~self.done)),
-            halted.eq(~(busy & derived.settled) | self.done),
+            self.refused.eq(busy & derived.settled & broken & ~self.refused),
+            busy.eq(self.start | (busy & ~self.done & ~self.refused)),
+            halted.eq(~(busy & derived.settled) | broken | self.done),
         ]
         if design.serial:
             m.d.comb += [loader.pause.eq(results.holding) for loader in loaders]
@@ -116,7 +133,8 @@ def memory_design(
     platform: Platform,
     *,
     bus: int,
-    example: Settings,
+    example: Mapping[str, Expr | int],
+    checks: Sequence[Check] = (),
     registers: Sequence[Register] = (),
     reference: Callable[[Job], Arrays] | None = None,
     macs: int | None = None,
@@ -126,25 +144,21 @@ def memory_design(
 ) -> Design:
     """The design that runs `store` and all that feeds it, once for each start.
 
-    `example` gives the sizes of the job to run when the user gives none. `registers` come first in the register
+    `example` gives the sizes of the job to run when the user gives none, and other defaults that
+    follow from the sizes. A job that breaks one of `checks` is refused. `registers` come first in the register
     map, in that order. `macs` counts the multiply-accumulate units, and `work` a job's multiply-accumulates.
     With `serial`, nothing is loaded while results wait to be stored.
     """
     graph = Graph([store], platform, multipliers)
-    for stream, edges in graph.readers.items():
-        if len(edges) > 1:
-            raise CompileError(
-                f"The output of {stream.node.name} is used twice. Inside a loop nest, use it in one kernel."
-            )
     loads = [node for node in graph.nodes if isinstance(node, Load)]
     slot_bits = {}
     for load in loads:
         reader = graph.readers[load.outputs[0]][0].consumer
-        if not isinstance(reader, Buffer):
+        if not isinstance(reader, Storage):
             raise CompileError(
                 f"{load.name} needs room for what it asks for. Put a `buffer` before {reader.name}."
             )
-        load.slots, slot_bits[load] = reader.geometry.slots, reader.describe()["bits"]
+        load.slots, slot_bits[load] = reader.slots, reader.describe()["bits"] // reader.slots
     if not isinstance(store.inputs[0].node, Buffer):
         raise CompileError(
             f"{store.name} needs whole rows at hand. Put a `buffer` after {store.inputs[0].node.name}."
@@ -165,6 +179,8 @@ def memory_design(
         loads=sorted(loads, key=slot_bits.__getitem__),
         store=store,
         example=example,
+        checks=checks,
+        skips=size_skips(graph),
         job_macs=None if work is None else as_expr(work),
         serial=serial,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.hls.design import Job
-from tilewright.hls.expr import Register, Settings
+from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr
 from tilewright.hls.tensor import Tensor
 from tilewright.hls.types import Words
 from tilewright.hls.words import as_words, check_names, check_settings, random_words
@@ -20,7 +20,8 @@ MOST_BYTES = 1 << 30
 def plan_job(
     tensors: tuple[Sequence[Tensor], Sequence[Tensor]],
     registers: Sequence[Register],
-    example: Settings,
+    example: Mapping[str, Expr | int],
+    checks: Sequence[Check],
     given: tuple[Mapping[str, Words], Settings],
     seed: int,
 ) -> Job:
@@ -28,8 +29,13 @@ def plan_job(
     (inputs, outputs), (arrays, chosen) = tensors, given
     check_names("input", arrays, [tensor.name for tensor in inputs])
     check_settings(registers, chosen)
-    fixed = _sizes(inputs, arrays, chosen)
-    settings = {register.name: register.default for register in registers} | dict(example) | fixed
+    arrays = {t.name: _full_rank(t, arrays[t.name]) for t in inputs if t.name in arrays}
+    fixed = _signedness(inputs, arrays) | _sizes(inputs, arrays, chosen)
+    settings = {register.name: register.default for register in registers} | fixed
+    for name, value in example.items():
+        settings[name] = fixed.get(name, as_expr(value).value(settings))
+    for check in checks:
+        check.enforce(settings)
     for tensor in (*inputs, *outputs):
         _choose_strides(tensor, settings, fixed)
     _place(inputs, outputs, settings, fixed)
@@ -37,14 +43,41 @@ def plan_job(
 
     rng, words = np.random.default_rng(seed), {}
     for tensor in inputs:
-        shape = tuple(size.value(settings) for size in tensor.shape)
+        shape, type = tensor.logical_shape(settings), tensor.type_in(settings)
         if tensor.name not in arrays:
-            words[tensor.name] = random_words(rng, tensor.type, shape)
+            filled = tensor.default is not None
+            words[tensor.name] = (
+                np.full(shape, tensor.default, type.dtype) if filled else random_words(rng, type, shape)
+            )
         elif arrays[tensor.name].shape != shape:
             raise InputError(f"Input {tensor.name} must have shape {shape}, not {arrays[tensor.name].shape}.")
         else:
-            words[tensor.name] = as_words(f"Input {tensor.name}", arrays[tensor.name], tensor.type)
+            words[tensor.name] = as_words(f"Input {tensor.name}", arrays[tensor.name], type)
     return Job(words, settings)
+
+
+def _full_rank(tensor: Tensor, array: Words) -> Words:
+    """`array` with any last axes that can only be of length 1 put back."""
+    missing = tensor.shape[array.ndim :]
+    return (
+        array.reshape(*array.shape, *(1,) * len(missing))
+        if all(size.high == 1 for size in missing)
+        else array
+    )
+
+
+def _signedness(inputs: Sequence[Tensor], arrays: Mapping[str, Words]) -> dict[str, int]:
+    """The signedness registers that follow from arrays that only an unsigned type could be."""
+    found = {}
+    for tensor in inputs:
+        if (
+            isinstance(tensor.signed, Register)
+            and (array := arrays.get(tensor.name)) is not None
+            and array.size
+        ):
+            too_large = array.dtype.kind in "if" and array.min() >= 0 and array.max() > tensor.type.high // 2
+            found |= {tensor.signed.name: 0} if array.dtype.kind == "u" or too_large else {}
+    return found
 
 
 def _sizes(inputs: Sequence[Tensor], arrays: Mapping[str, Words], chosen: Settings) -> dict[str, int]:

@@ -14,7 +14,10 @@ from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.design import Clip, Job
 from tilewright.hls.memory.buffer import Buffer
 from tilewright.hls.memory.loops import Axis
+from tilewright.hls.memory.patches import Patches
+from tilewright.hls.memory.rates import EveryOther, Split
 from tilewright.hls.memory.reduction import Reduction
+from tilewright.hls.memory.storage import Storage
 from tilewright.hls.types import Words
 from tilewright.hls.words import wrap
 
@@ -28,12 +31,13 @@ class Model:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.clips: list[Clip] = []
-        self._blocks: dict[Buffer, Words] = {}
+        self._blocks: dict[Storage, Words] = {}
 
-    def contents(self, buffer: Buffer) -> Words:
+    def contents(self, buffer: Storage) -> Words:
         """All that passes through `buffer`, as one array over its axes."""
         if buffer.load:
-            return self.job.inputs[buffer.load.tensor.name]
+            tensor = buffer.load.tensor
+            return tensor.as_loaded(self.job.inputs[tensor.name], self.job.settings)
         (source,), nest = buffer.inputs, buffer.writes[0]
         if isinstance(source.node, Buffer):
             return self.contents(source.node)
@@ -56,6 +60,15 @@ class Model:
             return self._read(node)[tuple(places[axis] // (node.nest.span(axis) or 1) for axis in node.axes)]
         if isinstance(node, Reduction):
             return self._reduce(node, places)
+        if isinstance(node, Patches):
+            return self._patch(node, places)
+        if isinstance(node, Split):
+            return self._split(node, places)
+        if isinstance(node, EveryOther):
+            whole = {axis: 2 * places[half] for axis, half in node.halves.items()}
+            return self._tokens(
+                node.inputs[0], {a: p for a, p in places.items() if a not in node.halves.values()} | whole
+            )
         assert isinstance(node, KernelNode)
         outputs, clips = node.evaluate(
             [self._tokens(source, places) for source in node.inputs], self.job.settings
@@ -77,6 +90,36 @@ class Model:
             )
             self._blocks[buffer] = np.ascontiguousarray(blocks).reshape(*grid, *buffer.outputs[0].type.shape)
         return self._blocks[buffer]
+
+    def _patch(self, node: Patches, places: Places) -> Words:
+        settings = self.job.settings
+        if node not in self._blocks:
+            image = self.contents(node)
+            margins = [(slide.before.value(settings), slide.after.value(settings)) for slide in node.slides]
+            fill = np.array(node.fill.value(settings)).astype(image.dtype)
+            padded = np.pad(image, [*margins, (0, -image.shape[2] % node.lanes)], constant_values=fill)
+            self._blocks[node] = padded.reshape(*padded.shape[:2], -1, node.lanes)
+        steps = [slide.steps.value(settings) for slide in node.slides]
+        *taps, word = np.unravel_index(
+            places[node.terms] // node.outputs[0].type.words, (*steps, node.words.value(settings))
+        )
+        rows, columns = (
+            (places[axis] * slide.stride.value(settings) + tap)[:, None] + np.arange(slide.unrolled)
+            for axis, slide, tap in zip(node.pixels, node.slides, taps, strict=True)
+        )
+        return self._blocks[node][rows[:, :, None], columns[:, None, :], word[:, None, None]].reshape(
+            len(word), -1
+        )
+
+    def _split(self, node: Split, places: Places) -> Words:
+        axis = node.loop.axis
+        lane = places[axis] % node.lanes
+        # Pieces of one token share its place, so work each token out once.
+        wide = places | {axis: places[axis] - lane}
+        keys = np.ravel_multi_index(tuple(wide.values()), [place.max() + 1 for place in wide.values()])
+        _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+        tokens = self._tokens(node.inputs[0], {other: place[firsts] for other, place in wide.items()})
+        return tokens.reshape(len(firsts), -1, node.loop.step)[which, lane // node.loop.step]
 
     def _reduce(self, node: Reduction, places: Places) -> Words:
         axis, folding = node.loop.axis, node.folding

@@ -25,9 +25,9 @@ class Transfer(Node):
         self, verb: str, inputs: Sequence[Stream], tensor: Tensor, axes: Sequence[Axis], nests: Sequence[Nest]
     ) -> None:
         super().__init__(f"{verb}_{tensor.name}", inputs)
-        if tuple(axis.size for axis in axes) != tensor.shape:
+        if tuple(axis.size for axis in axes) != tensor.extents:
             raise CompileError(
-                f"Tensor {tensor.name} has shape ({', '.join(map(str, tensor.shape))}), so its axes need those "
+                f"Tensor {tensor.name} has shape ({', '.join(map(str, tensor.extents))}), so its axes need those "
                 f"sizes, not ({', '.join(str(axis.size) for axis in axes)})."
             )
         self.tensor, self.axes, self.nests = tensor, tuple(axes), nests
@@ -35,7 +35,13 @@ class Transfer(Node):
 
     def expressions(self) -> Iterable[Expr]:
         sizes = [axis.size for axis in self.nests[0].axes]
-        return [*sizes, self.swapped, self.tensor.address, *self.tensor.strides]
+        return [
+            *sizes,
+            self.swapped,
+            self.tensor.address,
+            *self.tensor.strides,
+            *filter(None, [self.tensor.signed]),
+        ]
 
     @property
     def longest_row(self) -> int:
@@ -102,14 +108,23 @@ class Load(Transfer):
     slots: int
     """Of the buffer that it fills."""
 
-    def __init__(self, tensor: Tensor, axes: Sequence[Axis], per: Sequence[Loop], lanes: int) -> None:
+    def __init__(
+        self, tensor: Tensor, axes: Sequence[Axis], per: Sequence[Loop], lanes: int, unless: Expr
+    ) -> None:
         layouts = [axes, (*axes[:-2], axes[-1], axes[-2])] if tensor.transposed else [axes]
         nests = [
             Nest((*per, *(axis.by(1) for axis in stored[:-1]), stored[-1].by(lanes))) for stored in layouts
         ]
         super().__init__("load", (), tensor, axes, nests)
-        self.per = tuple(per)
+        self.per, self.unless, self.data_axes = tuple(per), unless, self.axes
+        if per and unless.high:
+            raise CompileError(
+                f"Only a whole tensor can stay on chip, so {self.name} needs per=[] to have `unless`."
+            )
         self.output(tensor.type[lanes], nests[0])
+
+    def expressions(self) -> Iterable[Expr]:
+        return [*super().expressions(), self.unless]
 
     def build(self, m: Module, lower: Derived) -> Ports:
         counts = [self._count(lower, level) for level in range(len(self.nests[0].loops))]
@@ -121,6 +136,7 @@ class Load(Transfer):
             outer=len(self.per),
             slots=self.slots,
         )
+        m.d.comb += self.block.skip.eq(lower(self.unless))
         return [], [self.block.o]
 
 
@@ -144,13 +160,15 @@ class Store(Transfer):
         return [self.block.i], []
 
 
-def load(tensor: Tensor, axes: Sequence[Axis], *, per: Sequence[Loop], lanes: int = 1) -> Stream:
+def load(
+    tensor: Tensor, axes: Sequence[Axis], *, per: Sequence[Loop], lanes: int = 1, unless: Expr | int = 0
+) -> Stream:
     """Read one block of `tensor[axes]` for each iteration of the loops `per`, row by row, into a `buffer`.
 
     A loop over another axis reads the same block again. A token holds `lanes` neighbours in memory: a power
-    of two, at most a bus word.
+    of two, at most a bus word. A job in which `unless` is 1 reads nothing, and uses what the job before left in the buffer.
     """
-    return Load(tensor, axes, per, lanes).outputs[0]
+    return Load(tensor, axes, per, lanes, as_expr(unless)).outputs[0]
 
 
 def store(tensor: Tensor, axes: Sequence[Axis], source: Stream) -> Store:

@@ -8,7 +8,7 @@ import numpy as np
 from amaranth.lib import wiring
 
 from tilewright.errors import CompileError
-from tilewright.hdl.fifo import fifo_kind, fifo_latency
+from tilewright.hdl.fifo import fifo_latency
 from tilewright.hls.dataflow.graph import Edge, Graph, Stream
 from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.design import Arrays, Clip, Design, Job, Outcome, merge_clips
@@ -75,15 +75,7 @@ class StreamDesign(Design):
         return self.job_macs(job) if self.job_macs else None
 
     def report(self) -> dict[str, Any]:
-        fifos = [
-            {
-                "edge": edge_name(self.graph, edge),
-                "depth": depth,
-                "bits": edge.stream.layout.size,
-                "kind": fifo_kind(depth),
-            }
-            for edge, depth in self.depths.items()
-        ]
+        fifos = [edge.describe(n) | {"edge": edge_name(self.graph, edge)} for edge, n in self.depths.items()]
         return {
             "kernels": [node.pipeline.report() | {"name": node.name} for node in self.kernels],
             "fifos": fifos,

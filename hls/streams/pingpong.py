@@ -48,7 +48,7 @@ class PingPong(Process):
         read = {"again": self.times} | {f"axis{n}": self.shape[n] for n in self.axes}
 
         def counts(loops: dict[str, int]) -> list[Count]:
-            return [Count(None, size - 1, lambda flags: all_set([])) for size in loops.values()]
+            return [Count.to(size - 1) for size in loops.values()]
 
         # The beat's marks ride along as the flags of enclosing loops, which the PLM keeps for each slot.
         marked = ("last", "first") if self.framing.video else ("last",)

@@ -1,7 +1,7 @@
 from amaranth.hdl import Cat, Module, Signal
 from amaranth.sim import Simulator
 
-from tilewright.hdl.pattern import AddressGenerator, Count, Walker, all_set
+from tilewright.hdl.pattern import AddressGenerator, Count, Walker
 
 
 def test_a_tiled_walk_with_ragged_edges_twice_over():
@@ -13,13 +13,12 @@ def test_a_tiled_walk_with_ragged_edges_twice_over():
         for row in range(tile, min(tile + 3, 7))
         for column in range(5)
     ]
-    always = lambda flags: all_set([])  # noqa: E731
     m, base = Module(), Signal(16, init=1000)
     counts = [
-        Count(None, 2, always),
-        Count(None, 1, always),
+        Count.to(2),
+        Count.to(1),
         Count(2, 0, lambda flags: flags[0]),
-        Count(None, 4, always),
+        Count.to(4),
     ]
     m.submodules.walker = walker = Walker(counts)
     m.submodules.address = generator = AddressGenerator(16, base, [300, 0, 100, 4], walker.flags)

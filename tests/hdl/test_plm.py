@@ -1,7 +1,7 @@
 import pytest
 from block_bench import run
 
-from tilewright.hdl.pattern import Count, all_set
+from tilewright.hdl.pattern import Count
 from tilewright.hdl.plm import Geometry, Order, Plm
 
 ROWS, COLUMNS, TILES = 4, 6, 3
@@ -15,7 +15,7 @@ def through_plm(*, stall=0.0, **options):
     """Writes tiles two elements a clock, and reads each twice over, three elements a clock."""
     write, read = Order((("y", 1), ("x", 2)), {"x": 2}), Order((("again", 1), ("y", 1), ("x", 3)), {"x": 3})
     geometry = Geometry(8, {"y": ROWS, "x": COLUMNS}, (), (write,), read, **options)
-    plm = Plm(geometry, [Count(None, last, lambda flags: all_set([])) for last in (1, ROWS - 1, 1)], {})
+    plm = Plm(geometry, [Count.to(last) for last in (1, ROWS - 1, 1)], {})
     tokens = [
         element(tile, y, x) | element(tile, y, x + 1) << 8 | (y == ROWS - 1) << 16 | (x == 4) << 17
         for tile in range(TILES)
