@@ -15,7 +15,9 @@ from tilewright.flow.sources import blaming_user_code
 from tilewright.formats.files import write_texts
 from tilewright.hls.design import Arrays, Clip, Job
 from tilewright.sim import Options, Progress, Result, simulate
+from tilewright.sim.export import bench_folder
 from tilewright.soc import Accelerator
+from tilewright.soc.deliverables import deliverables, small_job
 from tilewright.synth import Synthesis, synthesize
 
 Inputs = Mapping[str, ArrayLike] | None
@@ -47,8 +49,10 @@ class Modelled:
 
 @blaming_user_code()
 def generate(design: object, folder: str | Path) -> list[Path]:
-    """Write the Verilog and its manifest into `folder`, and return the files."""
-    return write_texts(Path(folder), as_accelerator(design).files())
+    """Write the Verilog, its drivers, its packaging and a bench into `folder`, and return the files."""
+    accelerator = as_accelerator(design)
+    job = small_job(accelerator)
+    return write_texts(Path(folder), deliverables(accelerator, job) | bench_folder(accelerator, job))
 
 
 @blaming_user_code()
