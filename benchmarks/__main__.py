@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-GROUPS = ("gemm", "farrow", "dft", "color_detect", "dataflow", "demo")
+GROUPS = ("gemm", "farrow", "dft", "color_detect", "dataflow", "conv", "bottleneck", "demo")
 
 
 def main(chosen: list[str]) -> int:

@@ -8,6 +8,8 @@ import typer
 
 from tilewright.cli import options as o
 from tilewright.cli.console import command
+from tilewright.cli.importing import import_weights
+from tilewright.cli.system import soc
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -70,7 +72,7 @@ def generate(
     clock: o.Clock = None,
     as_json: o.Json = False,
 ) -> None:
-    """Write the Verilog and its manifest. Needs no outside program."""
+    """Write the Verilog, its drivers, its packaging and a bench. Needs no outside program."""
     from tilewright import flow
     from tilewright.cli import tables
 
@@ -109,8 +111,8 @@ def model(
         )
         wanted = o.assigned("--out", outputs)
         flow.check_outputs(built, wanted)
-        arrays = flow.read_inputs(built, o.grouped("--in", inputs))
-        result = flow.model(built, arrays, o.registers(settings), seed=seed)
+        arrays = flow.read_inputs(built, o.grouped("--in", inputs), config=config)
+        result = flow.model(built, arrays, flow.read_settings(config) | o.registers(settings), seed=seed)
         files = flow.write_outputs(built, result.outputs, wanted)
         console.show(result.to_json(), tables.with_files(tables.modelled(result), files))
 
@@ -146,12 +148,12 @@ def sim(
         )
         wanted = o.assigned("--out", outputs)
         flow.check_outputs(built, wanted)
-        arrays = flow.read_inputs(built, o.grouped("--in", inputs))
+        arrays = flow.read_inputs(built, o.grouped("--in", inputs), config=config)
         vcd = Path(f"{built.top}.vcd") if waves else None
         result = flow.sim(
             built,
             arrays,
-            o.registers(settings),
+            flow.read_settings(config) | o.registers(settings),
             progress=console.progress,
             simulator=simulator,
             seed=seed,
@@ -222,14 +224,14 @@ def run(
         )
         wanted = o.assigned("--out", outputs)
         flow.check_outputs(built, wanted)
-        arrays = flow.read_inputs(built, o.grouped("--in", inputs))
+        arrays = flow.read_inputs(built, o.grouped("--in", inputs), config=config)
         folder = folder or Path("build", built.top)
         vcd = folder / f"{built.top}.vcd" if waves else None
         report = flow.run(
             built,
             folder,
             arrays,
-            o.registers(settings),
+            flow.read_settings(config) | o.registers(settings),
             progress=console.progress,
             simulator=simulator,
             seed=seed,
@@ -242,6 +244,12 @@ def run(
             report.to_text(schedules=False), [*report.files, *files, *filter(None, [vcd])]
         )
         console.show(report.to_json(), shown, passed=report.passed)
+
+
+app.command()(soc)
+
+
+app.command("import")(import_weights)
 
 
 @app.command()

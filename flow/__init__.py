@@ -2,32 +2,40 @@
 
 from tilewright.flow.building import build
 from tilewright.flow.catalog import Description, describe, list_designs
-from tilewright.flow.data import check_outputs, read_inputs, write_outputs
+from tilewright.flow.data import check_outputs, read_inputs, read_settings, write_outputs
+from tilewright.flow.importing import Imported, import_weights
 from tilewright.flow.programs import ToolStatus, tools
 from tilewright.flow.report import Report
 from tilewright.flow.steps import Modelled, generate, model, run, sim, synth
+from tilewright.flow.system import soc
 from tilewright.sim import Options, Result
+from tilewright.sim.system import SystemResult
 from tilewright.soc import Accelerator
 from tilewright.synth import Synthesis
 
 __all__ = [
     "Accelerator",
     "Description",
+    "Imported",
     "Modelled",
     "Options",
     "Report",
     "Result",
     "Synthesis",
+    "SystemResult",
     "ToolStatus",
     "build",
     "check_outputs",
     "describe",
     "generate",
+    "import_weights",
     "list_designs",
     "model",
     "read_inputs",
+    "read_settings",
     "run",
     "sim",
+    "soc",
     "synth",
     "tools",
     "write_outputs",

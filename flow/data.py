@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tilewright.errors import InputError
 from tilewright.formats import Layout, check_writable, read_array, write_array
+from tilewright.formats.config import read_whole_config
 from tilewright.hls.design import Arrays
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.tensor import Tensor
@@ -13,8 +14,19 @@ from tilewright.soc import Accelerator
 File = str | Path
 
 
-def read_inputs(accelerator: Accelerator, files: Mapping[str, File | Sequence[File]]) -> Arrays:
-    """The arrays in `files`, by input name. Several files for a stream are its frames or packets."""
+def read_settings(config: File | None) -> dict[str, int]:
+    """The registers that a config file sets."""
+    return read_whole_config(config).settings if config else {}
+
+
+def read_inputs(
+    accelerator: Accelerator, files: Mapping[str, File | Sequence[File]], *, config: File | None = None
+) -> Arrays:
+    """The arrays in `files`, by input name. Several files for a stream are its frames or packets.
+
+    The config file's inputs fill in those that `files` leaves out.
+    """
+    files = {**(read_whole_config(config).inputs if config else {}), **files}
     return {
         name: read_array(
             [paths] if isinstance(paths, str | Path) else paths,

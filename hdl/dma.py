@@ -54,7 +54,8 @@ class Loader(wiring.Component):
 
     `counts` has every loop; the last steps along a row. Each iteration of the first `outer` loops fills one of
     the `slots` of a PLM, and is asked for only while one is free: `emptied` returns it. The port is `urgent`
-    while the PLM's reader is on the very slot being asked for. `pause` holds requests back, and with `skip` there are none.
+    while the PLM's reader is on the very slot being asked for. `pause` holds requests back, and with
+    `skip` there are none.
     """
 
     def __init__(

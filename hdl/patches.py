@@ -240,7 +240,7 @@ class PatchRing(wiring.Component):
 
         # Each column of a token reads a copy of its own. For several rows at once, each slot is a RAM.
         banks = ring.rows if self.down.together > 1 else 1
-        copies = []
+        copies: list[list[Value]] = []
         for copy, address in enumerate(addresses):
             copies.append([])
             for bank in range(banks):

@@ -17,6 +17,7 @@ from tilewright.hls.expr import Register, Settings
 from tilewright.hls.platform import Platform
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.tensor import Tensor
+from tilewright.hls.trained import Importer
 from tilewright.hls.types import Words
 
 if TYPE_CHECKING:
@@ -173,3 +174,5 @@ class Generator:
     parameters: type[BaseModel] = field(repr=False)
     """A pydantic model that forbids unknown keys. Each field has a default, a description and its limits."""
     build: Callable[[Any, Platform], Design] = field(repr=False)
+    importer: Importer | None = field(default=None, repr=False)
+    """Makes a job of trained weights."""

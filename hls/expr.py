@@ -162,7 +162,7 @@ class Choice(Expr):
 
 @dataclass(frozen=True)
 class Check:
-    """A rule between registers: `value` must not exceed `limit`. Software and hardware both refuse a job that breaks it."""
+    """A rule between registers: `value` must not exceed `limit`. Software and hardware both enforce it."""
 
     value: Expr
     limit: Expr

@@ -1,8 +1,13 @@
 """An int8 convolution engine that runs any layer within its limits."""
 
 from tilewright.generators.conv.hardware import Parameters, build
+from tilewright.generators.conv.quantise import import_layer
 from tilewright.hls import Generator
 
 GENERATOR = Generator(
-    "conv", "Int8 convolution engine with fused bias, scale and ReLU, and AXI DMA", Parameters, build
+    "conv",
+    "Int8 convolution engine with fused bias, scale and ReLU, and AXI DMA",
+    Parameters,
+    build,
+    import_layer,
 )

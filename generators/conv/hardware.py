@@ -159,4 +159,8 @@ def _reference(job: Job) -> Arrays:
     s = job.settings
     padding = tuple(s[f"pad_{side}"] for side in SIDES)
     options = {name: s[name] for name in ("shift", "relu", "stride", "pad_value", "y_zero")}
-    return {"y": conv_layer(**job.inputs, padding=padding, **options)}
+    return {
+        "y": conv_layer(
+            *(job.inputs[name] for name in ("x", "w", "bias", "scale")), padding=padding, **options
+        )
+    }

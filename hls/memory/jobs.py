@@ -68,7 +68,7 @@ def _full_rank(tensor: Tensor, array: Words) -> Words:
 
 def _signedness(inputs: Sequence[Tensor], arrays: Mapping[str, Words]) -> dict[str, int]:
     """The signedness registers that follow from arrays that only an unsigned type could be."""
-    found = {}
+    found: dict[str, int] = {}
     for tensor in inputs:
         if (
             isinstance(tensor.signed, Register)

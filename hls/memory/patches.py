@@ -42,7 +42,7 @@ class Slide:
         together: bool = False,
     ) -> "Slide":
         """From any mix of registers and numbers. A stride that is a register is 1 or 2."""
-        slide = cls(*map(as_expr, (size, stride, before, after)), together)
+        slide = cls(as_expr(size), as_expr(stride), as_expr(before), as_expr(after), together)
         if together and not isinstance(slide.size, Constant):
             raise CompileError(f"Taps can be taken together only if their number is fixed, and it is {size}.")
         if not isinstance(slide.stride, Constant) and (slide.stride.low, slide.stride.high) != (1, 2):

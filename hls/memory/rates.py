@@ -24,7 +24,7 @@ class Split(Node):
         self.lanes = source.type.words
         if self.before.span(loop.axis) != self.lanes or self.lanes % loop.step:
             raise CompileError(
-                f"`split` needs tokens with one word for each lane of {loop.axis}, and a step that divides their number. "
+                f"`split` needs tokens with one word for each lane of {loop.axis}, and a step that divides them. "
                 f"It has {source.type} in {self.before}, and {loop}."
             )
         # An innermost loop on the same axis only counted whole tokens, and gives way.

@@ -44,7 +44,7 @@ def _path(graph: Graph, edge: Edge) -> list[Node]:
 
 
 def _lag(path: list[Node], origin: Buffer, tokens: int) -> int:
-    """Pixels from the start of `path` to its end, at full rate and the largest size. A pixel takes `tokens` cycles or more."""
+    """Pixels held in `path` at full rate and the largest size. Each takes at least `tokens` cycles."""
     pixels = -(-sum(node.latency for node in path) // tokens)
     for node in path:
         if isinstance(node, Patches):
@@ -56,7 +56,7 @@ def _lag(path: list[Node], origin: Buffer, tokens: int) -> int:
         elif isinstance(node, Buffer):
             if node.outer < origin.outer:
                 raise CompileError(
-                    f"Buffer {node.name} lies beside a skip path, so its slots must be no larger than those of {origin.name}."
+                    f"Buffer {node.name} lies beside a skip path, so it needs slots as small as those of {origin.name}."
                 )
             pixels += node.slots
     return pixels

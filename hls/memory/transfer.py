@@ -166,7 +166,8 @@ def load(
     """Read one block of `tensor[axes]` for each iteration of the loops `per`, row by row, into a `buffer`.
 
     A loop over another axis reads the same block again. A token holds `lanes` neighbours in memory: a power
-    of two, at most a bus word. A job in which `unless` is 1 reads nothing, and uses what the job before left in the buffer.
+    of two, at most a bus word. A job in which `unless` is 1 reads nothing, and uses
+    what the job before left in the buffer.
     """
     return Load(tensor, axes, per, lanes, as_expr(unless)).outputs[0]
 

@@ -1,0 +1,151 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from scipy.signal import correlate
+
+from tilewright import flow
+from tilewright.errors import InputError
+
+RNG = np.random.default_rng(0)
+X = np.maximum(RNG.normal(size=(2, 6, 5, 12)), 0)
+
+
+def conv_bn(conv, norm, *shape):
+    parts = {"weight": RNG.normal(size=shape[0]), "bias": RNG.normal(size=shape[0]) / 2}
+    parts |= {"running_mean": RNG.normal(size=shape[0]), "running_var": RNG.uniform(0.5, 4, shape[0])}
+    tensors = {f"{conv}.weight": RNG.normal(size=shape) / 3} | {
+        f"{norm}.{key}": v for key, v in parts.items()
+    }
+    return {name: array.astype(np.float32) for name, array in tensors.items()}
+
+
+def block(prefix, outputs):
+    shapes = [(4, 12, 1, 1), (4, 4, 3, 3), (outputs, 4, 1, 1)]
+    return {
+        k: v
+        for n, s in enumerate(shapes, 1)
+        for k, v in conv_bn(f"{prefix}.conv{n}", f"{prefix}.bn{n}", *s).items()
+    }
+
+
+NETWORK = (
+    block("layer1.1", 12)
+    | block("layer2.0", 20)
+    | conv_bn("layer2.0.downsample.0", "layer2.0.downsample.1", 20, 12, 1, 1)
+)
+# A nearly dead channel, whose bias would not fit at its weights' own scale.
+NETWORK["layer1.1.bn3.weight"][0], NETWORK["layer1.1.bn3.bias"][0] = 1e-13, 2
+
+
+def float_layer(x, conv, norm, stride=1):
+    w = NETWORK[f"{conv}.weight"]
+    padded = np.pad(x, [(w.shape[2] // 2,) * 2] * 2 + [(0, 0)])
+    y = np.stack([correlate(padded, k.transpose(1, 2, 0), "valid")[::stride, ::stride, 0] for k in w], -1)
+    gain, offset, mean, variance = (
+        NETWORK[f"{norm}.{n}"] for n in ("weight", "bias", "running_mean", "running_var")
+    )
+    return (y - mean) / np.sqrt(variance + 1e-5) * gain + offset
+
+
+def float_block(x, prefix, stride):
+    a = np.maximum(float_layer(x, f"{prefix}.conv1", f"{prefix}.bn1"), 0)
+    b = np.maximum(float_layer(a, f"{prefix}.conv2", f"{prefix}.bn2", stride), 0)
+    skip = float_layer(x, f"{prefix}.downsample.0", f"{prefix}.downsample.1", stride) if stride > 1 else x
+    return np.maximum(float_layer(b, f"{prefix}.conv3", f"{prefix}.bn3") + skip, 0)
+
+
+def modelled(design, job):
+    return (
+        flow.model(flow.build(design, job.parameters), job.inputs, job.settings).outputs["y"]
+        * job.scales["y"]
+    )
+
+
+@pytest.mark.parametrize(("prefix", "stride"), [("layer1.1", 1), ("layer2.0", 2)])
+def test_a_block_stays_close_to_the_float_one(tmp_path, prefix, stride):
+    job = flow.import_weights("bottleneck", tmp_path, NETWORK, prefix, X[:1], {"macs": 32, "stride": stride})
+    exact = float_block(X[0], prefix, stride)
+    error = modelled("bottleneck", job) - exact
+    assert np.abs(error).max() == pytest.approx(job.error["largest_error"], rel=1e-3)
+    assert np.abs(error).max() < 0.04 * exact.max()
+    assert job.error["cosine_similarity"] > 0.999
+
+
+def test_a_layer_with_signed_input_and_channels_first(tmp_path):
+    x = RNG.normal(size=(1, 4, 7, 9))
+    job = flow.import_weights(
+        "conv", tmp_path, NETWORK, "layer1.1.conv2", x, {"macs": 4}, {"relu": 0, "stride": 2}
+    )
+    exact = float_layer(x[0].transpose(1, 2, 0), "layer1.1.conv2", "layer1.1.bn2", 2)
+    assert np.abs(modelled("conv", job) - exact).max() < 0.02 * np.abs(exact).max()
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "weights.NPZ"])
+def test_the_command_writes_all_that_a_run_needs(tmp_path, name):
+    def tilewright(*arguments):
+        command = [Path(sys.executable).with_name("tilewright"), *arguments, "--json"]
+        return json.loads(subprocess.run(command, cwd=tmp_path, check=True, capture_output=True).stdout)
+
+    with (tmp_path / name).open("wb") as file:
+        np.savez(file, **NETWORK) if name.endswith("NPZ") else save_file(NETWORK, tmp_path / name)
+    np.save(tmp_path / "x.npy", X)
+    options = ["--weights", name, "--prefix", "layer1.1", "--calibration", "x.npy", "-p", "macs=32"]
+    report = tilewright("import", "bottleneck", "-o", "job", *options)
+    tilewright("model", "bottleneck", "--config", "job/config.toml", "--out", "y=y.npy")
+    exact = float_block(X[0], "layer1.1", 1)
+    assert (
+        np.abs(np.load(tmp_path / "y.npy") * report["scales"]["y"] - exact).max()
+        <= report["largest_error"] * 1.001
+    )
+    in_c = re.search(
+        r"data_bias2\[\] = \{(.*?),\s*\}", (tmp_path / "job/bottleneck_data.h").read_text(), re.DOTALL
+    )
+    assert list(map(int, in_c[1].split(","))) == np.load(tmp_path / "job/bias2.npy").tolist()
+
+
+def without(name):
+    return {key: value for key, value in NETWORK.items() if key != name}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"prefix": "layer9"}, "no tensor layer9.conv1.weight. Prefixes that it has: layer1.1, layer2.0."),
+        ({"weights": without("layer1.1.bn2.running_var")}, "no tensor layer1.1.bn2.running_var."),
+        (
+            {"weights": NETWORK | {"layer1.1.conv2.weight": np.ones((4, 2, 3, 3))}},
+            "(4, 2, 3, 3), and must have (4, 4, 3, 3)",
+        ),
+        ({"calibration": X[..., :7]}, "must have shape (H, W, 12)"),
+        ({"calibration": X * np.nan}, "finite real numbers"),
+        ({"weights": "model.pt"}, "Pickled checkpoints are never loaded."),
+        ({"weights": "absent.npz"}, "Cannot read absent.npz"),
+        ({"parameters": {"stride": 2}}, "its stride must be 1"),
+        ({"parameters": {"max_width": 3}}, "width must be from 1 to 3"),
+        ({"settings": {"shift1": 3}}, "Quantising sets shift1"),
+        ({"design": "gemm"}, "These designs do: bottleneck, conv."),
+    ],
+)
+def test_mistakes_are_named_and_nothing_is_written(tmp_path, change, message):
+    arguments = {"design": "bottleneck", "weights": NETWORK, "prefix": "layer1.1", "calibration": X} | change
+    with pytest.raises(InputError, match=re.escape(message)):
+        flow.import_weights(folder=tmp_path / "job", **arguments)
+    assert not (tmp_path / "job").exists()
+
+
+@pytest.mark.full
+def test_resnet_50_on_a_photograph(tmp_path):
+    from PIL import Image
+    from skimage import data
+
+    from examples.resnet.run import run
+
+    result, similarity = run(Image.fromarray(data.chelsea()), tmp_path)
+    assert (result.passed, result.outputs["y"].shape) == (True, (56, 56, 256))
+    assert similarity >= 0.99
