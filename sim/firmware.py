@@ -1,0 +1,54 @@
+"""Compiles C for the RISC-V system, and reads the result."""
+
+import os
+import struct
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from tilewright.errors import InputError, ToolError
+from tilewright.formats.extras import optional
+from tilewright.toolchain import cache_folder, run
+
+_FLAGS = ("-target", "riscv32-freestanding", "-mcpu=generic_rv32+m+zicsr", "-O2", "-g0")
+_LOADED = 1
+
+
+def cpu_verilog() -> str:
+    """VexRiscv's "full" variant: RV32IM, with 4 KB caches and a cycle counter."""
+    package = optional("pythondata_cpu_vexriscv", "soc", "RISC-V simulations")
+    return Path(package.data_location, "VexRiscv_Full.v").read_text()
+
+
+def compile_firmware(folder: Path, sources: Mapping[str, str], own: Path | None = None) -> bytes:
+    """Build `sources` in `folder`, with the user's `own` program if there is one. Returns RAM from address 0."""
+    optional("ziglang", "soc", "RISC-V simulations")
+    for name, text in sources.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    files = [f"./{name}" for name in sources if name.endswith(".c") and not (own and name == "board_main.c")]
+    files += ["-x", "c", str(own.absolute())] if own else []
+    # Zig keeps its build of the compiler's library in the first, and this program's objects in the second.
+    caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig"), "ZIG_LOCAL_CACHE_DIR": str(folder / "zig")}
+    command = [sys.executable, "-m", "ziglang", "cc", *_FLAGS, "-I.", "-Wl,-T,board.ld", "-o", "firmware.elf"]
+    try:
+        run([*command, *files], cwd=folder, env=os.environ | caches)
+    except ToolError as error:
+        messages = str(error).partition("\n")[2]
+        if "error" not in messages:
+            raise
+        raise InputError(f"{own or 'The software of the design'} does not compile.\n{messages}") from error
+    return _image((folder / "firmware.elf").read_bytes())
+
+
+def _image(elf: bytes) -> bytes:
+    table, size, count = struct.unpack_from("<I10xHH", elf, 28)
+    headers = [struct.unpack_from("<6I", elf, table + n * size) for n in range(count)]
+    loaded = [
+        (address, elf[at : at + stored].ljust(span, b"\0"))
+        for kind, at, _, address, stored, span in headers
+        if kind == _LOADED
+    ]
+    image = bytearray(max(address + len(data) for address, data in loaded))
+    for address, data in loaded:
+        image[address : address + len(data)] = data
+    return bytes(image)

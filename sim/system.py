@@ -1,0 +1,169 @@
+"""Runs firmware on the RISC-V system, under Verilator."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import InputError, ToolError
+from tilewright.formats.files import read_text, replacing
+from tilewright.hls.design import Arrays
+from tilewright.hls.expr import Settings
+from tilewright.hls.types import Words
+from tilewright.sim.firmware import compile_firmware, cpu_verilog
+from tilewright.sim.harness import BENCH
+from tilewright.sim.options import Options
+from tilewright.sim.result import compare
+from tilewright.sim.run import Progress
+from tilewright.sim.simulators import build
+from tilewright.soc import Accelerator
+from tilewright.soc.layouts import Layout, layouts
+from tilewright.soc.system import TOP, PlacedJob, check_fits, firmware_sources, place_job, system_verilog
+
+MOST_CYCLES = 200_000_000
+_FIGURES = ("cpu_cycles", "accelerator_cycles", "hardware_cycles", "mismatches")
+
+
+@dataclass(kw_only=True)
+class SystemResult:
+    """What the firmware did. A figure that it did not report is None."""
+
+    cpu_cycles: int | None = None
+    accelerator_cycles: int | None = None
+    """By the CPU's counter, round the driver's call."""
+    hardware_cycles: int | None = None
+    """By the accelerator's own counter."""
+    mismatches: int | None = None
+    exit_status: int | None = None
+    total_cycles: int = 0
+    console: str = ""
+    faults: list[str] = field(default_factory=list)
+    outputs: Arrays = field(default_factory=dict, repr=False)
+    tools: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_status == 0 and not self.faults and not self.mismatches
+
+    def to_json(self) -> dict[str, Any]:
+        return {"passed": self.passed} | {key: value for key, value in vars(self).items() if key != "outputs"}
+
+
+def run_system(
+    accelerator: Accelerator,
+    inputs: Mapping[str, Words],
+    settings: Settings,
+    options: Options,
+    *,
+    firmware: Path | None = None,
+    interrupt: bool = False,
+    max_cycles: int = MOST_CYCLES,
+    progress: Progress | None = None,
+) -> SystemResult:
+    """Run the user's `firmware`, or else one job on the CPU and on the accelerator."""
+    report = progress or (lambda step, share: None)
+    check_fits(accelerator)
+    if max_cycles < 1:
+        raise InputError(f"The cycle limit must be at least 1, not {max_cycles}.")
+    if firmware:
+        if inputs or settings or interrupt:
+            raise InputError("Your own firmware makes its own jobs. Leave --in, --set and --interrupt out.")
+        read_text(firmware)
+    cpu, result = cpu_verilog(), SystemResult()
+    report("Running the model", None)
+    placed, design = place_job(accelerator, inputs, settings, options.seed), accelerator.design
+    tensors = [] if firmware else layouts(design)
+    expected = (
+        {}
+        if firmware
+        else design.reference(placed.job)
+        if design.reference
+        else design.model(placed.job).outputs
+    )
+
+    def on_line(line: str) -> None:
+        kind, _, rest = line.partition(" ")
+        if kind == "FIGURE" and int(rest.split()[0]) < len(_FIGURES):
+            figure, value = map(int, rest.split())
+            setattr(result, _FIGURES[figure], value)
+        elif kind == "EXIT":
+            result.exit_status = int(rest)
+        elif kind == "FAULT":
+            result.faults.append(rest)
+        elif kind == "CYCLE":
+            result.total_cycles = int(rest)
+            report(f"Running the firmware: cycle {result.total_cycles:,}", None)
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="tilewright-") as name:
+            folder = Path(name)
+            report("Compiling the firmware", None)
+            program = compile_firmware(
+                folder, firmware_sources(accelerator, placed, interrupt=interrupt), firmware
+            )
+            report("Building for verilator", None)
+            sources = {"design.v": accelerator.verilog, "cpu.v": cpu, "system.v": system_verilog(accelerator)}
+            built = build("verilator", sources, TOP, waves=options.waves is not None)
+            _write_ram(folder, program, placed, tensors, expected)
+            plan = {"latency": options.mem_latency, "stall": int(options.stall * (1 << 32))}
+            (folder / "plan.json").write_text(json.dumps(plan | {"most_cycles": max_cycles}))
+            built.run(BENCH / "tilewright_system.py", folder, seed=options.seed, on_line=on_line)
+            result.console = bytes.fromhex((folder / "console.hex").read_text()).decode(errors="replace")
+            if result.exit_status is not None and result.mismatches is not None:
+                _judge(result, (folder / "dump.hex").read_text(), placed, tensors, expected)
+            if options.waves:
+                with replacing(options.waves) as target:
+                    shutil.move(folder / "dump.vcd", target)
+    except OSError as error:
+        raise ToolError(
+            f"Cannot use the system's files in {tempfile.gettempdir()}: {error.strerror}. "
+            "Set TMPDIR to a folder with free space."
+        ) from error
+    if result.exit_status:
+        result.faults.insert(0, f"the firmware exited with status {result.exit_status}")
+    elif result.exit_status is None and not result.faults:
+        result.faults.append(
+            f"the firmware still ran after {max_cycles:,} cycles; --max-cycles raises the limit"
+        )
+    packages = {name: version(name) for name in ("cocotb", "ziglang", "pythondata-cpu-vexriscv")}
+    result.tools = {built.tool.name: built.tool.version} | packages
+    return result
+
+
+def _write_ram(
+    folder: Path, program: bytes, placed: PlacedJob, tensors: list[Layout], expected: Arrays
+) -> None:
+    runs, dumps = [(0, program)], []
+    for layout in tensors:
+        name, dtype = layout.name, layout.tensor.type.dtype
+        if layout.is_input:
+            runs.append((placed.arrays[name], placed.job.inputs[name].astype(dtype).tobytes()))
+        else:
+            runs.append((placed.expected[name], np.asarray(expected[name]).astype(dtype).tobytes()))
+            dumps.append(f"{placed.arrays[name] // 4} {-(-len(runs[-1][1]) // 4)}\n")
+    with (folder / "ram.bin").open("wb") as file:
+        for address, data in runs:
+            words = np.frombuffer(data + bytes(-len(data) % 4), "<u4")
+            file.write(np.array([address // 4, len(words)], ">u4").tobytes() + words.astype(">u4").tobytes())
+    (folder / "dump.txt").write_text("".join(dumps))
+
+
+def _judge(
+    result: SystemResult, dump: str, placed: PlacedJob, tensors: list[Layout], expected: Arrays
+) -> None:
+    """Hold what the accelerator gave to NumPy too, in case the CPU's version shares its fault."""
+    data, settings = np.frombuffer(bytes.fromhex(dump), ">u4").astype("<u4").tobytes(), placed.job.settings
+    for layout in (layout for layout in tensors if not layout.is_input):
+        tensor = layout.tensor
+        array = np.frombuffer(data, tensor.type_in(settings).dtype, layout.elements.value(settings))
+        data = data[array.nbytes + -array.nbytes % 4 :]
+        result.outputs[tensor.name] = actual = array.reshape(tensor.logical_shape(settings)).copy()
+        count, examples = compare(tensor.name, np.asarray(expected[tensor.name]), actual)
+        if count:
+            result.faults.append(f"{count} values differ from NumPy's: {examples[0]}")

@@ -1,0 +1,90 @@
+"""A small RISC-V system round an accelerator: its Verilog, its memory map and its firmware."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tilewright.errors import InputError
+from tilewright.hls.design import Job
+from tilewright.hls.expr import Settings
+from tilewright.hls.types import Words
+from tilewright.soc.accelerator import Accelerator
+from tilewright.soc.deliverables import c_driver
+from tilewright.soc.layouts import layouts
+from tilewright.soc.rendering import TEMPLATES, render
+
+TOP = "tilewright__system"
+RAM_BYTES = 64 << 20
+PROGRAM_BYTES = 16 << 20
+"""Code, variables and the stack lie below this, and the prepared job's data above."""
+_ALIGNMENT = 4096
+_BOARD = ("board.h", "board.c", "board.ld")
+
+
+@dataclass(frozen=True)
+class PlacedJob:
+    """A job whose tensors lie in the system's RAM."""
+
+    job: Job
+    arrays: dict[str, int]
+    """The address of each tensor's dense logical array: an input's values, or what the accelerator gave."""
+    expected: dict[str, int]
+    """For each output, the address of the right answer."""
+    computed: dict[str, int]
+    """For each output, where the CPU leaves its own."""
+
+
+def check_fits(accelerator: Accelerator) -> None:
+    design = accelerator.design
+    if accelerator.socket != "axi":
+        raise InputError("The RISC-V system has an AXI bus. Leave --socket out.")
+    if not design.uses_memory:
+        raise InputError(f"{design.name} is a stream design, and needs DMA here. Build it with dma=true.")
+    if 1 << design.platform.address_bits < RAM_BYTES:
+        raise InputError(
+            f"The system has {RAM_BYTES >> 20} MiB of RAM, so address_bits must be at least "
+            f"{RAM_BYTES.bit_length() - 1}, not {design.platform.address_bits}."
+        )
+
+
+def place_job(
+    accelerator: Accelerator, inputs: Mapping[str, Words], settings: Settings, seed: int
+) -> PlacedJob:
+    tensors = layouts(accelerator.design)
+    for layout in tensors:
+        if layout.tensor.address.name in settings:
+            raise InputError(f"The firmware places the tensors itself. Leave {layout.tensor.address} out.")
+    job, free = accelerator.job(inputs, settings, seed=seed), PROGRAM_BYTES
+
+    def take(size: int) -> int:
+        nonlocal free
+        start, free = free, free + size + -size % _ALIGNMENT
+        return start
+
+    addresses = {t.tensor.address.name: take(t.span.value(job.settings)) for t in tensors}
+    sizes = {t.name: t.elements.value(job.settings) * t.tensor.element_bytes for t in tensors}
+    outputs = [t.name for t in tensors if not t.is_input]
+    arrays, expected, computed = (
+        {name: take(sizes[name]) for name in side} for side in (sizes, outputs, outputs)
+    )
+    if free > RAM_BYTES:
+        raise InputError(
+            f"This job needs {(free - PROGRAM_BYTES) / 2**20:.1f} MiB of the system's RAM, which has "
+            f"{(RAM_BYTES - PROGRAM_BYTES) >> 20} MiB for data. Use smaller sizes."
+        )
+    return PlacedJob(Job(job.inputs, job.settings | addresses), arrays, expected, computed)
+
+
+def system_verilog(accelerator: Accelerator) -> str:
+    """All but the CPU and the accelerator."""
+    return render("system.v", accelerator, top=TOP, ram_bytes=RAM_BYTES)
+
+
+def firmware_sources(accelerator: Accelerator, placed: PlacedJob, *, interrupt: bool) -> dict[str, str]:
+    """The board's files, the driver, and `board_main.c`, which runs the job both ways."""
+    files = {name: (TEMPLATES / name).read_text() for name in _BOARD}
+    files |= dict.fromkeys(["stdio.h", "stdlib.h", "string.h"], '#include "board.h"\n')
+    driver = c_driver(accelerator)
+    if taken := (files.keys() | {"board_main.c"}) & driver.keys():
+        raise InputError(f"The system has a file {min(taken)} of its own. Use another name, such as my_core.")
+    main = render("board_main.c", accelerator, placed.job, placed=placed, interrupt=interrupt)
+    return files | driver | {"board_main.c": main}
