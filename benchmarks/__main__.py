@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-GROUPS = ("gemm", "farrow", "dft", "color_detect", "dataflow", "conv", "bottleneck", "demo")
+GROUPS = ("gemm", "farrow", "dft", "color_detect", "dataflow", "conv", "bottleneck", "soc", "demo")
 
 
 def main(chosen: list[str]) -> int:

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from shipped import small
+from tiny_designs import adder_design
+
+from tilewright import flow
+from tilewright.errors import InputError
+from tilewright.hls import Complex, Signed, Unsigned, cast, design, kernel, reduce
+from tilewright.hls.dma import with_dma
+from tilewright.sim import Illegal, Options, simulate, simulate_jobs
+from tilewright.soc import Accelerator
+
+STALLED = Options(simulator="icarus", stall=0.3, mem_latency=5)
+
+
+def check(results):
+    assert [result.problems for result in results] == [[]] * len(results)
+    assert all(result.passed for result in results)
+
+
+@pytest.mark.parametrize(
+    ("item", "lanes", "video", "bus"),
+    [
+        pytest.param(Signed(12), 1, False, 64, marks=pytest.mark.full),
+        (Unsigned(8)[3], 2, True, 32),
+        (Complex[Signed(20)], 3, False, 32),
+        pytest.param(Unsigned(1), 5, True, 128, marks=pytest.mark.full),
+        pytest.param(Signed(40), 1, False, 32, marks=pytest.mark.full),
+    ],
+    ids=str,
+)
+def test_any_item_and_lane_count_at_any_address(item, lanes, video, bus):
+    wrapped = with_dma(adder_design(item, lanes=lanes, video=video, register=True), bus)
+    rng, size = np.random.default_rng(0), item.dtype.itemsize
+    jobs = []
+    for length, shift in [(1, 0), (64, 0), (43, 3)]:
+        x = rng.integers(item.low, item.high, (*[3] * video, length, *item.shape), item.dtype, endpoint=True)
+        places = {"x_address": 0x1000 + shift * size, "y_address": 0x8000 - shift * size}
+        jobs.append(wrapped.job({"x": x}, places | {"offset": shift + 1}))
+    check(simulate_jobs(Accelerator(wrapped), jobs, STALLED))
+
+
+def test_history_does_not_outlive_a_job():
+    farrow, _ = small("farrow")
+    jobs = [farrow.job({}, {"tokens": 12}, seed=seed) for seed in (1, 2)]
+    assert [r.name for r in farrow.design.registers] == ["tokens", "x_address", "delay_address", "y_address"]
+    check(simulate_jobs(farrow, [jobs[0], Illegal(jobs[0], {"tokens": 0}), jobs[1]], STALLED))
+
+
+@kernel
+def negate(x):
+    return cast(-x, Signed(8), overflow="wrap")
+
+
+@design
+def two_rates(x: Signed(8)):
+    return {"y": negate(x), "sums": reduce(x, 4)}
+
+
+def test_an_output_of_another_rate_has_its_own_size():
+    built = flow.build(two_rates, {"dma": True, "bus": 32})
+    job = built.job({}, {"tokens": 600})
+    assert job.settings["sums_tokens"] == 150 and "y_tokens" not in job.settings
+    check([simulate(built, job, STALLED)])
+    with pytest.raises(InputError, match="sums_tokens must be 150, not 9"):
+        built.job({}, {"tokens": 600, "sums_tokens": 9})
+
+
+def test_the_stream_keeps_its_rate():
+    wrapped = with_dma(adder_design(Signed(16), lanes=2))
+    result = simulate(Accelerator(wrapped), wrapped.job({}, {"tokens": 3000}), Options(simulator="icarus"))
+    assert result.passed and result.cycles < 1500 + 120
+    assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.03)
+
+
+def test_what_cannot_be_wrapped_is_refused():
+    with pytest.raises(InputError, match="at most 64 bits, and port x has 70"):
+        with_dma(adder_design(Signed(70)))
+    with pytest.raises(InputError, match=r"one packet.*of shape \(5,\)"):
+        with_dma(adder_design()).job({"x": np.zeros((2, 5), np.int16)}, {})
+    with pytest.raises(InputError, match="bus means nothing. Leave it out, or add -p dma=true"):
+        flow.build(two_rates, {"bus": 32})
+    with pytest.raises(InputError, match="Leave dma=false out"):
+        flow.build(two_rates, {"dma": False}, socket="esp")
