@@ -1,10 +1,12 @@
 """Everything that `run` found, as JSON and as text."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tilewright.flow import text
+from tilewright.flow.limits import Limit
+from tilewright.hls.insight import Picture, Plot
 from tilewright.sim import Options, Result
 from tilewright.soc import Accelerator
 from tilewright.synth import Synthesis
@@ -20,6 +22,8 @@ class Report:
     sim: Result
     synth: Synthesis
     files: list[Path]
+    limit: Limit
+    figures: tuple[Plot | Picture, ...] = field(repr=False)
 
     @property
     def passed(self) -> bool:
@@ -39,8 +43,11 @@ class Report:
             "sim": self.sim.to_json(),
             "synth": self.synth.to_json(),
             "compiler": self.accelerator.design.report(),
+            "limit": asdict(self.limit),
+            "graph": self.accelerator.design.diagram(),
+            "timeline": asdict(self.sim.timeline) if self.sim.timeline else None,
             "tools": self.sim.tools | self.synth.tools,
-            "files": [path.name for path in self.files],
+            "files": [path.relative_to(self.files[0].parent).as_posix() for path in self.files],
         }
 
     def to_text(self, *, schedules: bool = True) -> str:

@@ -1,4 +1,4 @@
-"""How a simulation is run. Only `simulator` and `waves` affect what is built."""
+"""How a simulation is run. Only `simulator`, `waves` and `timeline` affect what is built."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -52,6 +52,8 @@ class Options:
     """With this, a job passes if it ends with the matching error status."""
     waves: Path | None = None
     """Where to write a VCD file."""
+    timeline: bool = False
+    """Measure what each process does, over the first job."""
 
     def __post_init__(self) -> None:
         if self.simulator not in SIMULATORS:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tilewright.hls.design import Arrays, Clip
 from tilewright.hls.types import Words
+from tilewright.sim.timeline import Timeline
 from tilewright.soc import Status
 
 _EXAMPLES = 8
@@ -62,6 +63,7 @@ class Result:
     clips: tuple[Clip, ...] = ()
     warnings: tuple[str, ...] = ()
     tools: dict[str, str] = field(default_factory=dict)
+    timeline: Timeline | None = field(default=None, repr=False)
 
     @property
     def passed(self) -> bool:

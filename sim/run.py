@@ -20,6 +20,7 @@ from tilewright.sim.options import Illegal, Options
 from tilewright.sim.result import Result
 from tilewright.sim.simulators import build
 from tilewright.sim.stream_files import StreamFile
+from tilewright.sim.timeline import read_timeline, with_monitor
 from tilewright.sim.trial import Trial
 from tilewright.soc import Accelerator
 
@@ -55,13 +56,15 @@ def simulate_jobs(
     report("Running the model", None)
     trials = [Trial(accelerator, job, options) for job in jobs]
     sources = {"design.v": accelerator.verilog if verilog is None else verilog} | harness_sources(accelerator)
+    if activity := accelerator.design.activity() if options.timeline else None:
+        sources["harness.v"] = with_monitor(sources["harness.v"], accelerator, activity)
     report(f"Building for {options.simulator}", None)
     built = build(options.simulator, sources, TOP, waves=options.waves is not None)
 
     report("Simulating", 0.0)
     predicted = sum(trial.result.predicted_cycles for trial in trials) / (1 - options.output_stall)
     faults: list[list[str]] = [[] for _ in trials]
-    current = 0
+    current, intervals = 0, []
 
     def on_line(line: str) -> None:
         nonlocal current
@@ -70,6 +73,8 @@ def simulate_jobs(
             current = int(rest)
         elif kind == "FAULT" and rest not in faults[current]:
             faults[current].append(rest)
+        elif kind == "TIMELINE" and current == 0:
+            intervals.append(rest)
         elif kind == "PROGRESS":
             report("Simulating", min(int(rest) / max(predicted, 1), 0.99))
 
@@ -88,6 +93,8 @@ def simulate_jobs(
             f"Cannot use the bench's files in {tempfile.gettempdir()}: {error.strerror}. "
             "Set TMPDIR to a folder with free space."
         ) from error
+    if activity:
+        trials[0].result.timeline = read_timeline(intervals, activity)
     for trial in trials:
         trial.result.tools = {built.tool.name: built.tool.version, "cocotb": version("cocotb")}
     return [trial.result for trial in trials]

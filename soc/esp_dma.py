@@ -12,7 +12,7 @@ from tilewright.soc.master import funnel
 
 def dma_signature(bits: int) -> wiring.Signature:
     """ESP's four DMA channels, as the accelerator sees them."""
-    members = {}
+    members: dict[str, wiring.Member] = {}
     for side, flow in (("read", In), ("write", Out)):
         members |= {f"{side}_ctrl_valid": Out(1), f"{side}_ctrl_ready": In(1)}
         fields = {"index": 32, "length": 32, "size": 3, "user": 6}
@@ -23,7 +23,7 @@ def dma_signature(bits: int) -> wiring.Signature:
 
 
 class EspDma(wiring.Component):
-    """Makes one burst of each request, and takes reads and writes in turn when both wait.
+    """Makes one burst of each request, and lets a read go first: the core asks for only as much as it has room for.
 
     ESP has no byte strobes. So before a write that begins or ends inside a beat, that beat is read, and its
     other bytes are written back as they were.
@@ -87,7 +87,7 @@ class EspDma(wiring.Component):
 
         with m.FSM():
             with m.State("idle"):
-                write = self.write.request.valid & (~writing | ~self.read.request.valid)
+                write = self.write.request.valid & ~self.read.request.valid
                 start, size = (
                     Mux(write, self.write.request.payload[field], self.read.request.payload[field])
                     for field in ("address", "length")

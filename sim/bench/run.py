@@ -41,7 +41,7 @@ def problems(simulator: str, folder: Path) -> list[str]:
     print(f"The job took {seen['cycles']} cycles, stalls included.")
     for name, expected in job["expected"].items():
         if (actual := (folder / name).read_text()) != expected:
-            place = len(os.path.commonprefix([actual, expected]))
+            place = next((n for n, digit in enumerate(actual) if expected[n : n + 1] != digit), len(actual))
             found.append(f"{name} differs from the software model, first at hex digit {place}")
     return found
 

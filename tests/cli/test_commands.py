@@ -94,7 +94,7 @@ def test_a_broken_design_exits_1_and_shows_the_values():
 
 def test_run_leaves_the_deliverables_and_a_report():
     printed = json.loads(call("run mine.py:adder -o out --target ice40 --simulator icarus --json").stdout)
-    assert sorted(path.name for path in Path("out").iterdir()) == sorted(printed["files"])
+    assert {Path("out", name) for name in printed["files"]} == set(Path("out").rglob("*.*"))
     assert printed == json.loads(Path("out/adder.report.json").read_text())
     assert printed["tools"].keys() == {"icarus", "cocotb", "yosys"} and printed["synth"]["luts"] > 0
     assert "PASSED" in Path("out/adder.report.txt").read_text()
