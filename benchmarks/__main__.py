@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-GROUPS = ("gemm", "farrow", "dft", "color_detect", "dataflow", "conv", "bottleneck", "soc", "demo")
+GROUPS = ("gemm", "farrow", "dft", "color_detect", "dataflow", "conv", "bottleneck", "examples", "soc", "demo", "timing")
 
 
 def main(chosen: list[str]) -> int:

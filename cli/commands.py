@@ -8,6 +8,7 @@ import typer
 
 from tilewright.cli import options as o
 from tilewright.cli.console import command
+from tilewright.cli.explore import explore
 from tilewright.cli.importing import import_weights
 from tilewright.cli.system import soc
 
@@ -175,9 +176,13 @@ def synth(
     socket: o.Socket = "axi",
     target: o.Target = "xcup",
     clock: o.Clock = None,
+    pnr: o.Pnr = False,
+    device: o.Device = None,
+    speed: o.Speed = None,
+    require_clock: o.RequireClock = False,
     as_json: o.Json = False,
 ) -> None:
-    """Synthesize with Yosys, and show the area by block."""
+    """Show the area by block and, with --pnr, the routed clock rate."""
     from tilewright import flow
     from tilewright.flow import text
 
@@ -186,8 +191,10 @@ def synth(
         built = flow.build(
             design, chosen, config=config, name=name, socket=socket, target=target, clock=clock
         )
-        result = flow.synth(built, progress=console.progress)
-        console.show(result.to_json(), text.area(result))
+        result = flow.synth(
+            built, pnr=pnr or require_clock, device=device, speed=speed, progress=console.progress
+        )
+        console.show(result.to_json(), text.area(result), passed=not (require_clock and result.missed_clock))
 
 
 @app.command()
@@ -211,6 +218,10 @@ def run(
     stall: o.Stall = 0.0,
     mem_latency: o.Latency = 20,
     waves: o.Waves = False,
+    pnr: o.Pnr = False,
+    device: o.Device = None,
+    speed: o.Speed = None,
+    require_clock: o.RequireClock = False,
     as_json: o.Json = False,
 ) -> None:
     """Generate, simulate and synthesize, and write a report."""
@@ -238,14 +249,19 @@ def run(
             stall=stall,
             mem_latency=mem_latency,
             waves=vcd,
+            pnr=pnr or require_clock,
+            device=device,
+            speed=speed,
         )
         files = flow.write_outputs(built, report.sim.outputs, wanted) if report.sim.outputs else []
         shown = tables.with_files(
             report.to_text(schedules=False), [*report.files, *files, *filter(None, [vcd])]
         )
-        console.show(report.to_json(), shown, passed=report.passed)
+        passed = report.passed and not (require_clock and report.synth.missed_clock)
+        console.show(report.to_json(), shown, passed=passed)
 
 
+app.command()(explore)
 app.command()(soc)
 
 

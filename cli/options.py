@@ -58,6 +58,25 @@ Latency = Annotated[
 ]
 Waves = Annotated[bool, Option("--waves", help="Write the waveforms to NAME.vcd.", rich_help_panel=_BENCH)]
 
+_ROUTE = "Place and route"
+Pnr = Annotated[
+    bool,
+    Option(
+        "--pnr", help="Place and route, for ecp5 or ice40, to find the clock rate.", rich_help_panel=_ROUTE
+    ),
+]
+Device = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Such as 25k or hx8k; 85k or up5k by default.", rich_help_panel=_ROUTE),
+]
+Speed = Annotated[
+    int | None, Option(metavar="6|7|8", help="The ECP5's speed grade; 8 by default.", rich_help_panel=_ROUTE)
+]
+RequireClock = Annotated[
+    bool,
+    Option("--require-clock", help="Route, and exit with 1 if the clock is missed.", rich_help_panel=_ROUTE),
+]
+
 
 def grouped(option: str, items: list[str] | None) -> dict[str, list[str]]:
     """The values of a repeated KEY=VALUE option, by key."""

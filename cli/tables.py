@@ -49,7 +49,10 @@ def modelled(result: Modelled) -> str:
 
 def tools(found: Sequence[ToolStatus]) -> str:
     rows = [(t.name, t.purpose, t.version or "missing", t.oldest, t.path) for t in found]
-    hint = "What is missing is installed on first need, or now with `tilewright tools --install`."
+    hint = (
+        "What is missing is installed on first need, or now with `tilewright tools --install`.\n"
+        'nextpnr comes with an extra. In the Tilewright folder, run: pip install ".[pnr]"'
+    )
     return sections(
         table(["Program", "For", "Version", "Oldest usable", "Path"], rows),
         "" if all(tool.version for tool in found) else hint,

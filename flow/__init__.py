@@ -3,6 +3,7 @@
 from tilewright.flow.building import build
 from tilewright.flow.catalog import Description, describe, list_designs
 from tilewright.flow.data import check_outputs, read_inputs, read_settings, write_outputs
+from tilewright.flow.exploring import Exploration, explore
 from tilewright.flow.importing import Imported, import_weights
 from tilewright.flow.programs import ToolStatus, tools
 from tilewright.flow.report import Report
@@ -16,6 +17,7 @@ from tilewright.synth import Synthesis
 __all__ = [
     "Accelerator",
     "Description",
+    "Exploration",
     "Imported",
     "Modelled",
     "Options",
@@ -27,6 +29,7 @@ __all__ = [
     "build",
     "check_outputs",
     "describe",
+    "explore",
     "generate",
     "import_weights",
     "list_designs",

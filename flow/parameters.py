@@ -44,7 +44,7 @@ def check_known(given: Collection[str], known: Collection[str], design: str) -> 
 def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
     """An instance of `model` from those of `values` that it has. Text is read as a TOML value would be."""
     fields = model.model_fields
-    chosen = {key: _from_text(value, fields[key]) for key, value in values.items() if key in fields}
+    chosen = {key: from_text(value, fields[key]) for key, value in values.items() if key in fields}
     for key, value in chosen.items():
         if isinstance(value, bool) and fields[key].annotation in (int, float):
             raise InputError(f"Parameter {key} cannot be {str(value).lower()}: it must be a number.")
@@ -66,8 +66,12 @@ def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
 
 def anchor_paths(model: type[BaseModel], values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """`values` with each file name taken as relative to `folder`."""
-    paths = {name for name, field in model.model_fields.items() if Path in _options(field.annotation)}
+    paths = {name for name, field in model.model_fields.items() if names_file(field)}
     return {key: str(folder / v) if key in paths and isinstance(v, str) else v for key, v in values.items()}
+
+
+def names_file(field: FieldInfo) -> bool:
+    return Path in _options(field.annotation)
 
 
 def _options(annotation: Any) -> list[Any]:
@@ -75,10 +79,11 @@ def _options(annotation: Any) -> list[Any]:
     return [option for part in get_args(annotation) for option in _options(part)] or [annotation]
 
 
-def _from_text(value: Any, field: FieldInfo) -> Any:
+def from_text(value: Any, field: FieldInfo | None) -> Any:
+    """Text as the value that it stands for in `field`."""
     if not isinstance(value, str):
         return value
-    options = _options(field.annotation)
+    options = _options(field.annotation) if field else [object]
     for option in options:
         if isinstance(option, str) and option.lower() == value.lower():
             return option

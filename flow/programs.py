@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilewright.toolchain import PINS, find, require
+from tilewright.toolchain import PINS, find, nextpnr, require
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,16 @@ class ToolStatus:
 
 
 def tools(*, install: bool = False) -> list[ToolStatus]:
-    """Where each outside program is. With `install`, those that are missing are installed first."""
+    """Where each outside program is. With `install`, those that are missing, but nextpnr, are installed first."""
     statuses = []
     for name, pin in PINS.items():
         tool = require(name) if install else find(name)
         version, path = (tool.version, str(tool.path)) if tool else (None, None)
         statuses.append(ToolStatus(name, pin.purpose, pin.oldest, version, path))
+    for architecture in nextpnr.ARCHITECTURES:
+        router = nextpnr.find_router(architecture)
+        version, path = (router.version, str(router.path)) if router else (None, None)
+        statuses.append(
+            ToolStatus(f"nextpnr-{architecture}", "place and route", nextpnr.OLDEST, version, path)
+        )
     return statuses

@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilewright.flow.building import as_accelerator
+from tilewright.flow.clocking import check_device, implement
+from tilewright.flow.limits import limit_of
+from tilewright.flow.page.report_page import render
 from tilewright.flow.report import Report
 from tilewright.flow.sources import blaming_user_code
 from tilewright.formats.files import write_texts
@@ -18,7 +21,7 @@ from tilewright.sim import Options, Progress, Result, simulate
 from tilewright.sim.export import bench_folder
 from tilewright.soc import Accelerator
 from tilewright.soc.deliverables import deliverables, small_job
-from tilewright.synth import Synthesis, synthesize
+from tilewright.synth import Synthesis
 
 Inputs = Mapping[str, ArrayLike] | None
 Settings = Mapping[str, int] | None
@@ -82,11 +85,19 @@ def sim(
 
 
 @blaming_user_code()
-def synth(design: object, *, progress: Progress | None = None) -> Synthesis:
-    """The area on the target that the design was built for."""
+def synth(
+    design: object,
+    *,
+    pnr: bool = False,
+    device: str | None = None,
+    speed: int | None = None,
+    progress: Progress | None = None,
+) -> Synthesis:
+    """The area on the target that the design was built for, and with `pnr` its routed clock rate."""
     accelerator = as_accelerator(design)
-    target = accelerator.design.platform.target
-    return synthesize(_verilog(accelerator, progress), accelerator.top, target, progress=progress)
+    routed_on = check_device(accelerator, pnr, device, speed)
+    _verilog(accelerator, progress)
+    return implement(accelerator, routed_on, progress)
 
 
 @blaming_user_code()
@@ -96,22 +107,33 @@ def run(
     inputs: Inputs = None,
     settings: Settings = None,
     *,
+    pnr: bool = False,
+    device: str | None = None,
+    speed: int | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Report:
     """Generate, simulate and synthesize, and leave the deliverables and a report in `folder`."""
-    accelerator, chosen, folder = as_accelerator(design), Options(**options), Path(folder)
+    accelerator, chosen, folder = (
+        as_accelerator(design),
+        Options(**{"timeline": True} | options),
+        Path(folder),
+    )
+    routed_on = check_device(accelerator, pnr, device, speed)
     job = _job(accelerator, inputs, settings, chosen)
-    verilog = _verilog(accelerator, progress)
+    _verilog(accelerator, progress)
     files = generate(accelerator, folder)
     # An older report must not stand beside newer Verilog, should a later step be cut short.
-    reports = [folder / f"{accelerator.top}.report.{kind}" for kind in ("json", "txt")]
+    reports = [folder / f"{accelerator.stem}.report.{kind}" for kind in ("json", "txt")]
+    reports.append(folder / "report.html")
     for path in reports:
         path.unlink(missing_ok=True)
     result = simulate(accelerator, job, chosen, progress=progress)
-    area = synthesize(verilog, accelerator.top, accelerator.design.platform.target, progress=progress)
-    report = Report(accelerator, job.settings, chosen, result, area, files + reports)
-    texts = json.dumps(report.to_json(), indent=2) + "\n", report.to_text()
+    area = implement(accelerator, routed_on, progress)
+    plots, limit = accelerator.design.origin.plots, limit_of(accelerator.design, job, result)
+    figures = tuple(plots(job, result.outputs)) if plots and result.outputs else ()
+    report = Report(accelerator, job.settings, chosen, result, area, files + reports, limit, figures)
+    texts = json.dumps(report.to_json(), indent=2) + "\n", report.to_text(), render(report)
     write_texts(folder, {path.name: text for path, text in zip(reports, texts, strict=True)})
     return report
 

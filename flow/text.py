@@ -6,6 +6,7 @@ from typing import Any
 from tilewright.hls.design import Clip
 from tilewright.sim import Result
 from tilewright.synth import Synthesis
+from tilewright.toolchain.nextpnr import ARCHITECTURES
 
 
 def sections(*parts: str) -> str:
@@ -77,14 +78,43 @@ def simulation(result: Result) -> str:
 def area(result: Synthesis) -> str:
     rows = [(name, a.luts, a.ffs, a.dsps, a.brams) for name, a in (result.blocks | {"Total": result}).items()]
     heading = pairs({"Synthesis": result.command, "Tools": _versions(result.tools)})
-    return sections(heading, table(["Block", "LUTs", "FFs", "DSPs", "Block RAMs"], rows))
+    return sections(heading, table(["Block", "LUTs", "FFs", "DSPs", "Block RAMs"], rows), timing(result))
+
+
+def clock(result: Synthesis) -> str:
+    if routing := result.routing:
+        verdict = "meets" if routing.met else "MISSES"
+        return f"{routing.fmax_mhz:g} MHz routed on {routing.device}: {verdict} the {routing.clock_mhz:g} MHz asked for"
+    hint = "--pnr measures it" if result.target in ARCHITECTURES else "only ecp5 and ice40 can be routed"
+    return f"{result.clock_mhz:g} MHz, an estimate from the scheduler's delay table; {hint}"
+
+
+def timing(result: Synthesis) -> str:
+    if result.clock_mhz is None:
+        return ""
+    facts = {"Clock": clock(result)}
+    if result.throughput:
+        figure = f"{result.throughput:,.1f} {result.throughput_unit}"
+        facts["Throughput"] = figure + ("" if result.routing else ", an estimate")
+    if not result.routing:
+        return pairs(facts)
+    used = [
+        f"{use['used']:,} of {use['available']:,} {kind}" for kind, use in result.routing.resources.items()
+    ]
+    path = result.routing.paths[0]
+    facts["With harness"] = ", ".join(used)
+    facts["Critical path"] = f"{path.delay_ns} ns, {path.wire_ns} ns of it in wires"
+    rows = [(f"{s.arrival_ns:.2f}", s.signal, s.operation, s.line, s.source) for s in path.steps]
+    return sections(pairs(facts), table(["ns", "Signal", "Operation", "Line", "Source"], rows))
 
 
 def compiler(report: Mapping[str, Any], *, schedules: bool) -> str:
     """`Design.report()`: the kernels, a table for each other list, and then each kernel's stages."""
-    kernels = list(_with_shared(report.get("kernels", [])))
+    kernels = list(with_shared(report.get("kernels", [])))
     rows = [(name, k["ii"], k["latency"], inline(k["operators"])) for name, k in kernels]
     parts = [table(["Kernel", "II", "Latency", "Operators"], rows)]
+    if loops := [(name, at["line"], at["source"]) for name, k in kernels for at in k.get("recurrence", ())]:
+        parts.append(table(["Kernel", "Feedback that sets its II", "Source"], loops))
     for title, entries in report.items():
         if title == "kernels":
             continue
@@ -99,10 +129,10 @@ def compiler(report: Mapping[str, Any], *, schedules: bool) -> str:
     return sections(*parts)
 
 
-def _with_shared(kernels: Sequence[Mapping[str, Any]], caller: str = "") -> Iterator[tuple[str, Any]]:
+def with_shared(kernels: Sequence[Mapping[str, Any]], caller: str = "") -> Iterator[tuple[str, Any]]:
     for kernel in kernels:
         yield caller + kernel["name"], kernel
-        yield from _with_shared(kernel.get("shared", []), f"{caller}{kernel['name']}/")
+        yield from with_shared(kernel.get("shared", []), f"{caller}{kernel['name']}/")
 
 
 def _schedule(name: str, kernel: Mapping[str, Any]) -> str:

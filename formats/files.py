@@ -44,6 +44,13 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {cause}.") from error
 
 
+def check_folder(folder: Path) -> None:
+    """Raise `InputError` now if files could not be written into `folder` later. Nothing is made."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write into {folder}: {nearest} is not a writable folder. Choose another.")
+
+
 def write_texts(folder: Path, texts: Mapping[str, str]) -> list[Path]:
     """Write files by name into `folder`. None replaces an older one until all are written."""
     with ExitStack() as stack:

@@ -4,13 +4,18 @@ from amaranth.hdl import Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib import wiring
 from amaranth.utils import ceil_log2
 
-from tilewright.hdl.ram import ram, ram_kind
+from tilewright.hdl.ram import DISTRIBUTED_DEPTH, ram, ram_kind
 from tilewright.hdl.streams import Pipe, Skid, Stage, fired
 
 
 def fifo_latency(depth: int) -> int:
     """Cycles from an item entering an empty `Fifo` to the first in which it can leave."""
     return 1 if depth <= 2 else 2
+
+
+def edge_latency(depth: int) -> int:
+    """The same for an `EdgeFifo`."""
+    return fifo_latency(depth) + (depth - 2 > DISTRIBUTED_DEPTH)
 
 
 def fifo_kind(depth: int) -> str:
@@ -74,4 +79,19 @@ class Fifo(Pipe):
                 has_room.eq(pop | (level != words - 1)),
                 has_data.eq(push | (level != 1)),
             ]
+        return m
+
+
+class EdgeFifo(Fifo):
+    """A `Fifo` that may feed logic. Block RAM is slow to answer, so there its last item waits in a register."""
+
+    def elaborate(self, platform: None) -> Module:
+        if edge_latency(self.depth) == fifo_latency(self.depth):
+            return super().elaborate(platform)
+        m = Module()
+        m.submodules.queue = queue = Fifo(self.shape, self.depth - 1)
+        m.submodules.register = register = Stage(self.shape)
+        wiring.connect(m, wiring.flipped(self.i), queue.i)
+        wiring.connect(m, queue.o, register.i)
+        wiring.connect(m, register.o, wiring.flipped(self.o))
         return m

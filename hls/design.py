@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,8 @@ from amaranth.lib.wiring import In, Out
 
 from tilewright.hdl.memory_port import PortShape, read_port, write_port
 from tilewright.hls.binding import Binding
-from tilewright.hls.expr import Register, Settings
+from tilewright.hls.expr import Check, Register, Settings
+from tilewright.hls.insight import Activity, Origin, Picture, Plot, Rate
 from tilewright.hls.platform import Platform
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.tensor import Tensor
@@ -92,10 +93,14 @@ class Design(ABC):
     """Multiply-accumulate units built, where that means something."""
     reference: Callable[[Job], Arrays] | None = None
     """The right outputs, from code that shares nothing with the compiler."""
+    checks: Sequence[Check] = ()
+    """Rules between the registers. The core refuses a job that breaks one, and so do the drivers."""
     bindings: Mapping[str, Binding] = field(default_factory=dict)
     """By socket, the registers to show there in place of `registers`."""
     software: str | None = None
     """C statements that run a job on a CPU. Registers are variables, and data are pointers to dense arrays."""
+    plots: Callable[[Job, Arrays], Iterable[Plot | Picture]] | None = None
+    """What the report shows of a job and the outputs that the Verilog gave for it."""
 
     @property
     def origin(self) -> Design:
@@ -157,6 +162,29 @@ class Design(ABC):
     def report(self) -> dict[str, Any]:
         """What the compiler decided, as JSON values: `kernels` with their schedules, `buffers`, `fifos`."""
         return {}
+
+    def rate(self) -> Rate | None:
+        """The throughput for each MHz, in the design's own unit."""
+        return Rate(self.macs / 1000, "GMAC/s at peak") if self.macs else None
+
+    def estimate(self) -> dict[str, int]:
+        """About how many `luts` and `dsps` the kernels take, and the `ram_bits` of buffers and FIFOs."""
+        report = self.report()
+        kernels, stores = report.get("kernels", []), [*report.get("buffers", []), *report.get("fifos", [])]
+        logic = {key: sum(kernel["estimate"][key] for kernel in kernels) for key in ("luts", "dsps")}
+        return logic | {"ram_bits": sum(store["bits"] * store.get("depth", 1) for store in stores)}
+
+    def diagram(self) -> dict[str, Any]:
+        """The dataflow graph as JSON values: `nodes`, producers first, and `edges` with their FIFOs' depths."""
+        return {"nodes": [], "edges": []}
+
+    def locate(self, path: Sequence[str]) -> Origin | None:
+        """The source line behind the signal at `path` in the core."""
+        return None
+
+    def activity(self) -> Activity | None:
+        """The signal from which a bench can measure a timeline."""
+        return None
 
 
 def _streams(ports: tuple[Tensor | StreamPort, ...]) -> wiring.Signature:

@@ -10,25 +10,25 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from typing import Any
 
-_MARK = "tilewright_register"
-_MEMORY = re.compile("RAM|DPR16|16KD")
+MARK = "tilewright_register"
+MEMORY = re.compile("RAM|DPR16|16KD")
 TOP = "top"
 
 
 def mark_registers(verilog: str) -> str:
     """Tag each register, so that its own name can be told from those of the wires that carry it."""
-    return re.sub(r"^( *)reg ", rf"\1(* {_MARK} *) reg ", verilog, flags=re.MULTILINE)
+    return re.sub(r"^( *)reg ", rf"\1(* {MARK} *) reg ", verilog, flags=re.MULTILINE)
 
 
 def cells_by_block(module: dict[str, Any]) -> dict[str, Counter[str]]:
     """Counts of each cell type in each block, from a module of Yosys's JSON."""
     cells = {name: cell for name, cell in module["cells"].items() if cell["type"] != "$scopeinfo"}
-    drivers = {bit: name for name, cell in cells.items() for bit in _bits(cell, "output")}
+    drivers = {bit: name for name, cell in cells.items() for bit in bits_of(cell, "output")}
     paths = {
-        name: _path(name) for name, cell in cells.items() if name[0] != "$" and _MEMORY.search(cell["type"])
+        name: _path(name) for name, cell in cells.items() if name[0] != "$" and MEMORY.search(cell["type"])
     }
     for name, net in module["netnames"].items():
-        if _MARK in net["attributes"]:
+        if MARK in net["attributes"]:
             for bit in net["bits"]:
                 if bit in drivers:
                     paths.setdefault(drivers[bit], _path(name))
@@ -36,7 +36,7 @@ def cells_by_block(module: dict[str, Any]) -> dict[str, Counter[str]]:
     queue = deque(owners)
     while queue:
         name = queue.popleft()
-        for bit in _bits(cells[name], "input"):
+        for bit in bits_of(cells[name], "input"):
             if bit in drivers and drivers[bit] not in owners:
                 owners[drivers[bit]] = owners[name]
                 queue.append(drivers[bit])
@@ -46,7 +46,7 @@ def cells_by_block(module: dict[str, Any]) -> dict[str, Counter[str]]:
     return dict(sorted(blocks.items()))
 
 
-def _bits(cell: dict[str, Any], direction: str) -> Iterator[int]:
+def bits_of(cell: dict[str, Any], direction: str) -> Iterator[int]:
     for port, bits in cell["connections"].items():
         if cell.get("port_directions", {}).get(port) == direction:
             yield from (bit for bit in bits if isinstance(bit, int))

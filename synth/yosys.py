@@ -12,6 +12,7 @@ from tilewright.errors import InputError
 from tilewright.soc.names import check_name
 from tilewright.synth import blocks as sharing
 from tilewright.synth.area import FAMILIES, Area
+from tilewright.synth.timing import Routing
 from tilewright.toolchain import cache_folder, cached, digest, require
 
 
@@ -26,6 +27,16 @@ class Synthesis(Area):
     tools: dict[str, str] = field(default_factory=dict)
     fmax_mhz: float | None = None
     """Known only after place and route."""
+    clock_mhz: float | None = None
+    """The clock that the design was scheduled for. Without routing, that it is met is an estimate."""
+    throughput: float | None = None
+    """At `fmax_mhz`, or else an estimate at `clock_mhz`."""
+    throughput_unit: str | None = None
+    routing: Routing | None = None
+
+    @property
+    def missed_clock(self) -> bool:
+        return self.routing is not None and not self.routing.met
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -5,7 +5,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from tilewright.generators.color_detect.reference import detect
-from tilewright.hls import Design, Platform, Register, Video, sink, source, stream_design
+from tilewright.generators.color_detect.software import software
+from tilewright.hls import Design, Job, Picture, Platform, Register, Video, sink, source, stream_design
+from tilewright.hls.design import Arrays
 from tilewright.hls.library.vision import RGBA, bitwise_and, bitwise_or, gray2rgba, in_range, rgba2hue
 
 RANGES = [
@@ -36,5 +38,12 @@ def build(p: Parameters, platform: Platform) -> Design:
         sink("y", y, doc="The pixel if its hue is in a range, else (0, 0, 0, A)"),
         platform,
         registers=RANGES,
+        plots=_before_and_after,
+        software=software(p.hue),
         reference=lambda job: {"y": detect(job.inputs["x"], p.hue, **job.settings)},
     )
+
+
+def _before_and_after(job: Job, outputs: Arrays) -> list[Picture]:
+    x, y = (array.reshape(-1, *array.shape[-3:])[0, ..., :3] for array in (job.inputs["x"], outputs["y"]))
+    return [Picture("Before", x, "The first frame."), Picture("After", y, "What the Verilog gave.")]

@@ -4,7 +4,9 @@ import numpy as np
 
 from tilewright.generators.dft.datapath import SAMPLE, folded, mac_grid, scale
 from tilewright.generators.dft.parameters import Parameters
+from tilewright.generators.dft.plots import error_plots
 from tilewright.generators.dft.reference import dft
+from tilewright.generators.dft.software import software
 from tilewright.hls import Design, Platform, gather, reduce, scatter, sink, source, stream_design
 from tilewright.hls.types import Words
 
@@ -36,10 +38,13 @@ def _build(p: Parameters, platform: Platform, arch: str) -> Design:
         reference=lambda job: {
             "y": dft(job.inputs["x"], inverse=p.inverse, shift=p.shift, out_bits=p.out_bits)
         },
+        plots=lambda job, outputs: error_plots(p, job.inputs["x"], outputs["y"]),
         stimulus={"x": _loud_and_quiet},
         macs=p.n * p.ssr if arch == "mac_array" else None,
         work=(lambda job: job.inputs["x"].size // 2 * p.n) if arch == "mac_array" else None,
         multipliers=p.multipliers,
+        ii=max(p.n // p.ssr, 1) if arch == "folded" else 1,
+        software=software(p.n, p.inverse, p.shift, p.out_bits),
     )
 
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from tilewright.generators.farrow.datapath import Q2_14, SAMPLE, farrow
 from tilewright.generators.farrow.parameters import Parameters
+from tilewright.generators.farrow.plots import response_plots
 from tilewright.generators.farrow.reference import fractional_delay
+from tilewright.generators.farrow.software import software
 from tilewright.hls import Design, Job, Platform, sink, source, stream_design
 
 HALF = 1 << 13
@@ -30,8 +32,10 @@ def build(p: Parameters, platform: Platform) -> Design:
         inputs=[x, u],
         reference=reference,
         stimulus={"delay": lambda rng, shape: rng.integers(-HALF, HALF, shape, endpoint=True)},
+        plots=lambda job, outputs: response_plots(taps),
         warn=_delays_out_of_range,
         multipliers=p.multipliers,
+        software=software(taps, p.guard_bits, p.channels),
     )
 
 

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import operator
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from amaranth.hdl import Module, Value
+from amaranth.hdl import Const, Module, Value
 from amaranth.lib import data, stream
 
 from tilewright.errors import CompileError
-from tilewright.hdl.fifo import Fifo, fifo_kind
+from tilewright.hdl.fifo import EdgeFifo, fifo_kind
 from tilewright.hdl.streams import Fork
+from tilewright.hls.dataflow.activity import add_activity
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.expr import Expr, Register
 from tilewright.hls.kernel import kernel
+from tilewright.hls.kernel.source import here
 from tilewright.hls.platform import Platform
 from tilewright.hls.types import Type
+
+_COMPILER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 Ports = tuple[Sequence[stream.Interface], Sequence[stream.Interface]]
 """A built node's stream ports: one for each input, and one for each output."""
@@ -78,8 +83,13 @@ class Node(ABC):
 
     latency = 0
     """Cycles from the last input that a token needs to that token."""
+    role = "compute"
+    """Its place on the timeline: `load`, `compute` or `store`; or none, for one that only holds tokens."""
+    waits: tuple[str, ...] = ("waits for the bus",)
+    """For a node with no inputs, the reasons for which it may have nothing to give."""
 
     def __init__(self, name: str, inputs: Sequence[Stream]) -> None:
+        self.line = here(_COMPILER)
         self.name, self.inputs = name, tuple(inputs)
         self.outputs: list[Stream] = []
 
@@ -91,8 +101,12 @@ class Node(ABC):
         """The run-time values that the node reads."""
         return ()
 
-    def compile(self, platform: Platform, multipliers: str) -> None:  # noqa: B027 (most have nothing to do)
+    def compile(self, platform: Platform, multipliers: str, ii: int) -> None:  # noqa: B027 (most need not)
         """Make the decisions that depend on the target."""
+
+    def waiting_for(self, m: Module) -> list[Value]:
+        """Once built, the condition for each of `waits`."""
+        return [Const(1)]
 
     @abstractmethod
     def build(self, m: Module, lower: Derived) -> Ports:
@@ -121,7 +135,7 @@ class Edge:
 class Graph:
     """The nodes that `sinks` depend on, producers first, each compiled and with a name of its own."""
 
-    def __init__(self, sinks: Sequence[Node], platform: Platform, multipliers: str) -> None:
+    def __init__(self, sinks: Sequence[Node], platform: Platform, multipliers: str, ii: int = 1) -> None:
         found: dict[Node, None] = {}
         pending = [(sink, False) for sink in reversed(sinks)]
         while pending:
@@ -140,7 +154,7 @@ class Graph:
                 node.name = f"{node.name}_{seen[node.name]}"
             for port, source in enumerate(node.inputs):
                 self.readers[source].append(Edge(node, port))
-            node.compile(platform, multipliers)
+            node.compile(platform, multipliers, ii)
 
     @property
     def edges(self) -> list[Edge]:
@@ -166,12 +180,13 @@ class Graph:
                 branches = fork.o
             for branch, edge in zip(branches, edges, strict=True):
                 if depth := depths.get(edge):
-                    m.submodules[f"{edge.consumer.name}_fifo{edge.port}"] = fifo = Fifo(
+                    m.submodules[f"{edge.consumer.name}_fifo{edge.port}"] = fifo = EdgeFifo(
                         source.layout.size, depth
                     )
                     link(m, branch, fifo.i)
                     branch = fifo.o
                 link(m, branch, ports[edge.consumer][0][edge.port])
+        add_activity(m, self, ports)
         return ports
 
 

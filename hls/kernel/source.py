@@ -34,10 +34,10 @@ class Line(NamedTuple):
         return linecache.getline(self.path, self.number).strip()
 
 
-def here() -> Line:
-    """The innermost line being run that is neither the compiler's nor NumPy's."""
+def here(*skipped: str) -> Line:
+    """The innermost line being run that is neither the compiler's nor NumPy's, nor in a folder of `skipped`."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES + skipped):
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 

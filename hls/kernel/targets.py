@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """Delays are estimates in nanoseconds, each with the routing that leads to it."""
+    """Delays in nanoseconds, each with the routing that leads to it.
+
+    `python -m benchmarks.calibrate` measures them for ecp5 and ice40. Those for Xilinx are estimates.
+    """
 
     register: float
     """Clock to output, setup and skew: what every stage pays."""
@@ -71,15 +74,15 @@ TARGETS = {
     ),
     "ecp5": Target(
         register=1.0,
-        lut=1.1,
+        lut=1.25,
         lut_inputs=4,
-        carry=1.6,
+        carry=1.8,
         carry_bit=0.03,
-        multiplier=4.6,
+        multiplier=4.85,
         multiplier_stage=None,
         multiplier_shape=(18, 18),
         prefers_dsp=True,
-        ram=4.2,
+        ram=5.2,
         ternary=False,
         shift_register=8,
     ),

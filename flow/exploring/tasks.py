@@ -1,0 +1,167 @@
+"""The work on one point. It runs in a process of its own, perhaps on a machine with none of the user's files."""
+
+import hashlib
+import json
+import os
+import sys
+from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import ToolError
+from tilewright.flow.building import build
+from tilewright.flow.clocking import implement
+from tilewright.flow.data import read_inputs
+from tilewright.flow.exploring.points import RESOURCES, over_budget
+from tilewright.flow.parameters import names_file
+from tilewright.flow.sources import blaming_user_code, find_generator, shipped_names
+from tilewright.formats.files import reading
+from tilewright.hls.design import Arrays, Job
+from tilewright.sim import Options, simulate
+from tilewright.soc import Accelerator
+from tilewright.synth import Device
+from tilewright.toolchain import digest, require
+from tilewright.toolchain.nextpnr import require_router
+
+
+@dataclass(frozen=True)
+class Task:
+    design: str
+    parameters: dict[str, Any]
+    choices: dict[str, Any]
+    """The other arguments of `build`."""
+    inputs: dict[str, Any]
+    """Arrays, or the names of files."""
+    settings: dict[str, int]
+    options: Options
+    device: Device | None
+    budgets: dict[str, float]
+    """Those to prune by."""
+    content: str = ""
+    """Names the Verilog, the job and its right outputs, once they are known."""
+    files: dict[str, bytes] = field(default_factory=dict)
+    """The user's files that building needs, by the names that the fields above use."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is known of a point without running an outside program."""
+
+    task: Task
+    figures: dict[str, Any]
+    """Fields of `Point`."""
+    estimate: dict[str, float]
+    portable: Task | None = None
+    """The same task with its files inside. None if the point is over budget."""
+
+
+def plan(task: Task) -> Plan:
+    loaded = set(sys.modules)
+    accelerator = build(task.design, task.parameters, **task.choices)
+    files = {name: value for name, value in task.inputs.items() if not isinstance(value, np.ndarray)}
+    task = replace(task, inputs=task.inputs | read_inputs(accelerator, files))
+    job, design = _job(accelerator, task), accelerator.design
+    cycles, clock = design.predict(job, mem_latency=task.options.mem_latency), design.platform.clock_mhz
+    values, area = sum(array.size for array in job.inputs.values()), design.estimate()
+    figures = {"values": values, "predicted_cycles": cycles, "clock_mhz": clock}
+    figures |= {"predicted_luts": area["luts"], "predicted_dsps": area["dsps"]}
+    estimate = {**area, "pace": cycles / clock / values, "port_bits": sum(p.width for p in accelerator.ports)}
+    if reason := over_budget(area, task.budgets):
+        return Plan(task, figures | {"status": "pruned", "note": reason}, estimate)
+    task = replace(task, content=_content(accelerator, job))
+    return Plan(task, figures, estimate, _with_files(task, set(sys.modules) - loaded))
+
+
+def measure(task: Task) -> dict[str, Any]:
+    """Fields of `Point`, and `tools`. A task's own files must be in the working folder."""
+    accelerator = build(task.design, task.parameters, **task.choices)
+    job = _job(accelerator, task)
+    if _content(accelerator, job) != task.content:
+        raise ToolError(
+            "This point built differently the second time. Keep the design's files unchanged during a sweep, "
+            "seed its random numbers, and give every worker the same Tilewright."
+        )
+    result = simulate(accelerator, job, task.options)
+    tools = tool_versions(task.options.simulator, task.device)
+    if not result.passed:
+        return {"status": "mismatch", "note": result.problems[0], "tools": tools}
+    assert result.cycles is not None
+    area = implement(accelerator, task.device, None)
+    return {
+        "status": "measured",
+        "cycles": result.cycles,
+        "fmax_mhz": area.fmax_mhz,
+        "time_us": round(result.cycles / (area.fmax_mhz or accelerator.design.platform.clock_mhz), 6),
+        "utilization": result.utilization and round(result.utilization, 4),
+        **{key: getattr(area, key) for key in RESOURCES},
+        "tools": tools,
+    }
+
+
+def tool_versions(simulator: str, device: Device | None) -> dict[str, str]:
+    """Of all that `measure` runs, having installed what was missing."""
+    found = {name: require(name).version for name in (simulator, "yosys")}
+    found |= {name: version(name) for name in ("cocotb", "tilewright")}
+    return found | ({"nextpnr": require_router(device.target).version} if device else {})
+
+
+def cache_key(task: Task, tools: dict[str, str]) -> str:
+    facts = [asdict(task.options), str(task.device), tools]
+    return digest(task.content, json.dumps(facts, sort_keys=True))
+
+
+def _job(accelerator: Accelerator, task: Task) -> Job:
+    return accelerator.job(task.inputs, task.settings, seed=task.options.seed)
+
+
+@blaming_user_code()
+def _content(accelerator: Accelerator, job: Job) -> str:
+    design = accelerator.design
+    expected = design.reference(job) if design.reference else {}
+    arrays = map(_hashed, (job.inputs, design.model(job).outputs, expected))
+    return digest(accelerator.verilog, json.dumps(job.settings, sort_keys=True), *arrays)
+
+
+def _hashed(arrays: Arrays) -> str:
+    hashed = hashlib.sha256()
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name])
+        hashed.update(f"{name} {array.shape} {array.dtype}".encode())
+        hashed.update(repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes())
+    return hashed.hexdigest()
+
+
+def _with_files(task: Task, imported: set[str]) -> Task:
+    """`task` with the design's file, the modules that it imported from beside it, and files in parameters."""
+    sources: dict[str, Path] = {}
+    design, parameters = task.design, dict(task.parameters)
+    if design not in shipped_names():
+        file, colon, wanted = (design, "", "") if design.lower().endswith(".py") else design.rpartition(":")
+        path = Path(file).expanduser()
+        design, home = f"design/{path.name}{colon}{wanted}", path.resolve().parent
+        sources[f"design/{path.name}"] = path
+        for name in imported:
+            source = Path(getattr(sys.modules[name], "__file__", None) or "/").resolve()
+            if (
+                home in source.parents
+                and source.relative_to(home).parts[0].split(".")[0] == name.split(".")[0]
+            ):
+                sources[f"design/{source.relative_to(home)}"] = source
+    fields = find_generator(task.design).parameters.model_fields
+    for key, value in task.parameters.items():
+        if (
+            key in fields
+            and names_file(fields[key])
+            and isinstance(value, str | Path)
+            and os.path.isfile(value)
+        ):
+            parameters[key] = f"parameters/{key}/{Path(value).name}"
+            sources[parameters[key]] = Path(value)
+    files = {}
+    for name, source in sources.items():
+        with reading(source):
+            files[name] = source.read_bytes()
+    return replace(task, design=design, parameters=parameters, files=files)

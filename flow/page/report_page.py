@@ -1,0 +1,44 @@
+"""Fills in the report's template."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from tilewright.flow import text
+from tilewright.flow.page import charts, drawings
+from tilewright.hls.insight import Plot
+
+if TYPE_CHECKING:
+    from tilewright.flow.report import Report
+
+
+def render(report: Report) -> str:
+    """One HTML file that loads nothing and runs no script."""
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"n": "{:,}".format, "share": "{:.1%}".format, "inline": text.inline}
+    template = (Path(__file__).parent / "templates/report.html.j2").read_text(encoding="utf-8")
+    facts, measured = report.to_json(), report.sim.timeline
+    return environment.from_string(template).render(
+        facts=facts,
+        sim=report.sim,
+        synth=report.synth,
+        clock=text.clock(report.synth),
+        limit=report.limit,
+        graph=drawings.dataflow(facts["graph"]) if facts["graph"]["nodes"] else None,
+        timeline=drawings.timeline(measured) if measured else None,
+        kernels=list(text.with_shared(facts["compiler"].get("kernels", []))),
+        figures=[_figure(figure) for figure in report.figures],
+    )
+
+
+def _figure(figure: Any) -> dict[str, Any]:
+    drawn = isinstance(figure, Plot)
+    return {
+        "title": figure.title,
+        "note": figure.note,
+        "chart": charts.line_chart(figure) if drawn else None,
+        "address": None if drawn else charts.png_address(figure),
+    }

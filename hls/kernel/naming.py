@@ -1,0 +1,43 @@
+"""The names of a pipeline's signals, and the way back from a name to the user's line."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tilewright.hdl.verilog import identifier
+from tilewright.hls.insight import Origin
+from tilewright.hls.kernel.graph import Node, Op
+from tilewright.hls.kernel.report import operation
+from tilewright.hls.kernel.source import variable
+
+if TYPE_CHECKING:
+    from tilewright.hls.kernel.pipeline import Pipeline
+
+
+def signal_names(pipeline: Pipeline) -> dict[Node, str]:
+    """What each operation's signals start with. A stage number follows it."""
+    names, seen = {}, Counter[str]()
+    for node in (cell.node for cell in pipeline.schedule.cells if cell.node):
+        if node.op is Op.INPUT:
+            base = identifier(node.attr[0])
+        else:
+            kind = "add" if node.op is Op.LINEAR else node.attr.name if node.op is Op.CALL else node.op
+            base = identifier(f"{variable(node.line) if node.line else 't'}_{kind}")
+        names[node] = f"{base}_{seen[base]}"
+        seen[base] += 1
+    return names
+
+
+def locate(pipeline: Pipeline, path: Sequence[str]) -> Origin | None:
+    """The operation behind the signal at `path` in the datapath."""
+    nodes = {name: node for node, name in signal_names(pipeline).items()}
+    ends = [match.end() for match in re.finditer(r"_\d+(?=_|$)", path[0])]
+    node = next((nodes[path[0][:end]] for end in reversed(ends) if path[0][:end] in nodes), None)
+    if node is None or node.line is None:
+        return None
+    if node.op is Op.CALL and len(path) > 1 and (inner := locate(pipeline.bodies[node.attr], path[1:])):
+        return inner
+    return Origin(str(node.line), node.line.text, operation(node))

@@ -1,0 +1,58 @@
+"""From the cells of a routed design back to the signals of its Verilog."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from tilewright.synth.blocks import MARK, MEMORY, bits_of
+from tilewright.synth.harness import INSTANCE
+
+HARNESS = "(port register)"
+_MADE_UP = r"\._\d+_$|_(LUT4|CCU2C|PFUMX|L6MUX21|MULT18X18D|DP16KD|TRELLIS|SB)_"
+_PACKED = re.compile(r"\$(CCU2_|DPRAM_|RAMW_|CARRY)\w*$|_(DFF)?LC$|_RAM$|_DSP$")
+
+
+class NetlistNames:
+    """`module` is the flattened harness, from Yosys's JSON. Names are dotted paths from the design's top."""
+
+    def __init__(self, module: dict[str, Any]) -> None:
+        self._cells = module["cells"]
+        self._registers: dict[int, str] = {}
+        self._wires: dict[int, list[str]] = defaultdict(list)
+        self._latched = {
+            cell["connections"]["D"][0]: cell["connections"]["Q"][0]
+            for cell in self._cells.values()
+            if cell["type"].startswith("SB_DFF")
+        }
+        for name, net in module["netnames"].items():
+            declared = net["attributes"].get("hdlname", "").replace(" ", ".") == name
+            if declared and name.startswith(f"{INSTANCE}.") and not re.search(_MADE_UP, name):
+                for bit in net["bits"]:
+                    self._wires[bit].append(name.partition(".")[2])
+                    if MARK in net["attributes"]:
+                        self._registers.setdefault(bit, self._wires[bit][-1])
+
+    def wires(self, cell: str) -> list[str]:
+        """The signals that `cell` drives, the most deeply nested first."""
+        names = {name for bit in self._outputs(cell) for name in self._wires.get(bit, ())}
+        return sorted(names, key=lambda name: (-name.count("."), name))
+
+    def register(self, cell: str) -> str:
+        """The register or memory that `cell` is part of."""
+        own = self._unpacked(cell)
+        if MEMORY.search(self._cells.get(own, {}).get("type", "")):
+            return re.sub(r"(\.\d+)+$", "", own.removeprefix(f"{INSTANCE}."))
+        bits = [self._latched.get(bit, bit) if cell.endswith("_LC") else bit for bit in self._outputs(cell)]
+        for bit in bits:
+            if bit in self._registers:
+                return self._registers[bit]
+        if not own.startswith(f"{INSTANCE}.") or re.match(r"driven|taken\d", own):
+            return HARNESS
+        return next(iter(self.wires(cell)), re.sub(r"_(TRELLIS|SB)_.*", "", own.partition(".")[2]))
+
+    def _unpacked(self, cell: str) -> str:
+        return cell if cell in self._cells else _PACKED.sub("", cell)
+
+    def _outputs(self, cell: str) -> list[int]:
+        found = self._cells.get(self._unpacked(cell))
+        return list(bits_of(found, "output")) if found else []

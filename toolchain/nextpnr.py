@@ -1,0 +1,60 @@
+"""Finds nextpnr: a native build on PATH, or else the WebAssembly build of the `pnr` extra."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from tilewright.errors import ToolError
+from tilewright.toolchain.process import run
+
+ARCHITECTURES = ("ecp5", "ice40")
+OLDEST = "0.7"
+"""The oldest version that is taken from PATH."""
+
+
+@dataclass(frozen=True)
+class Router:
+    """A nextpnr that is ready to run."""
+
+    version: str
+    path: Path
+    command: tuple[str, ...]
+
+    def run(self, *arguments: str, cwd: Path, on_line: Callable[[str], None] | None = None) -> str:
+        """File names must be relative to `cwd`, which also takes any scratch files."""
+        env = {key: value for key, value in os.environ.items() if key != "YOWASP_MOUNT"}
+        return run([*self.command, *arguments], cwd=cwd, env=env | {"TMPDIR": str(cwd)}, on_line=on_line)
+
+
+def find_router(architecture: str) -> Router | None:
+    if native := shutil.which(f"nextpnr-{architecture}"):
+        try:
+            found = re.search(r"Version \D*((\d+)\.(\d+)[\w.+-]*)", run([native, "--version"]))
+        except ToolError:
+            found = None
+        if found and (int(found[2]), int(found[3])) >= tuple(map(int, OLDEST.split("."))):
+            path = Path(native).absolute()
+            return Router(found[1], path, (str(path),))
+    module = f"yowasp_nextpnr_{architecture}"
+    try:
+        package = metadata.distribution(module)
+    except metadata.PackageNotFoundError:
+        return None
+    start = f"import sys, {module} as m; sys.exit(m.run_nextpnr_{architecture}(sys.argv[1:]))"
+    return Router(
+        package.version, Path(str(package.locate_file(module))), (sys.executable, "-P", "-c", start)
+    )
+
+
+def require_router(architecture: str) -> Router:
+    if router := find_router(architecture):
+        return router
+    raise ToolError(
+        f"Place and route needs the pnr extra, or nextpnr-{architecture} {OLDEST} or newer on PATH. "
+        'In the Tilewright folder, run: pip install ".[pnr]"'
+    )
