@@ -4,6 +4,7 @@ from typing import Any
 
 from tilewright.generators.bottleneck.parameters import Parameters, plan
 from tilewright.generators.bottleneck.reference import bottleneck
+from tilewright.generators.bottleneck.software import software
 from tilewright.generators.conv.stage import (
     BYTE,
     Array,
@@ -128,6 +129,7 @@ def build(p: Parameters, platform: Platform) -> Design:
         example={"height": min(32, p.max_height), "width": min(32, p.max_width)},
         registers=[*sizes[:4], *shifts, *scales, signed, keep],
         reference=lambda job: {"y": bottleneck(job.inputs, job.settings, p.stride)},
+        software=software(p),
         macs=sum(each.macs for each in shape.arrays),
         work=row.size * column.size * c.size * a.size + out_row.size * out_column.size * per_output,
     )

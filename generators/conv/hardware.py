@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tilewright.generators.conv.reference import conv_layer
+from tilewright.generators.conv.software import SOFTWARE
 from tilewright.generators.conv.stage import BYTE, Array, Context, Layer, shift_register, stage
 from tilewright.hls import (
     Axis,
@@ -133,6 +134,7 @@ def build(p: Parameters, platform: Platform) -> Design:
         ],
         registers=[*sizes, stride, *pads, shift, relu, signed, pad_value, y_zero],
         reference=_reference,
+        software=SOFTWARE,
         macs=array.macs,
         work=ring.pixels[0].size
         * ring.pixels[1].size

@@ -86,7 +86,7 @@ def build(p: Parameters, platform: Platform) -> Design:
         macs=p.macs,
         work=m.size * n.size * k.size,
         serial=p.naive,
+        software=SOFTWARE,
     )
     design.bindings = {"esp": stratus_binding(sizes[0], sizes[1], sizes[2], a.element_bytes)}
-    design.software = SOFTWARE
     return design

@@ -62,9 +62,11 @@ class DmaCore(wiring.Component):
         m.submodules.job = DomainRenamer("job")(job)
         job.d.sync += finished.eq(Cat(engine.finished for engine in (*readers, *writers)).all() & ~writing)
         m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & ~halted & finished)]
+        broken = Cat(derived(check.margin) < 0 for check in design.checks).any()
+        m.d.comb += self.refused.eq(busy & derived.settled & broken)
         m.d.sync += [
-            busy.eq(self.start | (busy & ~self.done)),
-            halted.eq(~(busy & derived.settled) | self.done),
+            busy.eq(self.start | (busy & ~self.done & ~self.refused)),
+            halted.eq(~(busy & derived.settled) | self.done | self.refused),
         ]
         starved = Cat(r.o.ready & ~r.o.valid & ~r.finished for r in readers).any()
         blocked = Cat(w.i.valid & ~w.i.ready for w in writers).any()

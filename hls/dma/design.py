@@ -1,7 +1,7 @@
 """A stream design between DMA engines, as a memory design."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,13 +13,13 @@ from tilewright.hdl.memory_port import PortShape
 from tilewright.hls.design import Arrays, Design, Job, Outcome, Probe
 from tilewright.hls.dma.core import DmaCore
 from tilewright.hls.dma.engines import CHUNK_WORDS, Channel
+from tilewright.hls.dma.sizes import probe_sizes, rate_checks
 from tilewright.hls.expr import Expr, Register, Settings, as_expr
+from tilewright.hls.insight import Activity, Origin, Rate
 from tilewright.hls.memory.jobs import plan_job
 from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.streams.counts import count_tokens, fitting_frames, shortest_packets, sources_of
-from tilewright.hls.streams.design import StreamDesign
 from tilewright.hls.streams.jobs import holds_several
-from tilewright.hls.streams.ports import MOST_PIXELS, Sink, Source
+from tilewright.hls.streams.ports import MOST_PIXELS
 from tilewright.hls.tensor import Tensor
 from tilewright.hls.types import Words
 from tilewright.hls.words import check_settings, random_words
@@ -29,10 +29,9 @@ PROBES = (
     Probe("load_stall", "Cycles in which the design would have taken a beat that had not been read yet"),
     Probe("store_stall", "Cycles in which a result waited because the store was behind"),
 )
+_INNER = ("job", "streams")
 _FIXED_CYCLES = 22
 """The start, the registers on the way in and out, and the last write response."""
-
-Sizes = dict[str, tuple[int, ...]]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -72,7 +71,7 @@ class DmaDesign(Design):
                             f"not {fixed[size.name]}."
                         )
         tensors = [c.tensor for c in self.sources], [c.tensor for c in self.sinks]
-        return plan_job(tensors, self.registers, {}, (), (job.inputs, fixed), seed)
+        return plan_job(tensors, self.registers, {}, self.checks, (job.inputs, fixed), seed)
 
     def model(self, job: Job) -> Outcome:
         return self.inner.model(self._inner_job(job))
@@ -91,6 +90,26 @@ class DmaDesign(Design):
 
     def work(self, job: Job) -> int | None:
         return self.inner.work(self._inner_job(job))
+
+    def rate(self) -> Rate | None:
+        """That of the design inside, or less if the bus cannot carry it."""
+        if (inner := self.inner.rate()) is None or not self.read:
+            return None
+        lanes = self.sources[0].port.lanes
+        ports = [c.port for c in self.sources], [c.port for c in self.sinks]
+        tensors = {t.name: t for t in (*self.inputs, *self.outputs) if isinstance(t, Tensor)}
+        bits = max(sum(tensors[p.name].type.width * p.type.words * p.lanes for p in side) for side in ports)
+        return replace(inner, per_cycle=min(inner.per_cycle, lanes * self.read.word_bits / bits))
+
+    def diagram(self) -> dict[str, Any]:
+        return self.inner.diagram()
+
+    def locate(self, path: Sequence[str]) -> Origin | None:
+        return self.inner.locate(path[2:]) if tuple(path[:2]) == _INNER else None
+
+    def activity(self) -> Activity | None:
+        inner = self.inner.activity()
+        return inner and replace(inner, path=(*_INNER, *inner.path))
 
     def report(self) -> dict[str, Any]:
         return self.inner.report()
@@ -128,7 +147,7 @@ def with_dma(design: Design, bus: int = 64) -> Design:
         return design
     ports = [port for port in (*design.inputs, *design.outputs) if isinstance(port, StreamPort)]
     existing = {register.name: register for register in design.registers}
-    probed = list(_probe_sizes(design))
+    probed = probe_sizes(design)
     channels: list[Channel] = []
     for port in ports:
         if port.type.width > 64:
@@ -158,6 +177,7 @@ def with_dma(design: Design, bus: int = 64) -> Design:
         write=shape,
         macs=design.macs,
         software=design.software,
+        checks=tuple(rate_checks(probed, {c.port.name: c.sizes[0] for c in channels if not c.port.video})),
         inner=design,
         sources=sources,
         sinks=sinks,
@@ -195,32 +215,3 @@ def _tensor(port: StreamPort, sizes: tuple[Register, ...], design: Design) -> Te
         strides.insert(0, length * strides[0])
     kind = replace(port.type.scalar, width=8 * size)
     return Tensor(port.name, kind, shape, address, tuple(strides[:-1]), doc=port.doc)
-
-
-def _probe_sizes(design: Design) -> Iterator[Sizes]:
-    """The sizes of every port for several inputs, with each register at its default and at its limits."""
-    if not isinstance(design, StreamDesign):
-        return
-    graph, defaults = design.graph, {r.name: r.default for r in design.registers}
-    limits = [{r.name: value} for r in design.registers for value in (r.low, r.high)]
-    for settings in (defaults | change for change in ({}, *limits)):
-        try:
-            if sources_of(graph)[0].framing.video:
-                found = [
-                    next(fitting_frames(graph, settings, (1, height), range(width, 4 * width)))[0]
-                    for height, width in ((24, 60), (96, 96))
-                ]
-            else:
-                shortest = shortest_packets(graph, settings)
-                found = [
-                    count_tokens(graph, {s: (1, n * times) for s, n in shortest.items()}, settings)
-                    for times in (1, 7)
-                ]
-        except InputError:
-            continue
-        for leads in found:
-            yield {
-                node.port.name: (*lead[1:-1], lead[-1] // math.prod(node.port.group))
-                for node, lead in leads.items()
-                if isinstance(node, Source | Sink)
-            }

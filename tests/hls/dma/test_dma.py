@@ -61,7 +61,8 @@ def test_an_output_of_another_rate_has_its_own_size():
     built = flow.build(two_rates, {"dma": True, "bus": 32})
     job = built.job({}, {"tokens": 600})
     assert job.settings["sums_tokens"] == 150 and "y_tokens" not in job.settings
-    check([simulate(built, job, STALLED)])
+    wrong = [Illegal(job, raw) for raw in ({"sums_tokens": 151}, {"sums_tokens": 149}, {"tokens": 601})]
+    check(simulate_jobs(built, [*wrong, job], STALLED))
     with pytest.raises(InputError, match="sums_tokens must be 150, not 9"):
         built.job({}, {"tokens": 600, "sums_tokens": 9})
 
@@ -78,7 +79,7 @@ def test_what_cannot_be_wrapped_is_refused():
         with_dma(adder_design(Signed(70)))
     with pytest.raises(InputError, match=r"one packet.*of shape \(5,\)"):
         with_dma(adder_design()).job({"x": np.zeros((2, 5), np.int16)}, {})
-    with pytest.raises(InputError, match="bus means nothing. Leave it out, or add -p dma=true"):
+    with pytest.raises(InputError, match=r"bus means nothing\. Leave it out, or add -p dma=true"):
         flow.build(two_rates, {"bus": 32})
     with pytest.raises(InputError, match="Leave dma=false out"):
         flow.build(two_rates, {"dma": False}, socket="esp")
