@@ -3,7 +3,19 @@
 import importlib
 import sys
 
-GROUPS = ("gemm", "farrow", "dft", "color_detect", "dataflow", "conv", "bottleneck", "examples", "soc", "demo", "timing")
+GROUPS = (
+    "gemm",
+    "farrow",
+    "dft",
+    "color_detect",
+    "dataflow",
+    "conv",
+    "bottleneck",
+    "examples",
+    "soc",
+    "demo",
+    "timing",
+)
 
 
 def main(chosen: list[str]) -> int:

@@ -5,6 +5,7 @@ from tilewright.hls.dataflow.setting import register
 from tilewright.hls.declare import as_generator, design
 from tilewright.hls.design import Design, Generator, Job
 from tilewright.hls.expr import Check, Register
+from tilewright.hls.insight import Picture, Plot
 from tilewright.hls.kernel import (
     ComplexValue,
     array,
@@ -12,12 +13,15 @@ from tilewright.hls.kernel import (
     const,
     delay,
     dot,
+    emit,
     kernel,
     lookup,
     maximum,
     minimum,
     position,
     select,
+    state,
+    update,
 )
 from tilewright.hls.memory.buffer import buffer
 from tilewright.hls.memory.design import memory_design
@@ -25,6 +29,8 @@ from tilewright.hls.memory.loops import Axis
 from tilewright.hls.memory.patches import Slide, patches
 from tilewright.hls.memory.rates import every_other, split
 from tilewright.hls.memory.transfer import load, store
+from tilewright.hls.nests.design import loop_nest
+from tilewright.hls.nests.formula import Index
 from tilewright.hls.platform import Platform
 from tilewright.hls.reduce import reduce
 from tilewright.hls.streams.custom import custom
@@ -43,8 +49,11 @@ __all__ = [
     "ComplexValue",
     "Design",
     "Generator",
+    "Index",
     "Job",
+    "Picture",
     "Platform",
+    "Plot",
     "Register",
     "Signed",
     "Slide",
@@ -60,12 +69,14 @@ __all__ = [
     "delay",
     "design",
     "dot",
+    "emit",
     "every_other",
     "fifo",
     "gather",
     "kernel",
     "load",
     "lookup",
+    "loop_nest",
     "maximum",
     "memory_design",
     "minimum",
@@ -80,8 +91,10 @@ __all__ = [
     "sink",
     "source",
     "split",
+    "state",
     "store",
     "stream_design",
     "tensor",
+    "update",
     "window",
 ]

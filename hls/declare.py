@@ -1,7 +1,7 @@
 """Users' functions as generators: a typed `@kernel`, or a `@design` that connects kernels."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -22,6 +22,7 @@ from tilewright.hls.types import Type
 _COMMON: dict[str, Any] = {
     "lanes": (int, Field(1, ge=1, le=MOST_LANES, description="Items a clock on each input")),
     "channels": (int, Field(1, ge=1, le=4096, description="Interleaved signals, each with its own history")),
+    "ii": (int, Field(1, ge=1, le=4096, description="Cycles a beat; above 1, multipliers are shared")),
     "multipliers": (Literal["auto", "dsp", "logic"], Field("auto", description="Where constant products go")),
 }
 
@@ -98,33 +99,48 @@ def _generator(
         if not outputs or not all(isinstance(stream, Stream) for stream in outputs.values()):
             raise CompileError(f"Design {name} must return its output: a stream, a tuple of them, or a dict.")
 
-        def expected(job: Job) -> Arrays:
-            assert reference
-            wide = {key: a.astype(np.int64 if a.itemsize <= 4 else object) for key, a in job.inputs.items()}
-            held = {
-                key: v.value(job.settings) for key, v in defaults.items() if isinstance(v, Setting | Register)
-            }
-            known = p.model_dump() | job.settings | held | wide
-            wanted = inspect.signature(reference).parameters
-            if missing := [key for key, a in wanted.items() if key not in known and a.default is a.empty]:
-                raise CompileError(
-                    f"The reference of {name} asks for {missing[0]}, but can have: {', '.join(known)}."
-                )
-            result = reference(**{key: known[key] for key in wanted if key in known})
-            results = result if isinstance(result, tuple) else (result,)
-            return result if isinstance(result, dict) else dict(zip(outputs, results, strict=False))
-
+        held = {key: value for key, value in defaults.items() if isinstance(value, Setting | Register)}
         return stream_design(
             name,
             outputs,
             platform,
             inputs=list(inputs.values()),
-            reference=reference and expected,
+            reference=reference and by_arguments(reference, name, list(outputs), p.model_dump(), held),
             stimulus=stimulus,
             multipliers=p.multipliers,
+            ii=p.ii,
         )
 
     return Generator(name, (inspect.getdoc(plain) or name).splitlines()[0], parameters, build)
+
+
+def by_arguments(
+    reference: Callable[..., Any],
+    name: str,
+    outputs: Sequence[str],
+    parameters: Mapping[str, Any],
+    held: Mapping[str, Setting | Register],
+) -> Callable[[Job], Arrays]:
+    """A design's reference, from a function that names the inputs, registers and parameters that it wants."""
+
+    def expected(job: Job) -> Arrays:
+        wide = {key: a.astype(np.int64 if a.itemsize <= 4 else object) for key, a in job.inputs.items()}
+        known = {
+            **parameters,
+            **job.settings,
+            **{key: v.value(job.settings) for key, v in held.items()},
+            **wide,
+        }
+        wanted = inspect.signature(reference).parameters
+        if missing := [key for key, a in wanted.items() if key not in known and a.default is a.empty]:
+            raise CompileError(
+                f"The reference of {name} asks for {missing[0]}, but can have: {', '.join(known)}."
+            )
+        result = reference(**{key: known[key] for key in wanted if key in known})
+        results = result if isinstance(result, tuple) else (result,)
+        return result if isinstance(result, dict) else dict(zip(outputs, results, strict=False))
+
+    return expected
 
 
 def _by_name(result: Any) -> dict[str, Any]:

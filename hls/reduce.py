@@ -6,10 +6,12 @@ from tilewright.errors import CompileError
 from tilewright.hls.dataflow.framing import framing_of
 from tilewright.hls.dataflow.graph import Stream
 from tilewright.hls.dataflow.setting import Setting
-from tilewright.hls.expr import Constant, Expr, as_expr
-from tilewright.hls.kernel import kernel, maximum, minimum
+from tilewright.hls.expr import Constant, as_expr
+from tilewright.hls.kernel import cast, kernel, maximum, minimum
+from tilewright.hls.kernel.source import here, mistake
 from tilewright.hls.memory.loops import Axis
 from tilewright.hls.memory.reduction import reduce_axis
+from tilewright.hls.nests.formula import Place
 from tilewright.hls.streams.rates import Fold, gather
 from tilewright.hls.types import Type
 
@@ -23,13 +25,24 @@ def across_lanes(lanes: Any, op: str) -> Any:
     return level[0]
 
 
-def reduce(source: Stream, over: Axis | Expr | int, *, op: str = "sum", into: Type | None = None) -> Stream:
+def reduce(source: Any, over: Any, *, op: str = "sum", into: Type | None = None) -> Any:
     """Fold tokens into one by `op`: "sum", "max" or "min", element by element.
 
-    In a loop nest, `over` is the axis whose loops are folded away. On a stream it is the number of tokens in a
+    In a `@loop_nest` formula, `over` is an index or a tuple of them.
+    Among memory nodes, it is the axis whose loops are folded away. On a stream it is the number of tokens in a
     group: an integer, or a `Register`, whose upper limit is the largest group. A sum grows wide enough to be
     exact, unless it is to wrap in the type `into`.
     """
+    places = over if isinstance(over, tuple) else (over,)
+    if places and all(isinstance(place, Place) for place in places):
+        total = places[0].formula.reduce(source, places, op, here(__file__))
+        return cast(total, into) if into else total
+    if not isinstance(source, Stream):
+        raise mistake(
+            "`reduce` folds a stream, or a formula's value over its indices.",
+            "In a kernel, use sum() or state().",
+            here(__file__),
+        )
     if isinstance(over, Axis):
         return reduce_axis(source, over, op, into)
     if isinstance(over, Setting):

@@ -116,6 +116,11 @@ def _pack(arrays, types):
     return word, bits
 
 
+def _pauses(stall, rng):
+    while rng.random() < stall:
+        yield rng.choice([0b00, 0b01, 0b10])
+
+
 def _script(case, rng):
     """A word for each cycle. Idle and frozen cycles carry noise, which must change nothing."""
     traced, lanes = case.pipeline.traced, case.pipeline.lanes
@@ -124,9 +129,14 @@ def _script(case, rng):
     for beat in range(len(next(iter(case.inputs.values()))) // lanes):
         data, bits = _pack({n: a[beat * lanes :][:lanes] for n, a in case.inputs.items()}, traced.inputs)
         held = statics << (bits + 3)
-        while rng.random() < case.stall:
-            script.append(held | rng.getrandbits(bits + 1) << 2 | rng.choice([0b00, 0b01, 0b10]))
-        script.append(held | data << 3 | (beat in case.clears) << 2 | 0b11)
+        for control in (*_pauses(case.stall, rng), 0b11):
+            payload = data << 1 | (beat in case.clears) if control == 0b11 else rng.getrandbits(bits + 1)
+            script.append(held | payload << 2 | control)
+            # A beat, or a gap, lasts one interval.
+            script += [
+                held | rng.getrandbits(bits + 1) << 2 | 0b01
+                for _ in range((control & 1) * (case.pipeline.ii - 1))
+            ]
     return script + [held | 0b01] * (case.pipeline.latency + 1)
 
 

@@ -22,8 +22,14 @@ ROUNDINGS = {
 ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
 BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
+LOOPS = {
+    "integrate": lambda last, older, a, b: last + a,
+    "scale": lambda last, older, a, b: last * a + b,
+    "resonate": lambda last, older, a, b: 23 * last / 16 - older / 2 + a * b,
+    "forget": lambda last, older, a, b: a - b,
+}
 KINDS = [
-    *["add", "sub", "mul", "cast", "cast", "matrix", "delay"] * 3,
+    *["add", "sub", "mul", "cast", "cast", "matrix", "delay", "loop"] * 3,
     *"compare bitwise neg abs min max select scale offset shift barrel rom mux position shared".split(),
 ]
 
@@ -41,6 +47,7 @@ class Program:
     lanes: int
     channels: int
     seed: int
+    ii: int
 
 
 def _type(rng):
@@ -58,6 +65,10 @@ def _detail(kind, rng):
     match kind:
         case "cast":
             return _type(rng), rng.choice(list(ROUNDINGS)), rng.choice(["wrap", "saturate"])
+        case "loop":
+            type = Type(rng.randint(2, 24), rng.choice([0, 0, 5]), rng.random() < 0.7)
+            cast = type, rng.choice(list(ROUNDINGS)), rng.choice(["wrap", "saturate"])
+            return type, cast, rng.randint(type.low, type.high), rng.choice(list(LOOPS)), rng.random() < 0.5
         case "compare" | "bitwise":
             return rng.choice(list(COMPARISONS if kind == "compare" else BITWISE))
         case "scale" | "offset":
@@ -83,13 +94,16 @@ def programs(draw):
             rng.choice([rng.randrange(len(sizes)), len(sizes) - 1 - rng.randrange(3)]) for _ in range(3)
         )
         widest = max(sizes[arg] for arg in args)
-        if widest > 75 and kind in ("mul", "shared", "matrix", "scale"):
+        if widest > 75 and kind in ("mul", "shared", "matrix", "scale", "loop"):
             kind = "cast"
         steps.append((kind, args, detail := _detail(kind, rng)))
         grown = (
             2 * widest if kind in ("mul", "shared") else widest + (20 if kind in ("matrix", "scale") else 2)
         )
-        sizes += [detail[0].width if kind == "cast" else grown] * (3 if kind == "matrix" else 1)
+        sizes += [detail[0].width if kind in ("cast", "loop") else grown] * (3 if kind == "matrix" else 1)
+    lanes, channels = rng.choice([1, 1, 1, 2, 3]), rng.choice([1, 1, 2, 3, 35])
+    if channels % lanes and any(kind == "loop" for kind, _, _ in steps):
+        channels *= lanes
     return Program(
         types,
         tuple(steps),
@@ -97,9 +111,10 @@ def programs(draw):
         rng.choice(["xcup", "xc7", "ecp5", "ice40"]),
         rng.choice([1, rng.random()]),
         rng.choice(["auto", "auto", "dsp", "dsp", "logic"]),
-        rng.choice([1, 1, 1, 2, 3]),
-        rng.choice([1, 1, 2, 3]),
+        lanes,
+        channels,
         rng.getrandbits(32),
+        rng.choice([1, 1, 2, 3, 5]),
     )
 
 
@@ -111,6 +126,11 @@ def as_kernel(program):
     def step(kind, a, b, c, detail):
         if kind == "matrix":
             return list(np.array(detail) @ [a, b, c])
+        if kind == "loop":
+            type, cast, initial, loop, before = detail
+            last = k.state(type, initial / 2**type.frac)
+            k.update(last, new := k.cast(LOOPS[loop](last, k.delay(last), a, b), *cast))
+            return [last if before else new]
         return [
             {
                 "compare": lambda: COMPARISONS[detail](a, b),
@@ -157,6 +177,13 @@ def exact(program, columns):
             values += [[sum(map(operator.mul, weights, row)) for row in rows] for weights in detail]
         elif kind == "delay":
             values.append(([Fraction(0)] * (detail * program.channels) + values[args[0]])[: len(rows)])
+        elif kind == "loop":
+            type, cast, initial, loop, before = detail
+            kept = [Fraction(0)] * program.channels + [Fraction(initial, 2**type.frac)] * program.channels
+            for a, b, _ in rows:
+                new = LOOPS[loop](kept[-program.channels], kept[-2 * program.channels], a, b)
+                kept.append(_exact_step("cast", new, 0, 0, cast))
+            values.append(kept[program.channels * (1 if before else 2) :][: len(rows)])
         elif kind == "position":
             values.append([Fraction(token // program.channels % detail) for token in range(len(rows))])
         else:

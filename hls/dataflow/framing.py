@@ -23,6 +23,8 @@ class Framing:
     video: bool = False
     size: tuple[Expr, Expr] | None = field(default=None, compare=False)
     """A frame's height and width, for the nodes that need them."""
+    variable: bool = field(default=False, compare=False)
+    """Whether the number of tokens depends on the data."""
 
     def __str__(self) -> str:
         return f"{'video' if self.video else 'packets'} of {self.lanes} a beat"

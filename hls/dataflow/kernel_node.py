@@ -1,6 +1,7 @@
 """A kernel as a node: one token from each input stream in, one on each output out."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Value
@@ -8,6 +9,7 @@ from amaranth.lib import stream
 
 from tilewright.errors import CompileError
 from tilewright.hdl.pipeline import PipelineControl
+from tilewright.hdl.sieve import Sieve
 from tilewright.hdl.streams import Fork, Join
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.dataflow.framing import Framing
@@ -16,6 +18,9 @@ from tilewright.hls.dataflow.setting import Setting
 from tilewright.hls.design import Clip
 from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.kernel import Kernel, Static, compile_kernel
+from tilewright.hls.kernel.feedback import EMITTED, HELD
+from tilewright.hls.memory.edges import Inside
+from tilewright.hls.memory.loops import nest_of
 from tilewright.hls.platform import Platform
 from tilewright.hls.types import Type, Words
 
@@ -31,7 +36,7 @@ def call_kernel(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         raise CompileError(f"Kernel {kernel.name} cannot take these arguments: {error}.") from None
     bound.apply_defaults()
     node = KernelNode(kernel, bound.arguments)
-    names = list(node.traced.outputs)
+    names = node.results
     return node.outputs[0] if names == ["y"] else Results(zip(names, node.outputs, strict=True))
 
 
@@ -61,37 +66,64 @@ class KernelNode(Node):
                     f"{lead.order} and {name} as {other.order}. Bring both to the same rate and order."
                 )
         statics = {name: Static(setting.type, *setting.bounds) for name, setting in self.settings.items()}
-        self.traced = kernel.trace({**arguments, **statics, **{n: s.type for n, s in self.streams.items()}})
+        self.insides = {name: value for name, value in arguments.items() if isinstance(value, Inside)}
+        types = {name: value.type for name, value in (*self.streams.items(), *self.insides.items())}
+        self.traced, self.ii = kernel.trace({**arguments, **statics, **types}), kernel.ii
         self.order = lead.order
         if self.traced.stateful and not isinstance(self.order, Framing):
             raise CompileError(
-                f"Kernel {kernel.name} uses `delay` inside a loop nest, where tokens have no fixed neighbours. "
+                f"Kernel {kernel.name} uses `delay` or `state` inside a loop nest, where tokens have no fixed neighbours. "
                 "Pass the neighbours in as lanes of a buffer."
             )
         self.framing = self.order if isinstance(self.order, Framing) else Framing()
-        for type in self.traced.outputs.values():
-            self.output(type, self.order)
+        if self.traced.flags and (
+            self.order != Framing() or (HELD in self.traced.flags and self.framing.channels > 1)
+        ):
+            raise CompileError(
+                f"Kernel {kernel.name} sets its own rate with emit(), so it needs packets of one token a beat "
+                f"(and to hold, one channel), not {self.order}."
+            )
+        if self.traced.flags or any(getattr(s.order, "variable", False) for s in self.inputs):
+            self.order = replace(
+                self.framing, variable=True, channels=1 if self.traced.flags else self.framing.channels
+            )
+        self.results = [name for name in self.traced.outputs if name not in self.traced.flags]
+        for name in self.results:
+            self.output(self.traced.outputs[name], self.order)
 
     def expressions(self) -> Iterable[Expr]:
         return [word for setting in self.settings.values() for word in setting.words]
 
-    def compile(self, platform: Platform, multipliers: str) -> None:
+    def compile(self, platform: Platform, multipliers: str, ii: int) -> None:
         self.pipeline = compile_kernel(
             self.traced,
             platform,
             lanes=self.framing.lanes,
             channels=self.framing.channels,
             multipliers=multipliers,
+            ii=self.ii or ii,
         )
         self.free_running = self.pipeline.register_bits > STALLED_BITS
-        self.latency = self.pipeline.latency + (2 if self.free_running else 0)
+        self.latency = self.pipeline.latency + 2 * self.free_running + (EMITTED in self.traced.flags)
+        # A beat that shares operators may have to wait for its turn to start.
+        self.latency += (self.pipeline.ii - 1) * bool(self.pipeline.placement.units)
+
+    @property
+    def warnings(self) -> list[str]:
+        if not (lines := self.pipeline.placement.recurrence):
+            return []
+        return [
+            f"{self.name} takes a token only every {self.pipeline.ii} cycles, because of the feedback through "
+            f"{', '.join(map(str, lines))}. A slower clock, or more channels, would hide it."
+        ]
 
     def evaluate(self, inputs: Sequence[Words], settings: Settings) -> tuple[list[Words], tuple[Clip, ...]]:
-        """The model, for arrays with one row a token."""
+        """The model, for arrays with one row a token: the streams', and then those of `insides`."""
         statics = {name: setting.value(settings) for name, setting in self.settings.items()}
-        named = dict(zip(self.streams, inputs, strict=True))
+        named = dict(zip((*self.streams, *self.insides), inputs, strict=True))
         outputs, clips = self.traced.evaluate(named, statics, channels=self.framing.channels)
-        return [outputs[name] for name in self.traced.outputs], clips
+        given = outputs[EMITTED] != 0 if EMITTED in self.traced.flags else slice(None)
+        return [outputs[name][given] for name in self.results], clips
 
     def build(self, m: Module, lower: Derived) -> Ports:
         m.submodules.datapath = datapath = self.pipeline.datapath()
@@ -103,9 +135,9 @@ class KernelNode(Node):
             len(Cat(results)), len(marks), self.pipeline.latency, free_running=self.free_running
         )
         m.d.comb += [
-            control.i.valid.eq(join.o.valid),
+            control.i.valid.eq(join.o.valid & datapath.ready),
             control.i.payload.eq(marks),
-            join.o.ready.eq(control.i.ready),
+            join.o.ready.eq(datapath.taken),
             datapath.enable.eq(control.enable),
             datapath.i_valid.eq(control.start),
             control.finished.eq(datapath.o_valid),
@@ -116,18 +148,39 @@ class KernelNode(Node):
         ]
         for name, setting in self.settings.items():
             m.d.comb += getattr(datapath.statics, name).eq(setting.bits(lower))
+        for name, inside in self.insides.items():
+            m.d.comb += getattr(datapath.i, name).eq(
+                inside.bits(nest_of(self.order, self.name), marks, lower)
+            )
         if self.traced.stateful and self.framing.lanes > 1:
             m.d.comb += datapath.clear.eq(~tokens[0].keep[-1])
+        results = results[: len(self.results)]
+        given = self._at_own_rate(m, control.o, len(Cat(results))) if self.traced.flags else control.o
         if len(results) == 1:
-            return join.inputs, [control.o]
+            return join.inputs, [given]
 
-        m.submodules.fork = fork = Fork(len(control.o.payload), len(results))
-        link(m, control.o, fork.i)
+        m.submodules.fork = fork = Fork(len(Value.cast(given.payload)), len(results))
+        link(m, given, fork.i)
         outputs, start = [], 0
         for result, branch in zip(results, fork.o, strict=True):
             port = stream.Signature(len(result) + len(marks)).create()
-            word = Cat(branch.payload[start : start + len(result)], branch.payload[len(control.result) :])
+            word = Cat(branch.payload[start : start + len(result)], branch.payload[len(Cat(results)) :])
             m.d.comb += [port.valid.eq(branch.valid), port.payload.eq(word), branch.ready.eq(port.ready)]
             outputs.append(port)
             start += len(result)
         return join.inputs, outputs
+
+    def _at_own_rate(self, m: Module, firings: stream.Interface, bits: int) -> stream.Interface:
+        """The tokens that the firings give. Above its `bits` of results, each has the kernel's flags and `last`."""
+        flags = dict(zip((*self.traced.flags, "last"), firings.payload[bits:], strict=True))
+        parts = [firings.payload[:bits], flags["last"] & ~flags[HELD] if HELD in flags else flags["last"]]
+        tokens = given = stream.Signature(bits + 1).create(path=("tokens",))
+        if EMITTED in flags:
+            m.submodules.sieve = sieve = Sieve(bits)
+            tokens, given, parts = sieve.i, sieve.o, [*parts, flags[EMITTED]]
+        m.d.comb += [
+            tokens.valid.eq(firings.valid),
+            tokens.payload.eq(Cat(parts)),
+            firings.ready.eq(tokens.ready),
+        ]
+        return given

@@ -19,7 +19,7 @@ Sizes = dict[str, tuple[int, ...]]
 
 def probe_sizes(design: Design) -> list[Sizes]:
     """The sizes for several inputs that the design takes, with each register at its default and its limits."""
-    if not isinstance(design, StreamDesign):
+    if not isinstance(design, StreamDesign) or any(kernel.traced.flags for kernel in design.kernels):
         return []
     defaults = {r.name: r.default for r in design.registers}
     limits = [{r.name: value} for r in design.registers for value in (r.low, r.high)]

@@ -1,9 +1,10 @@
 """The kernel compiler: a fixed-point Python function in, a pipeline and a bit-exact model out.
 
 `trace` runs the function on `values` to make a `graph`, which `model` evaluates as it is. `pipeline` takes
-the graph through `simplify`, `products`, `sums`, `demand`, `lanes`, `schedule` and `lower`.
+the graph through `simplify`, `products`, `sums`, `demand`, `lanes`, `modulo`, `schedule` and `lower`.
 """
 
+from tilewright.hls.kernel.feedback import emit, state, update
 from tilewright.hls.kernel.functions import (
     array,
     cast,
@@ -33,10 +34,13 @@ __all__ = [
     "const",
     "delay",
     "dot",
+    "emit",
     "kernel",
     "lookup",
     "maximum",
     "minimum",
     "position",
     "select",
+    "state",
+    "update",
 ]

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilewright.hls.kernel.demand import ALL, reads, stored
-from tilewright.hls.kernel.graph import Graph, Node, Op, ordered, trailing_zeros
+from tilewright.hls.kernel.graph import ROOTS, Graph, Node, Op, ordered, trailing_zeros
 from tilewright.hls.kernel.targets import Target
 
 MAX_LOGIC_TABLE = 64
 """A longer table is read through a register, so that it can be block RAM."""
+MAX_LOGIC_STATE = 32
+"""Likewise for the state of more channels than this."""
 
 
 class Timing(NamedTuple):
@@ -82,14 +84,22 @@ def find_cells(
             cell, offsets = Cell(node, timing(node, live[node], target, budget)), [0] * len(node.args)
         for (arg, mask), offset in zip(reads(node, live[node]), offsets, strict=True):
             connect(cell, arg, mask, offset)
-        cell.steady = node.op not in (Op.INPUT, Op.DELAY, Op.COUNT) and all(
+        cell.steady = node.op not in (Op.INPUT, Op.DELAY, Op.COUNT, Op.STATE) and all(
             e.source.steady for e in cell.inputs
         )
         cells[node] = cell
     end = Cell(None, Timing(budget))
     for node in graph:
-        connect(end, node, stored(node, ALL), 0)
+        if node.op not in ROOTS:
+            connect(end, node, stored(node, ALL), 0)
     return [*cells.values(), end]
+
+
+def state_timing(distance: int, target: Target, budget: float) -> Timing:
+    """Reading a state that is kept for `distance` beats."""
+    if distance > MAX_LOGIC_STATE:
+        return Timing(0, 1, min(target.ram + target.lut, budget))
+    return Timing(min(2 * target.lut, budget) if distance > 1 else 0)
 
 
 def carry_start(node: Node) -> int:
@@ -105,7 +115,7 @@ def timing(node: Node, mask: int, target: Target, budget: float) -> Timing:
     """How long `node` takes, when a stage has `budget` nanoseconds for logic."""
     widest = max((arg.width for arg in node.args), default=0)
     match node.op:
-        case Op.INPUT | Op.DELAY | Op.COUNT:
+        case Op.INPUT | Op.DELAY | Op.COUNT | Op.STATE | Op.UPDATE:
             return Timing(0)
         case Op.LINEAR:
             return Timing(

@@ -37,6 +37,9 @@ class Op(StrEnum):
     COUNT = auto()  # (period, first, step, divisor): (first + beats * step) // divisor % period
     CALL = auto()  # the Traced of a shared kernel; its values are read through RESULT
     RESULT = auto()  # which of the call's output words
+    STATE = auto()  # (index, initial value, lane): what the channel's last firing left
+    UPDATE = auto()  # the same: a root, whose argument is what this firing leaves
+    HOLD = auto()  # a root, whose argument is 1 if the inputs stay for another firing
 
 
 class Node:
@@ -83,6 +86,8 @@ class Node:
         """A copy that reads `args`, which must have the same values as the old ones."""
         return Node(self.op, tuple(args), self.attr if attr is None else attr, self.low, self.high, self.line)
 
+
+ROOTS = (Op.UPDATE, Op.HOLD)
 
 Graph = list[Node]
 """A graph is given by its output nodes."""

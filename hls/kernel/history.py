@@ -1,8 +1,8 @@
-"""The hardware that remembers earlier beats: `delay` and `position`."""
+"""The hardware that remembers earlier beats: `delay`, `position` and `state`."""
 
 from __future__ import annotations
 
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import Const, Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 
 
@@ -27,6 +27,30 @@ class History:
             store = self._in_registers if beats <= self._shift_register else self._in_ram
             value = Mux(self._has_filled(beats - 1), store(value, beats - 1, name), 0)[: len(value)]
         return self._register(value, name)
+
+    def keep(
+        self, value: Value, reader: History, distance: int, initial: int, *, clocked: bool
+    ) -> tuple[Value, Value]:
+        """Store `value` for `reader` to see `distance` steps on. Gives what it reads, and whether that is stored yet.
+
+        With `clocked`, the word read comes a cycle later.
+        """
+        if distance == 1:
+            register = Signal(len(value), name=f"state_s{self._stage}", reset_less=True)
+            self._update(register, value, initial)
+            return register, Const(1)
+        ram = Memory(shape=len(value), depth=distance, init=[])
+        self._m.submodules += ram
+        write, read = ram.write_port(), ram.read_port(domain="sync" if clocked else "comb")
+        self._m.d.comb += [
+            write.addr.eq(self.counter(distance, 0, 1)),
+            write.data.eq(value),
+            write.en.eq(self._step),
+            read.addr.eq(reader.counter(distance, 0, 1)),
+        ]
+        if clocked:
+            self._m.d.comb += read.en.eq(reader._step)
+        return read.data, reader._has_filled(distance)
 
     def counter(self, period: int, first: int, step: int, divisor: int = 1) -> Signal:
         """`(first + steps * step) // divisor % period`."""

@@ -19,8 +19,8 @@ def unroll(graph: Graph, lanes: int, channels: int) -> Graph:
 
 
 def _copy(node: Node, copies: dict[Node, list[Node]], lane: int, lanes: int, channels: int) -> Node:
-    if node.op is Op.INPUT:
-        return node.on((), (*node.attr[:2], lane))
+    if node.op in (Op.INPUT, Op.STATE, Op.UPDATE):
+        return node.on((copies[arg][lane] for arg in node.args), (*node.attr[:2], lane))
     if node.op is Op.DELAY:
         beats, source = divmod(lane - node.attr * channels, lanes)
         earlier = copies[node.args[0]][source]

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from amaranth.hdl import Cat, Const, Module, ResetSignal, Shape, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, ResetSignal, Shape, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hdl.verilog import Shared, identifier
-from tilewright.hls.kernel.cells import Cell
+from tilewright.hls.kernel.cells import Cell, timing
 from tilewright.hls.kernel.demand import ALL, reads, stored
-from tilewright.hls.kernel.graph import Node, Op
+from tilewright.hls.kernel.graph import ROOTS, Node, Op
 from tilewright.hls.kernel.history import History
-from tilewright.hls.kernel.operators import fit, logic
-from tilewright.hls.kernel.source import variable
+from tilewright.hls.kernel.naming import signal_names
+from tilewright.hls.kernel.operators import fit, logic, multiplicands
+from tilewright.hls.kernel.units import operands
 from tilewright.hls.types import Type
 
 if TYPE_CHECKING:
@@ -31,11 +33,12 @@ def _words(types: dict[str, Type], lanes: int = 1) -> wiring.Signature:
 
 
 class Datapath(wiring.Component):
-    """A kernel's pipeline. It takes a beat in every cycle, and gives its results `latency` cycles later.
+    """A kernel's pipeline. It takes a beat whenever `ready`, and gives its results `latency` cycles later.
 
     Ports are flat, with lane 0 and word 0 lowest. Inputs must come straight from registers, and outputs leave
     from registers. While `enable` is low every register holds. `clear`, on a valid beat, makes that beat the
     last that history remembers: the next one starts afresh. `statics` must hold still while beats are inside.
+    `taken` marks the cycle in which the inputs are no longer needed: that of `i_valid`, unless the kernel holds them.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
@@ -44,7 +47,9 @@ class Datapath(wiring.Component):
         super().__init__(
             {
                 "enable": In(1, init=1),
+                "ready": Out(1),
                 "i_valid": In(1),
+                "taken": Out(1),
                 "i": In(_words(traced.inputs, lanes)),
                 "statics": In(_words(traced.statics)),
                 "clear": In(1),
@@ -56,7 +61,11 @@ class Datapath(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         lowering = _Lowering(self._pipeline, self, {})
         lowering.m.d.comb += self.o_valid.eq(lowering.valid(self._pipeline.latency))
-        return lowering.finish()
+        lowering.m.d.comb += self.ready.eq(lowering.phase == 0)
+        lowering.count_phase()
+        module = lowering.finish()
+        module.d.comb += self.taken.eq(lowering.taken)
+        return module
 
 
 class _Body(wiring.Component):
@@ -77,18 +86,38 @@ class _Lowering:
         self.live = pipeline.live
         self.updates: list[Any] = []
         """The assignments to every register that `enable` freezes."""
-        self.names: Counter[str] = Counter()
+        self.names = signal_names(pipeline)
         self.chains: dict[Node, tuple[Cell, str, list[Value]]] = {}
         """For each value, its cell, its name, and its copies in the stages from the one it appears in."""
         self.flags: dict[str, list[Value]] = {}
-        self.histories: dict[int, History] = {}
+        self.histories: dict[tuple[int, bool], History] = {}
+        self.phase = Signal(range(pipeline.ii), name="phase")
+        self.taken: Value = getattr(ports, "i_valid", Const(0))
+        self.hold = next((node for node in pipeline.graph if node.op is Op.HOLD), None)
+        self.held: dict[int, Signal] = {}
+        """For each stage with history, whether the firing in it keeps its inputs."""
+        self.states: dict[Any, tuple[Cell, Signal]] = {}
+        self.next_states: dict[Any, tuple[int, Value]] = {}
+        self.units: dict[Any, tuple[Node, Signal, dict[int, Sequence[Value]]]] = {}
+        """For each shared operator, one of its operations, its result, and its operands in each phase."""
+
+    def count_phase(self) -> None:
+        """Beats that share operators keep in step with each other. Others only keep their distance."""
+        moves = self.ports.i_valid | self.phase.any() | bool(self.pipeline.placement.units)
+        if len(self.phase):
+            self.updates.append(self.phase.eq(Mux(self.phase == self.pipeline.ii - 1, 0, self.phase + moves)))
 
     def finish(self) -> Module:
         pipeline = self.pipeline
         for cell in pipeline.schedule.cells:
             if cell.node:
                 self._place(cell, cell.node, pipeline.schedule.stage[cell])
-        nodes = iter(pipeline.graph)
+        for number, (node, result, turns) in enumerate(self.units.values()):
+            self._unit(node, result, turns, f"shared{number}")
+        for stage, held in self.held.items():
+            assert self.hold
+            self.m.d.comb += held.eq(self._value(self.hold.args[0], stage))
+        nodes = (node for node in pipeline.graph if node.op not in ROOTS)
         words: dict[str, list[Value]] = {name: [] for name in pipeline.traced.outputs}
         for _ in range(pipeline.lanes):
             for name, type in pipeline.traced.outputs.items():
@@ -113,25 +142,20 @@ class _Lowering:
         self.updates.append(register.eq(value))
         return register
 
-    def _history(self, stage: int) -> History:
-        if stage not in self.histories:
+    def _history(self, stage: int, *, of_inputs: bool = True) -> History:
+        """What moves on with each input, or else with each firing."""
+        key = stage, of_inputs and self.hold is not None
+        if key not in self.histories:
             step = self.valid(stage) & self.ports.enable
+            if key[1]:
+                step &= ~self.held.setdefault(stage, Signal(name=f"held_s{stage}"))
             clear = self._flag("clear", self.ports.clear, stage, reset_less=True)
             restart = ResetSignal(allow_reset_less=True) | (step & clear)
-            self.histories[stage] = History(self.m, step, restart, stage, self.pipeline.target.shift_register)
-        return self.histories[stage]
+            self.histories[key] = History(self.m, step, restart, stage, self.pipeline.target.shift_register)
+        return self.histories[key]
 
     def _shape(self, node: Node) -> tuple[int, bool]:
         return self.live[node].bit_length(), node.signed
-
-    def _name(self, node: Node) -> str:
-        if node.op is Op.INPUT:
-            base = identifier(node.attr[0])
-        else:
-            operation = "add" if node.op is Op.LINEAR else node.attr.name if node.op is Op.CALL else node.op
-            base = identifier(f"{variable(node.line) if node.line else 't'}_{operation}")
-        self.names[base] += 1
-        return f"{base}_{self.names[base] - 1}"
 
     def _value(self, node: Node, stage: int, mask: int = ALL) -> Value:
         """`node` in `stage`, through as many registers as it takes. Only the bits in `mask` are right."""
@@ -153,9 +177,16 @@ class _Lowering:
     def _carried(self, node: Node, stage: int) -> Value:
         cell, name, chain = self.chains[node]
         ready = self.pipeline.schedule.stage[cell] + cell.timing.latency
-        age = min(stage - ready, 1) if cell.steady else stage - ready
+        ii = 1 if cell.steady else self.pipeline.ii
+        age = min(stage - ready, 1) if cell.steady else -((ready - stage) // ii)
         while len(chain) <= age:
-            chain.append(self._register(chain[-1], f"{name}_s{ready + len(chain)}"))
+            # No other beat comes for `ii` cycles, so one register spans that many stages.
+            start = ready + (len(chain) - 1) * ii
+            register = Signal(chain[-1].shape(), name=f"{name}_s{start + 1}", reset_less=True)
+            self.updates.append(
+                register.eq(Mux(self.valid(start), chain[-1], register) if ii > 1 else chain[-1])
+            )
+            chain.append(register)
         return chain[age]
 
     def _port(self, group: Any, types: dict[str, Type], node: Node) -> Value:
@@ -164,20 +195,37 @@ class _Lowering:
         return fit(getattr(group, name)[start : start + types[name].width], *self._shape(node))
 
     def _place(self, cell: Cell, node: Node, stage: int) -> None:
-        name = self._name(node)
+        name = self.names[node]
         if node.op is Op.CALL:
             self._call(cell, node, stage, name)
             return
         width, signed = self._shape(node)
         args = [self._value(arg, stage, mask) for arg, mask in reads(node, self.live[node])]
-        if node.op is Op.INPUT:
+        value: Value
+        if node.op is Op.UPDATE:
+            self._update(node, stage, fit(args[0], node.width, False))
+            return
+        if node.op is Op.HOLD:
+            self.taken = self.valid(stage) & self.ports.enable & ~args[0][0]
+            return
+        if cell in self.pipeline.placement.units:
+            if node.op is Op.MUL:
+                args = sorted(
+                    multiplicands(args, width), key=lambda arg: -len(arg) - (not arg.shape().signed)
+                )
+            value = self._borrow(cell, node, args)
+        elif node.op is Op.STATE:
+            value = Signal(node.width, name=f"{name}_s{stage + cell.timing.latency}")
+            self.states[node.attr] = cell, value
+            self._store_state(node.attr)
+        elif node.op is Op.INPUT:
             value = self._port(self.ports.i, self.pipeline.traced.inputs, node)
         elif node.op is Op.DELAY:
             value = self._history(stage).delay(fit(args[0], width, False), node.attr, f"{name}_s{stage}")
         elif node.op is Op.COUNT:
             value = self._history(stage).counter(*node.attr)
         elif node.op is Op.LOOKUP and len(node.attr) > MAX_MULTIPLEXED_TABLE:
-            value = self._rom(node, args[0], name, registered=cell.timing.latency > 0)
+            value = self._rom(node, args[0], width, name, registered=cell.timing.latency > 0)
         else:
             value = Signal(Shape(width, signed), name=f"{name}_s{stage}")
             self.m.d.comb += value.eq(logic(node, args, width, chained=self._feeds_adder(cell, stage)))
@@ -185,12 +233,57 @@ class _Lowering:
                 value = self._register(value, f"{name}_s{stage + extra + 1}")
         self.chains[node] = cell, name, [fit(value, width, signed)]
 
+    def _update(self, node: Node, stage: int, value: Value) -> None:
+        self.next_states[node.attr] = stage, value
+        self._store_state(node.attr)
+
+    def _store_state(self, key: Any) -> None:
+        """Join a state's two ends, once both are placed."""
+        if key not in self.states or key not in self.next_states:
+            return
+        (cell, kept), (stage, value) = self.states[key], self.next_states[key]
+        reader = self._history(self.pipeline.schedule.stage[cell], of_inputs=False)
+        distance, clocked = max(self.pipeline.channels // self.pipeline.lanes, 1), cell.timing.latency > 0
+        initial = key[1] % (1 << len(kept))
+        word, stored = self._history(stage, of_inputs=False).keep(
+            value, reader, distance, initial, clocked=clocked
+        )
+        self.m.d.comb += kept.eq(
+            Mux(self._register(stored, "state_stored") if clocked else stored, word, initial)
+        )
+
+    def _borrow(self, cell: Cell, node: Node, args: Sequence[Value]) -> Signal:
+        """The result of the shared operator that `cell` has in its own phase."""
+        units = self.pipeline.placement.units
+        if (unit := units[cell]) not in self.units:
+            widths = [
+                self.live[c.node].bit_length() for c, other in units.items() if c.node and other == unit
+            ]
+            bits = sum(t.bits for t in node.attr.outputs.values()) if node.op is Op.CALL else max(widths)
+            self.units[unit] = node, Signal(bits, name=f"shared{len(self.units)}_result"), {}
+        _, result, turns = self.units[unit]
+        turns[self.pipeline.schedule.stage[cell] % self.pipeline.ii] = args
+        return result
+
+    def _unit(self, node: Node, result: Signal, turns: dict[int, Sequence[Value]], name: str) -> None:
+        args = [
+            self._register(value, f"{name}_operand{n}") for n, value in enumerate(operands(turns, self.phase))
+        ]
+        if node.op is Op.CALL:
+            value = self._instance(node, args, name, "")
+        elif node.op is Op.LOOKUP:
+            value = self._rom(node, args[0], len(result), name, registered=True)
+        else:
+            value = fit(args[0] * args[1], len(result), False)
+            for extra in range(timing(node, ALL, self.pipeline.target, self.pipeline.budget).latency):
+                value = self._register(value, f"{name}_product{extra}")
+        self.m.d.comb += result.eq(value)
+
     def _feeds_adder(self, cell: Cell, stage: int) -> bool:
         readers = (edge.reader for edge in cell.outputs if self.pipeline.schedule.stage[edge.reader] == stage)
         return any(reader.node and reader.node.op is Op.LINEAR for reader in readers)
 
-    def _rom(self, node: Node, index: Value, name: str, *, registered: bool) -> Value:
-        width = self.live[node].bit_length()
+    def _rom(self, node: Node, index: Value, width: int, name: str, *, registered: bool) -> Value:
         words = [entry % (1 << width) for entry in node.attr]
         rom = self.m.submodules[f"{name}_rom"] = Memory(shape=width, depth=len(words), init=words)
         port = rom.read_port(domain="sync" if registered else "comb")
@@ -201,20 +294,28 @@ class _Lowering:
 
     def _call(self, cell: Cell, node: Node, stage: int, name: str) -> None:
         body = self.pipeline.bodies[node.attr]
+        args = [self._value(a, stage + offset) for a, offset in zip(node.args, body.offsets, strict=True)]
+        if cell in self.pipeline.placement.units:
+            wire: Value = self._borrow(cell, node, args)
+        else:
+            wire = self._instance(node, args, name, f"_s{stage + body.latency}")
+        widths = [type.width for type in body.traced.outputs.values() for _ in range(type.words)]
+        starts = [0, *accumulate(widths)]
+        for result in {edge.value: None for edge in cell.outputs}:
+            value = fit(wire[starts[result.attr] : starts[result.attr + 1]], *self._shape(result))
+            self.chains[result] = cell, f"{name}_{result.attr}", [value]
+
+    def _instance(self, node: Node, args: Sequence[Value], name: str, suffix: str) -> Value:
+        """A copy of a shared kernel. Gives its outputs side by side."""
+        body, words = self.pipeline.bodies[node.attr], iter(args)
         if body not in self.modules:
             self.modules[body] = Shared(body.traced.name, _Body(body, self.modules), reset=False)
-        args = iter(
-            [self._value(a, stage + offset) for a, offset in zip(node.args, body.offsets, strict=True)]
-        )
-        ports, results = {"enable": self.ports.enable}, []
+        ports = {"enable": self.ports.enable}
         for port, type in body.traced.inputs.items():
-            ports[f"i_{port}"] = Cat(fit(next(args), type.width, False) for _ in range(type.words))
-        for port, type in body.traced.outputs.items():
-            wire = ports[f"o_{port}"] = Signal(
-                type.bits, name=identifier(f"{name}_{port}_s{stage + body.latency}")
-            )
-            results += [wire[start : start + type.width] for start in range(0, type.bits, type.width)]
-        self.m.submodules[name] = self.modules[body].instance(**ports)
-        for result in {edge.value: None for edge in cell.outputs}:
-            value = fit(results[result.attr], *self._shape(result))
-            self.chains[result] = cell, f"{name}_{result.attr}", [value]
+            ports[f"i_{port}"] = Cat(fit(next(words), type.width, False) for _ in range(type.words))
+        results = {
+            f"o_{port}": Signal(type.bits, name=identifier(f"{name}_{port}{suffix}"))
+            for port, type in body.traced.outputs.items()
+        }
+        self.m.submodules[name] = self.modules[body].instance(**ports, **results)
+        return Cat(results.values())

@@ -15,7 +15,8 @@ import numpy as np
 from tilewright.errors import InputError
 from tilewright.hls.design import Clip
 from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Graph, Node, Op, ordered
+from tilewright.hls.kernel.graph import ROOTS, Graph, Node, Op, ordered
+from tilewright.hls.kernel.sequential import Recurrence
 from tilewright.hls.kernel.source import Line
 from tilewright.hls.types import Type, Words
 
@@ -46,22 +47,35 @@ def evaluate(
         raise InputError(f"The inputs of {traced.name} need the same number of tokens, not {lengths}.")
     tokens = max(lengths.values())
     tally: Tally = {}
-    run = _Evaluator(traced.graph, channels, tally, {})
-    outputs = {name: np.empty((tokens, type.words), type.dtype) for name, type in traced.outputs.items()}
+    run = _Evaluator([node for node in traced.graph if node.op is not Op.HOLD], channels, tally, {})
+    if roots := [node for node in traced.graph if node.op in ROOTS]:
+        loop = Recurrence(roots, channels, traced.most, _ON_INTEGERS)
+        feed = _Evaluator(loop.given, channels, {}, {})
+    chunks: dict[str, list[Words]] = {
+        name: [np.empty((0, t.words), t.dtype)] for name, t in traced.outputs.items()
+    }
     for start in range(0, tokens, CHUNK):
         size = min(CHUNK, tokens - start)
-        ports = {name: array[start : start + size].T for name, array in columns.items()}
+        ports: dict[Any, Any] = {name: array[start : start + size].T for name, array in columns.items()}
         ports |= {name: np.broadcast_to(array.T, (array.size, size)) for name, array in settings.items()}
-        words = iter(run(ports, start, size))
-        for array in outputs.values():
-            for column in array[start : start + size].T:
+        places = np.arange(start, start + size)
+        if roots:
+            states, fired = loop.run([list(map(int, column)) for column in feed(ports, places)], size)
+            ports = {name: array[:, fired] for name, array in ports.items()}
+            ports |= {key: np.array(values, object) for key, values in states.items()}
+            places = places[fired]
+        words = iter(run(ports, places))
+        for name, type in traced.outputs.items():
+            chunks[name].append(np.empty((len(places), type.words), type.dtype))
+            for column in chunks[name][-1].T:
                 column[:] = next(words)
+    outputs = {name: np.concatenate(parts) for name, parts in chunks.items()}
     clips = [
         Clip(str(line), "wrap" if op is Op.WRAP else "saturate", count, total)
         for (line, op), (count, total) in sorted(tally.items())
         if count
     ]
-    return {n: array.reshape(tokens, *traced.outputs[n].shape) for n, array in outputs.items()}, tuple(clips)
+    return {n: array.reshape(-1, *traced.outputs[n].shape) for n, array in outputs.items()}, tuple(clips)
 
 
 def _checked(name: str, given: Mapping[str, Any], type: Type, lead: int) -> Words:
@@ -114,7 +128,8 @@ class _Evaluator:
         self.plan = _Plan(graph)
         self.history: dict[Node, Words] = {}
 
-    def __call__(self, ports: Mapping[str, Any], start: int, size: int) -> list[Words]:
+    def __call__(self, ports: Mapping[Any, Any], places: Words) -> list[Words]:
+        """The graph's values in each firing. `places` numbers the token that each works on."""
         values: dict[Node, Any] = {}
         last_reader = self.plan.last_reader
         for node in self.plan.order:
@@ -122,23 +137,24 @@ class _Evaluator:
             if node in self.plan.residues:
                 values[node] = _residue(node, args)
             elif node.op is Op.CALL:
-                values[node] = self._call(node.attr, args, start, size)
+                values[node] = self._call(node.attr, args, places)
             else:
-                value = self._exact(node, args, ports, start, size)
+                value = self._exact(node, args, ports, places)
                 values[node] = value.astype(np.int64 if node.signed_width <= NARROW else object, copy=False)
             for arg in node.args:
                 if last_reader.get(arg) is node:
                     values.pop(arg, None)
         return [values[node] for node in self.graph]
 
-    def _call(self, body: Traced, args: list[Words], start: int, size: int) -> list[Words]:
+    def _call(self, body: Traced, args: list[Words], places: Words) -> list[Words]:
         if body not in self.bodies:
             self.bodies[body] = _Evaluator(body.graph, self.channels, self.tally, self.bodies)
         words = iter(args)
         ports = {name: [next(words) for _ in range(type.words)] for name, type in body.inputs.items()}
-        return self.bodies[body](ports, start, size)
+        return self.bodies[body](ports, places)
 
-    def _exact(self, node: Node, args: list[Any], ports: Mapping[str, Any], start: int, size: int) -> Words:
+    def _exact(self, node: Node, args: list[Any], ports: Mapping[Any, Any], places: Words) -> Words:
+        size = len(places)
         match node.op:
             case Op.CONST:
                 return np.broadcast_to(
@@ -151,13 +167,20 @@ class _Evaluator:
             case Op.LOOKUP:
                 return self.plan.tables[node][args[0]]
             case Op.COUNT:
-                return np.arange(start, start + size) // self.channels % node.attr[0]
+                return places // self.channels % node.attr[0]
             case Op.DELAY:
                 past = self.history.get(node)
                 past = np.zeros(node.attr * self.channels, args[0].dtype) if past is None else past
-                joined = np.concatenate([past, args[0]])
-                self.history[node] = joined[size:].copy()
-                return joined[:size]
+                held = size > places[-1] - places[0] + 1
+                # Of a token's firings, history remembers the last.
+                final = args[0][np.append(places[1:] != places[:-1], True)] if held else args[0]
+                joined = np.concatenate([past, final])
+                self.history[node] = joined[len(final) :].copy()
+                return joined[places - places[0]] if held else joined[:size]
+            case Op.STATE:
+                return ports[node.attr]
+            case Op.UPDATE:
+                return args[0]
             case Op.WRAP if isinstance(args[0], _Residue):
                 value = _wrap(args[0].low, node.attr)
                 self._count(node, (value != args[0].low) | (np.abs(args[0].estimate) > 2.0**63))
@@ -238,4 +261,11 @@ _OPERATIONS: dict[Op, Callable[..., Any]] = {
     Op.OR: lambda _, a, b: a | b,
     Op.XOR: lambda _, a, b: a ^ b,
     Op.SELECT: lambda _, flag, a, b: np.where(flag != 0, a, b),
+}
+
+_ON_INTEGERS = _OPERATIONS | {
+    Op.SATURATE: lambda to, a: min(max(a, to.low), to.high),
+    Op.SELECT: lambda _, flag, a, b: a if flag else b,
+    Op.LOOKUP: lambda table, index: table[index],
+    Op.RESULT: lambda index, results: results[index],
 }

@@ -31,6 +31,11 @@ def fit(value: Value, width: int, signed: bool) -> Value:
     return value.as_signed() if signed else value.as_unsigned() if value.shape().signed else value
 
 
+def multiplicands(args: list[Value], width: int) -> list[Value]:
+    """For a product of `width` bits. A cut operand counts as signed, or it would need one more bit of the DSP block."""
+    return [fit(arg, width, True) if len(arg) >= width else arg for arg in args]
+
+
 def logic(node: Node, args: list[Value], width: int, *, chained: bool = False) -> Value:
     """The low `width` bits of `node`, at least. It is `chained` if an adder reads it at once."""
     match node.op:
@@ -39,8 +44,7 @@ def logic(node: Node, args: list[Value], width: int, *, chained: bool = False) -
         case Op.LINEAR:
             return _adder(node, args, width, int(chained))
         case Op.MUL:
-            # A cut operand counts as signed, or it would need one more bit of the DSP block.
-            a, b = (fit(arg, width, True) if len(arg) >= width else arg for arg in args)
+            a, b = multiplicands(args, width)
             return a * b
         case Op.SHR:
             return _above(args[0], node.attr)

@@ -9,13 +9,14 @@ from amaranth.lib import wiring
 
 from tilewright.errors import CompileError
 from tilewright.hls.kernel import report
-from tilewright.hls.kernel.cells import Body, find_cells, timing
+from tilewright.hls.kernel.cells import Body, find_cells, state_timing, timing
 from tilewright.hls.kernel.demand import demand, trim
 from tilewright.hls.kernel.graph import Graph, Node, Op, is_shift, ordered, uses
 from tilewright.hls.kernel.lanes import unroll
 from tilewright.hls.kernel.lower import Datapath
+from tilewright.hls.kernel.modulo import SLACK, place
 from tilewright.hls.kernel.products import map_products
-from tilewright.hls.kernel.schedule import SLACK, schedule
+from tilewright.hls.kernel.schedule import schedule
 from tilewright.hls.kernel.simplify import simplify
 from tilewright.hls.kernel.source import mistake
 from tilewright.hls.kernel.sums import map_sums
@@ -27,12 +28,19 @@ MULTIPLIERS = ("auto", "dsp", "logic")
 
 
 def compile_kernel(
-    traced: Traced, platform: Platform, *, lanes: int = 1, channels: int = 1, multipliers: str = "auto"
+    traced: Traced,
+    platform: Platform,
+    *,
+    lanes: int = 1,
+    channels: int = 1,
+    multipliers: str = "auto",
+    ii: int = 1,
 ) -> Pipeline:
     """Optimise and schedule a kernel.
 
     A beat holds `lanes` consecutive tokens, and token `t` belongs to channel `t % channels`. `multipliers`
-    puts products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper ("auto").
+    puts products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper ("auto"). A beat
+    enters every `ii` cycles, which lets operations share operators; or less often, if feedback needs longer.
     """
     if platform.target not in TARGETS:
         raise CompileError(f"The target must be one of {', '.join(TARGETS)}, not {platform.target!r}.")
@@ -40,17 +48,23 @@ def compile_kernel(
         raise CompileError(f"The clock must be above 0 MHz, not {platform.clock_mhz:g}.")
     if multipliers not in MULTIPLIERS:
         raise CompileError(f"multipliers must be one of {', '.join(MULTIPLIERS)}, not {multipliers!r}.")
-    for name, count in (("lanes", lanes), ("channels", channels)):
+    for name, count in (("lanes", lanes), ("channels", channels), ("ii", ii)):
         if count < 1:
             raise CompileError(f"{name} must be 1 or more, not {count}.")
-    pipeline = Pipeline(traced, platform, lanes, channels, multipliers, {}, shared=False)
+    if channels % lanes and (kept := next((n for n in traced.graph if n.op is Op.UPDATE), None)):
+        raise mistake(
+            f"With {lanes} lanes, this state would have to change {lanes} times in a clock.",
+            f"Use one lane, or give each lane channels of its own: channels={channels + -channels % lanes}.",
+            kept.line,
+        )
+    pipeline = Pipeline(traced, platform, lanes, channels, multipliers, {}, shared=False, ii=ii)
     pipeline.check_clock()
     pipeline.place()
     return pipeline
 
 
 class Pipeline:
-    """A compiled kernel. It takes a beat in every cycle."""
+    """A compiled kernel. It takes a beat every `ii` cycles."""
 
     def __init__(
         self,
@@ -62,16 +76,17 @@ class Pipeline:
         bodies: dict[Traced, Pipeline],
         *,
         shared: bool,
+        ii: int = 1,
     ) -> None:
         self.traced, self.platform, self.lanes, self.channels = traced, platform, lanes, channels
-        self.target = TARGETS[platform.target]
+        self.target, self.ii = TARGETS[platform.target], ii
         self.budget = 1000 / platform.clock_mhz - self.target.register
         """The nanoseconds that a stage has for logic."""
 
         graph = simplify(map_products(simplify(traced.graph), self.target, multipliers))
         late = _cascades(graph) if shared else set()
         self._late = {node.attr for node in late}
-        graph = map_sums(graph, self.target, multipliers, late)
+        graph = map_sums(graph, self.target, multipliers, late, ii)
         self.graph = unroll(trim(graph), lanes, channels)
         self.live = demand(self.graph)
 
@@ -140,7 +155,13 @@ class Pipeline:
         cells = find_cells(self.graph, self.live, self.target, self.budget, body)
         inputs = {cell.node.attr: cell for cell in cells if cell.node and cell.node.op is Op.INPUT}
         late = {cell.node for key, cell in inputs.items() if cell.node and key in self._late}
-        self.schedule = schedule(cells, self.budget, late)
+        distance = max(self.channels // self.lanes, 1)
+        for cell in cells:
+            if cell.node and cell.node.op is Op.STATE:
+                cell.timing = state_timing(distance, self.target, self.budget)
+        self.placement = place(cells, self.budget, self.target, ii=self.ii, distance=distance)
+        self.ii = self.placement.ii
+        self.schedule = schedule(cells, self.budget, late, self.placement)
         keys = [(name, index, 0) for name, type in self.traced.inputs.items() for index in range(type.words)]
         self.offsets: list[int] = [self.schedule.stage[inputs[key]] if key in inputs else 0 for key in keys]
         """The stage at which each input word enters."""

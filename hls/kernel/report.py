@@ -26,7 +26,8 @@ def describe(pipeline: Pipeline) -> dict[str, Any]:
     operators, luts = _totals(pipeline)
     return {
         "name": pipeline.traced.name,
-        "ii": 1,
+        "ii": pipeline.ii,
+        "recurrence": [{"line": str(line), "source": line.text} for line in pipeline.placement.recurrence],
         "latency": pipeline.latency,
         "lanes": pipeline.lanes,
         "channels": pipeline.channels,
@@ -46,8 +47,13 @@ def _totals(pipeline: Pipeline) -> tuple[Counter[str], int]:
     operators: Counter[str] = Counter()
     luts = 0
     inner: dict[Any, tuple[Counter[str], int]] = {}
+    # Of the operations that share an operator, one stands for it.
+    owners = {unit: cell.node for cell, unit in pipeline.placement.units.items()}
+    borrowers = {cell.node for cell in pipeline.placement.units} - set(owners.values())
     for node in _nodes(pipeline):
-        if node.op is Op.CALL:
+        if node in borrowers:
+            luts += sum(arg.width for arg in node.args) // 3
+        elif node.op is Op.CALL:
             if node.attr not in inner:
                 inner[node.attr] = _totals(pipeline.bodies[node.attr])
             operators += inner[node.attr][0]
@@ -64,7 +70,7 @@ def _luts(node: Node, mask: int) -> int:
             return max(mask.bit_length() - carry_start(node), 0) * max(
                 sum(a.width > 1 for a in node.args) - 1, 0
             )
-        case Op.MUL | Op.DELAY:
+        case Op.MUL | Op.DELAY | Op.STATE | Op.UPDATE:
             return 0
         case Op.LESS | Op.EQUAL | Op.ROUND:
             return -(-max(arg.width for arg in node.args) // 3)

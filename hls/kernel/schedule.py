@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tilewright.hls.kernel.cells import Cell, Edge
 from tilewright.hls.kernel.graph import Node, Op
+from tilewright.hls.kernel.modulo import SLACK, Placement
 
-SLACK = 1e-9
 ROUNDS = 3
 
 
@@ -25,15 +25,15 @@ class Schedule:
         return self.stage[self.cells[-1]]
 
 
-def schedule(cells: list[Cell], budget: float, late: set[Node]) -> Schedule:
+def schedule(cells: list[Cell], budget: float, late: set[Node], first: Placement) -> Schedule:
     """Chain cells within `budget` nanoseconds a stage. The inputs in `late` may enter after stage 0.
 
-    Starting once from the earliest schedule and once from the latest, sweeps move each cell to the stage
+    Starting once from the earliest schedule, `first`, and once from the latest, sweeps move each cell to the stage
     where it costs the fewest register bits, without changing the latency.
     """
     found = []
     for start_late in (False, True):
-        search = _Search(cells, budget, late)
+        search = _Search(cells, budget, late, first)
         if start_late:
             search.sweep(later=True, blindly=True)
         for index in range(2 * ROUNDS):
@@ -43,10 +43,11 @@ def schedule(cells: list[Cell], budget: float, late: set[Node]) -> Schedule:
 
 
 class _Search:
-    def __init__(self, cells: list[Cell], budget: float, late: set[Node]) -> None:
-        self.cells, self.budget = cells, budget + SLACK
+    def __init__(self, cells: list[Cell], budget: float, late: set[Node], first: Placement) -> None:
+        self.cells, self.budget, self.ii = cells, budget + SLACK, first.ii
         self.pinned = {c for c in cells if c.node is None or (c.node.op is Op.INPUT and c.node not in late)}
-        self.stage: dict[Cell, int] = {}
+        self.pinned |= first.fixed
+        self.stage = dict(first.stage)
         self.finish: dict[Cell, float] = {}
         """When a cell's result settles, in the cycle in which it appears."""
         self.tail: dict[Cell, float] = {}
@@ -54,10 +55,6 @@ class _Search:
         self.wanted: dict[Node, Counter[tuple[int, int]]] = defaultdict(Counter)
         """For each value, the cycles in which it is read and the masks read."""
         for cell in cells:
-            stage = max(self._earliest(cell), 0 if cell.node else 1)
-            while self._start(cell, stage) + cell.timing.delay > self.budget:
-                stage += 1
-            self.stage[cell] = stage
             self._note(cell, 1)
             self._time_forward(cell)
         for cell in reversed(cells):
@@ -139,5 +136,6 @@ class _Search:
                 mask |= bits
                 if source.steady:
                     cycle, previous = min(cycle, ready + 1), min(previous, ready + 1)
-                total += mask.bit_count() * (cycle - previous)
+                # A register holds a value for as long as no other beat can come.
+                total += mask.bit_count() * ((ready - previous) // self.ii - (ready - cycle) // self.ii)
         return total

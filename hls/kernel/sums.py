@@ -26,15 +26,18 @@ MAX_PAIRS = 400_000
 """Sums with more pairs of terms than this are not searched for common ones."""
 
 
-def map_sums(graph: Graph, target: Target, multipliers: str, late: set[Node]) -> Graph:
-    """Leave only LINEAR nodes that are wiring or one adder. The inputs in `late` are added last."""
+def map_sums(graph: Graph, target: Target, multipliers: str, late: set[Node], ii: int = 1) -> Graph:
+    """Leave only LINEAR nodes that are wiring or one adder. The inputs in `late` are added last.
+
+    A DSP block serves `ii` products.
+    """
     order = ordered(graph)
     symbol = {node: index for index, node in enumerate(order)}
     rows = {node: len(order) + symbol[node] for node in order if node.op is Op.LINEAR}
     plan = _Plan({row: [(symbol[arg], f) for arg, f in node.terms] for node, row in rows.items()}, order)
     plan.add_before_multiplying()
     plan.share_pairs()
-    plan.place_products(target, multipliers)
+    plan.place_products(target, multipliers, ii)
 
     live = demand(graph)
     builder = _Builder(plan, list(rows.values()), target)
@@ -90,7 +93,7 @@ class _Plan:
         for row, terms in common.items():
             self.sums[row] = terms + [term for term in self.sums.get(row, ()) if count[term[0]] == 1]
 
-    def place_products(self, target: Target, multipliers: str) -> None:
+    def place_products(self, target: Target, multipliers: str, ii: int) -> None:
         for variables, rows in self._matrices():
             column = {symbol: index for index, symbol in enumerate(variables)}
             parts = {
@@ -105,7 +108,7 @@ class _Plan:
             if (
                 multipliers == "auto"
                 and target.prefers_dsp
-                and self._dsps_pay(variables, matrix, network, target)
+                and self._dsps_pay(variables, matrix, network, target, ii)
             ):
                 self._use_dsps(rows, column)
                 continue
@@ -142,7 +145,7 @@ class _Plan:
         return max(self._width(s) + abs(factor).bit_length() for s, factor in self.sums[symbol])
 
     def _dsps_pay(
-        self, variables: list[int], matrix: tuple[shift_add.Row, ...], network: Sums, target: Target
+        self, variables: list[int], matrix: tuple[shift_add.Row, ...], network: Sums, target: Target, ii: int
     ) -> bool:
         widths = [self._width(symbol) for symbol in variables]
         wide, narrow = target.multiplier_shape
@@ -153,7 +156,9 @@ class _Plan:
             -(-widths[c] // wide) * -(-(factor.bit_length() + 1) // narrow) for c, factor in products
         )
         saved = shift_add.adders(network) - sum(len(row) - 1 for row in matrix)
-        return saved * (max(widths) + 4) > LUTS_PER_DSP * blocks
+        return (
+            saved * (max(widths) + 4) > LUTS_PER_DSP * -(-blocks // ii) + (ii > 1) * blocks * max(widths) // 2
+        )
 
     def _use_dsps(self, rows: list[int], variables: dict[int, int]) -> None:
         known: dict[Term, int] = {}

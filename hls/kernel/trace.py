@@ -6,8 +6,8 @@ import functools
 import inspect
 import re
 import typing
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, overload
 
 import numpy as np
@@ -15,10 +15,12 @@ import numpy as np
 from tilewright.errors import CompileError
 from tilewright.hls.design import Clip
 from tilewright.hls.kernel import model
+from tilewright.hls.kernel.feedback import EMITTED, HELD, Emission, close_loops
 from tilewright.hls.kernel.graph import Graph, Node, Op, ordered
 from tilewright.hls.kernel.ops import const
 from tilewright.hls.kernel.source import Line, definition, here, mistake
-from tilewright.hls.kernel.values import Array, ComplexValue, Flag, Value, objects, scalar
+from tilewright.hls.kernel.values import ComplexValue, Value
+from tilewright.hls.kernel.words import assemble, type_of, words_of
 from tilewright.hls.types import Type, Words
 
 _PORT = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -42,12 +44,16 @@ class Traced:
     statics: dict[str, Type]
     outputs: dict[str, Type]
     graph: Graph = field(repr=False)
-    """A node for each word of each output, in order."""
+    """A node for each word of each output, in order; then the UPDATE and HOLD nodes."""
+    flags: tuple[str, ...] = ()
+    """The last outputs, which say whether a firing gives a token and whether it keeps its inputs."""
+    most: int = 1
+    """Firings for one input, at most."""
 
     @functools.cached_property
     def stateful(self) -> bool:
         """Whether an output depends on earlier tokens."""
-        return any(node.op in (Op.DELAY, Op.COUNT) for node in ordered(self.graph))
+        return any(node.op in (Op.DELAY, Op.COUNT, Op.STATE) for node in ordered(self.graph))
 
     def evaluate(
         self, inputs: Mapping[str, Words], statics: Mapping[str, Words | int], *, channels: int = 1
@@ -59,9 +65,9 @@ class Traced:
 class Kernel:
     """A function from one token on each input to one on each output. Make one with `@kernel`."""
 
-    def __init__(self, function: Callable[..., Any], *, shared: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any], *, shared: bool = False, ii: int | None = None) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.shared = function, shared
+        self.function, self.shared, self.ii = function, shared, ii
         self.name: str = function.__name__
         self._line = definition(function)
         self.signature = _signature(function, self._line)
@@ -82,14 +88,19 @@ class Kernel:
         arguments = dict(bound.arguments)
         for name, value in arguments.items():
             if declared := self._declared(name):
-                arguments[name] = _assemble(
-                    declared, iter(_words(value, declared, f"Argument {name}", here()))
+                arguments[name] = assemble(
+                    declared, iter(words_of(value, declared, f"Argument {name}", here()))
                 )
         if self.shared and (result := self._instantiate(arguments)) is not None:
             return result
         result = self._run(arguments)
+        if isinstance(result, Emission):
+            raise mistake(
+                f"{self.name} sets its own rate with emit(), so no kernel can call it.",
+                "Call it on a stream.",
+            )
         results = self._results(result)
-        return _reshape(result, {n: _assemble(t, iter(words)) for n, (t, words) in results.items()})
+        return _reshape(result, {n: assemble(t, iter(words)) for n, (t, words) in results.items()})
 
     def trace(self, arguments: Mapping[str, Type | Static | object] | None = None) -> Traced:
         """Run the function once on symbolic values.
@@ -120,12 +131,20 @@ class Kernel:
             elif isinstance(given, Static):
                 statics[name], given = given.type, _port(Op.STATIC, name, given, self._line)
             if declared:
-                given = _assemble(declared, iter(_words(given, declared, f"Argument {name}", self._line)))
+                given = assemble(declared, iter(words_of(given, declared, f"Argument {name}", self._line)))
             values[name] = given
         result = self._run(values)
-        results = self._results(result)
-        graph = [node for _, words in results.values() for node in words]
-        return Traced(self.name, inputs, statics, {n: t for n, (t, _) in results.items()}, graph), result
+        emission = result if isinstance(result, Emission) else None
+        results = self._results(emission.value if emission else result)
+        wanted = {EMITTED: emission.when, HELD: emission.hold} if emission else {}
+        flags = {name: (Type(1, signed=False), [flag]) for name, flag in wanted.items() if flag}
+        if taken := flags.keys() & results.keys():
+            raise mistake(f"With emit(), no output can be called {min(taken)}.", "Rename it.", self._line)
+        results |= flags
+        graph = close_loops([node for _, words in results.values() for node in words], emission)
+        outputs = {name: type for name, (type, _) in results.items()}
+        most = emission.most if emission else 1
+        return Traced(self.name, inputs, statics, outputs, graph, tuple(flags), most), result
 
     def _run(self, arguments: dict[str, Any]) -> Any:
         bound = inspect.BoundArguments(self.signature, arguments)
@@ -165,13 +184,15 @@ class Kernel:
                 "Give the annotation one type for each output.",
                 self._line,
             )
-        types = {name: declared.get(name) or _type_of(value) for name, value in named.items()}
-        return {n: (t, _words(named[n], t, f"Output {n}", self._line, blame=True)) for n, t in types.items()}
+        types = {name: declared.get(name) or type_of(value) for name, value in named.items()}
+        return {
+            n: (t, words_of(named[n], t, f"Output {n}", self._line, blame=True)) for n, t in types.items()
+        }
 
     def _instantiate(self, arguments: dict[str, Any]) -> Any:
         """Call the one compiled copy that suits these arguments. None means that the call must be inlined."""
         types = {
-            name: self._declared(name) or _type_of(value)
+            name: self._declared(name) or type_of(value)
             for name, value in arguments.items()
             if self._declared(name) or _holds_signals(value)
         }
@@ -179,29 +200,38 @@ class Kernel:
         if key not in self._bodies:
             self._bodies[key] = self._trace(arguments | types)
         body, shape = self._bodies[key]
-        if body.stateful or not types:
+        if body.stateful or body.flags or not types:
             return None
         line = here()
-        words = [w for name, t in types.items() for w in _words(arguments[name], t, f"Argument {name}", line)]
+        words = [
+            w for name, t in types.items() for w in words_of(arguments[name], t, f"Argument {name}", line)
+        ]
         call = Node(Op.CALL, tuple(words), body, 0, 1, line)
         results = (
             word if word.op is Op.CONST else Node(Op.RESULT, (call,), index, word.low, word.high, line)
             for index, word in enumerate(body.graph)
         )
-        return _reshape(shape, {name: _assemble(t, results) for name, t in body.outputs.items()})
+        return _reshape(shape, {name: assemble(t, results) for name, t in body.outputs.items()})
 
 
 @overload
 def kernel(function: Callable[..., Any], /) -> Kernel: ...
 @overload
-def kernel(*, shared: bool = False) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(function: Callable[..., Any] | None = None, /, *, shared: bool = False) -> Any:
+def kernel(*, shared: bool = False, ii: int | None = None) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    function: Callable[..., Any] | None = None, /, *, shared: bool = False, ii: int | None = None
+) -> Any:
     """Make a function a `Kernel`.
 
     Called inside another kernel, it is inlined. With `shared=True` it is compiled once and emitted as one
-    Verilog module that each call instantiates, unless it has history, which always inlines.
+    Verilog module that each call instantiates, unless it has history, which always inlines. With `ii`, it
+    takes a beat that often and shares its multipliers, whatever the design's own `ii`.
     """
-    return Kernel(function, shared=shared) if function else functools.partial(Kernel, shared=shared)
+    return (
+        Kernel(function, shared=shared, ii=ii)
+        if function
+        else functools.partial(Kernel, shared=shared, ii=ii)
+    )
 
 
 class _Constant:
@@ -283,55 +313,4 @@ def _port(op: Op, name: str, port: Static, line: Line) -> Any:
         const(low) if low == high else Node(op, (), (name, index, 0), low, high, line)
         for index in range(port.type.words)
     )
-    return _assemble(port.type, words)
-
-
-def _assemble(type: Type, words: Iterator[Node]) -> Any:
-    """A value of `type`, made from as many of `words` as it needs."""
-    kind = Flag if type.scalar == Type(1, signed=False) else Value
-
-    def item() -> Any:
-        real = kind(next(words), type.frac)
-        return ComplexValue(real, kind(next(words), type.frac)) if type.complex else real
-
-    if not type.dims:
-        return item()
-    array = np.empty(type.dims, object)
-    for index in np.ndindex(type.dims):
-        array[index] = item()
-    return array.view(Array)
-
-
-def _parts(value: Any, as_complex: bool) -> list[Value]:
-    items = [scalar(item) for item in objects(value).flat]
-    return [part for item in items for part in (item.real, item.imag)] if as_complex else items
-
-
-def _type_of(value: Any) -> Type:
-    """The narrowest type that holds `value` exactly."""
-    array = objects(value)
-    is_complex = any(isinstance(scalar(item), ComplexValue) for item in array.flat)
-    parts = _parts(array, is_complex)
-    frac = max(part.frac for part in parts)
-    low = min(part.node.low << (frac - part.frac) for part in parts)
-    high = max(part.node.high << (frac - part.frac) for part in parts)
-    return replace(Type.holding(low, high, frac), complex=is_complex, dims=array.shape)
-
-
-def _words(value: Any, type: Type, what: str, line: Line, *, blame: bool = False) -> list[Node]:
-    """The words of `value` as a `type`. With `blame`, an error shows the line that made the value."""
-    found = _type_of(value)
-    if found.dims != type.dims or found.complex > type.complex:
-        raise mistake(f"{what} is a {found}, but is declared {type}.", "Make the two shapes agree.", line)
-    words = []
-    for part in _parts(value, type.complex):
-        word = part.word(type.frac) if part.frac <= type.frac else None
-        if word is None or word.low < type.low or word.high > type.high:
-            modes = ', rounding="half_even"' * (word is None) + ', overflow="saturate"'
-            raise mistake(
-                f"{what} needs {found}, so it would lose bits as {type}.",
-                f"Say how to lose them, as in cast(value, {type.scalar}{modes}), or widen the type.",
-                (blame and part.node.line) or line,
-            )
-        words.append(word)
-    return words
+    return assemble(port.type, words)

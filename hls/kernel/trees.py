@@ -16,6 +16,7 @@ Term = tuple[Node, int]
 """A node times a signed power of two."""
 
 _LAST = 1_000_000
+_LOOP = 64
 _LEVELS = {Op.MUL: 4, Op.CALL: 8, Op.RESULT: 0, Op.DELAY: 0}
 """About how many adders' time an operation takes, where that is not one."""
 
@@ -107,6 +108,8 @@ class Trees:
                 continue
             top = pending.pop()
             own = 0 if top.is_wiring or not top.args else _LEVELS.get(top.op, 1)
+            # State is added last, to keep its loop short; and a later loop's after what earlier ones give.
+            own += _LOOP * (top.attr[0] + 1) if top.op is Op.STATE else 0
             self._levels[top] = own + max((self._levels[arg] for arg in top.args), default=0)
         return self._levels[node]
 

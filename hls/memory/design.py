@@ -10,11 +10,14 @@ from amaranth.lib import wiring
 from tilewright.errors import CompileError
 from tilewright.hdl.dma import ReadArbiter
 from tilewright.hdl.memory_port import PortShape
+from tilewright.hls.dataflow import outline
+from tilewright.hls.dataflow.activity import SIGNAL, lanes
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.dataflow.graph import Edge, Graph
 from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.design import Arrays, Design, Job, Outcome, Probe, merge_clips
 from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr
+from tilewright.hls.insight import Activity, Origin
 from tilewright.hls.memory.buffer import Buffer
 from tilewright.hls.memory.jobs import plan_job
 from tilewright.hls.memory.model import Model
@@ -39,7 +42,6 @@ class MemoryDesign(Design):
     """Most pressing first."""
     store: Store
     example: Mapping[str, Expr | int]
-    checks: Sequence[Check]
     skips: dict[Edge, int]
     job_macs: Expr | None
     serial: bool
@@ -76,6 +78,15 @@ class MemoryDesign(Design):
 
     def work(self, job: Job) -> int | None:
         return self.job_macs.value(job.settings) if self.job_macs else None
+
+    def diagram(self) -> dict[str, Any]:
+        return outline.diagram(self.graph, self.skips)
+
+    def locate(self, path: Sequence[str]) -> Origin | None:
+        return outline.locate(self.graph, path[1:])
+
+    def activity(self) -> Activity:
+        return Activity(("processes", SIGNAL), lanes(self.graph))
 
     def report(self) -> dict[str, Any]:
         kernels = [
@@ -141,13 +152,14 @@ def memory_design(
     work: Expr | int | None = None,
     multipliers: str = "auto",
     serial: bool = False,
+    software: str | None = None,
 ) -> Design:
     """The design that runs `store` and all that feeds it, once for each start.
 
     `example` gives the sizes of the job to run when the user gives none, and other defaults that
     follow from the sizes. A job that breaks one of `checks` is refused. `registers` come first in the register
     map, in that order. `macs` counts the multiply-accumulate units, and `work` a job's multiply-accumulates.
-    With `serial`, nothing is loaded while results wait to be stored.
+    With `serial`, nothing is loaded while results wait to be stored. `software` is that of `Design`.
     """
     graph = Graph([store], platform, multipliers)
     loads = [node for node in graph.nodes if isinstance(node, Load)]
@@ -183,6 +195,7 @@ def memory_design(
         skips=size_skips(graph),
         job_macs=None if work is None else as_expr(work),
         serial=serial,
+        software=software,
     )
 
 

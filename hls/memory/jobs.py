@@ -89,9 +89,11 @@ def _sizes(inputs: Sequence[Tensor], arrays: Mapping[str, Words], chosen: Settin
         needs = f"Input {tensor.name} must have shape ({', '.join(map(str, tensor.shape))}), and has {array.shape}"
         if array.ndim != len(tensor.shape):
             raise InputError(f"{needs}. Give it {len(tensor.shape)} dimensions.")
-        for size, length in zip(tensor.shape, array.shape, strict=True):
-            if not isinstance(size, Register):
+        for extent, stored in zip(tensor.shape, array.shape, strict=True):
+            size = next(extent.registers(), None)
+            if size is None or extent != size + (margin := extent.high - size.high):
                 continue
+            length = stored - margin
             if not size.low <= length <= size.high:
                 raise InputError(f"{needs}, but {size} must be from {size.low} to {size.high}.")
             if fixed.setdefault(size.name, length) != length:

@@ -37,7 +37,11 @@ class Model:
         """All that passes through `buffer`, as one array over its axes."""
         if buffer.load:
             tensor = buffer.load.tensor
-            return tensor.as_loaded(self.job.inputs[tensor.name], self.job.settings)
+            whole = tensor.as_loaded(self.job.inputs[tensor.name], self.job.settings)
+            spans = zip(
+                buffer.load.offsets, (axis.size.value(self.job.settings) for axis in buffer.axes), strict=True
+            )
+            return whole[tuple(slice(offset, offset + size) for offset, size in spans)]
         (source,), nest = buffer.inputs, buffer.writes[0]
         if isinstance(source.node, Buffer):
             return self.contents(source.node)
@@ -70,9 +74,9 @@ class Model:
                 node.inputs[0], {a: p for a, p in places.items() if a not in node.halves.values()} | whole
             )
         assert isinstance(node, KernelNode)
-        outputs, clips = node.evaluate(
-            [self._tokens(source, places) for source in node.inputs], self.job.settings
-        )
+        inputs = [self._tokens(source, places) for source in node.inputs]
+        inputs += [inside.values(places[inside.axis], self.job.settings) for inside in node.insides.values()]
+        outputs, clips = node.evaluate(inputs, self.job.settings)
         self.clips += clips
         return outputs[node.outputs.index(stream)]
 

@@ -17,6 +17,7 @@ from tilewright.hls.memory.transfer import Load
 class Storage(Node):
     """Takes tokens in one nest and gives them in another. A load must feed one, since it has room to promise."""
 
+    role = ""
     nest: Nest
     """The order of the output."""
     outer: int

@@ -2,17 +2,24 @@
 
 from collections.abc import Iterable, Sequence
 
-from amaranth.hdl import Module, Mux, Value
+from amaranth.hdl import Module, Mux, Signal, Value
 
 from tilewright.errors import CompileError
-from tilewright.hdl.dma import Loader, Rows, Storer
+from tilewright.hdl.dma import READS_IN_FLIGHT, Loader, Rows, Storer
 from tilewright.hdl.memory_port import PortShape
 from tilewright.hdl.pattern import Count, Flags
+from tilewright.hdl.streams import fired
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.dataflow.graph import Node, Ports, Stream
 from tilewright.hls.expr import Expr, Settings, as_expr, choose
 from tilewright.hls.memory.loops import Axis, Iteration, Loop, Nest, nest_of
 from tilewright.hls.tensor import Tensor
+
+
+def _margin(extent: Expr, size: Expr) -> int:
+    """How far an axis of `size` can move within `extent`; negative if that is not a constant."""
+    spare = extent.high - size.high
+    return spare if extent == size + spare else -1
 
 
 class Transfer(Node):
@@ -22,16 +29,28 @@ class Transfer(Node):
     """The port that it shares with the other transfers in its direction."""
 
     def __init__(
-        self, verb: str, inputs: Sequence[Stream], tensor: Tensor, axes: Sequence[Axis], nests: Sequence[Nest]
+        self,
+        verb: str,
+        inputs: Sequence[Stream],
+        tensor: Tensor,
+        axes: Sequence[Axis],
+        nests: Sequence[Nest],
+        offsets: Sequence[int] = (),
     ) -> None:
         super().__init__(f"{verb}_{tensor.name}", inputs)
-        if tuple(axis.size for axis in axes) != tensor.extents:
+        self.offsets = tuple(offsets) or (0,) * len(axes)
+        sizes = [_margin(extent, axis.size) for extent, axis in zip(tensor.extents, axes, strict=False)]
+        if len(axes) != len(tensor.extents) or not all(
+            0 <= n <= most for n, most in zip(self.offsets, sizes, strict=True)
+        ):
             raise CompileError(
                 f"Tensor {tensor.name} has shape ({', '.join(map(str, tensor.extents))}), so its axes need those "
                 f"sizes, not ({', '.join(str(axis.size) for axis in axes)})."
             )
         self.tensor, self.axes, self.nests = tensor, tuple(axes), nests
         self.swapped = tensor.transposed or as_expr(0)
+        steps = zip(self.offsets, (*tensor.strides, as_expr(tensor.element_bytes)), strict=True)
+        self.start = sum((stride * offset for offset, stride in steps if offset), tensor.address + 0)
 
     def expressions(self) -> Iterable[Expr]:
         sizes = [axis.size for axis in self.nests[0].axes]
@@ -55,7 +74,7 @@ class Transfer(Node):
         nest = self.nest_for(settings)
         strides = [(axis, stride.value(settings)) for axis, stride in self._strides(nest).items()]
         base, along, size = (
-            self.tensor.address.value(settings),
+            self.start.value(settings),
             nest.loops[-1].axis,
             self.tensor.element_bytes,
         )
@@ -98,24 +117,32 @@ class Transfer(Node):
         ragged = lower((self._either([axis.last_in(span) for axis, span in along]) + 1) * size)
         whole = lower(self._either([min(span or 0, axis.size.high) for axis, span in along]) * size)
         return Rows(
-            lower(self.tensor.address),
+            lower(self.start),
             [lower(self._either(stride)) for stride in strides],
             lambda flags: Mux(self._at_edge(lower, len(levels), flags), ragged, whole),
         )
 
 
 class Load(Transfer):
+    role = "load"
+    waits = ("waits for memory", "waits for a free slot")
     slots: int
     """Of the buffer that it fills."""
 
     def __init__(
-        self, tensor: Tensor, axes: Sequence[Axis], per: Sequence[Loop], lanes: int, unless: Expr
+        self,
+        tensor: Tensor,
+        axes: Sequence[Axis],
+        per: Sequence[Loop],
+        lanes: int,
+        unless: Expr,
+        offsets: Sequence[int],
     ) -> None:
         layouts = [axes, (*axes[:-2], axes[-1], axes[-2])] if tensor.transposed else [axes]
         nests = [
             Nest((*per, *(axis.by(1) for axis in stored[:-1]), stored[-1].by(lanes))) for stored in layouts
         ]
-        super().__init__("load", (), tensor, axes, nests)
+        super().__init__("load", (), tensor, axes, nests, offsets)
         self.per, self.unless, self.data_axes = tuple(per), unless, self.axes
         if per and unless.high:
             raise CompileError(
@@ -139,8 +166,18 @@ class Load(Transfer):
         m.d.comb += self.block.skip.eq(lower(self.unless))
         return [], [self.block.o]
 
+    def waiting_for(self, m: Module) -> list[Value]:
+        request, word = self.block.port.request, self.block.port.data
+        awaited = Signal(range(READS_IN_FLIGHT + 2), name=f"{self.name}_awaited")
+        m.d.sync += awaited.eq(awaited + fired(request) - (fired(word) & word.payload.last))
+        running = Signal(name=f"{self.name}_running")
+        m.d.sync += running.eq(1)
+        return [request.valid | awaited.any(), running & ~self.block.finished]
+
 
 class Store(Transfer):
+    role = "store"
+
     def __init__(self, tensor: Tensor, axes: Sequence[Axis], source: Stream) -> None:
         nest = nest_of(source.order, "store")
         super().__init__("store", [source], tensor, axes, [nest])
@@ -161,15 +198,21 @@ class Store(Transfer):
 
 
 def load(
-    tensor: Tensor, axes: Sequence[Axis], *, per: Sequence[Loop], lanes: int = 1, unless: Expr | int = 0
+    tensor: Tensor,
+    axes: Sequence[Axis],
+    *,
+    per: Sequence[Loop],
+    lanes: int = 1,
+    unless: Expr | int = 0,
+    offsets: Sequence[int] = (),
 ) -> Stream:
     """Read one block of `tensor[axes]` for each iteration of the loops `per`, row by row, into a `buffer`.
 
     A loop over another axis reads the same block again. A token holds `lanes` neighbours in memory: a power
     of two, at most a bus word. A job in which `unless` is 1 reads nothing, and uses
-    what the job before left in the buffer.
+    what the job before left in the buffer. `offsets` move the axes within a tensor that is that much larger.
     """
-    return Load(tensor, axes, per, lanes, as_expr(unless)).outputs[0]
+    return Load(tensor, axes, per, lanes, as_expr(unless), offsets).outputs[0]
 
 
 def store(tensor: Tensor, axes: Sequence[Axis], source: Stream) -> Store:

@@ -31,10 +31,18 @@ def leads_out(node: Node, leads: Leads, settings: Settings) -> Lead:
     return node.lead(leads[node], settings) if isinstance(node, Process) else leads[node]
 
 
-def _walk(graph: Graph, leads: Leads, settings: Settings) -> Iterator[Node]:
-    """Fill in `leads`, which holds the sources', pausing at each node."""
+def _walk(graph: Graph, leads: Leads, settings: Settings, *, strict: bool = True) -> Iterator[Node]:
+    """Fill in `leads`, which holds the sources', pausing at each node.
+
+    A kernel that sets its own rate counts as giving a token for each that it takes. Unless `strict`, any count will
+    then do for what follows it.
+    """
     for node in graph.nodes:
         arriving = [leads_out(stream.node, leads, settings) for stream in node.inputs]
+        if not strict and any(getattr(stream.order, "variable", False) for stream in node.inputs):
+            packets, length = max(arriving)
+            block = node.consume if isinstance(node, Process) else math.prod(_group(node))
+            arriving = [(packets, length + -length % block)]
         for port, lead in enumerate(arriving):
             if lead != arriving[0]:
                 raise Unbalanced((Edge(node, 0), Edge(node, port)), (arriving[0], lead))
@@ -45,7 +53,7 @@ def _walk(graph: Graph, leads: Leads, settings: Settings) -> Iterator[Node]:
 def count_tokens(graph: Graph, inputs: Mapping[Source, Lead], settings: Settings) -> Leads:
     """The tokens into every node, or `InputError` if the inputs' lengths do not suit the graph."""
     leads: Leads = {source: lead for source, lead in inputs.items()}
-    for _ in _walk(graph, leads, settings):
+    for _ in _walk(graph, leads, settings, strict=False):
         pass
     return leads
 
@@ -54,14 +62,18 @@ def sources_of(graph: Graph) -> list[Source]:
     return [node for node in graph.nodes if isinstance(node, Source)]
 
 
-def _roots(node: Node) -> set[Node]:
-    roots, seen, pending = set(), set(), [node]
+def ancestors(node: Node) -> set[Node]:
+    """`node`, and all that feeds it."""
+    seen, pending = set(), [node]
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
-            roots |= {node} if not node.inputs else set()
             pending += [stream.node for stream in node.inputs]
-    return roots
+    return seen
+
+
+def _roots(node: Node) -> set[Node]:
+    return {other for other in ancestors(node) if not other.inputs}
 
 
 def shortest_packets(graph: Graph, settings: Settings) -> dict[Source, int]:

@@ -1,5 +1,6 @@
 """A graph between stream ports, as a `Design`."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,14 @@ import numpy as np
 from amaranth.lib import wiring
 
 from tilewright.errors import CompileError
-from tilewright.hdl.fifo import fifo_latency
+from tilewright.hdl.fifo import edge_latency
+from tilewright.hls.dataflow import outline
+from tilewright.hls.dataflow.activity import SIGNAL, lanes
 from tilewright.hls.dataflow.graph import Edge, Graph, Stream
 from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.design import Arrays, Clip, Design, Job, Outcome, merge_clips
 from tilewright.hls.expr import Register, Settings
+from tilewright.hls.insight import Activity, Origin, Picture, Plot, Rate
 from tilewright.hls.platform import Platform
 from tilewright.hls.streams.core import StreamCore
 from tilewright.hls.streams.counts import Leads, count_tokens, sources_of
@@ -55,7 +59,8 @@ class StreamDesign(Design):
         # Video goes a frame at a time, to keep the memory small, unless `delay` carries across frames.
         apart = sources_of(self.graph)[0].framing.video and not any(k.traced.stateful for k in self.kernels)
         outputs = self._shaped(job, [run(part) for part in (self._apart(job) if apart else [job])])
-        return Outcome(outputs, merge_clips(clips), tuple(self.warn(job)) if self.warn else ())
+        warnings = [text for kernel in self.kernels for text in kernel.warnings]
+        return Outcome(outputs, merge_clips(clips), (*warnings, *(self.warn(job) if self.warn else ())))
 
     def by_signal(self, reference: Callable[[Job], Arrays], job: Job) -> Arrays:
         """Run a reference that knows only one signal, or one frame, on a job that may have several."""
@@ -68,11 +73,33 @@ class StreamDesign(Design):
         return self._shaped(job, [reference(part) for part in parts])
 
     def predict(self, job: Job, *, mem_latency: int = 20) -> int:
-        delays = {edge: fifo_latency(depth) for edge, depth in self.depths.items()}
-        return cycles(self.graph, self._leads(job), job.settings, delays)
+        delays = {edge: edge_latency(depth) for edge, depth in self.depths.items()}
+        # Where kernels hold their inputs this is a bound: each input is taken to stay for as long as it may.
+        slowdown = math.prod(kernel.traced.most for kernel in self.kernels)
+        return slowdown * cycles(self.graph, self._leads(job), job.settings, delays)
 
     def work(self, job: Job) -> int | None:
         return self.job_macs(job) if self.job_macs else None
+
+    def diagram(self) -> dict[str, Any]:
+        return outline.diagram(self.graph, self.depths)
+
+    def locate(self, path: Sequence[str]) -> Origin | None:
+        return outline.locate(self.graph, path)
+
+    def activity(self) -> Activity:
+        return Activity((SIGNAL,), lanes(self.graph))
+
+    def rate(self) -> Rate:
+        """Items on the first input: those that a longer job adds, over the cycles that it adds."""
+        job, port = self.job({}, {}), sources_of(self.graph)[0].port
+        longer = [
+            self.job({name: np.concatenate([a] * times) for name, a in job.inputs.items()}, {})
+            for times in (2, 4)
+        ]
+        beats = [len(port.beats(job.inputs[port.name]).count) for job in longer]
+        share = min(1, (beats[1] - beats[0]) / max(self.predict(longer[1]) - self.predict(longer[0]), 1))
+        return Rate(port.lanes * share, "Mpixel/s" if port.video else "Msps")
 
     def report(self) -> dict[str, Any]:
         fifos = [edge.describe(n) | {"edge": edge_name(self.graph, edge)} for edge, n in self.depths.items()]
@@ -106,7 +133,9 @@ class StreamDesign(Design):
         for node, lead in self._leads(job).items():
             if isinstance(node, Sink):
                 name, shape = node.port.name, shape_for(node.port, lead, several=self._several(job))
-                if name not in parts[0] or np.size(parts[0][name]) * len(parts) != np.prod(shape):
+                if node.framing.variable and name in parts[0]:
+                    shape = (*shape[: self._several(job)], -1, *node.port.token_shape)
+                elif name not in parts[0] or np.size(parts[0][name]) * len(parts) != np.prod(shape):
                     found = f"shape {np.shape(parts[0][name])}" if name in parts[0] else "nothing"
                     raise CompileError(
                         f"Output {name} has shape {shape}, but the reference gives {found} for it."
@@ -124,22 +153,26 @@ def stream_design(
     reference: Callable[[Job], Arrays] | None = None,
     stimulus: Mapping[str, Stimulus] | None = None,
     warn: Callable[[Job], Iterable[str]] | None = None,
+    plots: Callable[[Job, Arrays], Iterable[Plot | Picture]] | None = None,
     registers: Sequence[Register] = (),
     macs: int | None = None,
     work: Callable[[Job], int] | None = None,
     multipliers: str = "auto",
+    ii: int = 1,
+    software: str | None = None,
 ) -> Design:
     """The design that gives `outputs`; a lone stream becomes the port `y`.
 
     `inputs` and `registers` come first among the ports and in the register map, and stay even if unused.
     `reference` is given one signal or frame at a time. `stimulus` replaces the full-range default data of the
-    inputs that it names. `warn` gives the warnings that a job deserves.
+    inputs that it names. `warn` gives the warnings that a job deserves, and `plots` the report's figures.
+    `software` is that of `Design`.
     """
     outputs = (
         {"y": outputs} if isinstance(outputs, Stream) else [outputs] if isinstance(outputs, Sink) else outputs
     )
     sinks = [Sink(*pair) for pair in outputs.items()] if isinstance(outputs, Mapping) else list(outputs)
-    graph = Graph([*(stream.node for stream in inputs), *sinks], platform, multipliers)
+    graph = Graph([*(stream.node for stream in inputs), *sinks], platform, multipliers, ii)
     sources = sources_of(graph)
     names = [source.port.name for source in sources] + [sink.port.name for sink in sinks]
     if len(set(names)) < len(names):
@@ -159,10 +192,12 @@ def stream_design(
         outputs=tuple(sink.port for sink in sinks),
         registers=all_registers,
         macs=macs,
+        software=software,
         graph=graph,
         depths=size_fifos(graph),
         stimulus=stimulus or {},
         warn=warn,
+        plots=plots,
         job_macs=work,
     )
     design.reference = reference and (lambda job: design.by_signal(reference, job))
@@ -176,4 +211,4 @@ def _ends_in_fifo(stream: Stream, graph: Graph) -> bool:
         return False
     if isinstance(node, Scatter):
         return _ends_in_fifo(node.source, graph)
-    return isinstance(node, KernelNode) and node.free_running
+    return isinstance(node, KernelNode) and node.free_running and not node.traced.flags

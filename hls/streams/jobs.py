@@ -8,6 +8,7 @@ import numpy as np
 from tilewright.errors import InputError
 from tilewright.hls.dataflow.framing import Lead
 from tilewright.hls.dataflow.graph import Graph
+from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.design import Job
 from tilewright.hls.expr import Register, Settings
 from tilewright.hls.stream_port import StreamPort
@@ -76,6 +77,10 @@ def plan_job(
         leads = _packet_leads(shortest_packets(graph, settings), known) | known
     check_settings(registers, settings)
     for node, lead in count_tokens(graph, leads, settings).items():
+        if lead[0] > 1 and isinstance(node, KernelNode) and node.traced.flags:
+            raise InputError(
+                f"{node.name} sets its own rate, so packets could differ in length. Give one packet."
+            )
         if math.prod(lead) > MOST_TOKENS:
             raise InputError(
                 f"{node.name} would take {math.prod(lead):,} tokens; one job may have {MOST_TOKENS:,}. Split the input."

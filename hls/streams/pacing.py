@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.hls.dataflow.graph import Edge, Graph, Node
+from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.expr import Settings
 from tilewright.hls.streams.counts import Leads, framing_into
 from tilewright.hls.streams.process import Process, Steps
@@ -22,7 +23,10 @@ NEVER = 1 << 30
 def steps_of(node: Node, leads: Leads, settings: Settings) -> Steps:
     if isinstance(node, Process):
         return node.steps(leads[node], settings)
-    return Steps(framing_into(node).beats(leads[node]), node.latency)
+    beats = framing_into(node).beats(leads[node])
+    if isinstance(node, KernelNode) and (ii := node.pipeline.ii) > 1:
+        return Steps(beats * ii, node.latency, np.arange(beats) * ii, np.arange(beats) * ii)
+    return Steps(beats, node.latency)
 
 
 def taken(steps: Steps, times: Times) -> Times:
@@ -41,7 +45,11 @@ def earliest(steps: Steps, arrivals: list[Times]) -> Times:
     if not arrivals:
         return order
     bound = np.zeros(steps.count, np.int32)
-    bound[slice(None) if steps.takes is None else steps.takes] = np.maximum.reduce(arrivals)
+    takes = slice(None) if steps.takes is None else steps.takes
+    for times in arrivals:
+        # Only streams whose length depends on the data can meet with unequal counts.
+        if len(times) == len(bound[takes]):
+            bound[takes] = np.maximum(bound[takes], times)
     bound -= order
     return np.maximum.accumulate(bound, out=bound) + order
 

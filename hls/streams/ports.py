@@ -45,6 +45,7 @@ class Source(Node):
 
     latency = 1
     gated = False
+    role = "load"
 
     def __init__(self, port: StreamPort, framing: Framing) -> None:
         super().__init__(port.name, ())
@@ -82,6 +83,7 @@ class Sink(Node):
     """An output port. With a `latency` of 1 it has a skid buffer, so that its `ready` reaches no further."""
 
     latency = 1
+    role = "store"
 
     def __init__(self, name: str, source: Stream, group: tuple[int, ...] = (), doc: str = "") -> None:
         super().__init__(name, [source])

@@ -17,11 +17,13 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.errors import CompileError, InputError
-from tilewright.hdl.fifo import fifo_latency
+from tilewright.hdl.fifo import edge_latency
 from tilewright.hls.dataflow.graph import Edge, Graph, Node
+from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.expr import Settings
 from tilewright.hls.streams.counts import (
     Leads,
+    ancestors,
     count_tokens,
     fitting_frames,
     framing_into,
@@ -36,18 +38,19 @@ from tilewright.hls.streams.process import Steps
 
 def size_fifos(graph: Graph) -> dict[Edge, int]:
     """The depth of each edge that needs a FIFO, for the largest sizes that the registers allow."""
+    _require_depths(graph)
     forced = {Edge(node, 0): node.depth for node in graph.nodes if isinstance(node, Sized)}
     trials = [{node: steps_of(node, *trial) for node in graph.nodes} for trial in _trials(graph)]
     timeless = [{node: replace(steps, latency=0) for node, steps in trial.items()} for trial in trials]
     # A FIFO delays what passes through it, which moves the schedule: go round until none is slower than assumed.
-    delays = {edge: fifo_latency(depth) for edge, depth in forced.items()}
+    delays = {edge: edge_latency(depth) for edge, depth in forced.items()}
     while True:
         depths = dict(forced)
         for trial, timed in [*zip(trials, itertools.repeat(True)), *zip(timeless, itertools.repeat(False))]:
             for edge, depth in _Schedule(graph, trial, delays if timed else None, depths).needs().items():
                 depths[edge] = max(depth, depths.get(edge, 0))
         slower = {
-            edge: fifo_latency(n) for edge, n in depths.items() if fifo_latency(n) > delays.get(edge, 0)
+            edge: edge_latency(n) for edge, n in depths.items() if edge_latency(n) > delays.get(edge, 0)
         }
         if not slower:
             break
@@ -59,6 +62,21 @@ def size_fifos(graph: Graph) -> dict[Edge, int]:
                 "to run at full rate with no deadlock. Raise it, or leave the depth to the compiler."
             )
     return depths
+
+
+def _require_depths(graph: Graph) -> None:
+    """Refuse a join, with no FIFO of the user's, of two paths whose lead over each other depends on the data."""
+    for node in graph.nodes:
+        for first, second in itertools.combinations([ancestors(stream.node) for stream in node.inputs], 2):
+            apart = first ^ second
+            free = sorted(
+                other.name for other in apart if isinstance(other, KernelNode) and other.traced.flags
+            )
+            if free and first & second and not any(isinstance(other, Sized) for other in apart):
+                raise CompileError(
+                    f"{free[0]} sets its own rate, and its stream meets its own fork again in {node.name}, so no FIFO "
+                    "depth can be derived. Put fifo(stream, depth) on the path that runs ahead, as deep as its largest lead."
+                )
 
 
 def edge_name(graph: Graph, edge: Edge) -> str:

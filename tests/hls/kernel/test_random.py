@@ -23,6 +23,7 @@ def real(outputs, types):
 def compiled(program, traced):
     """The pipeline for a clock up to the one that the compiler names as the fastest."""
     options = {"lanes": program.lanes, "channels": program.channels, "multipliers": program.multipliers}
+    options["ii"] = program.ii
     with pytest.raises(CompileError) as refusal:
         compile_kernel(traced, Platform(program.target, 5000), **options)
     fastest = int(re.search(r"fastest possible clock is (\d+) MHz", str(refusal.value))[1])

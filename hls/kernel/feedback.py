@@ -1,0 +1,121 @@
+"""State, and kernels that choose when to give and to take a token.
+
+Feedback does not make the graph cyclic. A STATE leaf is what the last firing left, and an UPDATE root, which
+follows the outputs, is what this one leaves.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tilewright.hls.kernel import ops
+from tilewright.hls.kernel.functions import const
+from tilewright.hls.kernel.graph import Graph, Node, Op, ordered, rewrite
+from tilewright.hls.kernel.source import Line, here, mistake
+from tilewright.hls.kernel.values import objects, real_scalar
+from tilewright.hls.kernel.words import assemble, parts_of, words_of
+from tilewright.hls.types import Type
+
+MOST_FIRINGS = 1 << 16
+EMITTED, HELD = "emitted", "held"
+"""The outputs that a kernel gains from `emit`."""
+
+_serials = itertools.count()
+
+
+@dataclass(eq=False)
+class _Word:
+    """One word of state, while its kernel is traced."""
+
+    type: Type
+    initial: int
+    line: Line
+    serial: int = field(default_factory=_serials.__next__)
+    next: Node | None = None
+
+
+def state(type: Type, initial: Any = 0) -> Any:
+    """A value that the kernel keeps from one firing to the next, in each channel. Say what it becomes with `update`."""
+    if not isinstance(type, Type):
+        raise mistake(f"state() needs a type, not {type!r}.", "Write state(Signed(24)).")
+    line, starts = here(), const(np.broadcast_to(initial, type.dims), type)
+    words = (_Word(type.scalar, part.node.low, line) for part in parts_of(starts, type.complex))
+    return assemble(type, (Node(Op.STATE, (), word, type.low, type.high, line) for word in words))
+
+
+def update(kept: Any, value: Any) -> None:
+    """Make `value` what the `state` called `kept` holds in the next firing. It must fit the state's type."""
+    is_complex = any(hasattr(item, "conjugate") and not hasattr(item, "node") for item in objects(kept).flat)
+    leaves = [part.node for part in parts_of(kept, is_complex)]
+    if any(leaf.op is not Op.STATE for leaf in leaves):
+        raise mistake(
+            "update() needs what state() gave as its first argument.", "Write update(total, total + x)."
+        )
+    if any(leaf.attr.next for leaf in leaves):
+        raise mistake("This state is updated twice.", "Update it once, and choose the value with select().")
+    word = leaves[0].attr.type
+    type = Type(word.width, word.frac, word.signed, is_complex, objects(kept).shape)
+    for leaf, following in zip(leaves, words_of(value, type, "The new state", here()), strict=True):
+        leaf.attr.next = following
+
+
+@dataclass(frozen=True)
+class Emission:
+    value: Any
+    when: Node | None
+    hold: Node | None
+    most: int
+    line: Line
+
+
+def emit(value: Any, *, when: Any = None, hold: Any = None, most: int | None = None) -> Emission:
+    """What a kernel returns to give `value` only `when` a flag is set, or to `hold` its inputs for another firing.
+
+    `most` is the largest number of firings that one input can take. `delay` moves on with the input, and state
+    with every firing.
+    """
+    line = here()
+    if (hold is None) != (most is None) or not 1 <= (most or 1) <= MOST_FIRINGS:
+        raise mistake(
+            "`hold` goes with `most`, the most firings for one input.", "Write emit(y, hold=flag, most=4)."
+        )
+    when, hold = (None if flag is None else (real_scalar(flag) != 0).node for flag in (when, hold))
+    if hold and any(node.op in (Op.DELAY, Op.COUNT) for node in ordered([hold])):
+        raise mistake(
+            "`hold` decides when history moves on, so it cannot depend on it.", "Keep the value in a state()."
+        )
+    return Emission(value, when, hold, most or 1, line)
+
+
+def close_loops(outputs: Graph, emission: Emission | None) -> Graph:
+    """The outputs, then an UPDATE for each word of state that they depend on, then any HOLD."""
+    found: dict[_Word, None] = {}
+    pending = outputs
+    while words := [n.attr for n in ordered(pending) if n.op is Op.STATE and n.attr not in found]:
+        for word in words:
+            if word.next is None:
+                raise mistake(
+                    "This state is never updated.",
+                    "Say what it becomes with update(state, value).",
+                    word.line,
+                )
+        found |= dict.fromkeys(words)
+        pending = [word.next for word in words]
+    keys = {
+        word: (index, word.initial, 0) for index, word in enumerate(sorted(found, key=lambda w: w.serial))
+    }
+    roots = [
+        Node(Op.UPDATE, (w.next or ops.const(0),), key, w.type.low, w.type.high, w.line)
+        for w, key in keys.items()
+    ]
+    if emission and emission.hold:
+        roots.append(Node(Op.HOLD, (emission.hold,), None, 0, 1, emission.line))
+    if not keys:
+        return outputs + roots
+    return rewrite(
+        outputs + roots, lambda node, args: node.on(args, keys[node.attr] if node.op is Op.STATE else None)
+    )

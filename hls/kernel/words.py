@@ -1,0 +1,65 @@
+"""Between a kernel's values and the words of a type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tilewright.hls.kernel.graph import Node
+from tilewright.hls.kernel.source import Line, mistake
+from tilewright.hls.kernel.values import Array, ComplexValue, Flag, Value, objects, scalar
+from tilewright.hls.types import Type
+
+
+def assemble(type: Type, words: Iterator[Node]) -> Any:
+    """A value of `type`, made from as many of `words` as it needs."""
+    kind = Flag if type.scalar == Type(1, signed=False) else Value
+
+    def item() -> Any:
+        real = kind(next(words), type.frac)
+        return ComplexValue(real, kind(next(words), type.frac)) if type.complex else real
+
+    if not type.dims:
+        return item()
+    array = np.empty(type.dims, object)
+    for index in np.ndindex(type.dims):
+        array[index] = item()
+    return array.view(Array)
+
+
+def parts_of(value: Any, as_complex: bool) -> list[Value]:
+    items = [scalar(item) for item in objects(value).flat]
+    return [part for item in items for part in (item.real, item.imag)] if as_complex else items
+
+
+def type_of(value: Any) -> Type:
+    """The narrowest type that holds `value` exactly."""
+    array = objects(value)
+    is_complex = any(isinstance(scalar(item), ComplexValue) for item in array.flat)
+    parts = parts_of(array, is_complex)
+    frac = max(part.frac for part in parts)
+    low = min(part.node.low << (frac - part.frac) for part in parts)
+    high = max(part.node.high << (frac - part.frac) for part in parts)
+    return replace(Type.holding(low, high, frac), complex=is_complex, dims=array.shape)
+
+
+def words_of(value: Any, type: Type, what: str, line: Line, *, blame: bool = False) -> list[Node]:
+    """The words of `value` as a `type`. With `blame`, an error shows the line that made the value."""
+    found = type_of(value)
+    if found.dims != type.dims or found.complex > type.complex:
+        raise mistake(f"{what} is a {found}, but is declared {type}.", "Make the two shapes agree.", line)
+    words = []
+    for part in parts_of(value, type.complex):
+        word = part.word(type.frac) if part.frac <= type.frac else None
+        if word is None or word.low < type.low or word.high > type.high:
+            modes = ', rounding="half_even"' * (word is None) + ', overflow="saturate"'
+            raise mistake(
+                f"{what} needs {found}, so it would lose bits as {type}.",
+                f"Say how to lose them, as in cast(value, {type.scalar}{modes}), or widen the type.",
+                (blame and part.node.line) or line,
+            )
+        words.append(word)
+    return words
