@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from typing import Any
 from amaranth.back import rtlil
 from amaranth.hdl import ClockDomain, ClockSignal, Fragment, Instance, ResetSignal, Value
 from amaranth.hdl._ir import PortDirection
+from amaranth.hdl._mem import MemoryInstance
 from amaranth.lib import wiring
 
 from tilewright.errors import InputError, ToolError
@@ -77,7 +79,14 @@ def to_verilog(component: wiring.Component, name: str) -> str:
             f"A module name is letters, digits and underscores, such as {identifier(name)}, not {name!r}."
         )
     file = _File(name)
-    file.add(component, file.claim(name))
+    # Conversion makes millions of small objects and frees few, so looking for garbage would take a third of its time.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        file.add(component, file.claim(name))
+    finally:
+        if collecting:
+            gc.enable()
     script = f"read_rtlil <<rtlil\n{''.join(file.modules)}\nrtlil\n"
     script += "proc -norom\nmemory_collect\nwrite_verilog\n"
     run = subprocess.run(
@@ -117,9 +126,12 @@ class _File:
 
     def add(self, component: wiring.Component, name: str, shared: Shared | None = None) -> None:
         fragment = Fragment.get(component, None)
-        for instance in _instances(fragment):
-            if isinstance(instance.type, _Reference):
-                instance.type = self._define(instance.type.shared)
+        for part in _fragments(fragment):
+            if isinstance(part, Instance) and isinstance(part.type, _Reference):
+                part.type = self._define(part.type.shared)
+            elif isinstance(part, MemoryInstance) and part._write_ports:
+                # Amaranth would spell out every bit of the contents, which are dropped below.
+                part._data._init._raw = []
         options = {}
         if shared and not shared.reset:
             options["missing_domain"] = _without_reset
@@ -150,12 +162,10 @@ def _ports(component: wiring.Component) -> dict[str, tuple[Any, Any]]:
     return ports
 
 
-def _instances(fragment: Fragment) -> Iterator[Instance]:
+def _fragments(fragment: Fragment) -> Iterator[Fragment]:
     for child, *_ in fragment.subfragments:
-        if isinstance(child, Instance):
-            yield child
-        else:
-            yield from _instances(child)
+        yield child
+        yield from _fragments(child)
 
 
 def _drop_ram_contents(module: str) -> str:

@@ -8,13 +8,14 @@ import numpy as np
 from pydantic import ConfigDict, Field, create_model
 
 from tilewright.errors import CompileError
-from tilewright.hls.dataflow.graph import Stream
+from tilewright.hls.dataflow.graph import COMPILER, Stream
 from tilewright.hls.dataflow.setting import Setting
 from tilewright.hls.design import Arrays, Design, Generator, Job
 from tilewright.hls.expr import Register
 from tilewright.hls.kernel import Kernel
+from tilewright.hls.kernel.source import Line, definition, here
 from tilewright.hls.platform import Platform
-from tilewright.hls.streams.design import stream_design
+from tilewright.hls.streams.design import StreamDesign, stream_design
 from tilewright.hls.streams.jobs import Stimulus
 from tilewright.hls.streams.ports import MOST_LANES, Video, source
 from tilewright.hls.types import Type
@@ -100,7 +101,7 @@ def _generator(
             raise CompileError(f"Design {name} must return its output: a stream, a tuple of them, or a dict.")
 
         held = {key: value for key, value in defaults.items() if isinstance(value, Setting | Register)}
-        return stream_design(
+        built = stream_design(
             name,
             outputs,
             platform,
@@ -110,6 +111,8 @@ def _generator(
             multipliers=p.multipliers,
             ii=p.ii,
         )
+        _blame(built, definition(plain))
+        return built
 
     return Generator(name, (inspect.getdoc(plain) or name).splitlines()[0], parameters, build)
 
@@ -141,6 +144,14 @@ def by_arguments(
         return result if isinstance(result, dict) else dict(zip(outputs, results, strict=False))
 
     return expected
+
+
+def _blame(built: Design, line: Line) -> None:
+    """Give `line` to the nodes that no line of the user's asked for: the ports, and a lone kernel."""
+    assert isinstance(built, StreamDesign)
+    outside = here(COMPILER)
+    for node in built.graph.nodes:
+        node.line = line if node.line == outside else node.line
 
 
 def _by_name(result: Any) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from tilewright.hls.kernel.source import here
 from tilewright.hls.platform import Platform
 from tilewright.hls.types import Type
 
-_COMPILER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+COMPILER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 Ports = tuple[Sequence[stream.Interface], Sequence[stream.Interface]]
 """A built node's stream ports: one for each input, and one for each output."""
@@ -89,7 +89,7 @@ class Node(ABC):
     """For a node with no inputs, the reasons for which it may have nothing to give."""
 
     def __init__(self, name: str, inputs: Sequence[Stream]) -> None:
-        self.line = here(_COMPILER)
+        self.line = here(COMPILER)
         self.name, self.inputs = name, tuple(inputs)
         self.outputs: list[Stream] = []
 

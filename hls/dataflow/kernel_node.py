@@ -67,7 +67,7 @@ class KernelNode(Node):
                 )
         statics = {name: Static(setting.type, *setting.bounds) for name, setting in self.settings.items()}
         self.insides = {name: value for name, value in arguments.items() if isinstance(value, Inside)}
-        types = {name: value.type for name, value in (*self.streams.items(), *self.insides.items())}
+        types = {name: arguments[name].type for name in (*self.streams, *self.insides)}
         self.traced, self.ii = kernel.trace({**arguments, **statics, **types}), kernel.ii
         self.order = lead.order
         if self.traced.stateful and not isinstance(self.order, Framing):
@@ -80,7 +80,7 @@ class KernelNode(Node):
             self.order != Framing() or (HELD in self.traced.flags and self.framing.channels > 1)
         ):
             raise CompileError(
-                f"Kernel {kernel.name} sets its own rate with emit(), so it needs packets of one token a beat "
+                f"Kernel {kernel.name} sets its own rate with emit(), so it needs packets of one lane "
                 f"(and to hold, one channel), not {self.order}."
             )
         if self.traced.flags or any(getattr(s.order, "variable", False) for s in self.inputs):

@@ -263,7 +263,8 @@ _OPERATIONS: dict[Op, Callable[..., Any]] = {
     Op.SELECT: lambda _, flag, a, b: np.where(flag != 0, a, b),
 }
 
-_ON_INTEGERS = _OPERATIONS | {
+_ON_INTEGERS: dict[Op, Callable[..., Any]] = {
+    **_OPERATIONS,
     Op.SATURATE: lambda to, a: min(max(a, to.low), to.high),
     Op.SELECT: lambda _, flag, a, b: a if flag else b,
     Op.LOOKUP: lambda table, index: table[index],

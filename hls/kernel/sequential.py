@@ -45,7 +45,9 @@ class Recurrence:
         holds = [root.args[0] for root in self.roots if root.op is Op.HOLD]
         steps = [(node, self.operations[node.op], node.attr, node.args) for node in self.steps]
         for token in range(tokens):
-            values = {node: column[token] for node, column in zip(self.given, columns, strict=True)}
+            values: dict[Node, Any] = {
+                node: column[token] for node, column in zip(self.given, columns, strict=True)
+            }
             values |= {node: line[0] for node, line in self.delays.items()}
             for _ in range(self.most):
                 for leaf in self.leaves:
@@ -60,8 +62,8 @@ class Recurrence:
                     break
             else:
                 raise InputError(
-                    f"{self.roots[-1].line}: an input is held for more than the {self.most} firings that `most` allows. "
-                    "Raise it, or change the settings."
+                    f"{self.roots[-1].line}: an input is held for more than the {self.most} firings that `most` "
+                    "allows. Raise it, or change the settings."
                 )
             for node, line in self.delays.items():
                 line.append(values[node.args[0]])

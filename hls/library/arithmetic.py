@@ -31,7 +31,7 @@ def divide(a: Any, b: Any, width: int, frac: int = 0) -> Any:
 
 @kernel
 def sqrt(x: Any, frac: int = 0) -> Any:
-    """The square root with `frac` fraction bits, rounded down, so the error is under one step. A negative `x` gives 0."""
+    """The square root with `frac` fraction bits, rounded down: under one step of error. A negative `x` gives 0."""
     word = cast(select(x < 0, 0, x) << 2 * frac, Unsigned(max(x.type.width - x.type.frac + 2 * frac, 1)))
     rest, root = 0, 0
     for step, bit in enumerate(reversed(range(0, word.type.width, 2))):

@@ -8,12 +8,14 @@ from amaranth.hdl import Module
 
 from tilewright.errors import CompileError
 from tilewright.hdl.plm import Geometry, Order, Plm
-from tilewright.hdl.ram import ram_kind
+from tilewright.hdl.ram import DISTRIBUTED_DEPTH, ram_kind
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.dataflow.graph import Ports, Stream
 from tilewright.hls.expr import Expr
+from tilewright.hls.kernel.targets import TARGETS
 from tilewright.hls.memory.loops import Axis, Loop, Nest
 from tilewright.hls.memory.storage import Storage, counts_of
+from tilewright.hls.platform import Platform
 
 
 class Buffer(Storage):
@@ -96,6 +98,13 @@ class Buffer(Storage):
     def expressions(self) -> Iterable[Expr]:
         return [axis.size for axis in self.nest.axes]
 
+    def compile(self, platform: Platform, multipliers: str) -> None:
+        """A block RAM may leave too little of its cycle for picking each lane's bank."""
+        target, geometry = TARGETS[platform.target], self.geometry
+        choices = math.prod(geometry.banks.values()) // geometry.read.words
+        path = target.register + target.ram + target.gate(choices + choices.bit_length())
+        self.staged = choices > 1 and geometry.depth > DISTRIBUTED_DEPTH and path > 1000 / platform.clock_mhz
+
     def describe(self) -> dict[str, Any]:
         geometry = self.geometry
         return {
@@ -112,7 +121,9 @@ class Buffer(Storage):
         lanes = self.geometry.read.lanes
         last_lane = {a.name: lower(a.last_in(lanes[a.name])) for a in self.lanes if lanes[a.name] > 1}
         swapped, kept = (lower(self.load.swapped), lower(self.load.unless)) if self.load else (0, 0)
-        m.submodules.plm = self.block = Plm(self.geometry, counts, last_lane, swapped=swapped, kept=kept)
+        m.submodules.plm = self.block = Plm(
+            self.geometry, counts, last_lane, swapped=swapped, kept=kept, staged=self.staged
+        )
         if self.load:
             m.d.comb += self.load.block.emptied.eq(self.block.emptied)
         return [self.block.i], [self.block.o]

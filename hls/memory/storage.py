@@ -18,6 +18,8 @@ class Storage(Node):
     """Takes tokens in one nest and gives them in another. A load must feed one, since it has room to promise."""
 
     role = ""
+    staged = False
+    """Whether reading takes one cycle more, to meet the clock."""
     nest: Nest
     """The order of the output."""
     outer: int

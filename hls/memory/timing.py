@@ -53,7 +53,7 @@ class _Compute:
             path.append(
                 max(source.inputs, key=lambda s: max(len(storage.nest.loops) for storage in _storages(s)))
             )
-        self.nest, self.latency, self.settings = source.nest, READ, settings
+        self.nest, self.latency, self.settings = source.nest, READ + source.staged, settings
         levels = list(range(len(self.nest.loops)))
         self.taps = {source: Tap(source, slots[source], levels, reads=True)}
         if isinstance(source, Patches):
@@ -100,12 +100,12 @@ class _Compute:
                 self.output.wrote(step, time + self.latency)
 
 
-def _store(store: Store, tap: Tap, port: WritePort, settings: Settings) -> Iterator[bool]:
+def _store(store: Store, tap: Tap, port: WritePort, settings: Settings, read: int) -> Iterator[bool]:
     time, token = 0, store.inputs[0].type.bits // 8
     for row, address, length in store.rows_of(settings):
         while (ready := tap.ready(row)) is None:
             yield True
-        time = port.write(max(time, ready) + READ, address, length, token) - READ
+        time = port.write(max(time, ready) + read, address, length, token) - read
         tap.read(row, time)
 
 
@@ -135,7 +135,13 @@ def predict_cycles(
             pending += computes[-1].taps
     processes = [compute.run() for compute in reversed(computes)]
     writes, results = WritePort(store.shape), slots[last]
-    storing = _store(store, Tap(last, results, range(len(last.nest.loops)), reads=True), writes, settings)
+    storing = _store(
+        store,
+        Tap(last, results, range(len(last.nest.loops)), reads=True),
+        writes,
+        settings,
+        READ + last.staged,
+    )
     filled_by = {storage.load: storage for storage in slots}
     loaders = [_Loader(load, filled_by[load], slots[filled_by[load]], settings) for load in loads]
     setup = [nest.limits(n)[1] for t in (*loads, store) for nest in t.nests for n in range(len(nest.loops))]

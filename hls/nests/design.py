@@ -59,9 +59,8 @@ def loop_nest(
         kinds = {name: Index() if p.annotation is Index else p.annotation for name, p in arguments.items()}
         kinds |= {name: p.default for name, p in arguments.items() if p.default is not p.empty}
         for name, kind in kinds.items():
-            if not isinstance(kind, Index | Type | Register | Setting) or getattr(
-                getattr(kind, "type", kind), "shape", ()
-            ):
+            words = kind.type if isinstance(kind, Register | Setting) else kind
+            if not isinstance(kind, Index) and not (isinstance(words, Type) and not words.shape):
                 raise mistake(
                     f"Argument {name} is no tensor, index or scalar register.",
                     f"Write {name}: Signed(16), or {name}: Index.",
@@ -118,6 +117,7 @@ class _Nest:
         arguments |= {name: Operand(name, type, formula) for name, type in self.types.items()}
         arguments |= {name: formula.leaf(held, held.type) for name, held in self.held.items()}
         result = function(**arguments)
+        self.output: str
         (self.output, value), *others = result.items() if isinstance(result, dict) else [("y", result)]
         if others or value is None:
             raise mistake(
@@ -180,7 +180,8 @@ class _Nest:
             first = (found := accesses.setdefault(access.tensor, []) or [access])[0]
             if [axis.size for axis in access.axes] != [axis.size for axis in first.axes]:
                 raise mistake(
-                    f"{access.tensor} is read by {list(access.axes)} here and by {list(first.axes)} elsewhere, whose sizes differ.",
+                    f"{access.tensor} is read by {list(access.axes)} here and by {list(first.axes)} elsewhere, "
+                    "whose sizes differ.",
                     'Give indices on one axis one size, as in j: Index("n").',
                     access.line,
                 )

@@ -107,7 +107,7 @@ class Operand:
 
 @dataclass
 class Formula:
-    """What tracing found. Each leaf of its graphs is an INPUT node that stands for an access, a register or the total."""
+    """What tracing found. Each leaf of its graphs is an INPUT node for an access, a register or the total."""
 
     leaves: dict[Any, Value] = field(default_factory=dict)
     reduced: tuple[Axis, ...] = ()

@@ -75,7 +75,8 @@ def _require_depths(graph: Graph) -> None:
             if free and first & second and not any(isinstance(other, Sized) for other in apart):
                 raise CompileError(
                     f"{free[0]} sets its own rate, and its stream meets its own fork again in {node.name}, so no FIFO "
-                    "depth can be derived. Put fifo(stream, depth) on the path that runs ahead, as deep as its largest lead."
+                    "depth can be derived. Put fifo(stream, depth) on the path that runs ahead, "
+                    "as deep as its largest lead."
                 )
 
 
