@@ -112,7 +112,8 @@ class Plm(wiring.Component):
 
     `counts` are those of the read order's loops. `last_lane` gives, for each axis with several read lanes,
     the last lane that is inside the data at the far edge; lanes past it read as zero. `swapped` chooses the
-    second write order. With `kept`, a PLM of one slot leaves reset full, with what it held before.
+    second write order. With `kept`, a PLM of one slot leaves reset full, with what it held before. With
+    `staged`, the RAM's word has a register of its own before the lanes are picked, which takes one more cycle.
     """
 
     LATENCY = 3
@@ -125,10 +126,11 @@ class Plm(wiring.Component):
         *,
         swapped: ValueLike = 0,
         kept: ValueLike = 0,
+        staged: bool = False,
     ) -> None:
         self.geometry, self.counts, self.last_lane, self.swapped = geometry, counts, last_lane, swapped
 
-        self.kept = kept
+        self.kept, self.staged = kept, staged
 
         def port(order: Order) -> stream.Signature:
             loops = len(geometry.outer) + len(order.loops)
@@ -242,31 +244,34 @@ class Plm(wiring.Component):
             ]
 
         later = delayer(m, advance)
-        fetched = Signal()
+        valid = [walker.step, *(Signal(name=f"fetched{n}") for n in range(1 + self.staged)), self.o.valid]
         with m.If(advance):
-            m.d.sync += [fetched.eq(walker.step), self.o.valid.eq(fetched)]
+            m.d.sync += [following.eq(earlier) for earlier, following in itertools.pairwise(valid)]
+        word = later(port.data.as_value(), "word") if self.staged else port.data.as_value()
+
+        def beside_word(value: Value, name: str) -> Value:
+            return later(later(value, f"{name}_early") if self.staged else value, name)
+
         axes = [*geometry.outer, *(axis for axis, _ in order.loops)]
         outside = {}
         for axis, last_lane in self.last_lane.items():
             edge = all_set([flag for flag, name in zip(walker.flags, axes, strict=True) if name == axis])
             past = Cat(edge & (Value.cast(last_lane) < lane) for lane in range(1, order.lanes[axis]))
-            outside[axis] = [Const(0), *later(past, f"outside_{axis}")]
-        group = Cat(later(signal, f"fetched_{axis}") for axis, signal in cursor.group.items())
+            outside[axis] = [Const(0), *beside_word(past, f"outside_{axis}")]
+        group = Cat(beside_word(signal, f"fetched_{axis}") for axis, signal in cursor.group.items())
 
         sources: list[dict[int, Value]] = [{} for _ in range(order.words)]
         for number, bank in enumerate(self._banks()):
             code = Cat(
                 Const(bank[axis] // order.lanes.get(axis, 1), len(g)) for axis, g in cursor.group.items()
             )
-            sources[_lane(order, bank)][Const.cast(code).value] = port.data.as_value()[
-                number * bits : (number + 1) * bits
-            ]
+            sources[_lane(order, bank)][Const.cast(code).value] = word[number * bits : (number + 1) * bits]
         words = []
         for lane, place in enumerate(itertools.product(*map(range, order.lanes.values()))):
             choices = [sources[lane].get(code, sources[lane][0]) for code in range(1 << len(group))]
             dead = [outside[axis][n] for axis, n in zip(order.lanes, place, strict=True) if axis in outside]
             words.append(Mux(Cat(dead).any(), 0, pick(choices, group)))
-        flags = later(Cat(walker.flags), "fetched_last")
+        flags = beside_word(Cat(walker.flags), "fetched_last")
         m.d.comb += self.o.payload.eq(later(Cat(*words, flags), "token"))
 
 

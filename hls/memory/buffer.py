@@ -98,7 +98,7 @@ class Buffer(Storage):
     def expressions(self) -> Iterable[Expr]:
         return [axis.size for axis in self.nest.axes]
 
-    def compile(self, platform: Platform, multipliers: str) -> None:
+    def compile(self, platform: Platform, multipliers: str, ii: int) -> None:
         """A block RAM may leave too little of its cycle for picking each lane's bank."""
         target, geometry = TARGETS[platform.target], self.geometry
         choices = math.prod(geometry.banks.values()) // geometry.read.words
