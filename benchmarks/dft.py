@@ -11,4 +11,10 @@ def figures() -> Iterator[Figure]:
     for multipliers, most in (("logic", {"luts": 7_000, "dsps": 0}), ("dsp", {"luts": 5_000, "dsps": 24})):
         design = flow.build("dft", {"arch": "folded", "ssr": 16, "multipliers": multipliers})
         yield from area(f"SSR 16, `folded`, `multipliers={multipliers}`", design, **most)
+    yield from area("SSR 8, `folded`", flow.build("dft", {"arch": "folded"}), dsps=12)
+    yield from area(
+        "SSR 8, `folded`, `multipliers=dsp`",
+        flow.build("dft", {"arch": "folded", "multipliers": "dsp"}),
+        dsps=12,
+    )
     yield generating("dft", 3)

@@ -29,6 +29,8 @@ class Figure:
 
     def row(self) -> str:
         limits = (("at least", self.least), ("at most", self.most))
+        if self.least is not None and self.least == self.most:
+            limits = (("exactly", self.least), ("", None))
         target = ", ".join(f"{word} {self._show(limit)}" for word, limit in limits if limit is not None)
         return f"| {self.name} | {self._show(self.value)} | {target}{'' if self.met else ' **MISSED**'} |"
 

@@ -72,7 +72,7 @@ class KernelNode(Node):
         self.order = lead.order
         if self.traced.stateful and not isinstance(self.order, Framing):
             raise CompileError(
-                f"Kernel {kernel.name} uses `delay` or `state` inside a loop nest, where tokens have no fixed neighbours. "
+                f"Kernel {kernel.name} uses `delay` or `state` inside a loop nest, where tokens have no fixed order. "
                 "Pass the neighbours in as lanes of a buffer."
             )
         self.framing = self.order if isinstance(self.order, Framing) else Framing()
