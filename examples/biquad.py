@@ -22,15 +22,13 @@ def section(x, coefficients):
     return y
 
 
-def reference(x, channels):
+def reference(x):
     y = 4 * x
     for b0, b1, b2, _, a1, a2 in SECTIONS:
-        x, y = np.pad(y, (2 * channels, 0)), np.zeros(len(y) + 2 * channels, int)
-        for n in range(2 * channels, len(x)):
-            one, two = n - channels, n - 2 * channels
-            total = b0 * x[n] + b1 * x[one] + b2 * x[two] - a1 * y[one] - a2 * y[two]
-            y[n] = np.clip((total + 2**13) >> 14, -(2**19), 2**19 - 1)
-        y = y[2 * channels :]
+        forward, y = np.convolve(y, [b0, b1, b2])[: len(x)], [0, 0]
+        for total in forward:
+            y.append(np.clip((total - a1 * y[-1] - a2 * y[-2] + 2**13) >> 14, -(2**19), 2**19 - 1))
+        y = np.array(y[2:])
     return np.clip((y + 2) >> 2, -(2**15), 2**15 - 1)
 
 

@@ -106,7 +106,7 @@ def _generator(
             outputs,
             platform,
             inputs=list(inputs.values()),
-            reference=reference and by_arguments(reference, name, list(outputs), p.model_dump(), held),
+            reference=expected,
             stimulus=stimulus,
             multipliers=p.multipliers,
             ii=p.ii,
@@ -152,6 +152,27 @@ def _blame(built: Design, line: Line) -> None:
     outside = here(COMPILER)
     for node in built.graph.nodes:
         node.line = line if node.line == outside else node.line
+
+
+def _by_channel(reference: Callable[[Job], Arrays], channels: int) -> Callable[[Job], Arrays]:
+    """`reference`, run on each of the interleaved signals in turn."""
+
+    def expected(job: Job) -> Arrays:
+        tokens = min(map(len, job.inputs.values()))
+        order = np.argsort(np.arange(tokens) % channels, kind="stable")
+        parts = [
+            reference(
+                Job({name: array[channel::channels] for name, array in job.inputs.items()}, job.settings)
+            )
+            for channel in range(min(channels, tokens))
+        ]
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return {
+            name: array[np.argsort(order)] if len(array) == tokens else array
+            for name, array in joined.items()
+        }
+
+    return expected
 
 
 def _by_name(result: Any) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from tilewright.hls.kernel.values import (
     Array,
     ComplexValue,
     Flag,
+    Typed,
     Value,
     by_parts,
     choose,
@@ -50,7 +51,7 @@ def cast(value: Any, type: Type, rounding: str = "floor", overflow: str = "wrap"
             else x.word(type.frac)
         )
         node = ops.wrap(node, word, line, Op.WRAP) if overflow == "wrap" else ops.saturate(node, word, line)
-        return Value(node, type.frac)
+        return Typed(node, type.scalar)
 
     return each(lambda item: by_parts(part, item), value)
 

@@ -20,7 +20,7 @@ from tilewright.hls.kernel.graph import Graph, Node, Op, ordered
 from tilewright.hls.kernel.ops import const
 from tilewright.hls.kernel.source import Line, definition, here, mistake
 from tilewright.hls.kernel.values import ComplexValue, Value
-from tilewright.hls.kernel.words import assemble, type_of, words_of
+from tilewright.hls.kernel.words import assemble, output_type, type_of, words_of
 from tilewright.hls.types import Type, Words
 
 _PORT = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -100,7 +100,9 @@ class Kernel:
                 "Call it on a stream.",
             )
         results = self._results(result)
-        return _reshape(result, {n: assemble(t, iter(words)) for n, (t, words) in results.items()})
+        return _reshape(
+            result, {n: assemble(t, iter(words), named=True) for n, (t, words) in results.items()}
+        )
 
     def trace(self, arguments: Mapping[str, Type | Static | object] | None = None) -> Traced:
         """Run the function once on symbolic values.
@@ -184,7 +186,7 @@ class Kernel:
                 "Give the annotation one type for each output.",
                 self._line,
             )
-        types = {name: declared.get(name) or type_of(value) for name, value in named.items()}
+        types = {name: declared.get(name) or output_type(value) for name, value in named.items()}
         return {
             n: (t, words_of(named[n], t, f"Output {n}", self._line, blame=True)) for n, t in types.items()
         }

@@ -234,6 +234,16 @@ class Value(_Traced):
     __rlshift__, __rrshift__ = map(_reflected, (operator.lshift, operator.rshift))
 
 
+class Typed(Value):
+    """A value whose type the user named. As an output it has that type, even if its range needs less."""
+
+    __slots__ = ("named",)
+
+    def __init__(self, node: Node, named: Type) -> None:
+        super().__init__(node, named.frac)
+        self.named = named
+
+
 class Flag(Value):
     """The 0 or 1 that a comparison gives, or an `Unsigned(1)` input. On a flag, `~` means "not"."""
 

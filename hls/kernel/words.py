@@ -10,17 +10,21 @@ import numpy as np
 
 from tilewright.hls.kernel.graph import Node
 from tilewright.hls.kernel.source import Line, mistake
-from tilewright.hls.kernel.values import Array, ComplexValue, Flag, Value, objects, scalar
+from tilewright.hls.kernel.values import Array, ComplexValue, Flag, Typed, Value, objects, scalar
 from tilewright.hls.types import Type
 
 
-def assemble(type: Type, words: Iterator[Node]) -> Any:
-    """A value of `type`, made from as many of `words` as it needs."""
-    kind = Flag if type.scalar == Type(1, signed=False) else Value
+def assemble(type: Type, words: Iterator[Node], *, named: bool = False) -> Any:
+    """A value of `type`, made from as many of `words` as it needs. If `named`, it keeps that type as an output."""
+    each = type.scalar
+
+    def word() -> Value:
+        if each == Type(1, signed=False):
+            return Flag(next(words))
+        return Typed(next(words), each) if named else Value(next(words), type.frac)
 
     def item() -> Any:
-        real = kind(next(words), type.frac)
-        return ComplexValue(real, kind(next(words), type.frac)) if type.complex else real
+        return ComplexValue(word(), word()) if type.complex else word()
 
     if not type.dims:
         return item()
@@ -44,6 +48,14 @@ def type_of(value: Any) -> Type:
     low = min(part.node.low << (frac - part.frac) for part in parts)
     high = max(part.node.high << (frac - part.frac) for part in parts)
     return replace(Type.holding(low, high, frac), complex=is_complex, dims=array.shape)
+
+
+def output_type(value: Any) -> Type:
+    """The type that `value` was cast to, or else the narrowest that holds it."""
+    found = type_of(value)
+    named = {part.named if isinstance(part, Typed) else None for part in parts_of(value, found.complex)}
+    only = named.pop() if len(named) == 1 else None
+    return replace(only, complex=found.complex, dims=found.dims) if only else found
 
 
 def words_of(value: Any, type: Type, what: str, line: Line, *, blame: bool = False) -> list[Node]:

@@ -19,6 +19,7 @@ from tilewright.hls.kernel.demand import demand
 from tilewright.hls.kernel.graph import Op, ordered
 from tilewright.hls.kernel.source import Line, definition, mistake
 from tilewright.hls.kernel.values import real_scalar
+from tilewright.hls.kernel.words import output_type
 from tilewright.hls.memory.buffer import buffer
 from tilewright.hls.memory.design import memory_design
 from tilewright.hls.memory.loops import Axis, Loop
@@ -256,7 +257,7 @@ class _Nest:
     def design(self, example: Mapping[str, int], reference: Callable[..., Any] | None) -> Design:
         formula, unrolled, last = self.formula, Unrolled(self.formula, self.lanes), self.outputs[-1]
         outer = [loop for loop in self.outer if loop.axis in self.outputs]
-        own = self.result.type
+        own = output_type(self.result)
         type = self._element(
             replace(own, width=max(8, 1 << (own.width - 1).bit_length())),
             self.output,

@@ -102,6 +102,8 @@ class Sink(Node):
 class Sized(Process):
     """Only wires. The edge into it has the FIFO."""
 
+    mixes = False
+
     def __init__(self, source: Stream, depth: int) -> None:
         super().__init__("fifo", source)
         self.depth = depth

@@ -50,6 +50,8 @@ def check_count(user: str, count: int) -> int:
 class Process(Node):
     """A node with one input and one output, which gives `produce` tokens for each `consume` of a line."""
 
+    mixes = True
+    """Whether it treats neighbouring tokens as one signal."""
     busy: Value = Const(0)
     """High while the node works with no token on its way in or out. Set by `build`."""
 
@@ -57,6 +59,11 @@ class Process(Node):
         super().__init__(name, [source])
         self.source, self.framing = source, framing_of(source.order, name)
         self.consume, self.produce = consume, produce
+        if self.framing.channels > 1 and self.mixes:
+            raise CompileError(
+                f"{name} would mix the tokens of {self.framing.channels} interleaved channels. Use channels=1, and "
+                f"make each token an array of all channels: {source.type[self.framing.channels]}."
+            )
 
     def block(self, settings: Settings) -> int:
         """The tokens of a whole firing."""
@@ -83,8 +90,7 @@ class Process(Node):
         """Add the output, with its frame size scaled by the node's rates unless `width` says otherwise."""
         size = self.framing.size
         size = size and (size[0], size[1] // self.consume * self.produce if width is None else width)
-        channels = self.framing.channels if self.consume == self.produce else 1
-        return self.output(type, replace(self.framing, lanes=lanes, channels=channels, size=size))
+        return self.output(type, replace(self.framing, lanes=lanes, size=size))
 
     def one_lane(self) -> None:
         if self.framing.lanes > 1:

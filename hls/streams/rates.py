@@ -141,7 +141,7 @@ class Fold(Process):
         )
         size = self.framing.size if isinstance(count, Constant) else None
         size = size and (size[0], (size[1] + count.low - 1) // count.low)
-        self.output(self.folding.total, replace(self.framing, channels=1, size=size))
+        self.output(self.folding.total, replace(self.framing, size=size))
 
     def expressions(self) -> Iterable[Expr]:
         return [self.count]

@@ -55,7 +55,7 @@ def test_the_interval_follows_the_clock_and_names_only_the_loop():
 
 
 def test_a_running_maximum_with_a_channel_in_each_lane():
-    @design(reference=lambda x: np.maximum.accumulate(np.maximum(x, -100).reshape(-1, 4)))
+    @design(reference=lambda x: np.maximum.accumulate(np.maximum(x, -100)))
     @kernel
     def peak(x: WORD):
         largest = state(WORD, -100)

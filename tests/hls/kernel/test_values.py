@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from kernel_bench import Case, full_range, simulate
 
-from tilewright.hls.kernel import array, compile_kernel, kernel
+from tilewright.hls.kernel import array, cast, compile_kernel, kernel
 from tilewright.hls.platform import Platform
 from tilewright.hls.types import Complex, Signed, Unsigned
 
@@ -91,3 +91,12 @@ def test_postponed_annotations_see_local_names():
     traced = f.trace()
     assert (traced.inputs, traced.outputs) == ({"x": narrow}, {"y0": wide, "y1": narrow})
     assert traced.evaluate({"x": np.array([-8, 7])}, {})[0]["y0"].tolist() == [-96, 84]
+
+
+def test_an_output_keeps_the_type_that_it_was_cast_to():
+    @kernel
+    def widen(x):
+        return cast(x, Signed(32))
+
+    types = kernel(lambda x: (widen(x), widen(x) + 1)).trace({"x": Unsigned(4)}).outputs
+    assert types == {"y0": Signed(32), "y1": Unsigned(5)}

@@ -123,3 +123,10 @@ def test_rates_that_cannot_balance(generator, message):
 def test_inputs_that_do_not_suit(generator, shape, message):
     with pytest.raises(InputError, match=re.escape(message)):
         flow.model(generator, {"x": np.zeros(shape, int)})
+
+
+def test_a_rate_change_refuses_interleaved_channels():
+    with pytest.raises(
+        CompileError, match=re.escape("make each token an array of all channels: Signed(16)[3]")
+    ):
+        flow.build(blocks, {"channels": 3})
