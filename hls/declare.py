@@ -101,6 +101,14 @@ def _generator(
             raise CompileError(f"Design {name} must return its output: a stream, a tuple of them, or a dict.")
 
         held = {key: value for key, value in defaults.items() if isinstance(value, Setting | Register)}
+        expected = reference and by_arguments(reference, name, list(outputs), p.model_dump(), held)
+        if (
+            reference
+            and expected
+            and p.channels > 1
+            and "channels" not in inspect.signature(reference).parameters
+        ):
+            expected = _by_channel(expected, p.channels)
         built = stream_design(
             name,
             outputs,
