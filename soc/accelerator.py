@@ -16,6 +16,7 @@ from tilewright.hls.expr import Settings
 from tilewright.hls.types import Words
 from tilewright.soc.axi import AxiOptions, Axis
 from tilewright.soc.axi_socket import AxiSocket, socket_signature, stream_ports
+from tilewright.soc.lint import with_waivers
 from tilewright.soc.names import check_name
 from tilewright.soc.register_map import RegisterMap
 from tilewright.soc.vivado import with_attributes
@@ -93,7 +94,7 @@ class Accelerator:
         """The text of `NAME.v`."""
         buses = [name for name, member in self.signature.members.items() if member.is_signature]
         text = to_verilog(AxiSocket(self.design, self.options), self.top)
-        return self._header() + with_attributes(text, self.top, buses)
+        return self._header() + with_waivers(with_attributes(text, self.top, buses))
 
     @cached_property
     def manifest(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from tilewright.hls.expr import Settings
 from tilewright.hls.types import Words
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.esp_socket import EspSocket, esp_signature
+from tilewright.soc.lint import with_waivers
 from tilewright.soc.register_map import RegisterMap, Slot
 
 FIRST_PARAMETER, MOST_PARAMETERS = 0x40, 80
@@ -103,7 +104,7 @@ class EspAccelerator(Accelerator):
 
     @cached_property
     def verilog(self) -> str:
-        return self._header() + to_verilog(EspSocket(self.design, self.binding), self.top)
+        return self._header() + with_waivers(to_verilog(EspSocket(self.design, self.binding), self.top))
 
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
         binding = self.binding
