@@ -36,6 +36,7 @@ from tilewright.hls.reduce import reduce
 from tilewright.hls.streams.custom import custom
 from tilewright.hls.streams.design import stream_design
 from tilewright.hls.streams.pingpong import pingpong
+from tilewright.hls.streams.places import place
 from tilewright.hls.streams.ports import Video, fifo, sink, source
 from tilewright.hls.streams.rates import gather, repeat, scatter
 from tilewright.hls.streams.window import window
@@ -82,6 +83,7 @@ __all__ = [
     "minimum",
     "patches",
     "pingpong",
+    "place",
     "position",
     "reduce",
     "register",

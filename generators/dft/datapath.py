@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.hls.kernel import Kernel, cast, const, kernel, lookup, position
+from tilewright.hls.kernel import Kernel, cast, const, kernel, lookup
 from tilewright.hls.types import Complex, Signed
 
 SAMPLE = Complex[Signed(16)]
@@ -32,8 +32,8 @@ def folded(x: Any, inverse: bool, shift: int, out_bits: int) -> Any:
 def mac_grid(n: int, width: int, inverse: bool) -> Kernel:
     """A grid of tiles that multiplies `width` samples a clock into all `n` bins.
 
-    A transform takes `n // width` beats, whose results add up to its sums. A tile multiplies up to 2 samples
-    into up to 4 bins, and hands its sums to the tile that has the next samples.
+    A transform takes `n // width` beats, whose results add up to its sums; `beat` counts them. A tile multiplies
+    up to 2 samples into up to 4 bins, and hands its sums to the tile that has the next samples.
     """
     rows, bins = (
         max(size for size in range(1, most + 1) if total % size == 0) for total, most in ((width, 2), (n, 4))
@@ -46,8 +46,10 @@ def mac_grid(n: int, width: int, inverse: bool) -> Kernel:
         return cast(x @ w + cascade, total)  # type: ignore[operator]
 
     @kernel
-    def mac_array(x: Any) -> Any:
-        w = lookup(twiddles(n, inverse).reshape(-1, width, n), position(n // width))
+    def mac_array(x: Any, beat: Any) -> Any:
+        table = twiddles(n, inverse).reshape(-1, width, n)
+        # A row for every value that the bits of `beat` could hold.
+        w = lookup(table[np.arange(1 << (len(table) - 1).bit_length()) % len(table)], beat)
         sums = []
         for g in range(0, n, bins):
             cascade = [0] * bins

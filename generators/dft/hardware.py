@@ -7,7 +7,7 @@ from tilewright.generators.dft.parameters import Parameters
 from tilewright.generators.dft.plots import error_plots
 from tilewright.generators.dft.reference import dft
 from tilewright.generators.dft.software import software
-from tilewright.hls import Design, Platform, gather, reduce, scatter, sink, source, stream_design
+from tilewright.hls import Design, Platform, gather, place, reduce, scatter, sink, source, stream_design
 from tilewright.hls.types import Words
 
 LUTS_PER_DSP = 120
@@ -27,7 +27,9 @@ def _build(p: Parameters, platform: Platform, arch: str) -> Design:
         y = folded(gather(x, p.n), p.inverse, p.shift, p.out_bits)
     else:
         width = min(p.ssr, p.n)
-        sums = mac_grid(p.n, width, p.inverse)(gather(x, width))
+        beats = gather(x, width)
+        # Counted from each `tlast`, as `reduce` counts, so a short packet cannot put the two out of step.
+        sums = mac_grid(p.n, width, p.inverse)(beats, place(beats, p.n // width) if width < p.n else 0)
         if width < p.n:
             sums = reduce(sums, p.n // width, into=sums.type.scalar)
         y = scale(sums, p.shift, p.out_bits)
