@@ -1,7 +1,7 @@
 """How a simulation is run. Only `simulator`, `waves` and `timeline` affect what is built."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -33,6 +33,33 @@ class Illegal:
     raw: Mapping[str, int]
 
 
+@dataclass(frozen=True)
+class Aborted:
+    """A job that one cycle of reset cuts off, `after` so many cycles. The bus models are reset with it.
+
+    It passes if no rule was broken, and every stream beat was right, until then.
+    """
+
+    job: Job
+    after: int
+
+
+@dataclass(frozen=True)
+class Misframed:
+    """A stream job in which `tlast` is early or missing.
+
+    Each port in `last` has `tlast` on just those beats, counted from 0: an input is sent so, and an output must
+    come so. Each input in `beats` stops after that many.
+    """
+
+    job: Job
+    last: Mapping[str, Sequence[int]]
+    beats: Mapping[str, int] = field(default_factory=dict)
+
+
+AnyJob = Job | Illegal | Aborted | Misframed
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     simulator: str = "verilator"
@@ -48,6 +75,8 @@ class Options:
     """Address channels and sinks wait for valid before they raise ready, and AW waits for W as well."""
     write_ahead: bool = False
     """Write each job's registers while the job before it runs, which must then be a single frame."""
+    meddle: bool = False
+    """In the first half of a memory job, keep starting it again and overwriting its registers with junk."""
     bus_error: BusError | None = None
     """With this, a job passes if it ends with the matching error status."""
     waves: Path | None = None

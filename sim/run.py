@@ -14,9 +14,8 @@ import numpy as np
 
 from tilewright.errors import InputError, ToolError
 from tilewright.formats.files import replacing
-from tilewright.hls.design import Job
 from tilewright.sim.harness import BENCH, TOP, harness_sources
-from tilewright.sim.options import Illegal, Options
+from tilewright.sim.options import Aborted, AnyJob, Options
 from tilewright.sim.result import Result
 from tilewright.sim.simulators import build
 from tilewright.sim.stream_files import StreamFile
@@ -30,7 +29,7 @@ Progress = Callable[[str, float | None], None]
 
 def simulate(
     accelerator: Accelerator,
-    job: Job | Illegal,
+    job: AnyJob,
     options: Options | None = None,
     *,
     verilog: str | None = None,
@@ -42,7 +41,7 @@ def simulate(
 
 def simulate_jobs(
     accelerator: Accelerator,
-    jobs: Sequence[Job | Illegal],
+    jobs: Sequence[AnyJob],
     options: Options | None = None,
     *,
     verilog: str | None = None,
@@ -50,8 +49,11 @@ def simulate_jobs(
 ) -> list[Result]:
     """Run `jobs` one after another with no reset between. Those after a job that hangs fail unrun."""
     options = options or Options()
-    if accelerator.socket == "esp" and (options.bus_error or options.write_ahead):
-        raise InputError("The ESP socket has no bus errors, and its bench no write_ahead. Leave them out.")
+    disturbed = options.write_ahead or options.meddle or any(isinstance(job, Aborted) for job in jobs)
+    if accelerator.socket == "esp" and (options.bus_error or disturbed):
+        raise InputError(
+            "The ESP socket has no bus errors, and its bench no write_ahead, meddle or Aborted. Leave them out."
+        )
     report = progress or (lambda step, share: None)
     report("Running the model", None)
     trials = [Trial(accelerator, job, options) for job in jobs]
@@ -110,7 +112,8 @@ def write_plan(folder: Path, accelerator: Accelerator, trials: list[Trial], opti
         jobs = [trial.prepare(files, limits, random) for trial in trials]
     if options.write_ahead:
         for job, following in pairwise(jobs):
-            job["writes_during"], following["writes"] = following["writes"], []
+            if job["reset_after"] is None:
+                job["writes_during"], following["writes"] = following["writes"], []
     knobs = {
         "seed": options.seed % (1 << 32),
         "stall": int(options.stall * (1 << 32)),

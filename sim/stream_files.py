@@ -1,5 +1,6 @@
 """Arrays to and from the files that the harness's stream sources and sinks use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -18,6 +19,10 @@ class StreamFile:
     """The file of one port. A record is a beat's data bytes, its keep bits, and a byte with last and user."""
 
     axis: Axis
+    last: Sequence[int] | None = None
+    """The beats that have `tlast`, if not those that end the array's packets."""
+    most: int | None = None
+    """How many beats are sent, if not all."""
 
     @property
     def file(self) -> str:
@@ -38,7 +43,7 @@ class StreamFile:
 
     def write(self, file: BinaryIO, array: Words, random: np.random.Generator | None) -> int:
         """Append the beats of `array`, with `random` junk in dead lanes. Returns how many there are."""
-        beats = self.axis.port.beats(array)
+        beats = self._beats(array)
         for part in self._parts(beats):
             data = self._to_bytes(beats.words[part])
             dead = ~self._live_bytes(beats, part)
@@ -55,7 +60,7 @@ class StreamFile:
         Returns the array, how many of its words came, and what was wrong with framing or padding.
         """
         port, data_bytes = self.axis.port, self.axis.beat_bytes
-        beats = port.beats(like)
+        beats = self._beats(like)
         words = np.zeros(like.size, port.type.dtype)
         filled = 0
         faults: dict[str, str] = {}
@@ -83,6 +88,11 @@ class StreamFile:
                     place = f"output {port.name}: {signal} of beat {part.start + beat}"
                     faults.setdefault(signal, f"{place} is {actual:#x}, not {expected:#x}")
         return words.reshape(like.shape), filled, list(faults.values())
+
+    def _beats(self, array: Words) -> Beats:
+        beats, sent = self.axis.port.beats(array), slice(self.most)
+        last = beats.last if self.last is None else np.isin(np.arange(len(beats.last)), self.last)
+        return Beats(beats.words[sent], beats.count[sent], last[sent], beats.first[sent])
 
     def _parts(self, beats: Beats) -> list[slice]:
         step, total = max(CHUNK_BYTES // self.record_bytes, 1), len(beats.count)

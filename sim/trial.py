@@ -10,7 +10,7 @@ from tilewright.errors import InputError
 from tilewright.hls.design import Job
 from tilewright.hls.types import Words
 from tilewright.sim.memory_image import MemoryImage
-from tilewright.sim.options import Illegal, Options
+from tilewright.sim.options import Aborted, AnyJob, Illegal, Misframed, Options
 from tilewright.sim.result import Result, compare
 from tilewright.sim.stream_files import StreamFile
 from tilewright.soc import Accelerator, Status
@@ -21,16 +21,28 @@ _MOST_STREAM_PATIENCE = 1_000_000
 
 class Trial:
     def __init__(
-        self, accelerator: Accelerator, job: Job | Illegal, options: Options, *, use_reference: bool = True
+        self, accelerator: Accelerator, job: AnyJob, options: Options, *, use_reference: bool = True
     ) -> None:
         self._accelerator, self._options = accelerator, options
         design = accelerator.design
         self._raw = dict(job.raw) if isinstance(job, Illegal) else None
-        self._job = job = job.job if isinstance(job, Illegal) else job
+        self._reset_after = job.after if isinstance(job, Aborted) else None
+        last, beats = (job.last, job.beats) if isinstance(job, Misframed) else ({}, {})
+        self._job = job = job if isinstance(job, Job) else job.job
+        if self._reset_after is not None and self._reset_after < 1:
+            raise InputError(f"A job can be aborted after 1 cycle or more, not {self._reset_after}.")
+        names = [axis.port.name for axis in accelerator.streams]
+        if unknown := sorted((last.keys() | beats.keys()) - set(names)):
+            raise InputError(
+                f"This design has no stream {unknown[0]!r}. It has: {', '.join(names) or 'none'}."
+            )
         if self._raw is not None and (not design.uses_memory or self._raw.keys() - job.settings.keys()):
             raise InputError(f"Raw values need a memory design and its registers, not {list(self._raw)}.")
         self._image = MemoryImage(design, job) if design.uses_memory else None
-        self._streams = [StreamFile(axis) for axis in accelerator.streams]
+        self._streams = [
+            StreamFile(axis, last.get(name), beats.get(name))
+            for axis, name in zip(accelerator.streams, names, strict=True)
+        ]
 
         outcome = design.model(job)
         reference = design.reference if use_reference else None
@@ -86,8 +98,12 @@ class Trial:
             slowdown *= 1 + options.mem_latency / 10
         patience = int(silence + options.mem_latency + _LEAST_PATIENCE * slowdown)
         slots = self._accelerator.registers.settings
+        writes = [write for s in slots if s.setting for write in s.writes(settings[s.setting.name])]
         return {
-            "writes": [write for s in slots if s.setting for write in s.writes(settings[s.setting.name])],
+            "writes": writes,
+            "junk": [(offset, word ^ 0xFFFFFFFF) for offset, word in writes] if options.meddle else [],
+            "meddle_for": self.result.predicted_cycles // 2 if options.meddle and self._raw is None else 0,
+            "reset_after": self._reset_after,
             "limits": dict(limits),
             "gauges": ["bytes_read", "bytes_written"]
             if self._image
@@ -117,7 +133,8 @@ class Trial:
         result.status = Status(seen.get("status", 0))
         if "status" in seen:
             self._check_status()
-        if self._image and seen["complete"]:
+        ended = seen["complete"] and self._reset_after is None
+        if self._image and ended:
             result.outputs = self._image.read(files["memory.hex"])
             if self._raw is None and not self._options.bus_error:
                 for name, actual in result.outputs.items():
@@ -128,7 +145,7 @@ class Trial:
                 actual, words, framing = stream.read(files[stream.file], self._expected[name], beats)
                 result.faults += framing
                 self._compare(name, actual, words)
-                if seen["complete"]:
+                if ended:
                     result.outputs[name] = actual
         if not seen["complete"] and not result.faults:
             result.faults.append("the job did not end")

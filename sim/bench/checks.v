@@ -19,7 +19,7 @@ module bench$rules #(parameter NAME = "", BITS = 1) (
 );
   reg waiting = 0;
   reg [BITS-1:0] offered = 0;
-  always @(posedge clk) if (resetn && !fault) begin
+  always @(posedge clk) if (!resetn) waiting <= 0; else if (!fault) begin
     if (valid !== 1'b0 && valid !== 1'b1) begin
       $display("FAULT %0s: valid is X", NAME); fault <= 1;
     end else if (waiting && !valid) begin

@@ -113,7 +113,11 @@ module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256
       dumped = dumps;
     end
 
-    if (resetn && !fault) begin
+    if (!resetn) begin
+      {reads_taken, reads_moved, reads_answered, read_beat} = 0;
+      {writes_taken, writes_moved, writes_offered, writes_answered, write_beat} = 0;
+      {arready, rvalid, awready, wready, bvalid, busy} <= 0;
+    end else if (!fault) begin
       if (^{rready, bready} === 1'bx) begin
         $display("FAULT m_axi: rready or bready is X"); wrong <= 1;
       end

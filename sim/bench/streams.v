@@ -1,5 +1,6 @@
 // Stream ends on files. A record is {flags, keep, data}, where the flags byte has last in bit 0 and user in 1.
 // Each moves beats until `count` reaches `limit`, which the cocotb test raises for every job.
+// A reset drops the rest of the job.
 
 module bench$source #(parameter NAME = "", FILE = "", BYTES = 1, RECORD = 24, SALT = 0) (
   input clk, input resetn, input [31:0] seed, stall, input [63:0] limit, input stuck,
@@ -9,14 +10,17 @@ module bench$source #(parameter NAME = "", FILE = "", BYTES = 1, RECORD = 24, SA
   localparam FLAGS = 8 * BYTES + (BYTES + 7) / 8 * 8;
   integer file, got;
   reg [RECORD-1:0] fetched = 0, record = 0;
-  reg [63:0] offered = 0;
+  reg [63:0] offered = 0, skipped;
   wire pause;
   bench$dice #(SALT) dice (clk, resetn, seed, stall, pause);
   assign {tkeep, tdata} = record[9*BYTES-1:0];
   assign {tuser, tlast} = record[FLAGS+:2];
   initial file = $fopen(FILE, "rb");
 
-  always @(posedge clk) if (resetn) begin
+  always @(posedge clk) if (!resetn) begin
+    for (skipped = offered; skipped < limit; skipped = skipped + 1) got = $fread(fetched, file);
+    {tvalid, offered, count} <= {1'b0, limit, limit};
+  end else begin
     if (tvalid && tready) count <= count + 1;
     if (!tvalid || tready) begin
       if (offered != limit && !pause && file != 0) begin
@@ -59,7 +63,7 @@ module bench$sink #(parameter NAME = "", FILE = "", BYTES = 1, RECORD = 24, PIEC
   assign fault = broken || surplus;
   initial file = $fopen(FILE, "w");
 
-  always @(posedge clk) if (resetn) begin
+  always @(posedge clk) if (!resetn) count <= limit; else begin
     tready <= !pause && (!lazy || tvalid && !tready);
     if (tvalid && count == limit) begin
       if (!surplus) $display("FAULT output %0s: a beat follows the %0d that were expected", NAME, limit);

@@ -4,6 +4,7 @@ The harness moves all data, so Python wakes only for register accesses, progress
 module imports nothing of Tilewright, which keeps the simulator's start short.
 """
 
+import itertools
 import json
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from cocotb.triggers import Timer
 _PERIOD_NS = 10
 _AFTERMATH_CYCLES = 64
 """How long the ports are watched after a job, for beats that should not come."""
-_DONE_AND_IDLE, _IDLE = 0b110, 0b100
+_BUSY, _DONE_AND_IDLE, _IDLE = 0b001, 0b110, 0b100
 
 
 class Stopped(Exception):
@@ -38,7 +39,8 @@ class Bench:
             getattr(self.dut, name).value = value
 
     async def cycles(self, count: int) -> None:
-        await Timer(count * _PERIOD_NS, "ns")
+        if count:
+            await Timer(count * _PERIOD_NS, "ns")
 
     async def until(self, condition: Callable[[], object]) -> None:
         while True:
@@ -71,6 +73,9 @@ class Bench:
             await (self._memory_job if self.plan["memory"] else self._stream_job)(index, job, seen)
         finally:
             seen["moved"] = {name: self.get(name) - value for name, value in before.items()}
+        if job["reset_after"]:
+            await self.cycles(1)
+            self.set(running=0)
         seen["counters"] = await self.counters()
         if self.offsets:
             seen["status"] = await self.access(self.offsets["status"])
@@ -99,6 +104,8 @@ class Bench:
         # Settings take a few cycles to reach the core.
         await self.cycles(8)
         self.set(running=1, **job["limits"])
+        if job["reset_after"]:
+            return await self._abort(job, seen)
         await self._finish(job)
         seen["cycles"] = self.get("ended") - self.get("began") + 1
 
@@ -110,6 +117,9 @@ class Bench:
         _expect("control before the start", await self.access(at["control"]), _IDLE)
         self.set(running=1)
         await self.access(at["control"], 1)
+        if job["reset_after"]:
+            return await self._abort(job, seen)
+        await self._meddle(job)
         await self._finish(job)
         # The interrupt pin rises two cycles after the job's last.
         seen["cycles"] = self.get("ended") - self.get("began") - 2
@@ -119,6 +129,24 @@ class Bench:
         _expect("the cycle counter", counted, seen["cycles"])
         await self.access(at["irq_status"], 1)
         _expect("irq_status once cleared", await self.access(at["irq_status"]), 0)
+
+    async def _abort(self, job: dict[str, Any], seen: dict[str, Any]) -> None:
+        """Returns within the one cycle of reset."""
+        await self.cycles(job["reset_after"] - 1)
+        self.set(resets=self.get("resets") + 1)
+        await self.cycles(1)
+        seen["cycles"] = job["reset_after"]
+
+    async def _meddle(self, job: dict[str, Any]) -> None:
+        """Every other round puts the legal values back, since a start with illegal ones might pass unseen."""
+        control, stop = self.offsets["control"], self.get("cycle") + job["meddle_for"]
+        rounds = [(control, 1), *job["junk"], (control, 1), *job["writes"]]
+        for offset, value in itertools.cycle(rounds):
+            if self.get("cycle") >= stop:
+                return
+            await self.access(offset, value)
+            if offset == control:
+                _expect("control during the job", await self.access(control), _BUSY)
 
     async def _finish(self, job: dict[str, Any]) -> None:
         first = self.get("cycle")
