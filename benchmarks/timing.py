@@ -14,12 +14,15 @@ KERNELS = {
     "Blur": (ROOT / "examples/glow.py", {}),
 }
 CLOCKS = (60, 100, 150)
+BOTTLENECK = {"macs": 34, "channels": 32, "mid_channels": 8, "max_width": 16, "bus": 64}
 
 # A name, the design, its parameters, the clock asked for, and the least MHz or else throughput.
 DESIGNS = [
     ("Colour detect, 4 pixels", "color_detect", {"pixels": 4}, 150, 150, None),
     ("GEMM, int8, 64 MACs", "gemm", {"dtype": "int8", "macs": 64}, 125, 125, None),
     ("DFT, mac_array, SSR 2", "dft", {"arch": "mac_array", "ssr": 2}, 125, 125, None),
+    ("Conv, 16 MACs", "conv", {"macs": 16, "max_row": 2048, "max_filter": 2048}, 100, 100, None),
+    ("Bottleneck, 32 channels", "bottleneck", BOTTLENECK, 100, 100, None),
     ("Farrow, 8 lanes", "farrow", {"lanes": 8}, 160, None, 1200),
     ("DFT, folded, SSR 16", "dft", {"arch": "folded", "ssr": 16}, 160, None, 2400),
     ("DFT, folded, SSR 64", "dft", {"arch": "folded", "ssr": 64}, 160, None, None),

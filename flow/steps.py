@@ -114,11 +114,8 @@ def run(
     **options: Any,
 ) -> Report:
     """Generate, simulate and synthesize, and leave the deliverables and a report in `folder`."""
-    accelerator, chosen, folder = (
-        as_accelerator(design),
-        Options(**{"timeline": True} | options),
-        Path(folder),
-    )
+    options.setdefault("timeline", True)
+    accelerator, chosen, folder = as_accelerator(design), Options(**options), Path(folder)
     routed_on = check_device(accelerator, pnr, device, speed)
     job = _job(accelerator, inputs, settings, chosen)
     _verilog(accelerator, progress)

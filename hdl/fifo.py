@@ -83,7 +83,7 @@ class Fifo(Pipe):
 
 
 class EdgeFifo(Fifo):
-    """A `Fifo` that may feed logic. Block RAM is slow to answer, so there its last item waits in a register."""
+    """A `Fifo` that may feed logic. Block RAM is slow to answer, so there its oldest item waits in a register."""
 
     def elaborate(self, platform: None) -> Module:
         if edge_latency(self.depth) == fifo_latency(self.depth):

@@ -30,7 +30,7 @@ def as_csv(found: Exploration) -> str:
     """A row for each point. A parameter that is named like another column gets the prefix `parameter_`."""
     rows, best = [], found.best
     for point in found.points:
-        figures = asdict(point) | {"best": point is best}
+        figures: dict[str, Any] = asdict(point) | {"best": point is best}
         taken = {"format", *figures}
         chosen = {f"parameter_{k}" if k in taken else k: v for k, v in figures.pop("parameters").items()}
         rows.append({"format": EXPLORE_FORMAT} | chosen | figures)

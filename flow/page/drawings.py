@@ -11,7 +11,7 @@ from tilewright.flow.page.charts import Scale, legend, number
 from tilewright.flow.page.svg import FAINT, ROLES, label, picture, tag, tip
 from tilewright.sim.timeline import Timeline, Track
 
-_BOX_HEIGHT, _PITCH = 26, 54
+_BOX_HEIGHT, _PITCH, _LABEL = 26, 54, 160
 _FIFO = "#b4530a"
 _WAITS = {"waits for data": "#f3d9a4", "waits for room": "#c9cfd8", "held up": "#e0705f"}
 _LEVELS = 20
@@ -19,42 +19,42 @@ _LEVELS = 20
 
 
 def dataflow(diagram: Mapping[str, Any]) -> Markup:
-    """Producers above consumers. An edge that skips rows keeps a place of its own in each."""
+    """Producers above consumers. An edge that skips rows runs down a column of its own."""
     nodes, edges = {node["name"]: node for node in diagram["nodes"]}, diagram["edges"]
     row = dict.fromkeys(nodes, 0)
     for name in nodes:
         row[name] = max((row[edge["from"]] + 1 for edge in edges if edge["to"] == name), default=0)
     for name in reversed(nodes):
         row[name] = min((row[edge["to"]] - 1 for edge in edges if edge["from"] == name), default=row[name])
-    rows: dict[int, list[Any]] = defaultdict(list)
-    above: dict[Any, list[Any]] = defaultdict(list)
-    routes = []
+    rows: dict[int, list[str]] = defaultdict(list)
     for name in nodes:
         rows[row[name]].append(name)
-    for index, edge in enumerate(edges):
-        between = [(index, level) for level in range(row[edge["from"]] + 1, row[edge["to"]])]
-        routes.append([edge["from"], *between, edge["to"]])
-        for place in between:
-            rows[place[1]].append(place)
-        for earlier, later in pairwise(routes[-1]):
-            above[later].append(earlier)
     box = 24 + 7.4 * max(8, *map(len, nodes))
-    width = max(460.0, (box + 30) * max(map(len, rows.values())) + 120)
-    at: dict[Any, tuple[float, float]] = {}
+    width = max(map(len, rows.values())) * (box + 20)
+    at: dict[str, tuple[float, float]] = {}
+
+    def pull(name: str) -> float:
+        sources = [at[edge["from"]][0] for edge in edges if edge["to"] == name]
+        return sum(sources) / len(sources) if sources else width
+
     for level, members in sorted(rows.items()):
-        members.sort(key=lambda m: sum(at[n][0] for n in above[m]) / len(above[m]) if above[m] else width)
-        for index, member in enumerate(members):
-            at[member] = width / 2 - 40 + (index - (len(members) - 1) / 2) * (box + 30), 22.0 + level * _PITCH
-    parts = [
-        part for edge, way in zip(edges, routes, strict=True) for part in _edge(edge, [at[n] for n in way])
-    ]
+        for index, name in enumerate(sorted(members, key=pull)):
+            at[name] = width / 2 + (index - (len(members) - 1) / 2) * (box + 20), 22.0 + level * _PITCH
+    parts: list[Markup] = []
+    right = width
+    for edge in edges:
+        between = [(right + 10, 22.0 + n * _PITCH) for n in range(row[edge["from"]] + 1, row[edge["to"]])]
+        parts += _edge(edge, [at[edge["from"]], *between, at[edge["to"]]])
+        right += (_LABEL if edge["depth"] else 20) * bool(between)
+    if any(edge["depth"] for edge in edges):
+        right = max(right, width + _LABEL)
     for name, node in nodes.items():
         (x, y), colour = at[name], ROLES[node["role"]]
         shape = {"x": x - box / 2, "y": y - _BOX_HEIGHT / 2, "width": box, "height": _BOX_HEIGHT, "rx": 5}
         body = tag("rect", fill=colour, fill_opacity=0.12, stroke=colour, **shape)
         about = tip(f"{node['kind']}, {node['line']}: {node['source']}")
         parts.append(tag("g", about, body, label(name, x, y + 4, "middle"), class_="node"))
-    return picture("Dataflow graph", width, 44 + max(rows) * _PITCH, parts)
+    return picture("Dataflow graph", right + 10, 44 + max(rows) * _PITCH, parts)
 
 
 def _edge(edge: Mapping[str, Any], points: list[tuple[float, float]]) -> Iterator[Markup]:

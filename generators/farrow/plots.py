@@ -7,7 +7,8 @@ import numpy as np
 from tilewright.generators.farrow.taps import ONE, Taps
 from tilewright.hls import Plot
 
-DELAYS = (-0.5, -0.25, 0.0, 0.25)
+DELAYS = (0.0, 0.15, 0.3, 0.5)
+"""With symmetric taps, negative delays mirror these."""
 
 
 def response_plots(taps: Taps) -> Iterator[Plot]:

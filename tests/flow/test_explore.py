@@ -116,12 +116,12 @@ def test_a_sweep_resumes_and_gives_the_same_table_on_a_cluster_that_loses_a_work
     line = "explore adder.py -p lanes=1,2,4 --target ice40 --simulator icarus -j 1 --json -o"
     command = [BIN / "tilewright", *line.split()]
     with started(*command, "local") as sweep:
-        first = wait_for(kept)
+        wait_for(lambda: kept() or sweep.poll() is not None)
         sweep.send_signal(signal.SIGINT)
         assert sweep.wait(60) == 130 and not Path("local").exists()
     before = kept()
     found = json.loads(subprocess.run([*command, "local"], check=True, capture_output=True).stdout)
-    assert len(first) <= found["reused"] == len(before) < 3 and before.items() < kept().items()
+    assert 1 <= found["reused"] == len(before) < 3 and before.items() < kept().items()
     assert found["best"] == {"lanes": 4} and all(point["pareto"] for point in found["points"])
 
     monkeypatch.setenv("TILEWRIGHT_CACHE", empty_cache(tmp_path / "client"))
@@ -144,7 +144,7 @@ def test_a_sweep_resumes_and_gives_the_same_table_on_a_cluster_that_loses_a_work
 def test_twelve_points_of_the_gemm(tmp_path, monkeypatch):
     command = [BIN / "tilewright", "explore", *GEMM.split(), "--json", "-o"]
     with started(*command, "local") as sweep:
-        wait_for(lambda: len(kept()) >= 3, 900)
+        wait_for(lambda: len(kept()) >= 3 or sweep.poll() is not None, 900)
         sweep.send_signal(signal.SIGINT)
         assert sweep.wait(60) == 130
     before = kept()
@@ -156,7 +156,7 @@ def test_twelve_points_of_the_gemm(tmp_path, monkeypatch):
         cluster(tmp_path, {}) as (address, worker),
         started(*command, "remote", "--scheduler", address) as sweep,
     ):
-        wait_for(lambda: len(kept()) >= 3, 900)
+        wait_for(lambda: len(kept()) >= 3 or sweep.poll() is not None, 900)
         worker.kill()
         assert json.loads(sweep.communicate(timeout=1800)[0])["reused"] == 0
     assert tables("remote") == tables("local")
@@ -173,6 +173,7 @@ def test_points_that_go_wrong_are_recorded_and_the_rest_go_on():
     assert [point.status for point in hung.points] == ["timeout"] and hung.best is None
 
 
+@pytest.mark.full
 def test_predictions_prune_and_a_changed_design_is_measured_again():
     found = flow.explore("adder.py", {"copies": [1, 6, 60, 0.5]}, "out", budgets={"luts": 300}, **QUICK)
     assert [point.status for point in found.points] == ["measured", "pruned", "pruned", "invalid"]

@@ -2,7 +2,7 @@ import pytest
 from amaranth.sim import Simulator
 from block_bench import run
 
-from tilewright.hdl.fifo import Fifo, fifo_latency
+from tilewright.hdl.fifo import EdgeFifo, Fifo, edge_latency, fifo_latency
 
 ITEMS = [n * 37 % 256 for n in range(700)]
 
@@ -29,3 +29,10 @@ def test_holds_exactly_its_depth(depth):
     simulator.add_clock(1e-6)
     simulator.add_testbench(bench)
     simulator.run()
+
+
+@pytest.mark.parametrize(("depth", "latency"), [(66, 2), (67, 3)])
+def test_block_ram_on_an_edge_gets_a_register(depth, latency):
+    fifo = EdgeFifo(10, depth)
+    assert edge_latency(depth) == latency
+    assert run(fifo, [(fifo.i, ITEMS)], [(fifo.o, 700)]) == [(ITEMS, [n + latency for n in range(700)])]

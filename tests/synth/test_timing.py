@@ -75,6 +75,7 @@ def test_a_missed_clock_is_reported_with_its_source_line_and_fails_only_on_reque
     assert "MISSES the 170 MHz" in shown and re.search(r"multiply +scale.py:6 +return offset \* gain", shown)
 
 
+@pytest.mark.full
 def test_an_ice40_is_routed_once():
     built, device = flow.build("scale.py", target="ice40", clock=30), choose_device("ice40", "HX1K")
     routing, steps = route(built, device), []
