@@ -10,6 +10,7 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.formats import images, npy, samples, text
+from tilewright.formats.files import MOST_DATA_BYTES, check_size
 from tilewright.formats.layout import Array, Layout
 
 
@@ -35,7 +36,10 @@ _FORMATS = {
 def read_array(paths: Sequence[str | Path], layout: Layout) -> Array:
     """The array in one file, or the frames or packets in several. A path may be a pattern: `*.png`."""
     files = [file for path in paths for file in _expand(Path(path).expanduser())]
-    arrays = [_format(file).read(file, layout) for file in files]
+    kinds = [_format(file) for file in files]
+    stored = [samples.data_file(file) for file in files]
+    check_size(stored, MOST_DATA_BYTES, "Split the input into several jobs.")
+    arrays = [kind.read(file, layout) for kind, file in zip(kinds, files, strict=True)]
     if len(arrays) == 1:
         return arrays[0]
     if layout.rank is not None:

@@ -2,11 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tilewright.errors import InputError
+
+MOST_TEXT_BYTES = 128 << 20
+MOST_DATA_BYTES = 2 << 30
+"""For all the files of one input together."""
 
 
 @contextmanager
@@ -18,8 +22,18 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
 
 
+def check_size(paths: Sequence[Path], most: int, remedy: str) -> None:
+    """Raise `InputError`, without reading them, if the files hold more than `most` bytes in all."""
+    with reading(paths[0]):
+        size = sum(path.stat().st_size for path in paths if path.exists())
+    if size > most:
+        files = f"{paths[0]} has" if len(paths) == 1 else f"{paths[0]} and the files with it have"
+        raise InputError(f"{files} {size:,} bytes, and at most {most:,} are read. {remedy}")
+
+
 def read_text(path: Path) -> str:
     """The text of a UTF-8 file, with any byte-order mark dropped and any line ending as a newline."""
+    check_size([path], MOST_TEXT_BYTES, "Split it, or save data as .npy.")
     try:
         with reading(path):
             return path.read_text(encoding="utf-8-sig")

@@ -129,3 +129,9 @@ def _tokens(path: Path, words: Array, layout: Layout) -> Array:
             f"and this port needs a positive multiple of {size // parts}."
         )
     return words.reshape(-1, *layout.token)
+
+
+def data_file(path: Path) -> Path:
+    """The file that holds the samples of `path`, which for SigMF's metadata is the one beside it."""
+    beside = path.with_suffix(".sigmf-data")
+    return beside if path.suffix.lower() == ".sigmf-meta" and beside.exists() else path

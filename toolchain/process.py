@@ -2,14 +2,17 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tilewright.errors import ToolError
 
 _SHOWN_LINES = 20
+_LEAST_FREE_BYTES = 1 << 16
 
 
 def run(
@@ -22,8 +25,8 @@ def run(
 ) -> str:
     """Run `command` and return what it printed, or raise `ToolError` with the end of that.
 
-    `on_line` sees each line as it comes. On any exception, Ctrl-C included, the program and all that it
-    started are killed.
+    `on_line` sees each line as it comes. On any exception, Ctrl-C included, and if the program fails, all
+    that it started is killed.
     """
     name = Path(command[0]).name
     try:
@@ -41,8 +44,19 @@ def run(
     except OSError as error:
         raise ToolError(f"Cannot start {name}: {error.strerror}.") from error
     lines = []
+
+    def kill_group() -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+    def reap() -> None:
+        # What a killed program started would run on, and hold its output open.
+        if child.wait():
+            kill_group()
+
     with child:
         try:
+            threading.Thread(target=reap, daemon=True).start()
             assert child.stdout is not None
             for line in child.stdout:
                 lines.append(line)
@@ -50,9 +64,11 @@ def run(
                     on_line(line.rstrip("\n"))
             status = child.wait()
         except BaseException:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
+            kill_group()
             raise
+    # Some programs cut their files short on a full disk and still report success.
+    if cwd and shutil.disk_usage(cwd).free < _LEAST_FREE_BYTES:
+        raise ToolError(f"The disk filled up while {name} worked in {cwd}. Free some space there.")
     if status:
         ending = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
         raise ToolError(f"{name} {ending}.\n{''.join(lines[-_SHOWN_LINES:])}".rstrip())
