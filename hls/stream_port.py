@@ -10,7 +10,10 @@ import numpy as np
 from amaranth.lib import data
 from numpy.typing import NDArray
 
+from tilewright.errors import CompileError
 from tilewright.hls.types import Type, Words
+
+MOST_BEAT_BYTES = 4096
 
 
 def beat_layout(item: Type, lanes: int, video: bool) -> data.StructLayout:
@@ -54,6 +57,13 @@ class StreamPort:
     """The shape of the items that make one token, such as the points of a transform."""
     video: bool = False
     doc: str = ""
+
+    def __post_init__(self) -> None:
+        if (size := -(-self.type.width // 8) * self.type.words * self.lanes) > MOST_BEAT_BYTES:
+            raise CompileError(
+                f"A beat of port {self.name} would have {size:,} bytes, and may have {MOST_BEAT_BYTES:,}. "
+                "Use fewer lanes, or smaller tokens."
+            )
 
     @property
     def layout(self) -> data.StructLayout:

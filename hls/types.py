@@ -14,6 +14,8 @@ from tilewright.errors import CompileError
 Words = NDArray[Any]
 """Raw fixed-point words: an integer array, or an object array of Python integers past 63 bits."""
 
+MOST_BITS, MOST_ELEMENTS = 4096, 1 << 16
+
 
 @dataclass(frozen=True)
 class Type:
@@ -32,6 +34,15 @@ class Type:
     def __post_init__(self) -> None:
         if self.width < 1:
             raise CompileError(f"A type needs at least 1 bit, not {self.width}.")
+        if max(self.width, abs(self.frac)) > MOST_BITS:
+            raise CompileError(
+                f"A word has at most {MOST_BITS:,} bits, and as many fraction bits, not {self.width:,} and "
+                f"{self.frac:,}. Narrow it with `cast`."
+            )
+        if math.prod(self.dims) > MOST_ELEMENTS:
+            raise CompileError(
+                f"An array type has at most {MOST_ELEMENTS:,} elements, not {self.dims}. Stream them in turn."
+            )
         if any(size < 1 for size in self.dims):
             raise CompileError(f"An array type needs sizes of at least 1, not {self.dims}.")
 

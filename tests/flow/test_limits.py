@@ -1,0 +1,126 @@
+"""Past each limit comes a refusal that names it, before any hardware is built or any large array is made."""
+
+import re
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tilewright import flow
+from tilewright.errors import InputError
+from tilewright.flow.sources import find_generator
+from tilewright.formats import Layout, read_array, read_table
+from tilewright.formats.config import read_config
+from tilewright.hls import Signed, kernel
+
+PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def refused(work, message):
+    def attempt():
+        with pytest.raises(InputError, match=message):
+            work()
+
+    assert peak_bytes(attempt) < 8 << 20
+
+
+@pytest.mark.parametrize("name", flow.list_designs())
+def test_every_number_has_a_limit_that_is_documented_and_kept(name):
+    fields = find_generator(name).parameters.model_json_schema()["properties"]
+    numbers = {
+        key: option
+        for key, field in fields.items()
+        for option in field.get("anyOf", [field])
+        if option.get("type") == "integer"
+    }
+    assert numbers
+    for key, field in numbers.items():
+        most = max(field["enum"]) if "enum" in field else field["maximum"]
+        assert re.search(rf"^\| \[`{name}`\].*`{key}` {most:,}\b(?!,\d)", PAGE, re.M), (key, most)
+        for value in (most + 1, 10**30, -1):
+            refused(lambda: flow.build(name, {key: value}), key)  # noqa: B023
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("gemm", {"m": 65536}, "from 1 to 65535"),
+        ("gemm", dict.fromkeys("mnk", 65535), "may use 1,073,741,824"),
+        ("conv", {"height": 4095, "width": 4095, "in_channels": 4095}, "at most"),
+    ],
+)
+def test_a_job_that_is_too_large_is_refused(name, settings, message):
+    accelerator = flow.build(name)
+    refused(lambda: flow.model(accelerator, {}, settings), message)
+
+
+@pytest.mark.parametrize(
+    ("width", "frac", "count", "message"),
+    [
+        (10**10, 0, 1, "at most 4,096 bits"),
+        (8, -(10**10), 1, "as many fraction bits"),
+        (8, 0, 10**8, "at most 65,536 elements"),
+        (4000, 0, 20, "would have 10,000 bytes, and may have 4,096"),
+    ],
+)
+def test_a_type_that_is_too_large_is_refused(width, frac, count, message):
+    def build():
+        token = Signed(width, frac)[count]
+
+        @kernel
+        def double(x: token):
+            return x + x
+
+        flow.build(double)
+
+    refused(build, message)
+
+
+@pytest.mark.parametrize(
+    ("file", "size", "read"),
+    [
+        ("x.npy", 2 << 30, lambda path: read_array([path], Layout(rank=2))),
+        ("x.cs16", 2 << 30, lambda path: read_array([path], Layout((2,), complex=True))),
+        ("x.sigmf-data", 2 << 30, lambda path: read_array([path.with_suffix(".sigmf-meta")], Layout((2,)))),
+        ("x.csv", 128 << 20, lambda path: read_array([path], Layout(rank=2))),
+        ("taps.txt", 128 << 20, read_table),
+        ("job.toml", 128 << 20, read_config),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_is_too_large_is_refused_unread(file, size, read, tmp_path):
+    with (tmp_path / file).open("wb") as sparse:
+        sparse.truncate(size + 1)
+    refused(lambda: read(tmp_path / file), f"has {size + 1:,} bytes, and at most {size:,} are read")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("gemm", {"a": (200, 64), "b": (64, 64)}),
+        ("farrow", {"x": (50_000, 2), "delay": (50_000,)}),
+        ("dft", {"x": (3000, 16, 2)}),
+        ("color_detect", {"x": (100, 640, 4)}),
+        ("conv", {"x": (16, 32, 16), "w": (16, 16, 3, 3)}),
+    ],
+)
+def test_ten_times_the_data_takes_at_most_about_ten_times_the_memory(name, shapes):
+    accelerator, peaks = flow.build(name), []
+    for times in (1, 10):
+        inputs = {
+            port: np.ones((shape[0] * (1 if port in "bw" else times), *shape[1:]), np.int8)
+            for port, shape in shapes.items()
+        }
+        peaks.append(peak_bytes(lambda: flow.model(accelerator, inputs)))  # noqa: B023
+    assert peaks[0] < peaks[1] < 11 * peaks[0]
