@@ -37,7 +37,8 @@ class Illegal:
 class Aborted:
     """A job that one cycle of reset cuts off, `after` so many cycles. The bus models are reset with it.
 
-    It passes if no rule was broken, and every stream beat was right, until then.
+    It passes if no rule was broken, and every stream beat was right, until then. In a run that has one, every
+    register must also read as its default after each reset.
     """
 
     job: Job

@@ -37,7 +37,8 @@ module bench$lite (
       if ((write ? bresp : rresp) != 0) begin
         $display("FAULT s_axil: offset 0x%h answered with an error", address); wrong <= 1;
       end
-      answer <= write ? 32'd0 : rdata;
+      // An X is reported by rules_r, and must not reach the cocotb test.
+      answer <= write || ^rdata === 1'bx ? 32'd0 : rdata;
       {address_sent, data_sent} <= 0;
       served <= served + 1;
     end

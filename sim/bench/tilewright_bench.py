@@ -29,6 +29,7 @@ class Bench:
         self.dut, self.plan = dut, plan
         self.offsets: dict[str, int] = plan["offsets"]
         self._accesses = 0
+        self._just_reset = True
         self._reported = time.monotonic()
 
     def get(self, name: str) -> int:
@@ -66,6 +67,10 @@ class Bench:
         self.set(patience=job["patience"])
         if self.plan["socket"] == "esp":
             return await self._esp_job(index, job, seen)
+        if self._just_reset:
+            for offset, default in self.plan["defaults"]:
+                _expect(f"offset {offset:#05x} after a reset", await self.access(offset), default)
+        self._just_reset = bool(job["reset_after"])
         for offset, value in job["writes"]:
             await self.access(offset, value)
         before = {name: self.get(name) for name in job["gauges"]}

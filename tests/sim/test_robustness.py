@@ -166,5 +166,5 @@ def test_disturbances_that_make_no_sense_are_refused():
     job = accelerator.job({}, {})
     with pytest.raises(InputError, match="1 cycle or more, not 0"):
         simulate(accelerator, Aborted(job, 0))
-    with pytest.raises(InputError, match="no stream 'z'. It has: x, y"):
+    with pytest.raises(InputError, match=r"no stream 'z'\. It has: x, y"):
         simulate(accelerator, Misframed(job, {"z": []}))

@@ -70,6 +70,7 @@ def test_sinks_stall_at_their_own_rate():
         ({"m_axi_arvalid": "1", "m_axi_araddr": "'h10000", "m_axi_arlen": "0"}, "in use outside a job"),
         ({"irq": "0"}, "the bus is idle and the job does not end"),
         ({"s_axil_bvalid": "0"}, "s_axil is stuck: an access to offset 0x020"),
+        ({"s_axil_rdata": "'bx"}, "s_axil R: a valid beat holds X"),
         ({"s_axil_rdata": "$ > 8 ? $ + 1 : $"}, "the cycle counter reads"),
     ],
     ids=str,

@@ -1,0 +1,43 @@
+"""The netlist that Yosys maps to a device's cells gives the same outputs as NumPy, on the same bench."""
+
+import re
+
+import pytest
+from shipped import SMALL
+from small_jobs import assert_passed, native, small_job
+
+from tilewright.sim import Options, simulate
+from tilewright.synth.area import FAMILIES
+from tilewright.toolchain import require
+
+pytestmark = pytest.mark.full
+
+# Yosys has a model of every iCE40 cell. Of AMD's it lacks block RAM and the DSP48E2, and of the ECP5's the multiplier.
+MODELS = {"ice40": "ice40/cells_sim.v", "xc7": "xilinx/cells_sim.v"}
+
+
+def netlist(accelerator, target, folder):
+    """The mapped design, and after it the models of its cells."""
+    (folder / "design.v").write_text(accelerator.verilog)
+    steps = [
+        "read_verilog design.v",
+        f"{FAMILIES[target].command} -top {accelerator.top}",
+        "splitnets; opt_clean -purge; write_verilog -noattr netlist.v",
+        f"write_file models.v +/{MODELS[target]}",
+    ]
+    require("yosys").run("-q", "-p", "; ".join(steps), cwd=folder)
+    return (folder / "netlist.v").read_text(), f"{(folder / 'models.v').read_text()}\n`timescale 1ns/1ps\n"
+
+
+@pytest.mark.parametrize(("name", "target"), [*((name, "ice40") for name in SMALL), ("farrow", "xc7")])
+def test_the_netlist_matches_the_reference(name, target, tmp_path):
+    accelerator = native(name)
+    cells, models = netlist(accelerator, target, tmp_path)
+    assert "always" not in cells
+    job, options = small_job(accelerator), Options(simulator="icarus", stall=0.1)
+    result = simulate(accelerator, job, options, verilog=cells + models)
+    assert_passed([result])
+    assert result.checked_against == "reference"
+    if name == "dft":
+        spoiled = re.sub(r"\.CI\([^)]*\)", ".CI(1'h0)", cells)
+        assert simulate(accelerator, job, options, verilog=spoiled + models).mismatches
