@@ -67,9 +67,12 @@ def test_within_one_lsb_of_the_fft(inverse):
     assert np.abs(y - np.stack([exact.real, exact.imag], axis=-1)).max() <= 1
 
 
-def test_the_compiler_folds_sixteen_points_into_24_products():
-    (kernel,) = flow.build("dft", {"arch": "folded", "multipliers": "dsp"}).design.report()["kernels"]
-    assert (kernel["operators"]["multiply"], kernel["operators"]["add"]) == (24, 144)
+@pytest.mark.parametrize(("ssr", "multipliers"), [(16, 24), (8, 12), (2, 3)])
+def test_the_compiler_folds_sixteen_points_into_24_products_and_shares_them(ssr, multipliers):
+    (kernel,) = flow.build("dft", {"ssr": ssr, "arch": "folded", "multipliers": "dsp"}).design.report()[
+        "kernels"
+    ]
+    assert (kernel["operators"]["multiply"], kernel["operators"]["add"]) == (multipliers, 144)
 
 
 def test_the_mac_array_is_sixteen_copies_of_one_tile():
