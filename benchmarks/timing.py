@@ -1,4 +1,4 @@
-"""Routed clock rates on the ECP5. With a cold cache this takes about an hour."""
+"""Routed clock rates on the ECP5. With a cold cache this takes hours."""
 
 from collections.abc import Iterator
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 class Target:
     """Delays in nanoseconds, each with the routing that leads to it.
 
-    `python -m benchmarks.calibrate` measures them for ecp5 and ice40. Those for Xilinx are estimates.
+    Those for ecp5 follow `python -m benchmarks.calibrate`. The others are estimates.
     """
 
     register: float
