@@ -109,7 +109,9 @@ def test_the_timeline_shows_overlap_and_counts_every_token(socket):
     assert result.passed and abs(result.timeline.cycles - result.cycles) <= 3
     assert states["mac_array"]["working"] == 16 * 16 * 8 // 4
     assert sum(states["mac_array"].values()) == result.timeline.cycles
-    assert states["load_b"]["waits for memory"] >= 20 and states["load_b"]["waits for a free slot"] > 0
+    assert states["load_b"]["waits for memory"] >= 20
+    # ESP has one burst in flight, so its loads never get ahead.
+    assert (states["load_b"]["waits for a free slot"] > 0) == (socket == "axi")
     for mover in ("load_b", "store_c"):
         assert np.dot(tracks[mover]["working"], tracks["mac_array"]["working"]) > 0
 
