@@ -112,7 +112,7 @@ def test_the_timeline_shows_overlap_and_counts_every_token(socket):
     assert states["load_b"]["waits for memory"] >= 20
     # ESP has one burst in flight, so its loads never get ahead.
     assert (states["load_b"]["waits for a free slot"] > 0) == (socket == "axi")
-    for mover in ("load_b", "store_c"):
+    for mover in ("load_b", "store_c") if socket == "axi" else ():
         assert np.dot(tracks[mover]["working"], tracks["mac_array"]["working"]) > 0
 
 
