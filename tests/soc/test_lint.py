@@ -87,7 +87,6 @@ def test_each_tool_finds_a_fault_after_the_waivers_end(tool, body, message, tmp_
 
 
 def test_two_cores_live_in_one_build():
-    # The second is named as a module inside the first would be, were names joined carelessly.
     cores = [native("dft"), flow.build("dft", {"n": 2, "ssr": 1}, name="dft_2")]
     for core in cores:
         both = "".join(core.verilog for core in cores)
