@@ -1,6 +1,6 @@
 """The commands. Each imports `flow` only when it runs, so that help and usage errors come at once."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +9,7 @@ import typer
 from tilewright.cli import options as o
 from tilewright.cli.console import command
 from tilewright.cli.explore import explore
+from tilewright.cli.groups import Bus, Hardware, Job, Routing, with_groups
 from tilewright.cli.importing import import_weights
 from tilewright.cli.system import soc
 
@@ -62,78 +63,40 @@ def list_designs(
 
 
 @app.command()
-def generate(
-    design: o.Design,
-    folder: o.Folder,
-    parameters: o.Parameters = None,
-    config: o.Config = None,
-    name: o.Name = None,
-    socket: o.Socket = "axi",
-    target: o.Target = "xcup",
-    clock: o.Clock = None,
-    as_json: o.Json = False,
-) -> None:
+@with_groups
+def generate(hardware: Hardware, folder: o.Folder, as_json: o.Json = False) -> None:
     """Write the Verilog, its drivers, its packaging and a bench. Needs no outside program."""
     from tilewright import flow
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        chosen = o.assigned("-p", parameters)
-        built = flow.build(
-            design, chosen, config=config, name=name, socket=socket, target=target, clock=clock
-        )
+        built = hardware.build()
         files = flow.generate(built, folder)
         console.show({"top": built.top, "files": list(map(str, files))}, tables.with_files("", files))
 
 
 @app.command()
-def model(
-    design: o.Design,
-    parameters: o.Parameters = None,
-    config: o.Config = None,
-    name: o.Name = None,
-    socket: o.Socket = "axi",
-    target: o.Target = "xcup",
-    clock: o.Clock = None,
-    settings: o.Settings = None,
-    inputs: o.Inputs = None,
-    outputs: o.Outputs = None,
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
-) -> None:
+@with_groups
+def model(hardware: Hardware, job: Job, as_json: o.Json = False) -> None:
     """Run the bit-exact software model."""
     from tilewright import flow
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        chosen = o.assigned("-p", parameters)
-        built = flow.build(
-            design, chosen, config=config, name=name, socket=socket, target=target, clock=clock
-        )
-        wanted = o.assigned("--out", outputs)
-        flow.check_outputs(built, wanted)
-        arrays = flow.read_inputs(built, o.grouped("--in", inputs), config=config)
-        result = flow.model(built, arrays, flow.read_settings(config) | o.registers(settings), seed=seed)
-        files = flow.write_outputs(built, result.outputs, wanted)
+        built = hardware.build()
+        result = flow.model(built, *job.read(built, hardware.config), seed=job.seed)
+        files = job.write(built, result.outputs)
         console.show(result.to_json(), tables.with_files(tables.modelled(result), files))
 
 
 @app.command()
+@with_groups
 def sim(
-    design: o.Design,
-    parameters: o.Parameters = None,
-    config: o.Config = None,
-    name: o.Name = None,
-    socket: o.Socket = "axi",
-    target: o.Target = "xcup",
-    clock: o.Clock = None,
-    settings: o.Settings = None,
-    inputs: o.Inputs = None,
-    outputs: o.Outputs = None,
-    seed: o.Seed = 0,
+    hardware: Hardware,
+    job: Job,
+    *,
     simulator: o.Simulator = "verilator",
-    stall: o.Stall = 0.0,
-    mem_latency: o.Latency = 20,
+    bus: Bus,
     waves: o.Waves = False,
     as_json: o.Json = False,
 ) -> None:
@@ -143,84 +106,52 @@ def sim(
     from tilewright.flow import text
 
     with command(as_json) as console:
-        chosen = o.assigned("-p", parameters)
-        built = flow.build(
-            design, chosen, config=config, name=name, socket=socket, target=target, clock=clock
-        )
-        wanted = o.assigned("--out", outputs)
-        flow.check_outputs(built, wanted)
-        arrays = flow.read_inputs(built, o.grouped("--in", inputs), config=config)
+        built = hardware.build()
         vcd = Path(f"{built.top}.vcd") if waves else None
         result = flow.sim(
             built,
-            arrays,
-            flow.read_settings(config) | o.registers(settings),
+            *job.read(built, hardware.config),
             progress=console.progress,
             simulator=simulator,
-            seed=seed,
-            stall=stall,
-            mem_latency=mem_latency,
+            seed=job.seed,
             waves=vcd,
+            **vars(bus),
         )
-        files = flow.write_outputs(built, result.outputs, wanted) if result.outputs else []
-        shown = tables.with_files(text.simulation(result), [*files, *filter(None, [vcd])])
-        console.show(result.to_json(), shown, passed=result.passed)
+        files = [*job.write(built, result.outputs), *filter(None, [vcd])]
+        console.show(
+            result.to_json(), tables.with_files(text.simulation(result), files), passed=result.passed
+        )
 
 
 @app.command()
+@with_groups
 def synth(
-    design: o.Design,
-    parameters: o.Parameters = None,
-    config: o.Config = None,
-    name: o.Name = None,
-    socket: o.Socket = "axi",
-    target: o.Target = "xcup",
-    clock: o.Clock = None,
-    pnr: o.Pnr = False,
-    device: o.Device = None,
-    speed: o.Speed = None,
-    require_clock: o.RequireClock = False,
-    as_json: o.Json = False,
+    hardware: Hardware, routing: Routing, require_clock: o.RequireClock = False, as_json: o.Json = False
 ) -> None:
     """Show the area by block and, with --pnr, the routed clock rate."""
     from tilewright import flow
     from tilewright.flow import text
 
     with command(as_json) as console:
-        chosen = o.assigned("-p", parameters)
-        built = flow.build(
-            design, chosen, config=config, name=name, socket=socket, target=target, clock=clock
-        )
-        result = flow.synth(
-            built, pnr=pnr or require_clock, device=device, speed=speed, progress=console.progress
-        )
+        routing = replace(routing, pnr=routing.pnr or require_clock)
+        result = flow.synth(hardware.build(), progress=console.progress, **vars(routing))
         console.show(result.to_json(), text.area(result), passed=not (require_clock and result.missed_clock))
 
 
 @app.command()
+@with_groups
 def run(
-    design: o.Design,
+    hardware: Hardware,
+    *,
     folder: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="DIR", help="Where to write; build/NAME by default."),
     ] = None,
-    parameters: o.Parameters = None,
-    config: o.Config = None,
-    name: o.Name = None,
-    socket: o.Socket = "axi",
-    target: o.Target = "xcup",
-    clock: o.Clock = None,
-    settings: o.Settings = None,
-    inputs: o.Inputs = None,
-    outputs: o.Outputs = None,
-    seed: o.Seed = 0,
+    job: Job,
     simulator: o.Simulator = "verilator",
-    stall: o.Stall = 0.0,
-    mem_latency: o.Latency = 20,
+    bus: Bus,
     waves: o.Waves = False,
-    pnr: o.Pnr = False,
-    device: o.Device = None,
-    speed: o.Speed = None,
+    routing: Routing,
     require_clock: o.RequireClock = False,
     as_json: o.Json = False,
 ) -> None:
@@ -229,42 +160,29 @@ def run(
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        chosen = o.assigned("-p", parameters)
-        built = flow.build(
-            design, chosen, config=config, name=name, socket=socket, target=target, clock=clock
-        )
-        wanted = o.assigned("--out", outputs)
-        flow.check_outputs(built, wanted)
-        arrays = flow.read_inputs(built, o.grouped("--in", inputs), config=config)
+        built = hardware.build()
         folder = folder or Path("build", built.top)
         vcd = folder / f"{built.top}.vcd" if waves else None
         report = flow.run(
             built,
             folder,
-            arrays,
-            flow.read_settings(config) | o.registers(settings),
+            *job.read(built, hardware.config),
             progress=console.progress,
             simulator=simulator,
-            seed=seed,
-            stall=stall,
-            mem_latency=mem_latency,
+            seed=job.seed,
             waves=vcd,
-            pnr=pnr or require_clock,
-            device=device,
-            speed=speed,
+            **vars(bus),
+            **vars(replace(routing, pnr=routing.pnr or require_clock)),
         )
-        files = flow.write_outputs(built, report.sim.outputs, wanted) if report.sim.outputs else []
-        shown = tables.with_files(
-            report.to_text(schedules=False), [*report.files, *files, *filter(None, [vcd])]
-        )
+        files = [*report.files, *job.write(built, report.sim.outputs), *filter(None, [vcd])]
         passed = report.passed and not (require_clock and report.synth.missed_clock)
-        console.show(report.to_json(), shown, passed=passed)
+        console.show(
+            report.to_json(), tables.with_files(report.to_text(schedules=False), files), passed=passed
+        )
 
 
 app.command()(explore)
 app.command()(soc)
-
-
 app.command("import")(import_weights)
 
 

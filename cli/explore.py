@@ -6,6 +6,7 @@ from typer import Option
 
 from tilewright.cli import options as o
 from tilewright.cli.console import command
+from tilewright.cli.groups import Bus, Routing, with_groups
 
 _BUDGETS, _RUNNING = "Budgets", "Running"
 Budget = Annotated[
@@ -13,9 +14,11 @@ Budget = Annotated[
 ]
 
 
+@with_groups
 def explore(
     design: o.Design,
     folder: o.Folder,
+    *,
     parameters: Annotated[
         list[str] | None,
         Option("-p", "--parameter", metavar="KEY=A,B,...", help="A parameter, and the values to try."),
@@ -28,8 +31,7 @@ def explore(
     inputs: o.Inputs = None,
     seed: o.Seed = 0,
     simulator: o.Simulator = "verilator",
-    stall: o.Stall = 0.0,
-    mem_latency: o.Latency = 20,
+    bus: Bus,
     max_luts: Budget = None,
     max_ffs: Budget = None,
     max_dsps: Budget = None,
@@ -37,9 +39,7 @@ def explore(
     prune: Annotated[
         bool, Option(help="Skip the points that predictions rule out.", rich_help_panel=_BUDGETS)
     ] = True,
-    pnr: o.Pnr = False,
-    device: o.Device = None,
-    speed: o.Speed = None,
+    routing: Routing,
     jobs: Annotated[
         int | None,
         Option(
@@ -78,17 +78,14 @@ def explore(
             socket=socket,
             budgets={key: most for key, most in budgets.items() if most is not None},
             prune=prune,
-            pnr=pnr,
-            device=device,
-            speed=speed,
             jobs=jobs,
             timeout=timeout,
             scheduler=scheduler,
             progress=console.progress,
             simulator=simulator,
             seed=seed,
-            stall=stall,
-            mem_latency=mem_latency,
+            **vars(bus),
+            **vars(routing),
         )
         facts = found.to_json() | {"reused": found.reused, "files": list(map(str, found.files))}
         console.show(facts, tables.with_files(summary(found), found.files), passed=found.passed)

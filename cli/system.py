@@ -7,23 +7,15 @@ from typer import Option
 
 from tilewright.cli import options as o
 from tilewright.cli.console import command
+from tilewright.cli.groups import Bus, Hardware, Job, with_groups
 from tilewright.errors import InputError
 
 
+@with_groups
 def soc(
-    design: o.Design,
-    parameters: o.Parameters = None,
-    config: o.Config = None,
-    name: o.Name = None,
-    socket: o.Socket = "axi",
-    target: o.Target = "xcup",
-    clock: o.Clock = None,
-    settings: o.Settings = None,
-    inputs: o.Inputs = None,
-    outputs: o.Outputs = None,
-    seed: o.Seed = 0,
-    stall: o.Stall = 0.0,
-    mem_latency: o.Latency = 20,
+    hardware: Hardware,
+    job: Job,
+    bus: Bus,
     waves: o.Waves = False,
     firmware: Annotated[
         Path | None, Option(metavar="FILE.c", help="Your own program, to run instead.")
@@ -42,28 +34,20 @@ def soc(
     from tilewright.flow.system import system_text
 
     with command(as_json) as console:
-        chosen = o.assigned("-p", parameters)
-        built = flow.build(
-            design, chosen, config=config, name=name, socket=socket, target=target, clock=clock, dma=True
-        )
-        wanted = o.assigned("--out", outputs)
-        if firmware and wanted:
+        if firmware and job.outputs:
             raise InputError("Your own firmware keeps its own results. Leave --out out, and print them.")
-        flow.check_outputs(built, wanted)
+        built = hardware.build(dma=True)
         vcd = Path(f"{built.top}.vcd") if waves else None
         result = flow.soc(
             built,
-            flow.read_inputs(built, o.grouped("--in", inputs), config=config),
-            flow.read_settings(config) | o.registers(settings),
+            *job.read(built, hardware.config),
             firmware=firmware,
             interrupt=interrupt,
             max_cycles=max_cycles,
-            seed=seed,
-            stall=stall,
-            mem_latency=mem_latency,
+            seed=job.seed,
             waves=vcd,
             progress=console.progress,
+            **vars(bus),
         )
-        files = flow.write_outputs(built, result.outputs, wanted) if result.outputs else []
-        shown = tables.with_files(system_text(result), [*files, *filter(None, [vcd])])
-        console.show(result.to_json(), shown, passed=result.passed)
+        files = [*job.write(built, result.outputs), *filter(None, [vcd])]
+        console.show(result.to_json(), tables.with_files(system_text(result), files), passed=result.passed)

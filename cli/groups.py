@@ -1,0 +1,88 @@
+"""Options that belong together, which a command takes as one argument."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tilewright.cli import options as o
+
+if TYPE_CHECKING:
+    from tilewright.flow import Accelerator
+    from tilewright.hls.design import Arrays
+
+
+@dataclass(frozen=True)
+class Hardware:
+    design: o.Design
+    parameters: o.Parameters = None
+    config: o.Config = None
+    name: o.Name = None
+    socket: o.Socket = "axi"
+    target: o.Target = "xcup"
+    clock: o.Clock = None
+
+    def build(self, *, dma: bool = False) -> "Accelerator":
+        from tilewright import flow
+
+        chosen: dict[str, Any] = vars(self) | {"parameters": o.assigned("-p", self.parameters)}
+        return flow.build(**chosen, dma=dma)
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: o.Settings = None
+    inputs: o.Inputs = None
+    outputs: o.Outputs = None
+    seed: o.Seed = 0
+
+    def read(self, built: "Accelerator", config: Path | None) -> tuple["Arrays", dict[str, int]]:
+        """The inputs and the settings. The outputs are checked first, so that no run is wasted on a bad one."""
+        from tilewright import flow
+
+        flow.check_outputs(built, o.assigned("--out", self.outputs))
+        arrays = flow.read_inputs(built, o.grouped("--in", self.inputs), config=config)
+        return arrays, flow.read_settings(config) | o.registers(self.settings)
+
+    def write(self, built: "Accelerator", results: "Arrays") -> list[Path]:
+        from tilewright import flow
+
+        return flow.write_outputs(built, results, o.assigned("--out", self.outputs)) if results else []
+
+
+@dataclass(frozen=True)
+class Bus:
+    stall: o.Stall = 0.0
+    mem_latency: o.Latency = 20
+
+
+@dataclass(frozen=True)
+class Routing:
+    pnr: o.Pnr = False
+    device: o.Device = None
+    speed: o.Speed = None
+
+
+def with_groups(function: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass among a command's arguments."""
+    own = inspect.signature(function).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    flat = [
+        part.replace(kind=part.KEYWORD_ONLY)
+        for each in own
+        for part in (
+            inspect.signature(each.annotation).parameters.values() if each.name in groups else [each]
+        )
+    ]
+
+    @wraps(function)
+    def call(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        function(**values)
+
+    vars(call)["__signature__"] = inspect.Signature(flat)
+    call.__annotations__ = {part.name: part.annotation for part in flat}
+    return call
