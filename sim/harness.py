@@ -9,7 +9,10 @@ from tilewright.soc import Accelerator
 
 TOP = "tilewright__bench"
 BENCH = Path(__file__).parent / "bench"
-_MODELS = {"axi": ("checks.v", "lite.v", "memory.v", "streams.v"), "esp": ("checks.v", "esp.v")}
+_MODELS = {
+    "axi": ("checks.v", "image.v", "lite.v", "memory.v", "streams.v"),
+    "esp": ("checks.v", "image.v", "esp.v"),
+}
 
 
 def harness_sources(accelerator: Accelerator) -> dict[str, str]:

@@ -1,7 +1,7 @@
 // ESP's DMA engine and the buffer behind it. It serves one transaction at a time, and a read wins.
 //
 // With a request first valid in cycle 0 and no stalls, ready is high in cycle 1, the first write beat moves in
-// cycle 8, and the first read beat in cycle 9 + `latency`. Its files are those of bench$memory. Where ESP would
+// cycle 8, and the first read beat in cycle 9 + `latency`. It loads and dumps as bench$memory does. Where ESP would
 // hang, repeat a burst or drop one, this model reports a fault.
 module bench$esp #(parameter BYTES = 8) (
   input clk, input resetn, input [31:0] seed, stall, latency, loads, dumps, input stuck,
@@ -16,7 +16,7 @@ module bench$esp #(parameter BYTES = 8) (
   input [2:0] write_ctrl_data_size, input [5:0] write_ctrl_data_user,
   input write_chnl_valid, output reg write_chnl_ready = 0, input [8*BYTES-1:0] write_chnl_data
 );
-  localparam BITS = 8 * BYTES, RECORD = BITS + (BYTES + 7) / 8 * 8, REGIONS = 256;
+  localparam BITS = 8 * BYTES, RECORD = BITS + (BYTES + 7) / 8 * 8;
   localparam FIRST_WRITE = 8, FIRST_READ = 9;
 
   wire [2:0] pause, broken;
@@ -39,29 +39,12 @@ module bench$esp #(parameter BYTES = 8) (
   wire gives = read_chnl_valid && read_chnl_ready, takes = write_chnl_valid && write_chnl_ready;
   assign moved = gives || takes || read_ctrl_ready || write_ctrl_ready;
 
-  reg [RECORD-1:0] words [];
+  bench$image #(BYTES, RECORD) image ();
   reg [RECORD-1:0] word;
-  reg [63:0] region_first [0:REGIONS-1], region_size [0:REGIONS-1], region_start [0:REGIONS-1];
-  reg region_dumped [0:REGIONS-1];
-  reg [63:0] regions = 0, number, total, now = 0, due = 0, beat = 0;
+  reg [63:0] now = 0, due = 0, beat = 0;
   reg [31:0] loaded = 0, dumped = 0, left = 0;
   reg running = 0, reading = 0, writing = 0, begun = 0;
-  integer image, dump, got, region, index, place;
-
-  initial begin
-    image = $fopen("memory.bin", "rb");
-    dump = $fopen("memory.hex", "w");
-  end
-
-  function integer find(input [63:0] wanted);
-    integer at;
-    begin
-      find = -1;
-      for (at = 0; at < regions; at = at + 1)
-        if (wanted >= region_first[at] && wanted - region_first[at] < region_size[at])
-          find = region_start[at] + wanted - region_first[at];
-    end
-  endfunction
+  integer got, index, place;
 
   task breach(input [8*80-1:0] rule);
     begin
@@ -71,31 +54,12 @@ module bench$esp #(parameter BYTES = 8) (
   endtask
 
   always @(posedge clk) begin
-    if (loaded != loads && image != 0) begin
-      got = $fread(number, image);
-      regions = number;
-      total = 0;
-      for (region = 0; region < regions; region = region + 1) begin
-        got = $fread(number, image); region_first[region] = number;
-        got = $fread(number, image); region_size[region] = number;
-        got = $fread(number, image); region_dumped[region] = number[0];
-        region_start[region] = total;
-        total = total + region_size[region];
-      end
-      words = new[total];
-      for (index = 0; index < total; index = index + 1) begin
-        got = $fread(word, image);
-        words[index] = word;
-      end
+    if (loaded != loads) begin
+      image.load;
       loaded = loads;
     end
     if (dumped != dumps) begin
-      for (region = 0; region < regions; region = region + 1)
-        for (index = 0; region_dumped[region] && index < region_size[region]; index = index + 1) begin
-          word = words[region_start[region] + index];
-          $fwrite(dump, "%h", word[BITS-1:0]);
-        end
-      $fflush(dump);
+      image.dump;
       dumped = dumps;
     end
 
@@ -126,9 +90,8 @@ module bench$esp #(parameter BYTES = 8) (
       end
 
       if (takes) begin
-        index = find(beat);
-        if (index < 0) word = 0;
-        else word = words[index];
+        index = image.find(beat);
+        word = image.get(index);
         got = -1;
         for (place = BYTES - 1; place >= 0; place = place - 1)
           if (!word[BITS+place] && word[8*place+:8] !== write_chnl_data[8*place+:8]) got = place;
@@ -137,7 +100,7 @@ module bench$esp #(parameter BYTES = 8) (
         end else if (got >= 0) begin
           $display("FAULT ESP: a write changes 0x%0h, which belongs to a neighbour", beat * BYTES + got);
           wrong <= 1;
-        end else words[index] = {word[RECORD-1:BITS], write_chnl_data};
+        end else image.put(index, {word[RECORD-1:BITS], write_chnl_data});
         bytes_written <= bytes_written + BYTES;
       end
       if (gives) bytes_read <= bytes_read + BYTES;
@@ -151,10 +114,10 @@ module bench$esp #(parameter BYTES = 8) (
       write_chnl_ready <= writing && now + 1 >= due && !pause[1];
       if (!read_chnl_valid || read_chnl_ready) begin
         if (reading && now + 1 >= due && !pause[2]) begin
-          index = find(beat);
+          index = image.find(beat);
           if (index < 0) begin
             $display("FAULT ESP: a read of 0x%0h is outside every tensor", beat * BYTES); wrong <= 1;
-          end else word = words[index];
+          end else word = image.get(index);
           {read_chnl_valid, read_chnl_data} <= {1'b1, word[BITS-1:0]};
         end else if (read_chnl_valid) {read_chnl_valid, read_chnl_data} <= {1'b0, ~read_chnl_data};
       end

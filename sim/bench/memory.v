@@ -1,9 +1,6 @@
 // An AXI4 memory. With no stalls it answers `latency` cycles after a read address, then gives one beat a
 // clock, holds up to 8 bursts each way, and answers a write 4 cycles after its last beat.
-//
-// It holds a few regions of the address space. When `loads` moves it reads the next image from memory.bin:
-// the count of regions, then each one's first word, word count and whether to dump it, then every word with a
-// bit for each byte that may be written. When `dumps` moves it appends the marked regions to memory.hex.
+// When `loads` moves it takes the next image, and when `dumps` moves it writes its contents out.
 module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256) (
   input clk, input resetn, input [31:0] seed, stall, latency, input lazy, input [31:0] loads, dumps,
   input [63:0] bad_read, bad_write, input [1:0] bad_response, input stuck,
@@ -18,7 +15,7 @@ module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256
   output reg rlast = 0, output reg rvalid = 0, input rready
 );
   localparam BITS = 8 * BYTES, RECORD = BITS + (BYTES + 7) / 8 * 8, SHIFT = $clog2(BYTES);
-  localparam DEPTH = 8, WRITE_LATENCY = 4, REGIONS = 256;
+  localparam DEPTH = 8, WRITE_LATENCY = 4;
 
   wire [4:0] pause;
   wire [2:0] broken;
@@ -36,13 +33,11 @@ module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256
   assign fault = broken != 0 || wrong;
   assign moved = arvalid && arready || rvalid && rready || awvalid && awready || wvalid && wready;
 
-  reg [RECORD-1:0] words [];
+  bench$image #(BYTES, RECORD) image ();
   reg [RECORD-1:0] word;
-  reg [63:0] region_first [0:REGIONS-1], region_size [0:REGIONS-1], region_start [0:REGIONS-1];
-  reg region_dumped [0:REGIONS-1];
-  reg [63:0] regions = 0, number, total, now = 0, read_beats = 0, write_bursts = 0;
+  reg [63:0] number, now = 0, read_beats = 0, write_bursts = 0;
   reg [31:0] loaded = 0, dumped = 0;
-  integer image, dump, got, region, index, place;
+  integer got, index, place;
 
   // Bursts wait in rings. The counts only grow: taken, then moved, then answered.
   reg [63:0] read_word [0:DEPTH-1], read_due [0:DEPTH-1], write_word [0:DEPTH-1], write_due [0:DEPTH-1];
@@ -52,21 +47,6 @@ module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256
   reg [31:0] writes_taken = 0, writes_moved = 0, writes_offered = 0, writes_answered = 0;
   reg [7:0] read_beat = 0, write_beat = 0;
   reg [2:0] slot;
-
-  initial begin
-    image = $fopen("memory.bin", "rb");
-    dump = $fopen("memory.hex", "w");
-  end
-
-  function integer find(input [63:0] wanted);
-    integer at;
-    begin
-      find = -1;
-      for (at = 0; at < regions; at = at + 1)
-        if (wanted >= region_first[at] && wanted - region_first[at] < region_size[at])
-          find = region_start[at] + wanted - region_first[at];
-    end
-  endfunction
 
   task check_burst(input [15:0] name, input [63:0] address, input [7:0] len, input [2:0] size, input [1:0] kind);
     begin
@@ -84,32 +64,13 @@ module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256
   endtask
 
   always @(posedge clk) begin
-    if (loaded != loads && image != 0) begin
-      got = $fread(number, image);
-      regions = number;
-      total = 0;
-      for (region = 0; region < regions; region = region + 1) begin
-        got = $fread(number, image); region_first[region] = number;
-        got = $fread(number, image); region_size[region] = number;
-        got = $fread(number, image); region_dumped[region] = number[0];
-        region_start[region] = total;
-        total = total + region_size[region];
-      end
-      words = new[total];
-      for (index = 0; index < total; index = index + 1) begin
-        got = $fread(word, image);
-        words[index] = word;
-      end
+    if (loaded != loads) begin
+      image.load;
       {read_beats, write_bursts} = 0;
       loaded = loads;
     end
     if (dumped != dumps) begin
-      for (region = 0; region < regions; region = region + 1)
-        for (index = 0; region_dumped[region] && index < region_size[region]; index = index + 1) begin
-          word = words[region_start[region] + index];
-          $fwrite(dump, "%h", word[BITS-1:0]);
-        end
-      $fflush(dump);
+      image.dump;
       dumped = dumps;
     end
 
@@ -136,11 +97,11 @@ module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256
       if (!rvalid || rready) begin
         slot = reads_moved;
         if (reads_moved != reads_taken && now + 1 >= read_due[slot] && !pause[0]) begin
-          index = find(read_word[slot] + read_beat);
+          index = image.find(read_word[slot] + read_beat);
           if (index < 0) begin
             $display("FAULT m_axi: a read of 0x%0h is outside every tensor", (read_word[slot] + read_beat) << SHIFT);
             wrong <= 1;
-          end else word = words[index];
+          end else word = image.get(index);
           rdata <= read_beats == bad_read ? ~word[BITS-1:0] : word[BITS-1:0];
           rresp <= read_beats == bad_read ? bad_response : 2'd0;
           {rvalid, rlast, rid} <= {1'b1, read_beat == read_len[slot], read_id[slot]};
@@ -159,9 +120,8 @@ module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256
       end
       if (wvalid && wready) begin
         slot = writes_moved;
-        index = find(write_word[slot] + write_beat);
-        if (index < 0) word = 0;
-        else word = words[index];
+        index = image.find(write_word[slot] + write_beat);
+        word = image.get(index);
         got = 0;
         for (place = BYTES - 1; place >= 0; place = place - 1) if (wstrb[place]) begin
           word[8*place+:8] = wdata[8*place+:8];
@@ -171,7 +131,7 @@ module bench$memory #(parameter ADDRESS = 32, BYTES = 8, ID = 1, MAX_BURST = 256
         bytes_written <= bytes_written + got;
         if ((wstrb & ~word[BITS+:BYTES]) != 0) begin
           $display("FAULT m_axi: a write to 0x%0h is outside every output", number); wrong <= 1;
-        end else if (index >= 0) words[index] = word;
+        end else image.put(index, word);
         if (wlast != (write_beat == write_len[slot])) begin
           $display("FAULT m_axi W: wlast is %b on beat %0d of %0d", wlast, write_beat + 1, write_len[slot] + 1);
           wrong <= 1;
