@@ -65,7 +65,7 @@ def model(design: object, inputs: Inputs = None, settings: Settings = None, *, s
     job = _job(accelerator, inputs, settings, Options(seed=seed))
     outcome = accelerator.design.model(job)
     return Modelled(
-        outcome.outputs, job.settings, accelerator.design.predict(job), outcome.clips, outcome.warnings
+        outcome.outputs, job.settings, accelerator.predict(job), outcome.clips, outcome.warnings
     )
 
 

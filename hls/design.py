@@ -152,8 +152,11 @@ class Design(ABC):
         """Run the bit-exact software model."""
 
     @abstractmethod
-    def predict(self, job: Job, *, mem_latency: int = 20) -> int:
-        """The cycles that `job` takes with no stalls, found without simulating the hardware."""
+    def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
+        """The cycles that `job` takes with no stalls, found without simulating the hardware.
+
+        With `in_turn`, the memory serves one request at a time, a read before a write.
+        """
 
     def work(self, job: Job) -> int | None:
         """The multiply-accumulates that `job` needs, where the design has `macs`."""

@@ -49,7 +49,7 @@ class Trial:
         self._expected = reference(job) if reference else outcome.outputs
         self.result = Result(
             checked_against="reference" if reference else "model",
-            predicted_cycles=design.predict(job, mem_latency=options.mem_latency),
+            predicted_cycles=accelerator.predict(job, mem_latency=options.mem_latency),
             macs=design.macs,
             work=design.work(job),
             clips=outcome.clips,

@@ -44,6 +44,7 @@ class Accelerator:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """The generator's parameters as JSON values, for the record."""
     socket: ClassVar[str] = "axi"
+    in_turn: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_name(self.stem, "module")
@@ -68,6 +69,10 @@ class Accelerator:
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
         """`Design.job`, with the registers that the socket fixes."""
         return self.design.job(inputs, settings, seed=seed)
+
+    def predict(self, job: Job, *, mem_latency: int = 20) -> int:
+        """`Design.predict`, for this socket's memory."""
+        return self.design.predict(job, mem_latency=mem_latency, in_turn=self.in_turn)
 
     @cached_property
     def registers(self) -> RegisterMap:

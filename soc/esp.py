@@ -46,6 +46,7 @@ class EspAccelerator(Accelerator):
 
     esp: EspOptions = field(default_factory=EspOptions)
     socket = "esp"
+    in_turn = True
 
     def __post_init__(self) -> None:
         if not self.design.write:

@@ -68,7 +68,7 @@ class Copy(Design):
     def model(self, job):
         return Outcome({"y": job.inputs["x"].copy()})
 
-    def predict(self, job, *, mem_latency=20):
+    def predict(self, job, *, mem_latency=20, in_turn=False):
         """Exact for aligned rows of 3 words or more: the timing that the master and control block state."""
         x = job.inputs["x"]
         words = len(x) * -(-x[0].nbytes // (self.read.word_bits // 8))
@@ -126,7 +126,7 @@ class Adder(Design):
         spare = 8 * x.itemsize - kind.width
         return Outcome({"y": total if x.dtype == object else total << spare >> spare})
 
-    def predict(self, job, *, mem_latency=20):
+    def predict(self, job, *, mem_latency=20, in_turn=False):
         return len(self.inputs[0].beats(job.inputs["x"]).count) + 1
 
 

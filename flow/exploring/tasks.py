@@ -64,7 +64,7 @@ def plan(task: Task) -> Plan:
     files = {name: value for name, value in task.inputs.items() if not isinstance(value, np.ndarray)}
     task = replace(task, inputs=task.inputs | read_inputs(accelerator, files))
     job, design = _job(accelerator, task), accelerator.design
-    cycles, clock = design.predict(job, mem_latency=task.options.mem_latency), design.platform.clock_mhz
+    cycles, clock = accelerator.predict(job, mem_latency=task.options.mem_latency), design.platform.clock_mhz
     values, area = sum(array.size for array in job.inputs.values()), design.estimate()
     figures = {"values": values, "predicted_cycles": cycles, "clock_mhz": clock}
     figures |= {"predicted_luts": area["luts"], "predicted_dsps": area["dsps"]}

@@ -17,6 +17,7 @@ from tilewright.hls.dma.sizes import probe_sizes, rate_checks
 from tilewright.hls.expr import Expr, Register, Settings, as_expr
 from tilewright.hls.insight import Activity, Origin, Rate
 from tilewright.hls.memory.jobs import plan_job
+from tilewright.hls.memory.port_timing import SharedPort
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.streams.jobs import holds_several
 from tilewright.hls.streams.ports import MOST_PIXELS
@@ -76,7 +77,7 @@ class DmaDesign(Design):
     def model(self, job: Job) -> Outcome:
         return self.inner.model(self._inner_job(job))
 
-    def predict(self, job: Job, *, mem_latency: int = 20) -> int:
+    def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
         assert self.write
         read, written = (
             sum(-(-8 * c.tensor.span(job.settings)[1] // self.write.word_bits) for c in side)
@@ -85,8 +86,12 @@ class DmaDesign(Design):
         # A chunk is written once it is whole, and several inputs take turns by the chunk.
         first = min(read, CHUNK_WORDS * len(self.sources)) * (len(self.sources) - 1) // len(self.sources)
         last = min(written, CHUNK_WORDS * len(self.sinks))
-        busy = max(self.inner.predict(self._inner_job(job)) + first, read, written + written // 16)
-        return _FIXED_CYCLES + mem_latency + busy + last
+        working = self.inner.predict(self._inner_job(job)) + first
+        if not in_turn:
+            return _FIXED_CYCLES + mem_latency + max(working, read, written + written // 16) + last
+        reads, writes = (-(-words // CHUNK_WORDS) for words in (read, written))
+        moving = read + written + reads * (SharedPort.READ + mem_latency) + writes * SharedPort.WRITE
+        return _FIXED_CYCLES + max(moving, SharedPort.READ + mem_latency + working + SharedPort.WRITE + last)
 
     def work(self, job: Job) -> int | None:
         return self.inner.work(self._inner_job(job))

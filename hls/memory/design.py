@@ -73,8 +73,10 @@ class MemoryDesign(Design):
         outputs = {self.store.tensor.name: self.store.tensor.as_logical(result, job.settings)}
         return Outcome(outputs, merge_clips(model.clips), tuple(warnings))
 
-    def predict(self, job: Job, *, mem_latency: int = 20) -> int:
-        return predict_cycles(self.graph, self.loads, self.store, job.settings, mem_latency, self.serial)
+    def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
+        return predict_cycles(
+            self.graph, self.loads, self.store, job.settings, mem_latency, self.serial, in_turn
+        )
 
     def work(self, job: Job) -> int | None:
         return self.job_macs.value(job.settings) if self.job_macs else None

@@ -1,6 +1,7 @@
 """The timing of the socket's memory ports, against a memory that never stalls."""
 
 from collections import deque
+from collections.abc import Iterator
 from itertools import pairwise
 
 from tilewright.hdl.memory_port import PortShape
@@ -67,6 +68,10 @@ class WritePort:
     def done(self) -> int:
         return self._answered[-1]
 
+    def turn(self, offered: int) -> Iterator[bool]:
+        """A write waits for no read."""
+        return iter(())
+
     def write(self, offered: int, address: int, length: int, token: int) -> int:
         """The cycle after the storer takes the last token of a row whose first is on offer at `offered`."""
         start, tokens = max(offered, self._taken), -(-length // token)
@@ -79,3 +84,46 @@ class WritePort:
         self._sent = max(self._sent, start + tokens + 3 + (token < self.word))
         self._answered[-1] = self._sent + WRITE_RESPONSE
         return max(start + tokens, self._sent - self.QUEUE - 2)
+
+
+class SharedPort:
+    """Both of the above, where the memory serves one request at a time. `done` is when it is next idle."""
+
+    READ, WRITE = 12, 12
+    """The cycles that a request takes besides its beats, and a read besides the latency."""
+    PEEK = 10
+    """The same for reading the beat that a write fills only in part."""
+
+    def __init__(self, shape: PortShape, latency: int, start: int) -> None:
+        self.word, self.latency, self.free = shape.word_bits // 8, latency, start
+        self.done = self._delivered = 0
+        self._offered: int | None = None
+
+    def read(self, granted: int, address: int, length: int, token: int) -> int:
+        self.free = max(granted + 1, self.done)
+        first = self.free + self.READ + self.latency
+        self._delivered = max(first + 1, self._delivered) + -(-length // token)
+        # The last two words wait in registers, and no longer hold the port.
+        self.done = max(first + -(-length // self.word), self._delivered - 2 * self.word // token)
+        return self._delivered
+
+    def turn(self, offered: int) -> Iterator[bool]:
+        """Yields until `writes_before` lets the write go."""
+        self._offered = offered
+        while self._offered is not None:
+            yield True
+
+    def writes_before(self, granted: int) -> bool:
+        """Lets the waiting write go, if it finds the port idle before the read that is granted next."""
+        goes = self._offered is not None and max(self._offered + 1, self.done) <= granted
+        if goes:
+            self._offered = None
+        return goes
+
+    def write(self, offered: int, address: int, length: int, token: int) -> int:
+        head, tokens = address % self.word, -(-length // token)
+        beats = -(-(head + length) // self.word)
+        peeks = min(bool(head) + bool((head + length) % self.word), beats)
+        start = max(offered + 1, self.done) + peeks * (self.PEEK + self.latency)
+        self.done = max(start + self.WRITE + beats, offered + tokens + 5)
+        return max(offered + tokens, self.done - WritePort.QUEUE - 3)

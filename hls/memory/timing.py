@@ -14,7 +14,7 @@ from tilewright.hls.dataflow.graph import Graph, Stream
 from tilewright.hls.expr import Settings
 from tilewright.hls.memory.loops import Iteration, Nest
 from tilewright.hls.memory.patches import Patches
-from tilewright.hls.memory.port_timing import ReadPort, WritePort
+from tilewright.hls.memory.port_timing import ReadPort, SharedPort, WritePort
 from tilewright.hls.memory.rates import Split
 from tilewright.hls.memory.reduction import Reduction
 from tilewright.hls.memory.storage import Storage
@@ -25,6 +25,7 @@ START = 6
 """Cycles from the start write to the first request, besides those that the derived values take."""
 FINISH = 1
 """Cycles from the last write response to done."""
+NEVER = 1 << 62
 
 
 def _storages(stream: Stream) -> list[Storage]:
@@ -100,12 +101,14 @@ class _Compute:
                 self.output.wrote(step, time + self.latency)
 
 
-def _store(store: Store, tap: Tap, port: WritePort, settings: Settings, read: int) -> Iterator[bool]:
+def _store(store: Store, tap: Tap, port: WritePort | SharedPort, settings: Settings, read: int) -> Iterator[bool]:
     time, token = 0, store.inputs[0].type.bits // 8
     for row, address, length in store.rows_of(settings):
         while (ready := tap.ready(row)) is None:
             yield True
-        time = port.write(max(time, ready) + read, address, length, token) - read
+        offered = max(time, ready) + read
+        yield from port.turn(offered)
+        time = port.write(offered, address, length, token) - read
         tap.read(row, time)
 
 
@@ -124,7 +127,7 @@ class _Loader:
 
 
 def predict_cycles(
-    graph: Graph, loads: Sequence[Load], store: Store, settings: Settings, latency: int, serial: bool
+    graph: Graph, loads: Sequence[Load], store: Store, settings: Settings, latency: int, serial: bool, in_turn: bool
 ) -> int:
     slots = {node: Slots(node.slots) for node in graph.nodes if isinstance(node, Storage)}
     (last,) = _storages(store.inputs[0])
@@ -134,7 +137,11 @@ def predict_cycles(
             computes.append(_Compute(sink, graph, slots, settings))
             pending += computes[-1].taps
     processes = [compute.run() for compute in reversed(computes)]
-    writes, results = WritePort(store.shape), slots[last]
+    setup = [nest.limits(n)[1] for t in (*loads, store) for nest in t.nests for n in range(len(nest.loops))]
+    setup += [stride for transfer in (*loads, store) for stride in transfer.tensor.strides]
+    start, results = START + max(map(settling_time, setup)), slots[last]
+    shared = SharedPort(store.shape, latency, start) if in_turn else None
+    reads, writes = shared or ReadPort(loads[0].shape, latency, start), shared or WritePort(store.shape)
     storing = _store(
         store,
         Tap(last, results, range(len(last.nest.loops)), reads=True),
@@ -144,9 +151,6 @@ def predict_cycles(
     )
     filled_by = {storage.load: storage for storage in slots}
     loaders = [_Loader(load, filled_by[load], slots[filled_by[load]], settings) for load in loads]
-    setup = [nest.limits(n)[1] for t in (*loads, store) for nest in t.nests for n in range(len(nest.loops))]
-    setup += [stride for transfer in (*loads, store) for stride in transfer.tensor.strides]
-    reads = ReadPort(loads[0].shape, latency, START + max(map(settling_time, setup)))
 
     while next(storing, False):
         # Everything that can be known without the next read must be, since it may free a slot.
@@ -155,11 +159,11 @@ def predict_cycles(
             for process in (*processes, storing):
                 next(process, None)
         asking = [(t, x) for x in loaders if x.upcoming and (t := x.tap.slots.writable()) is not None]
-        if not asking:
-            continue
-        granted = max(reads.free, min(time for time, _ in asking))
+        granted = max(reads.free, min((time for time, _ in asking), default=NEVER))
         if serial and results.freed and results.filled[len(results.freed) - 1] <= granted:
             granted = max(granted, results.freed[-1])
+        if (shared and shared.writes_before(granted)) or not asking:
+            continue
         loader = min((x for time, x in asking if time <= granted), key=lambda x: not x.urgent(granted))
         assert loader.upcoming
         (row, address, length), loader.upcoming = loader.upcoming, next(loader.rows, None)

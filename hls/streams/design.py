@@ -72,7 +72,7 @@ class StreamDesign(Design):
             parts = [Job({name: np.concatenate(array) for name, array in job.inputs.items()}, job.settings)]
         return self._shaped(job, [reference(part) for part in parts])
 
-    def predict(self, job: Job, *, mem_latency: int = 20) -> int:
+    def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
         delays = {edge: edge_latency(depth) for edge, depth in self.depths.items()}
         # Where kernels hold their inputs this is a bound: each input is taken to stay for as long as it may.
         slowdown = math.prod(kernel.traced.most for kernel in self.kernels)

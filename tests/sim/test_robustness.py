@@ -36,7 +36,7 @@ def icarus(**options):
 def resets(accelerator, shares):
     """For each share, a job that is cut off that far in, and then a whole one with other data."""
     cut, whole = small_job(accelerator, 1), small_job(accelerator, 2)
-    cycles = accelerator.design.predict(cut)
+    cycles = accelerator.predict(cut)
     moments = sorted({max(int(share * cycles), 1) for share in shares})
     # A filter's history outlives a packet, and every job is compared with a run from reset.
     clear = [Aborted(cut, 1)] * (not accelerator.design.uses_memory)
