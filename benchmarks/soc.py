@@ -19,17 +19,18 @@ def figures() -> Iterator[Figure]:
     yield Figure("`tilewright soc gemm`", command_seconds("soc", "gemm"), 180, unit=" s")
     default, naive = flow.build("gemm"), flow.build("gemm", {"naive": True})
     result = _from_firmware(default)
-    yield Figure("64 x 64 x 64 on the CPU: cycles", result.cpu_cycles)
-    yield Figure(
-        "The same on the accelerator, round the driver call: cycles", result.accelerator_cycles, 19_000
-    )
-    yield Figure("The same on the naive accelerator: cycles", _from_firmware(naive).accelerator_cycles)
-    for bus in (32, 64, 128):
-        cycles = simulated(flow.build("gemm", {"bus": bus}, socket="esp"), None, SIZES).cycles
-        yield Figure(f"The same on the ESP socket, {bus} bits: cycles", cycles, 20_000 if bus == 64 else None)
+    yield Figure("VexRiscv: cycles", result.cpu_cycles)
     cpu = synthesize(cpu_verilog(), "VexRiscv", "xcup")
     for label, count in {"LUTs": cpu.luts, "FFs": cpu.ffs, "DSPs": cpu.dsps, "block RAMs": cpu.brams}.items():
         yield Figure(f"VexRiscv: {label}", count)
+    yield Figure("Naive accelerator: cycles round the driver call", _from_firmware(naive).accelerator_cycles)
     yield from area("Naive accelerator", naive)
-    yield from area("Accelerator", default)
-    yield from area("Accelerator on the ESP socket", flow.build("gemm", socket="esp"))
+    yield Figure("Default accelerator: cycles round the driver call", result.accelerator_cycles, 19_000)
+    yield from area("Default accelerator", default)
+    for bus in (32, 128, 64):
+        esp = flow.build("gemm", {"bus": bus}, socket="esp")
+        cycles = simulated(esp, None, SIZES).cycles
+        yield Figure(f"On ESP, {bus} bits: cycles", cycles, 20_000 if bus == 64 else None)
+    best_case = simulated(esp, None, SIZES, mem_latency=0)
+    yield Figure("On ESP, 64 bits: cycles with `--mem-latency 0`", best_case.cycles)
+    yield from area("On ESP, 64 bits", esp)

@@ -64,9 +64,7 @@ def model(design: object, inputs: Inputs = None, settings: Settings = None, *, s
     accelerator = as_accelerator(design)
     job = _job(accelerator, inputs, settings, Options(seed=seed))
     outcome = accelerator.design.model(job)
-    return Modelled(
-        outcome.outputs, job.settings, accelerator.predict(job), outcome.clips, outcome.warnings
-    )
+    return Modelled(outcome.outputs, job.settings, accelerator.predict(job), outcome.clips, outcome.warnings)
 
 
 @blaming_user_code()

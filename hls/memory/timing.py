@@ -101,7 +101,9 @@ class _Compute:
                 self.output.wrote(step, time + self.latency)
 
 
-def _store(store: Store, tap: Tap, port: WritePort | SharedPort, settings: Settings, read: int) -> Iterator[bool]:
+def _store(
+    store: Store, tap: Tap, port: WritePort | SharedPort, settings: Settings, read: int
+) -> Iterator[bool]:
     time, token = 0, store.inputs[0].type.bits // 8
     for row, address, length in store.rows_of(settings):
         while (ready := tap.ready(row)) is None:
@@ -127,7 +129,13 @@ class _Loader:
 
 
 def predict_cycles(
-    graph: Graph, loads: Sequence[Load], store: Store, settings: Settings, latency: int, serial: bool, in_turn: bool
+    graph: Graph,
+    loads: Sequence[Load],
+    store: Store,
+    settings: Settings,
+    latency: int,
+    serial: bool,
+    in_turn: bool,
 ) -> int:
     slots = {node: Slots(node.slots) for node in graph.nodes if isinstance(node, Storage)}
     (last,) = _storages(store.inputs[0])

@@ -40,6 +40,19 @@ def test_the_gemm_takes_at_most_20000_cycles():
     assert result.passed and result.cycles <= 20_000
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("gemm", {"m": 9, "n": 14, "k": 11}),
+        pytest.param("gemm", {"m": 24, "n": 32, "k": 40}, marks=pytest.mark.full),
+        pytest.param("farrow", {"tokens": 3000}, marks=pytest.mark.full),
+    ],
+)
+def test_the_prediction_lets_reads_and_writes_take_turns(name, settings):
+    result = flow.sim(small(name, "esp")[0], None, settings, simulator="icarus")
+    assert result.passed and result.predicted_cycles == pytest.approx(result.cycles, rel=0.03)
+
+
 def test_the_gemm_has_the_stratus_registers_and_layout(tmp_path):
     built, _ = small("gemm", "esp", dtype="int32")
     settings = built.job({}, {"gemm_m": 2, "n": 3, "k": 5}).settings
