@@ -163,10 +163,12 @@ def run(
         built = hardware.build()
         folder = folder or Path("build", built.top)
         vcd = folder / f"{built.top}.vcd" if waves else None
+        inputs, settings = job.read(built, hardware.config)
         report = flow.run(
             built,
             folder,
-            *job.read(built, hardware.config),
+            inputs,
+            settings,
             progress=console.progress,
             simulator=simulator,
             seed=job.seed,
