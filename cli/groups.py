@@ -11,7 +11,6 @@ from tilewright.cli import options as o
 
 if TYPE_CHECKING:
     from tilewright.flow import Accelerator
-    from tilewright.hls.design import Arrays
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Job:
     outputs: o.Outputs = None
     seed: o.Seed = 0
 
-    def read(self, built: "Accelerator", config: Path | None) -> tuple["Arrays", dict[str, int]]:
+    def read(self, built: "Accelerator", config: Path | None) -> tuple[dict[str, Any], dict[str, int]]:
         """The inputs and the settings. The outputs are checked first, so that no run is wasted on a bad one."""
         from tilewright import flow
 
@@ -46,7 +45,7 @@ class Job:
         arrays = flow.read_inputs(built, o.grouped("--in", self.inputs), config=config)
         return arrays, flow.read_settings(config) | o.registers(self.settings)
 
-    def write(self, built: "Accelerator", results: "Arrays") -> list[Path]:
+    def write(self, built: "Accelerator", results: dict[str, Any]) -> list[Path]:
         from tilewright import flow
 
         return flow.write_outputs(built, results, o.assigned("--out", self.outputs)) if results else []
