@@ -1,8 +1,6 @@
 """Runs jobs on the generated Verilog, under cocotb."""
 
 import json
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
@@ -12,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.errors import InputError, ToolError
-from tilewright.formats.files import replacing
+from tilewright.errors import InputError
 from tilewright.sim.harness import BENCH, TOP, harness_sources
 from tilewright.sim.options import Aborted, AnyJob, Options
 from tilewright.sim.result import Result
+from tilewright.sim.scratch import scratch_folder
 from tilewright.sim.simulators import build
 from tilewright.sim.stream_files import StreamFile
 from tilewright.sim.timeline import read_timeline, with_monitor
@@ -80,21 +78,11 @@ def simulate_jobs(
         elif kind == "PROGRESS":
             report("Simulating", min(int(rest) / max(predicted, 1), 0.99))
 
-    try:
-        with tempfile.TemporaryDirectory(prefix="tilewright-") as name:
-            folder = Path(name)
-            write_plan(folder, accelerator, trials, options)
-            built.run(BENCH / "tilewright_bench.py", folder, seed=options.seed, on_line=on_line)
-            report("Comparing", None)
-            _judge(folder, trials, faults)
-            if options.waves:
-                with replacing(options.waves) as target:
-                    shutil.move(folder / "dump.vcd", target)
-    except OSError as error:
-        raise ToolError(
-            f"Cannot use the bench's files in {tempfile.gettempdir()}: {error.strerror}. "
-            "Set TMPDIR to a folder with free space."
-        ) from error
+    with scratch_folder(options.waves) as folder:
+        write_plan(folder, accelerator, trials, options)
+        built.run(BENCH / "tilewright_bench.py", folder, seed=options.seed, on_line=on_line)
+        report("Comparing", None)
+        _judge(folder, trials, faults)
     if activity:
         trials[0].result.timeline = read_timeline(intervals, activity)
     for trial in trials:

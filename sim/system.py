@@ -1,8 +1,6 @@
 """Runs firmware on the RISC-V system, under Verilator."""
 
 import json
-import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -11,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.errors import InputError, ToolError
-from tilewright.formats.files import read_text, replacing
+from tilewright.errors import InputError
+from tilewright.formats.files import read_text
 from tilewright.hls.design import Arrays
 from tilewright.hls.expr import Settings
 from tilewright.hls.types import Words
@@ -21,6 +19,7 @@ from tilewright.sim.harness import BENCH
 from tilewright.sim.options import Options
 from tilewright.sim.result import compare
 from tilewright.sim.run import Progress
+from tilewright.sim.scratch import scratch_folder
 from tilewright.sim.simulators import build
 from tilewright.soc import Accelerator
 from tilewright.soc.layouts import Layout, layouts
@@ -100,31 +99,21 @@ def run_system(
             result.total_cycles = int(rest)
             report(f"Running the firmware: cycle {result.total_cycles:,}", None)
 
-    try:
-        with tempfile.TemporaryDirectory(prefix="tilewright-") as name:
-            folder = Path(name)
-            report("Compiling the firmware", None)
-            program = compile_firmware(
-                folder, firmware_sources(accelerator, placed, interrupt=interrupt), firmware
-            )
-            report("Building for verilator", None)
-            sources = {"design.v": accelerator.verilog, "cpu.v": cpu, "system.v": system_verilog(accelerator)}
-            built = build("verilator", sources, TOP, waves=options.waves is not None)
-            _write_ram(folder, program, placed, tensors, expected)
-            plan = {"latency": options.mem_latency, "stall": int(options.stall * (1 << 32))}
-            (folder / "plan.json").write_text(json.dumps(plan | {"most_cycles": max_cycles}))
-            built.run(BENCH / "tilewright_system.py", folder, seed=options.seed, on_line=on_line)
-            result.console = bytes.fromhex((folder / "console.hex").read_text()).decode(errors="replace")
-            if result.exit_status is not None and result.mismatches is not None:
-                _judge(result, (folder / "dump.hex").read_text(), placed, tensors, expected)
-            if options.waves:
-                with replacing(options.waves) as target:
-                    shutil.move(folder / "dump.vcd", target)
-    except OSError as error:
-        raise ToolError(
-            f"Cannot use the system's files in {tempfile.gettempdir()}: {error.strerror}. "
-            "Set TMPDIR to a folder with free space."
-        ) from error
+    with scratch_folder(options.waves) as folder:
+        report("Compiling the firmware", None)
+        program = compile_firmware(
+            folder, firmware_sources(accelerator, placed, interrupt=interrupt), firmware
+        )
+        report("Building for verilator", None)
+        sources = {"design.v": accelerator.verilog, "cpu.v": cpu, "system.v": system_verilog(accelerator)}
+        built = build("verilator", sources, TOP, waves=options.waves is not None)
+        _write_ram(folder, program, placed, tensors, expected)
+        plan = {"latency": options.mem_latency, "stall": int(options.stall * (1 << 32))}
+        (folder / "plan.json").write_text(json.dumps(plan | {"most_cycles": max_cycles}))
+        built.run(BENCH / "tilewright_system.py", folder, seed=options.seed, on_line=on_line)
+        result.console = bytes.fromhex((folder / "console.hex").read_text()).decode(errors="replace")
+        if result.exit_status is not None and result.mismatches is not None:
+            _judge(result, (folder / "dump.hex").read_text(), placed, tensors, expected)
     if result.exit_status:
         result.faults.insert(0, f"the firmware exited with status {result.exit_status}")
     elif result.exit_status is None and not result.faults:
