@@ -37,7 +37,7 @@ class Job:
     outputs: o.Outputs = None
     seed: o.Seed = 0
 
-    def read(self, built: "Accelerator", config: Path | None) -> tuple[dict[str, Any], dict[str, int]]:
+    def read(self, built: "Accelerator", config: Path | None) -> tuple[dict[str, Any], dict[str, Any]]:
         """The inputs and the settings. The outputs are checked first, so that no run is wasted on a bad one."""
         from tilewright import flow
 

@@ -1,7 +1,7 @@
 """The arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -101,14 +101,20 @@ def assigned(option: str, items: list[str] | None) -> dict[str, str]:
     return {key: values[0] for key, values in groups.items()}
 
 
-def registers(items: list[str] | None) -> dict[str, int]:
-    return {key: _integer(key, text) for key, text in assigned("--set", items).items()}
+def registers(items: list[str] | None) -> dict[str, Any]:
+    """A number for each key, or a list where the value has commas."""
+    return {
+        key: [_number(key, part.strip()) for part in text.strip("[]").split(",")]
+        if "," in text
+        else _number(key, text)
+        for key, text in assigned("--set", items).items()
+    }
 
 
-def _integer(key: str, text: str) -> int:
+def _number(key: str, text: str) -> float:
     if text.lower() in ("false", "true"):
         return int(text.lower() == "true")
     try:
-        return int(text, 10 if text.lstrip("+-").isdigit() else 0)
+        return float(text) if "." in text else int(text, 10 if text.lstrip("+-").isdigit() else 0)
     except ValueError:
-        raise InputError(f"Register {key} takes an integer, such as 12 or 0x1F, not {text!r}.") from None
+        raise InputError(f"Register {key} takes a number, such as 12, 0x1F or 0.5, not {text!r}.") from None

@@ -67,6 +67,7 @@ def _range(register: dict[str, Any]) -> str:
     if "low" not in register:
         return ""
     high = f"{register['high']:#x}" if register["high"] >= 1 << 20 else register["high"]
-    return f"{register['low']} to {high}" + (
-        f", by {register['multiple']}" if register["multiple"] > 1 else ""
+    step = f", by {register['multiple']}" * (register["multiple"] > 1)
+    return f"{register['low']} to {high}{step}" + f", with {register['frac']} fraction bits" * bool(
+        register["frac"]
     )

@@ -2,50 +2,54 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tilewright.errors import InputError
+from tilewright.flow.building import as_accelerator
 from tilewright.formats import Layout, check_writable, read_array, write_array
 from tilewright.formats.config import read_whole_config
 from tilewright.hls.design import Arrays
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.tensor import Tensor
-from tilewright.soc import Accelerator
 
 File = str | Path
 
 
-def read_settings(config: File | None) -> dict[str, int]:
+def read_settings(config: File | None) -> dict[str, Any]:
     """The registers that a config file sets."""
     return read_whole_config(config).settings if config else {}
 
 
 def read_inputs(
-    accelerator: Accelerator, files: Mapping[str, File | Sequence[File]], *, config: File | None = None
+    design: object, files: Mapping[str, File | Sequence[File]], *, config: File | None = None
 ) -> Arrays:
     """The arrays in `files`, by input name. Several files for a stream are its frames or packets.
 
     The config file's inputs fill in those that `files` leaves out.
     """
+    ports = as_accelerator(design).design.origin.inputs
     files = {**(read_whole_config(config).inputs if config else {}), **files}
     return {
         name: read_array(
             [paths] if isinstance(paths, str | Path) else paths,
-            _layout(accelerator.design.origin.inputs, name, "input"),
+            _layout(ports, name, "input"),
         )
         for name, paths in files.items()
     }
 
 
-def check_outputs(accelerator: Accelerator, files: Mapping[str, File]) -> None:
+def check_outputs(design: object, files: Mapping[str, File]) -> None:
     """Raise `InputError` unless each of `files` can hold the output of that name."""
+    ports = as_accelerator(design).design.origin.outputs
     for name, path in files.items():
-        check_writable(path, _layout(accelerator.design.origin.outputs, name, "output"))
+        check_writable(path, _layout(ports, name, "output"))
         if sum(Path(other).resolve() == Path(path).resolve() for other in files.values()) > 1:
             raise InputError(f"Two outputs would be written to {path}. Give each a file of its own.")
 
 
-def write_outputs(accelerator: Accelerator, outputs: Arrays, files: Mapping[str, File]) -> list[Path]:
+def write_outputs(design: object, outputs: Arrays, files: Mapping[str, File]) -> list[Path]:
     """Write the named `outputs` as raw words, and return the files made."""
+    accelerator = as_accelerator(design)
     check_outputs(accelerator, files)
     return [
         written

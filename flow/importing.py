@@ -62,6 +62,9 @@ def import_weights(
     `calibration` holds real inputs of the block, as arrays or `.npy` files. The first becomes the job's input.
     """
     generator, parameters, settings = find_generator(design), dict(parameters or {}), dict(settings or {})
+    for name, value in settings.items():
+        if not isinstance(value, int | np.integer):
+            raise InputError(f"Register {name} takes an integer, such as 12, not {value!r}.")
     if generator.importer is None:
         able = [name for name in shipped_names() if find_generator(name).importer]
         raise InputError(f"{generator.name} takes no trained weights. These designs do: {', '.join(able)}.")

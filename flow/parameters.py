@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from tilewright.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
+_OPTIONS = {key: f"--{key}" for key in ("target", "clock", "socket", "name")} | {"outputs": "--out"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ def check_known(given: Collection[str], known: Collection[str], design: str) -> 
     for key in given:
         if key not in known:
             close = difflib.get_close_matches(key.lower().replace("-", "_"), known, 1)
-            hint = f"Did you mean {close[0]}? " if close else ""
+            hint = f"Did you mean {close[0]}? " if close else "Run-time registers take --set. "
+            if option := _OPTIONS.get(key):
+                hint = f"Use the option {option}. "
             raise InputError(
                 f"{design} has no parameter {key!r}. {hint}It has: {', '.join(known) or 'none'}."
             )

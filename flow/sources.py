@@ -80,12 +80,15 @@ def _from_file(path: Path, wanted: str) -> Generator:
     distinct = {id(value): name for name, value in reversed(objects.items())}
     found = {name: g for name in objects if name in distinct.values() and (g := _as_generator(objects[name]))}
     if not found:
-        raise InputError(f"{path} defines no design. It needs a kernel, a dataflow function or a Generator.")
+        raise InputError(
+            f"{path} defines no design. It needs a kernel with typed inputs, a dataflow function or a Generator."
+        )
     if wanted:
         for generator in found.values():
             if generator.name == wanted:
                 return generator
-        raise InputError(f"{path} has no design {wanted!r}. It has: {', '.join(found)}.")
+        why = " A kernel is one if it has an input, and all its inputs have types." * (wanted in objects)
+        raise InputError(f"{path} has no design {wanted!r}.{why} It has: {', '.join(found)}.")
     best = [name for name in found if isinstance(objects[name], Generator)] or list(found)
     if len(best) > 1:
         raise InputError(

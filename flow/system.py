@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from tilewright.flow.building import build
+from tilewright.flow.jobs import Inputs, Settings, as_arrays, raw_settings
 from tilewright.flow.sources import blaming_user_code
-from tilewright.flow.steps import Inputs, Settings
 from tilewright.flow.text import pairs, sections
 from tilewright.sim import Options, Progress
 from tilewright.sim.system import MOST_CYCLES, SystemResult, run_system
@@ -29,10 +27,11 @@ def soc(
     progress: Progress | None = None,
 ) -> SystemResult:
     """Run one job on the CPU and through the C driver, or else the user's `firmware`."""
+    accelerator = design if isinstance(design, Accelerator) else build(design, dma=True)
     return run_system(
-        design if isinstance(design, Accelerator) else build(design, dma=True),
-        {name: np.asarray(array) for name, array in (inputs or {}).items()},
-        dict(settings or {}),
+        accelerator,
+        as_arrays("input", inputs),
+        raw_settings(accelerator, settings),
         Options(seed=seed, stall=stall, mem_latency=mem_latency, waves=waves),
         firmware=Path(firmware) if firmware else None,
         interrupt=interrupt,

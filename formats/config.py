@@ -10,12 +10,16 @@ from tilewright.formats.files import read_text
 
 CONFIG_FORMAT = 1
 _TABLES = ("parameters", "settings", "inputs", "scales")
+_ENTRIES = (
+    ("settings", (int, float, list), "a number or a list"),
+    ("inputs", (str,), "a file name in quotes"),
+)
 
 
 @dataclass(frozen=True)
 class Config:
     parameters: dict[str, Any]
-    settings: dict[str, int] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Path] = field(default_factory=dict)
 
 
@@ -37,10 +41,9 @@ def read_whole_config(path: str | Path) -> Config:
         raise InputError(
             f"{path} has format {version!r}, and this release reads format {CONFIG_FORMAT}. Upgrade Tilewright."
         )
-    for name, kind, example in (("settings", int, "an integer"), ("inputs", str, "a file name in quotes")):
+    for name, kind, example in _ENTRIES:
         for key, value in tables.get(name, {}).items():
             if not isinstance(value, kind):
                 raise InputError(f"In {path}, {key} under [{name}] is {value!r}. It must be {example}.")
-    settings = {key: int(value) for key, value in tables.get("settings", {}).items()}
     inputs = {key: Path(path).parent / file for key, file in tables.get("inputs", {}).items()}
-    return Config(table | tables.get("parameters", {}), settings, inputs)
+    return Config(table | tables.get("parameters", {}), tables.get("settings", {}), inputs)

@@ -111,7 +111,10 @@ def parse(path: Path, lines: Sequence[Line]) -> Table:
     rows = [split(line, separator) for _, line in lines]
     first = next((index for index in range(len(rows)) if not _is_preamble(rows[index : index + 2])), None)
     if first is None:
-        raise InputError(f"{path} holds no row of numbers. Give one row a line, such as 1, 2, 3.")
+        raise InputError(
+            f"{path} holds no row of numbers. Give one row a line, such as 1, 2, 3, "
+            "and a complex number as two columns."
+        )
     # A row of names has a cell for each column, even one that is empty. A title has some other count.
     cells = lines[first][1].count(separator) + 1 if separator else 0
     header = rows[first - 1] if first and len(rows[first - 1]) in (len(rows[first]), cells) else []
@@ -121,7 +124,10 @@ def parse(path: Path, lines: Sequence[Line]) -> Table:
     if margin:
         data, header = [row[margin:] for row in data], header[margin:]
     table = Table(path, data, [number for number, _ in lines[first:]], separator, header)
-    if len(header) > 1 and (not header[0] or header[0].lower() in ("index", "unnamed: 0")):
+    if word := _bare_hex(data, header):
+        raise table.error(0, f"{word!r} and the other words look hexadecimal. Write 0x before each.")
+    numbered = len(data) > 1 and not data[0][0] and all(r[0] == str(n) for n, r in enumerate(data[1:]))
+    if numbered or (len(header) > 1 and (not header[0] or header[0].lower() in ("index", "unnamed: 0"))):
         raise table.error(0, "the first column looks like row numbers. Save the file without it.")
     if len(header) > len(data[0]):
         raise table.error(0, f"column {header[len(data[0])]!r} has no value. Fill it in, or remove it.")
@@ -148,6 +154,14 @@ def _separator(lines: Iterable[str]) -> str | None:
     if re.search(r"\d,\d+ +[-+]?\d+,\d", text):
         return None
     return next((separator for separator in ";|\t," if separator in text), None)
+
+
+def _bare_hex(data: list[list[str]], header: list[str]) -> str | None:
+    """A word with a letter in it, if all are hexadecimal digits and of one length, as for `$readmemh`."""
+    shape = re.compile(f"[0-9a-fA-F]{{{max(len(data[0][0]), 2)}}}")
+    if not all(shape.fullmatch(cell) for row in data for cell in row):
+        return None
+    return next((c for row in (header, *data) for c in row if shape.fullmatch(c) and not c.isdigit()), None)
 
 
 def _is_comment(line: str) -> bool:

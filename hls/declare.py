@@ -2,18 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, overload
 
 import numpy as np
 from pydantic import ConfigDict, Field, create_model
 
 from tilewright.errors import CompileError
-from tilewright.hls.dataflow.graph import COMPILER, Stream
+from tilewright.hls.dataflow.graph import Stream
 from tilewright.hls.dataflow.setting import Setting
 from tilewright.hls.design import Arrays, Design, Generator, Job
 from tilewright.hls.expr import Register
 from tilewright.hls.kernel import Kernel
-from tilewright.hls.kernel.source import Line, definition, here
+from tilewright.hls.kernel.source import COMPILER, Line, definition, here
 from tilewright.hls.platform import Platform
 from tilewright.hls.streams.design import StreamDesign, stream_design
 from tilewright.hls.streams.jobs import Stimulus
@@ -26,6 +27,16 @@ _COMMON: dict[str, Any] = {
     "ii": (int, Field(1, ge=1, le=4096, description="Cycles a beat; above 1, multipliers are shared")),
     "multipliers": (Literal["auto", "dsp", "logic"], Field("auto", description="Where constant products go")),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Declared(Generator):
+    """A design that other designs and kernels can still call."""
+
+    function: Callable[..., Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
 
 
 @overload
@@ -48,7 +59,8 @@ def design(
     returns a stream, a tuple of them, or a dict from port names to streams.
 
     `reference` gives the right raw words in NumPy. It is passed, by name, whichever inputs, registers and
-    parameters it asks for; inputs come as int64, or as Python integers if they are wider than 32 bits.
+    parameters it asks for; inputs come as int64, or as Python integers if they are wider than 32 bits or
+    an output does not fit int64. The result can still be called, as the function could.
     """
     if function is None:
         return lambda function: _generator(function, reference, stimulus)
@@ -101,7 +113,10 @@ def _generator(
             raise CompileError(f"Design {name} must return its output: a stream, a tuple of them, or a dict.")
 
         held = {key: value for key, value in defaults.items() if isinstance(value, Setting | Register)}
-        expected = reference and by_arguments(reference, name, list(outputs), p.model_dump(), held)
+        exact = any(stream.type.high >> 63 for stream in outputs.values())
+        expected = reference and by_arguments(
+            reference, name, list(outputs), p.model_dump(), held, exact=exact
+        )
         if (
             reference
             and expected
@@ -122,7 +137,9 @@ def _generator(
         _blame(built, definition(plain))
         return built
 
-    return Generator(name, (inspect.getdoc(plain) or name).splitlines()[0], parameters, build)
+    return _Declared(
+        name, (inspect.getdoc(plain) or name).splitlines()[0], parameters, build, function=function
+    )
 
 
 def by_arguments(
@@ -131,11 +148,15 @@ def by_arguments(
     outputs: Sequence[str],
     parameters: Mapping[str, Any],
     held: Mapping[str, Setting | Register],
+    *,
+    exact: bool = False,
 ) -> Callable[[Job], Arrays]:
     """A design's reference, from a function that names the inputs, registers and parameters that it wants."""
 
     def expected(job: Job) -> Arrays:
-        wide = {key: a.astype(np.int64 if a.itemsize <= 4 else object) for key, a in job.inputs.items()}
+        wide = {
+            key: a.astype(object if exact or a.itemsize > 4 else np.int64) for key, a in job.inputs.items()
+        }
         known = {
             **parameters,
             **job.settings,

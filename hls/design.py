@@ -33,6 +33,7 @@ class Job:
 
     inputs: Arrays
     settings: dict[str, int]
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

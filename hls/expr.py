@@ -86,6 +86,8 @@ class Register(Expr):
     doc: str = ""
     multiple: int = 1
     """A power of two that divides every legal value."""
+    frac: int = 0
+    """The fraction bits of the number that its word stands for."""
 
     def __str__(self) -> str:
         return self.name
@@ -104,7 +106,10 @@ class Register(Expr):
     def check(self, value: int) -> None:
         """Raise `InputError` unless `value` is legal."""
         if not self.low <= value <= self.high:
-            raise InputError(f"Register {self.name} must be from {self.low} to {self.high}, not {value}.")
+            raise InputError(
+                f"Register {self.name} must be from {self.low} to {self.high}, not {value}."
+                + self.type.signed_hint(value)
+            )
         if value % self.multiple:
             raise InputError(
                 f"Register {self.name} must be a multiple of {self.multiple}, "

@@ -94,6 +94,11 @@ class Type:
         """The largest word."""
         return (1 << (self.width - self.signed)) - 1
 
+    def signed_hint(self, word: int) -> str:
+        """For an error message: what to write for a word that is too large only because it has the sign bit."""
+        wrapped = int(word) - (1 << self.width)
+        return f" For those bits in two's complement, write {wrapped}." if self.low <= wrapped < 0 else ""
+
     @property
     def dtype(self) -> np.dtype[Any]:
         """The narrowest NumPy type that holds every word."""

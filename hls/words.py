@@ -29,7 +29,12 @@ def as_words(what: str, array: Words, type: Type) -> Words:
         place = tuple(int(i) for i in np.argwhere(~((words >= type.low) & (words <= type.high)))[0])
         low, high = (type.low, type.high) if scale == 1 else (type.low / scale, type.high / scale)
         where = f" at index {list(place)}" if place else ""
-        raise InputError(f"{what} holds {array[place]}{where}, but {type.scalar} runs from {low} to {high}.")
+        hint = type.signed_hint(array[place]) if array.dtype.kind != "f" else ""
+        if scale != 1 and (array == np.rint(array)).all():
+            hint = ' Floats are real values: save raw words as integers, as with fmt="%d".'
+        raise InputError(
+            f"{what} holds {array[place]}{where}, but {type.scalar} runs from {low} to {high}.{hint}"
+        )
     if type.dtype == object:
         return np.asarray(np.frompyfunc(int, 1, 1)(words), dtype=object)
     return words.astype(type.dtype, order="C", copy=False)
@@ -51,12 +56,12 @@ def wrap(words: Words, type: Type) -> Words:
     return (words.astype(type.dtype) << spare) >> spare
 
 
-def check_names(kind: str, given: Iterable[str], known: Collection[str]) -> None:
+def check_names(kind: str, given: Iterable[str], known: Collection[str], otherwise: str = "") -> None:
     """Refuse a name that the design does not have."""
     for name in given:
         if name not in known:
             close = difflib.get_close_matches(name, known, 1)
-            hint = f"Did you mean {close[0]}? " if close else ""
+            hint = f"Did you mean {close[0]}? " if close else otherwise and f"{otherwise} "
             raise InputError(
                 f"This design has no {kind} {name!r}. {hint}It has: {', '.join(known) or 'none'}."
             )

@@ -53,7 +53,7 @@ class Trial:
             macs=design.macs,
             work=design.work(job),
             clips=outcome.clips,
-            warnings=outcome.warnings,
+            warnings=job.warnings + outcome.warnings,
         )
         if reference:
             self._expected = {
@@ -63,6 +63,11 @@ class Trial:
 
     def _check_model(self, name: str, reference: Words, modelled: Words) -> Words:
         """Note where the model and the reference disagree, and return what the Verilog is held to."""
+        if reference.dtype.kind == "f" and (fractions := reference[reference != np.rint(reference)]).size:
+            raise InputError(
+                f"The reference gives {fractions[0]} for {name}, and must give raw words, which are whole numbers. "
+                "Scale and round as the design does, as with // or >>."
+            )
         if modelled.shape != reference.shape:
             self.result.faults.append(
                 f"the model gives {name} the shape {modelled.shape}, and the reference {reference.shape}"
@@ -93,9 +98,6 @@ class Trial:
         slowdown = 1 / (1 - max(options.stall, options.output_stall))
         # A memory design may compute for most of a job with a silent bus.
         silence = min(2 * self.result.predicted_cycles, 1 << 62 if self._image else _MOST_STREAM_PATIENCE)
-        if self._accelerator.socket == "esp":
-            # The prediction is for AXI, which hides the latency that every ESP burst pays.
-            slowdown *= 1 + options.mem_latency / 10
         patience = int(silence + options.mem_latency + _LEAST_PATIENCE * slowdown)
         slots = self._accelerator.registers.settings
         writes = [write for s in slots if s.setting for write in s.writes(settings[s.setting.name])]

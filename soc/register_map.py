@@ -52,7 +52,7 @@ class Slot:
         entry = {"offset": self.offset, "width": self.width, "access": self.access, "doc": self.doc}
         if r := self.setting:
             entry |= {"signed": r.type.signed, "low": r.low, "high": r.high}
-            entry |= {"multiple": r.multiple, "default": r.default}
+            entry |= {"multiple": r.multiple, "default": r.default, "frac": r.frac}
         return entry
 
 

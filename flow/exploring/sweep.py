@@ -37,7 +37,7 @@ def explore(
     sweep: Mapping[str, Any],
     folder: str | Path,
     inputs: Mapping[str, Any] | None = None,
-    settings: Mapping[str, int] | None = None,
+    settings: Mapping[str, Any] | None = None,
     *,
     config: str | Path | None = None,
     target: str = "xcup",
@@ -96,7 +96,7 @@ def explore(
     rank(run.points, budgets)
     conditions = {"target": target, "socket": socket, "device": routed_on and str(routed_on)}
     conditions |= {key: getattr(chosen, key) for key in ("simulator", "seed", "stall", "mem_latency")}
-    record = {"parameters": to_jsonable_python(given.parameters, fallback=str), "settings": registers}
+    record = to_jsonable_python({"parameters": given.parameters, "settings": registers}, fallback=str)
     found = Exploration(generator.name, conditions | record, budgets, run.points, run.tools, run.reused)
     return replace(found, files=write_texts(Path(folder), output.files(found)))
 

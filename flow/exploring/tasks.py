@@ -16,6 +16,7 @@ from tilewright.flow.building import build
 from tilewright.flow.clocking import implement
 from tilewright.flow.data import read_inputs
 from tilewright.flow.exploring.points import RESOURCES, over_budget
+from tilewright.flow.jobs import make_job
 from tilewright.flow.parameters import names_file
 from tilewright.flow.sources import blaming_user_code, find_generator, shipped_names
 from tilewright.formats.files import reading
@@ -35,7 +36,7 @@ class Task:
     """The other arguments of `build`."""
     inputs: dict[str, Any]
     """Arrays, or the names of files."""
-    settings: dict[str, int]
+    settings: dict[str, Any]
     options: Options
     device: Device | None
     budgets: dict[str, float]
@@ -114,7 +115,7 @@ def cache_key(task: Task, tools: dict[str, str]) -> str:
 
 
 def _job(accelerator: Accelerator, task: Task) -> Job:
-    return accelerator.job(task.inputs, task.settings, seed=task.options.seed)
+    return make_job(accelerator, task.inputs, task.settings, task.options.seed)
 
 
 @blaming_user_code()

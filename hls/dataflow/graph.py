@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,11 +19,9 @@ from tilewright.hls.dataflow.activity import add_activity
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.expr import Expr, Register
 from tilewright.hls.kernel import kernel
-from tilewright.hls.kernel.source import here
+from tilewright.hls.kernel.source import COMPILER, here
 from tilewright.hls.platform import Platform
 from tilewright.hls.types import Type
-
-COMPILER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 Ports = tuple[Sequence[stream.Interface], Sequence[stream.Interface]]
 """A built node's stream ports: one for each input, and one for each output."""

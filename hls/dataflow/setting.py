@@ -48,5 +48,6 @@ def register(name: str, type: Type, default: ArrayLike = 0, *, doc: str = "") ->
     registers = []
     for index in np.ndindex(type.shape):
         parts = [*map(str, index[: len(type.dims)]), *(("re", "im")[i] for i in index[len(type.dims) :])]
-        registers.append(Register("_".join([name, *parts]), type.low, type.high, int(defaults[index]), doc))
+        word = int(defaults[index])
+        registers.append(Register("_".join([name, *parts]), type.low, type.high, word, doc, frac=type.frac))
     return Setting(type, tuple(registers))

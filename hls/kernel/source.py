@@ -15,6 +15,7 @@ import numpy as np
 
 from tilewright.errors import CompileError
 
+COMPILER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
 _ASSIGNED = re.compile(r"[*(\s]*([A-Za-z_]\w*)[\w\s,*()\[\]]*?(?::[^=]+)?(?:[-+*&|^]|<<|>>)?=(?!=)", re.ASCII)
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from tilewright.hls.kernel import ops
 from tilewright.hls.kernel.graph import Node, Op, is_shift
+from tilewright.hls.kernel.refusals import Refusing, no_hardware, no_signal
 from tilewright.hls.kernel.source import here, mistake
 from tilewright.hls.types import Type
 
@@ -36,21 +37,8 @@ def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
     return lambda self, other: each(lambda item: function(scalar(item), self), other)
 
 
-class _Traced:
+class _Traced(Refusing):
     """What real and complex values have in common."""
-
-    def __bool__(self) -> bool:
-        raise mistake(
-            "Python cannot branch on a signal, because its value is not known until the hardware runs.",
-            "Use select(condition, a, b) for `if`; &, | and ~ for `and`, `or` and `not`; "
-            "and minimum(a, b) or maximum(a, b) for `min` and `max`.",
-        )
-
-    def __index__(self) -> NoReturn:
-        raise mistake(
-            "A signal cannot be a Python number, because its value is not known until the hardware runs.",
-            "Use lookup(table, index) to index by a signal, or to tabulate a function of one.",
-        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return _ufunc(ufunc, method, inputs, options)
@@ -62,9 +50,6 @@ class _Traced:
         result = function(*arrays, **options)
         return result.item() if isinstance(result, Array) and not result.ndim else result
 
-    def __round__(self, digits: int | None = None) -> NoReturn:
-        raise mistake("Only cast() loses bits.", 'Write cast(value, Signed(16), rounding="half_even").')
-
     def __pos__(self) -> Any:
         return self
 
@@ -72,14 +57,6 @@ class _Traced:
         if not (isinstance(divisor, numbers.Integral) and is_shift(int(divisor))):
             self.__floordiv__(divisor)
         return (self if divisor > 0 else -self) >> (int(divisor).bit_length() - 1)
-
-    def __floordiv__(self, divisor: Any) -> NoReturn:
-        raise mistake(
-            "The only division is `/` by a constant power of two, which is exact.",
-            "Multiply by a reciprocal from const() or lookup(), and drop bits with cast().",
-        )
-
-    __mod__ = __rmod__ = __rtruediv__ = __rfloordiv__ = __floordiv__
 
     def __pow__(self: Any, exponent: Any) -> Any:
         if not isinstance(exponent, int) or exponent < 0:
@@ -355,10 +332,7 @@ def scalar(item: Any) -> Any:
         )
     if isinstance(item, complex | np.complexfloating):
         return ComplexValue(item.real, item.imag)
-    raise mistake(
-        f"A kernel cannot compute with {'None' if item is None else f'a {type(item).__name__}'}.",
-        "Use signals, whole numbers, const() values, or arrays of them.",
-    )
+    raise no_signal(item)
 
 
 def real_scalar(item: Any) -> Value:
@@ -468,9 +442,7 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[
             return _reduce(function, arrays[0], options.get("axis", 0), options.get("keepdims", False))
         ufunc = np.frompyfunc(function, ufunc.nin, 1)
     elif ufunc.__name__ not in _AS_THEY_ARE:
-        raise mistake(
-            f"numpy.{ufunc.__name__} has no hardware.", "Tabulate it, and use lookup(table, index)."
-        )
+        raise no_hardware(ufunc.__name__)
     try:
         return _as_array(getattr(ufunc, method)(*arrays, **options))
     except ValueError:

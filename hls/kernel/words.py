@@ -68,9 +68,11 @@ def words_of(value: Any, type: Type, what: str, line: Line, *, blame: bool = Fal
         word = part.word(type.frac) if part.frac <= type.frac else None
         if word is None or word.low < type.low or word.high > type.high:
             modes = ', rounding="half_even"' * (word is None) + ', overflow="saturate"'
+            shifted = " `x >> n` keeps the low bits as a fraction, and x.bits(n, width) drops them."
             raise mistake(
                 f"{what} needs {found}, so it would lose bits as {type}.",
-                f"Say how to lose them, as in cast(value, {type.scalar}{modes}), or widen the type.",
+                f"Say how to lose them, as in cast(value, {type.scalar}{modes}), or widen the type."
+                + shifted * (word is None and not type.frac),
                 (blame and part.node.line) or line,
             )
         words.append(word)

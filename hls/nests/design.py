@@ -151,7 +151,7 @@ class _Nest:
         if not self.outputs:
             raise mistake(
                 "Every index is reduced, so the result has no axis.",
-                "Add an argument such as i: Index(1).",
+                "Add an argument such as one: Index(1).",
                 self.line,
             )
         if formula.term is not None and TOTAL not in formula.used_by(self.result):

@@ -31,7 +31,7 @@ class Index:
         if isinstance(self.size, int):
             return as_expr(self.size)
         return Register(
-            self.size or name, 1, self.most, doc=f"Index {self.size or name} runs from 0 up to this"
+            self.size or name, 1, self.most, doc=f"The count of values of index {self.size or name}"
         )
 
 
@@ -60,7 +60,8 @@ class Place:
     def _refuse(self, *_: Any) -> NoReturn:
         raise mistake(
             f"An index can only stand in a subscript, alone or plus a constant, as in x[{self.axis} + 1].",
-            "For a short run of neighbours, use a Python loop over the constants.",
+            "For a few neighbours with constant weights, use a Python loop. For a filter with run-time taps, "
+            "write a kernel with delay(), and give it -p dma=true.",
             _here(),
         )
 

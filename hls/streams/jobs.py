@@ -62,6 +62,9 @@ def plan_job(
     settings = {register.name: register.default for register in registers} | dict(chosen)
     words = {s.port.name: _checked(s.port, arrays[s.port.name]) for s in sources if s.port.name in arrays}
     known = {s: lead_of(s.port, words[s.port.name]) for s in sources if s.port.name in words}
+    if any(math.prod(lead) > 1 for lead in known.values()):
+        # One token beside a longer input is a constant.
+        known = {source: lead for source, lead in known.items() if math.prod(lead) > 1}
     several = any(holds_several(s.port, words[s.port.name]) for s in known)
 
     if sources[0].framing.video:
@@ -95,6 +98,8 @@ def plan_job(
         port, shape = source.port, shape_for(source.port, leads[source], several=several)
         if source in known:
             words[port.name] = words[port.name].reshape(shape)
+        elif port.name in words:
+            words[port.name] = np.broadcast_to(words[port.name].reshape(port.token_shape), shape).copy()
         else:
             made = (
                 stimulus[port.name](rng, shape)
@@ -107,6 +112,8 @@ def plan_job(
 
 def _checked(port: StreamPort, array: Words) -> Words:
     words = as_words(f"Input {port.name}", array, port.type)
+    if words.ndim and words.shape[1:] == port.type.shape and not len(words) % math.prod(port.group):
+        words = words.reshape(len(words) // math.prod(port.group), *port.token_shape)
     lead = words.shape[: max(words.ndim - len(port.token_shape), 0)]
     if words.shape[len(lead) :] != port.token_shape or len(lead) - port.video not in (1, 2) or not words.size:
         axes = ["height", "width"] if port.video else ["tokens"]

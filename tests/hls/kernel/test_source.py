@@ -22,6 +22,31 @@ BRANCH = (
     "and minimum(a, b) or maximum(a, b) for `min` and `max`.",
 )
 IN_BODY = [
+    (
+        BYTE,
+        "return x % 4",
+        "There is no `%` of signals.",
+        "For a power of two, mask, as in x & 3. Or else use divide() from tilewright.hls.library.arithmetic.",
+    ),
+    (
+        BYTE,
+        "from tilewright.hls import window; return window(x, 3)",
+        "This takes a stream, and a kernel sees only one token.",
+        "Call it in a @design function, and pass the stream that it gives to the kernel.",
+    ),
+    (
+        BYTE,
+        "from tilewright.hls import register; return x * register('g', Signed(8))",
+        "A kernel cannot compute with a Setting.",
+        "Make the register an argument's default, or pass it to the kernel from a @design function.",
+    ),
+    (
+        BYTE + " -> Signed(8)",
+        "return (x >> 1) ^ 5",
+        "Output y needs Signed(8, 1), so it would lose bits as Signed(8).",
+        'Say how to lose them, as in cast(value, Signed(8), rounding="half_even", overflow="saturate"), '
+        "or widen the type. `x >> n` keeps the low bits as a fraction, and x.bits(n, width) drops them.",
+    ),
     (BYTE, "return x if x > 0 else 0", *BRANCH),
     (BYTE, "return max(x, 3)", *BRANCH),
     (
@@ -65,7 +90,7 @@ IN_BODY = [
         BYTE,
         "return x / 3",
         "The only division is `/` by a constant power of two, which is exact.",
-        "Multiply by a reciprocal from const() or lookup(), and drop bits with cast().",
+        "Multiply by a reciprocal from const() or lookup(), or use divide() from tilewright.hls.library.arithmetic.",
     ),
     (
         BYTE,
@@ -104,7 +129,13 @@ IN_BODY = [
         "This operation needs a real value, not a complex one.",
         "Apply it to .real and .imag.",
     ),
-    (BYTE, "return np.sin(x)", "numpy.sin has no hardware.", "Tabulate it, and use lookup(table, index)."),
+    (
+        BYTE,
+        "return np.sin(x)",
+        "numpy.sin has no hardware.",
+        "Tabulate it, and use lookup(table, index); "
+        "or see sqrt, cos_sin and atan2 in tilewright.hls.library.arithmetic.",
+    ),
     (
         "(x: Signed(8)[4])",
         "return x @ [1, 2, 3]",

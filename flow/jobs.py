@@ -1,0 +1,91 @@
+"""From a user's arrays and settings, in any form that the manual allows, to a job."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilewright.errors import InputError
+from tilewright.hls.design import Arrays, Design, Job
+from tilewright.hls.expr import Register
+from tilewright.hls.stream_port import StreamPort
+from tilewright.hls.words import check_names
+from tilewright.soc import Accelerator
+
+Inputs = Mapping[str, ArrayLike] | None
+Settings = Mapping[str, ArrayLike] | None
+
+
+def make_job(accelerator: Accelerator, inputs: Inputs, settings: Settings, seed: int) -> Job:
+    """The whole job, with a warning for each input that may not have been read as it was meant."""
+    arrays = as_arrays("input", inputs)
+    job = accelerator.job(arrays, raw_settings(accelerator, settings), seed=seed)
+    return replace(job, warnings=tuple(_doubts(accelerator.design.origin, arrays)))
+
+
+def as_arrays(kind: str, given: Inputs) -> Arrays:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"Give each {kind} by its name, in a dict such as {{'x': value}}.")
+    arrays = {}
+    for name, value in (given or {}).items():
+        try:
+            arrays[name] = np.asarray(value)
+        except ValueError:
+            raise InputError(f"The rows of {kind} {name} differ in length. Make them equal.") from None
+    return arrays
+
+
+def raw_settings(accelerator: Accelerator, settings: Settings) -> dict[str, int]:
+    """A word for each register. Floats are real values, and a list sets every word of an array."""
+    registers = {register.name: register for register in accelerator.design.registers}
+    registers |= {slot.name: slot.setting for slot in accelerator.registers.settings if slot.setting}
+    words: dict[str, int] = {}
+    for name, array in as_arrays("register", settings).items():
+        parts = [each for each in registers if re.fullmatch(rf"{re.escape(name)}(_\d+)*(_re|_im)?", each)]
+        parts = [name] if name in registers else parts
+        check_names("register", parts or [name], registers, "Build-time parameters take -p.")
+        if array.dtype.kind == "c":
+            array = np.stack([array.real, array.imag], axis=-1)
+        if array.size != len(parts):
+            each = f", or set one by its name, such as {parts[0]}" if len(parts) > 1 else ""
+            raise InputError(f"Register {name} is given {array.size} values. Give {len(parts)}{each}.")
+        words |= {
+            part: _word(registers[part], v) for part, v in zip(parts, array.ravel().tolist(), strict=True)
+        }
+    return words
+
+
+def _word(register: Register, value: Any) -> int:
+    if isinstance(value, int):
+        return int(value)
+    if not isinstance(value, float) or not (register.frac or value.is_integer()):
+        raise InputError(f"Register {register} takes an integer, such as 12 or 0x1F, not {value!r}.")
+    scale = 2**register.frac
+    if not register.low - 0.5 < value * scale < register.high + 0.5:
+        low, high = register.low / scale, register.high / scale
+        raise InputError(f"As a real value, register {register} must be from {low} to {high}, not {value}.")
+    return round(value * scale)
+
+
+def _doubts(design: Design, arrays: Arrays) -> Iterator[str]:
+    for port in design.inputs:
+        array, type = arrays.get(port.name), port.type
+        if array is None:
+            if arrays and getattr(port, "default", None) is None:
+                yield f"Input {port.name} was not given, and is random data."
+            continue
+        if array.dtype.kind in "fc" and not type.frac and (count := np.count_nonzero(array != array.round())):
+            yield (
+                f"Input {port.name} is {type.scalar}, with no fraction bits, so {count:,} of its {array.size:,} "
+                f"values were rounded. To use its whole range, scale them to at most {type.high}."
+            )
+        if isinstance(port, StreamPort) and not port.video and not port.group and len(array) > 1:
+            token = type.dims if array.dtype.kind == "c" else type.shape
+            if array.shape[1:] == (1, *token):
+                yield (
+                    f"Input {port.name} has shape {array.shape}, which is {len(array):,} packets of one token. "
+                    f"For one packet, give shape {(len(array), *token)}."
+                )
