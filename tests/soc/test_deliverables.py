@@ -88,7 +88,7 @@ def test_users_text_stays_text(tmp_path):
         read_registers(tmp_path / "copy.rdl")["template"].get_property("desc").startswith('a */ b /* "q" \\')
     )
     (row,) = [line for line in (tmp_path / "copy.md").read_text().splitlines() if "`template`" in line]
-    assert row.count("|") == 7 and "<" not in row
+    assert row.count("|") == 8 and "<" not in row
     flow.generate(EspAccelerator(with_defaults(nasty())), tmp_path)
     parameter = ElementTree.parse(tmp_path / "copy_rtl/hw/copy.xml").find(".//param[@name='template']")
     assert parameter.get("desc") == NASTY.replace("\n", " ")
