@@ -41,7 +41,7 @@ class Tap:
     """Where a process reads or writes a buffer. `levels` places the buffer's loops in the process's nest."""
 
     shortest = 1
-    """The fewest cycles that a step of the process takes."""
+    """The fewest cycles for an iteration of the first `depth` loops."""
 
     def __init__(self, buffer: Storage, slots: Slots, levels: Sequence[int], *, reads: bool) -> None:
         self.slots, self.levels, self.inner = slots, set(levels), levels[buffer.outer :]

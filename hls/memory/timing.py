@@ -77,7 +77,7 @@ class _Compute:
     def run(self) -> Iterator[None]:
         depth, time = max(tap.depth for tap in (*self.taps.values(), self.output)), 0
         passes = [_Counter(self.nest, level) for level in self.passes if level >= depth]
-        shortest = max(tap.shortest for tap in self.taps.values())
+        paced, soonest = max(self.taps.values(), key=lambda tap: tap.shortest), 0
         for step in self.nest.iterate(depth, self.settings):
             starts = {}
             for tap in self.taps.values():
@@ -86,6 +86,9 @@ class _Compute:
                         yield
                     starts[tap] = max(time, ready)
             time = max(starts.values())
+            if not any(step.indices[paced.depth :]):
+                time = max(time, soonest)
+                soonest = time + paced.shortest
             if writes := self.output.active(step):
                 while (room := self.output.slots.writable()) is None:
                     yield
@@ -93,7 +96,7 @@ class _Compute:
             tokens, *pieces = (count(step) for count in self.widest)
             # Totals in RAM need a few cycles between one pass over them and the next.
             spaced = (tokens // count(step) * Accumulator.SHORTEST_PASS for count in passes)
-            time += max(tokens, shortest, *pieces * writes, *spaced)
+            time += max([tokens, *pieces * writes, *spaced])
             for tap, start in starts.items():
                 # A few tokens fit the PLM's output registers, and need not wait for the other inputs.
                 tap.read(step, start + tokens if tokens <= READ else time)

@@ -61,6 +61,13 @@ def test_awkward_maps_and_channels_under_stalls(parameters):
     assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.05)
 
 
+def test_the_prediction_follows_the_plan_where_an_output_channel_takes_two_cycles():
+    parameters = {"macs": 100, "channels": 32, "mid_channels": 8, "max_width": 7}
+    block = flow.build("bottleneck", parameters)
+    short, tall = (block.predict(block.job({}, {"height": height})) for height in (15, 30))
+    assert (tall - short) / (15 * 7) == plan(Parameters(**parameters)).cycles == 16
+
+
 def test_weights_can_stay_on_chip():
     block = flow.build("bottleneck", SMALL)
     first, second = passed(block, [frame(block, 3, 4), frame(block, 3, 4, seed=1, keep_weights=1)])
