@@ -134,7 +134,8 @@ def rewrite(graph: Graph, replace: Callable[[Node, list[Node]], Node]) -> Graph:
 class Interner:
     """Gives one node for all that compute the same thing from the same arguments."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, by_range: bool = False) -> None:
+        self._by_range = by_range
         self._known: dict[Any, Node] = {}
 
     def __call__(self, node: Node) -> Node:
@@ -145,10 +146,10 @@ class Interner:
             key = (frozenset(Counter(node.terms).items()), node.attr[1])
         elif node.op in (Op.MUL, Op.EQUAL, Op.AND, Op.OR, Op.XOR):
             key = frozenset(node.args)
-        return self._known.setdefault((node.op, key), node)
+        return self._known.setdefault((node.op, key, self._by_range and (node.low, node.high)), node)
 
 
-def share(graph: Graph) -> Graph:
-    """Merge common subexpressions."""
-    intern = Interner()
+def share(graph: Graph, *, trimmed: bool = False) -> Graph:
+    """Merge common subexpressions. Once `trimmed`, equal terms with unequal ranges are different values."""
+    intern = Interner(by_range=trimmed)
     return rewrite(graph, lambda node, args: intern(node.on(args)))

@@ -15,7 +15,8 @@ def unroll(graph: Graph, lanes: int, channels: int) -> Graph:
     copies: dict[Node, list[Node]] = {}
     for node in ordered(graph):
         copies[node] = [_copy(node, copies, lane, lanes, channels) for lane in range(lanes)]
-    return _chain_delays(share([copies[node][lane] for lane in range(lanes) for node in graph]))
+    outputs = [copies[node][lane] for lane in range(lanes) for node in graph]
+    return _chain_delays(share(outputs, trimmed=True))
 
 
 def _copy(node: Node, copies: dict[Node, list[Node]], lane: int, lanes: int, channels: int) -> Node:

@@ -50,6 +50,13 @@ def test_operators(function, expected):
     assert operators(function, [WORD, WORD]) == expected
 
 
+def test_sums_that_lose_their_dead_terms_stay_apart():
+    # -7 a is a - 8 a in 3 bits, and -31 a is a - 32 a in 5. Trimming leaves `a` of both.
+    pipeline = compiled(lambda a: (-7 * a, -31 * a), [Signed(1)], multipliers="logic")
+    (outputs,) = simulate([Case(pipeline, {"a": np.array([0, -1])})])
+    assert [outputs[name].tolist() for name in ("y0", "y1")] == [[0, 7], [0, 31]]
+
+
 def test_operands_that_share_a_coefficient_share_a_dsp():
     found = operators(lambda x: x @ [1234, -1234, 1234], [WORD[3]], multipliers="dsp")
     assert found == {"add": 2, "multiply": 1}
