@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from amaranth.hdl import Cat, Const, Elaboratable, Module, Mux, Shape, Signal, Value
 
+from tilewright.errors import CompileError
 from tilewright.hls.expr import OPERATORS, Choice, Constant, Expr, Operation, Register
 from tilewright.hls.types import Type
 
@@ -53,6 +54,11 @@ class Derived(Elaboratable):
     def elaborate(self, platform: None) -> Module:
         m = self._m
         needed = max(map(settling_time, self._values), default=0)
+        if needed >> len(self._elapsed):
+            raise CompileError(
+                f"A run-time size would take {needed} cycles to work out from the registers, and may take "
+                f"{(1 << len(self._elapsed)) - 1}. Multiply and divide less often, or by powers of two."
+            )
         with m.If(self.restart):
             m.d.sync += [self._elapsed.eq(0), self.settled.eq(0)]
         with m.Elif(self._elapsed == needed):

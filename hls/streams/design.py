@@ -12,6 +12,7 @@ from tilewright.errors import CompileError
 from tilewright.hdl.fifo import edge_latency
 from tilewright.hls.dataflow import outline
 from tilewright.hls.dataflow.activity import SIGNAL, lanes
+from tilewright.hls.dataflow.derived import settling_time
 from tilewright.hls.dataflow.graph import Edge, Graph, Stream
 from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.design import Arrays, Clip, Design, Job, Outcome, merge_clips
@@ -28,6 +29,9 @@ from tilewright.hls.streams.rates import Scatter
 from tilewright.hls.streams.sizing import edge_name, size_fifos
 from tilewright.hls.streams.window import WindowNode
 from tilewright.hls.types import Words
+
+_HEAD_START = 5
+"""Cycles for which sizes are worked out from the registers before the bench's first beat has to wait for them."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -76,7 +80,9 @@ class StreamDesign(Design):
         delays = {edge: edge_latency(depth) for edge, depth in self.depths.items()}
         # Where kernels hold their inputs this is a bound: each input is taken to stay for as long as it may.
         slowdown = math.prod(kernel.traced.most for kernel in self.kernels)
-        return slowdown * cycles(self.graph, self._leads(job), job.settings, delays)
+        derived = (settling_time(expr) for node in self.graph.nodes for expr in node.expressions())
+        waiting = max(max(derived, default=0) - _HEAD_START, 0)
+        return waiting + slowdown * cycles(self.graph, self._leads(job), job.settings, delays)
 
     def work(self, job: Job) -> int | None:
         return self.job_macs(job) if self.job_macs else None

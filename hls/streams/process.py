@@ -89,7 +89,8 @@ class Process(Node):
     def resized(self, type: Type, *, lanes: int = 1, width: Expr | None = None) -> Stream:
         """Add the output, with its frame size scaled by the node's rates unless `width` says otherwise."""
         size = self.framing.size
-        size = size and (size[0], size[1] // self.consume * self.produce if width is None else width)
+        if size and (width is not None or self.consume != self.produce):
+            size = size[0], size[1] // self.consume * self.produce if width is None else width
         return self.output(type, replace(self.framing, lanes=lanes, size=size))
 
     def one_lane(self) -> None:

@@ -60,7 +60,8 @@ class WindowNode(Process):
         self.output(source.type[rows.size, columns.size], replace(self.framing, size=(height, width)))
 
     def expressions(self) -> Iterable[Expr]:
-        return self.size
+        height, width = self.size
+        return height - 1, (width - 1) // self.framing.lanes
 
     def lead(self, lead: Lead, settings: Settings) -> Lead:
         frames, height, width = lead

@@ -4,6 +4,7 @@ import pytest
 from amaranth.hdl import Signal
 from amaranth.sim import Simulator
 
+from tilewright.errors import CompileError
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.expr import Register, choose
 
@@ -40,3 +41,12 @@ def test_values_are_right_as_soon_as_they_have_settled(name):
     simulator.add_clock(1e-6)
     simulator.add_testbench(bench)
     simulator.run()
+
+
+def test_a_value_that_the_counter_could_not_wait_for_is_refused():
+    derived, size = Derived({"a": Signal(13)}), A
+    for _ in range(20):
+        size = size // 3 * 3
+    derived(size)
+    with pytest.raises(CompileError, match=r"would take 340 cycles .* may take 255"):
+        Simulator(derived)
