@@ -10,7 +10,7 @@ from dataclasses import dataclass
 class Target:
     """Delays in nanoseconds, each with the routing that leads to it.
 
-    Those for ecp5 follow `python -m benchmarks.calibrate`. The others are estimates.
+    Those for ecp5, and ice40's for logic, follow `python -m benchmarks.calibrate`. The others are estimates.
     """
 
     register: float
@@ -87,11 +87,11 @@ TARGETS = {
         shift_register=8,
     ),
     "ice40": Target(
-        register=2.5,
-        lut=2.6,
+        register=4.3,
+        lut=3.2,
         lut_inputs=4,
-        carry=4.0,
-        carry_bit=0.28,
+        carry=2.4,
+        carry_bit=0.33,
         multiplier=12.0,
         multiplier_stage=None,
         multiplier_shape=(16, 16),
