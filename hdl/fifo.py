@@ -7,6 +7,8 @@ from amaranth.utils import ceil_log2
 from tilewright.hdl.ram import DISTRIBUTED_DEPTH, ram, ram_kind
 from tilewright.hdl.streams import Pipe, Skid, Stage, fired
 
+WIDE = 256
+
 
 def fifo_latency(depth: int) -> int:
     """Cycles from an item entering an empty `Fifo` to the first in which it can leave."""
@@ -73,9 +75,11 @@ class Fifo(Pipe):
             m.d.sync += head.eq(following(head))
         with m.If(self.o.ready | ~self.o.valid):
             m.d.sync += self.o.valid.eq(has_data)
+        # Where `pop` enables a wide register it comes late, and must not go through the adder too.
+        late = Shape.cast(self.shape).width >= WIDE
         with m.If(push != pop):
             m.d.sync += [
-                level.eq(level + Mux(pop, -1, 1)),
+                level.eq(Mux(pop, level - 1, level + 1) if late else level + Mux(pop, -1, 1)),
                 has_room.eq(pop | (level != words - 1)),
                 has_data.eq(push | (level != 1)),
             ]

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from amaranth.hdl import Shape
 from amaranth.lib import wiring
 
+from tilewright.hdl.plain_flops import with_plain_flops
 from tilewright.hdl.verilog import to_verilog
 from tilewright.hls.design import Design, Job
 from tilewright.hls.expr import Settings
@@ -99,6 +100,8 @@ class Accelerator:
         """The text of `NAME.v`."""
         buses = [name for name, member in self.signature.members.items() if member.is_signature]
         text = to_verilog(AxiSocket(self.design, self.options), self.top)
+        if self.design.platform.target == "ecp5" and not self.design.uses_memory:
+            text = with_plain_flops(text)
         return self._header() + with_waivers(with_attributes(text, self.top, buses))
 
     @cached_property

@@ -15,6 +15,8 @@ MAX_LOGIC_TABLE = 64
 """A longer table is read through a register, so that it can be block RAM."""
 MAX_LOGIC_STATE = 32
 """Likewise for the state of more channels than this."""
+ROOM_FOR_WIRES = 1.2
+"""A stage must be this much longer than a multiplier to reach it from logic that lies anywhere in a large design."""
 
 
 class Timing(NamedTuple):
@@ -23,6 +25,8 @@ class Timing(NamedTuple):
     delay: float
     latency: int = 0
     exit: float = 0.0
+    operands: int = 0
+    """How many of those registers lie before its logic."""
 
 
 class Body(NamedTuple):
@@ -123,6 +127,9 @@ def timing(node: Node, mask: int, target: Target, budget: float) -> Timing:
             )
         case Op.MUL if target.multiplier > budget and target.multiplier_stage:
             return Timing(max(budget, target.multiplier_stage), 2)
+        case Op.MUL if not target.multiplier_stage and budget < ROOM_FOR_WIRES * target.multiplier:
+            # Registers with no logic on their far side are free to lie beside the DSP block.
+            return Timing(max(budget, target.multiplier), 2, budget, operands=1)
         case Op.MUL:
             return Timing(target.multiplier)
         case Op.LESS:

@@ -227,9 +227,12 @@ class _Lowering:
         elif node.op is Op.LOOKUP and len(node.attr) > MAX_MULTIPLEXED_TABLE:
             value = self._rom(node, args[0], width, name, registered=cell.timing.latency > 0)
         else:
+            for _ in range(cell.timing.operands):
+                stage += 1
+                args = [self._register(arg, f"{name}_operand{n}_s{stage}") for n, arg in enumerate(args)]
             value = Signal(Shape(width, signed), name=f"{name}_s{stage}")
             self.m.d.comb += value.eq(logic(node, args, width, chained=self._feeds_adder(cell, stage)))
-            for extra in range(cell.timing.latency):
+            for extra in range(cell.timing.latency - cell.timing.operands):
                 value = self._register(value, f"{name}_s{stage + extra + 1}")
         self.chains[node] = cell, name, [fit(value, width, signed)]
 

@@ -126,7 +126,7 @@ class Pipeline:
         for pipeline in (self, *self.bodies.values()):
             for node, mask in pipeline.live.items():
                 if mask and node.args and not node.is_wiring and node.op not in (Op.CALL, Op.RESULT):
-                    delay, _, exit = timing(node, mask, self.target, 0)
+                    delay, _, exit, _ = timing(node, mask, self.target, 0)
                     if max(delay, exit) >= slowest:
                         slowest, culprit = max(delay, exit), node
         if slowest <= self.budget + SLACK:
