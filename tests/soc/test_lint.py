@@ -56,6 +56,13 @@ def test_a_shipped_design_is_clean(name, tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("name", ["farrow", "dft", "color_detect"])
+def test_the_gates_that_stand_for_resets_on_the_ecp5_are_clean_and_exact(name, tmp_path):
+    check(built := flow.build(name, target="ecp5", clock=160), tmp_path)
+    assert flow.sim(built, simulator="icarus", stall=0.3).passed
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["gemm", "dft"])
 def test_the_esp_socket_and_dma_are_clean(name, tmp_path):
     check(small(name, "esp")[0], tmp_path)
