@@ -147,7 +147,7 @@ def test_the_report_and_the_verilog_use_the_authors_lines_and_names():
         energy = a * b
         return energy + a
 
-    pipeline = compiled(function, [WORD, WORD], Platform("ecp5", 150))
+    pipeline = compiled(function, [WORD, WORD], Platform("ecp5", 140))
     report = json.loads(json.dumps(pipeline.report()))
     assert (report["name"], report["ii"], report["latency"]) == ("function", 1, 2)
     line = f"test_pipeline.py:{function.__code__.co_firstlineno + 1}"
