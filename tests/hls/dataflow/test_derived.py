@@ -1,3 +1,4 @@
+import gc
 import random
 
 import pytest
@@ -43,6 +44,7 @@ def test_values_are_right_as_soon_as_they_have_settled(name):
     simulator.run()
 
 
+@pytest.mark.filterwarnings("ignore::amaranth.hdl.UnusedElaboratable")
 def test_a_value_that_the_counter_could_not_wait_for_is_refused():
     derived, size = Derived({"a": Signal(13)}), A
     for _ in range(20):
@@ -50,3 +52,5 @@ def test_a_value_that_the_counter_could_not_wait_for_is_refused():
     derived(size)
     with pytest.raises(CompileError, match=r"would take 340 cycles .* may take 255"):
         Simulator(derived)
+    del derived
+    gc.collect()
