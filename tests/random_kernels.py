@@ -2,6 +2,7 @@
 
 import math
 import operator
+import random
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -50,12 +51,20 @@ class Program:
     ii: int
 
 
+class Narrow(random.Random):
+    """Draws tiny types and constants, whose ranges collapse and whose sums meet again in the optimiser."""
+
+
 def _type(rng):
+    if isinstance(rng, Narrow):
+        return Type(rng.randint(1, 4), rng.choice([0, 0, 0, rng.randint(-1, 3)]), rng.random() < 0.5)
     width = rng.choice([rng.randint(1, 6), rng.randint(7, 20), rng.randint(7, 20), rng.randint(21, 70)])
     return Type(width, rng.choice([0, 0, rng.randint(-2, min(width + 2, 12))]), rng.random() < 0.7)
 
 
 def _constant(rng):
+    if isinstance(rng, Narrow):
+        return rng.randint(-9, 9)
     return rng.choice([1, -1]) * rng.choice(
         [rng.getrandbits(rng.choice([1, 3, 8, 15, 34])), 1 << rng.randrange(9)]
     )
@@ -66,7 +75,11 @@ def _detail(kind, rng):
         case "cast":
             return _type(rng), rng.choice(list(ROUNDINGS)), rng.choice(["wrap", "saturate"])
         case "loop":
-            type = Type(rng.randint(2, 24), rng.choice([0, 0, 5]), rng.random() < 0.7)
+            type = Type(
+                rng.randint(2, 4 if isinstance(rng, Narrow) else 24),
+                rng.choice([0, 0, 5]),
+                rng.random() < 0.7,
+            )
             cast = type, rng.choice(list(ROUNDINGS)), rng.choice(["wrap", "saturate"])
             return type, cast, rng.randint(type.low, type.high), rng.choice(list(LOOPS)), rng.random() < 0.5
         case "compare" | "bitwise":
@@ -84,8 +97,10 @@ def _detail(kind, rng):
 
 
 @st.composite
-def programs(draw):
+def programs(draw, narrow=False):
     rng = draw(st.randoms(use_true_random=True))
+    if narrow:
+        rng = Narrow(rng.getrandbits(64))
     types = tuple(_type(rng) for _ in range(3))
     sizes, steps = [type.width for type in types], []
     for _ in range(draw(st.integers(2, 14))):

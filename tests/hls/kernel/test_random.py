@@ -30,12 +30,12 @@ def compiled(program, traced):
     return compile_kernel(traced, Platform(program.target, fastest * (0.2 + 0.8 * program.speed)), **options)
 
 
-def check(count, first_seed):
+def check(count, first_seed, narrow=False):
     prepared = []
 
     @seed(first_seed)
     @settings(max_examples=count, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    @given(programs())
+    @given(programs(narrow))
     def model_is_exact(program):
         a, b, r = program.types
         traced = as_kernel(program).trace({"a": a, "b": b, "r": Static(r)})
@@ -71,3 +71,9 @@ def test_quick_set(first_seed):
 @pytest.mark.parametrize("first_seed", range(100, 120))
 def test_two_thousand(first_seed):
     check(100, first_seed)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first_seed", range(200, 210))
+def test_a_thousand_narrow(first_seed):
+    check(100, first_seed, narrow=True)
