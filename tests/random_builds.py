@@ -14,10 +14,8 @@ MULTIPLIERS = ["auto", "dsp", "logic"]
 
 def _samples(rng, *shape):
     """16-bit words, a third of them at the ends of the range."""
-    draws = [
-        rng.choice([-32768, 32767, *(rng.randint(-32768, 32767) for _ in range(4))])
-        for _ in range(np.prod(shape))
-    ]
+    ends, count = [-32768, 32767], np.prod(shape)
+    draws = [rng.choice(ends) if rng.random() < 1 / 3 else rng.randint(*ends) for _ in range(count)]
     return np.reshape(draws, shape)
 
 
@@ -64,7 +62,7 @@ def dft(rng, target):
 def color_detect(rng, target):
     def job():
         ranges = {name: rng.randint(0, 255) for name in ("low1", "high1", "low2", "high2")}
-        return {}, ranges | {"height": rng.randint(1, 5), "width": rng.randint(1, 30)}
+        return {"x": _samples(rng, rng.randint(1, 5), rng.randint(1, 30), 4) % 256}, ranges
 
     return {"pixels": rng.choice([1, 2, 4, 8]), "hue": rng.choice(["opencv", "aie"])}, job
 
