@@ -16,6 +16,7 @@ GROUPS = (
     "bottleneck",
     "examples",
     "soc",
+    "limits",
     "demo",
     "timing",
 )

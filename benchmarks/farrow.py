@@ -15,7 +15,7 @@ def farrow_branches(x: object) -> object:
 def figures() -> Iterator[Figure]:
     for lanes in (1, 8):
         design = flow.build("farrow", {"lanes": lanes})
-        yield Figure(f"{lanes} lanes: samples a cycle", tokens_a_cycle(design), least=lanes)
+        yield Figure(f"`lanes={lanes}`: samples a cycle", tokens_a_cycle(design), least=lanes)
     yield from area("1 lane", "farrow", luts=3_000, dsps=6)
     real = farrow_branches.trace({"x": Signed(16, 14)})
     operators = compile_kernel(real, Platform("ecp5", 100), multipliers="logic").report()["operators"]

@@ -55,17 +55,16 @@ def area(name: str, design: object, **most: int) -> Iterator[Figure]:
             yield Figure(f"{name}: {label}", found[key], most.get(key))
 
 
-def command_seconds(*arguments: object, runs: int = 1) -> float:
+def command_seconds(*arguments: object, runs: int = 1, status: int = 0) -> float:
     """The wall time of a whole `tilewright` command, start-up included: the best of `runs`."""
     times = []
     for _ in range(runs):
         start = time.perf_counter()
-        subprocess.run(
-            [Path(sys.executable).with_name("tilewright"), *map(str, arguments)],
-            check=True,
-            capture_output=True,
-        )
+        command = [Path(sys.executable).with_name("tilewright"), *map(str, arguments)]
+        ended = subprocess.run(command, check=False, capture_output=True, text=True)
         times.append(time.perf_counter() - start)
+        if ended.returncode != status:
+            raise SystemExit(f"{command[1:]} ended with status {ended.returncode}.\n{ended.stderr}")
     return min(times)
 
 

@@ -27,10 +27,10 @@ def figures() -> Iterator[Figure]:
     yield from area("Naive accelerator", naive)
     yield Figure("Default accelerator: cycles round the driver call", result.accelerator_cycles, 19_000)
     yield from area("Default accelerator", default)
-    for bus in (32, 128, 64):
-        esp = flow.build("gemm", {"bus": bus}, socket="esp")
+    on_esp = {bus: flow.build("gemm", {"bus": bus}, socket="esp") for bus in (32, 64, 128)}
+    for bus, esp in on_esp.items():
         cycles = simulated(esp, None, SIZES).cycles
         yield Figure(f"On ESP, {bus} bits: cycles", cycles, 20_000 if bus == 64 else None)
-    best_case = simulated(esp, None, SIZES, mem_latency=0)
+    best_case = simulated(on_esp[64], None, SIZES, mem_latency=0)
     yield Figure("On ESP, 64 bits: cycles with `--mem-latency 0`", best_case.cycles)
-    yield from area("On ESP, 64 bits", esp)
+    yield from area("On ESP, 64 bits", on_esp[64])

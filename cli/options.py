@@ -1,5 +1,6 @@
 """The arguments that several commands share."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -114,7 +115,9 @@ def registers(items: list[str] | None) -> dict[str, Any]:
 def _number(key: str, text: str) -> float:
     if text.lower() in ("false", "true"):
         return int(text.lower() == "true")
+    with suppress(ValueError):
+        return int(text, 10 if text.lstrip("+-").isdigit() else 0)
     try:
-        return float(text) if "." in text else int(text, 10 if text.lstrip("+-").isdigit() else 0)
+        return float(text)
     except ValueError:
         raise InputError(f"Register {key} takes a number, such as 12, 0x1F or 0.5, not {text!r}.") from None

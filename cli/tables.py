@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -22,7 +21,7 @@ def designs(summaries: dict[str, str]) -> str:
 def description(design: Description) -> str:
     parameters = [(p.name, inline(p.default), p.limits, p.doc) for p in design.parameters]
     registers = [
-        (name, f"0x{r['offset']:03X}", r["access"], inline(r.get("default")), _range(r), r["doc"])
+        (name, f"0x{r['offset']:03X}", r["access"], inline(r.get("default")), r.get("limits", ""), r["doc"])
         for name, r in design.registers.items()
     ]
     data = [
@@ -61,13 +60,3 @@ def tools(found: Sequence[ToolStatus]) -> str:
 
 def with_files(text: str, files: Sequence[Path]) -> str:
     return sections(text.rstrip(), "\n".join(f"Wrote {path}" for path in files))
-
-
-def _range(register: dict[str, Any]) -> str:
-    if "low" not in register:
-        return ""
-    high = f"{register['high']:#x}" if register["high"] >= 1 << 20 else register["high"]
-    step = f", by {register['multiple']}" * (register["multiple"] > 1)
-    return f"{register['low']} to {high}{step}" + f", with {register['frac']} fraction bits" * bool(
-        register["frac"]
-    )

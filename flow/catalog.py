@@ -35,20 +35,14 @@ def describe(design: object, parameters: Mapping[str, Any] | None = None, **choi
     generator = find_generator(design)
     accelerator = build(generator, parameters, **choices)
     listed = list_parameters(generator.parameters)
-    if not accelerator.design.origin.uses_memory:
-        listed += [
-            p for p in list_parameters(DmaParameters) if p.name not in generator.parameters.model_fields
-        ]
-    if accelerator.design.uses_memory:
-        listed += [
-            p for p in list_parameters(SocketParameters) if p.name not in generator.parameters.model_fields
-        ]
+    wrapping = [] if accelerator.design.origin.uses_memory else list_parameters(DmaParameters)
+    wrapping += list_parameters(SocketParameters) if accelerator.design.uses_memory else []
+    listed += [p for p in wrapping if p.name not in generator.parameters.model_fields]
     manifest = accelerator.manifest
+    registers = {
+        slot.name: slot.describe() | ({"limits": slot.setting.limits} if slot.setting else {})
+        for slot in accelerator.registers.slots
+    }
     return Description(
-        generator.name,
-        generator.summary,
-        listed,
-        manifest["registers"],
-        manifest["inputs"],
-        manifest["outputs"],
+        generator.name, generator.summary, listed, registers, manifest["inputs"], manifest["outputs"]
     )

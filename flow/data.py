@@ -11,6 +11,7 @@ from tilewright.formats.config import read_whole_config
 from tilewright.hls.design import Arrays
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.tensor import Tensor
+from tilewright.hls.words import check_names
 
 File = str | Path
 
@@ -61,11 +62,9 @@ def write_outputs(design: object, outputs: Arrays, files: Mapping[str, File]) ->
 
 
 def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layout:
-    for port in ports:
-        if port.name != name:
-            continue
-        kind = port.type
-        if isinstance(port, Tensor):
-            return Layout(rank=len(port.shape), bits=kind.width, signed=kind.signed)
-        return Layout(port.token_shape, None, kind.complex, port.video, kind.width, kind.signed)
-    raise InputError(f"This design has no {role} {name!r}. It has: {', '.join(port.name for port in ports)}.")
+    by_name = {port.name: port for port in ports}
+    check_names(role, [name], by_name)
+    port, kind = by_name[name], by_name[name].type
+    if isinstance(port, Tensor):
+        return Layout(rank=len(port.shape), bits=kind.width, signed=kind.signed)
+    return Layout(port.token_shape, None, kind.complex, port.video, kind.width, kind.signed)

@@ -20,10 +20,10 @@ Settings = Mapping[str, ArrayLike] | None
 
 
 def make_job(accelerator: Accelerator, inputs: Inputs, settings: Settings, seed: int) -> Job:
-    """The whole job, with a warning for each input that may not have been read as it was meant."""
+    """The whole job, with the `doubts` about its inputs."""
     arrays = as_arrays("input", inputs)
     job = accelerator.job(arrays, raw_settings(accelerator, settings), seed=seed)
-    return replace(job, warnings=tuple(_doubts(accelerator.design.origin, arrays)))
+    return replace(job, warnings=tuple(doubts(accelerator.design.origin, arrays)))
 
 
 def as_arrays(kind: str, given: Inputs) -> Arrays:
@@ -44,8 +44,8 @@ def raw_settings(accelerator: Accelerator, settings: Settings) -> dict[str, int]
     registers |= {slot.name: slot.setting for slot in accelerator.registers.settings if slot.setting}
     words: dict[str, int] = {}
     for name, array in as_arrays("register", settings).items():
-        parts = [each for each in registers if re.fullmatch(rf"{re.escape(name)}(_\d+)*(_re|_im)?", each)]
-        parts = [name] if name in registers else parts
+        word_of_array = re.compile(rf"{re.escape(name)}(_\d+)*(_re|_im)?")
+        parts = [name] if name in registers else list(filter(word_of_array.fullmatch, registers))
         check_names("register", parts or [name], registers, "Build-time parameters take -p.")
         if array.dtype.kind == "c":
             array = np.stack([array.real, array.imag], axis=-1)
@@ -70,7 +70,8 @@ def _word(register: Register, value: Any) -> int:
     return round(value * scale)
 
 
-def _doubts(design: Design, arrays: Arrays) -> Iterator[str]:
+def doubts(design: Design, arrays: Arrays) -> Iterator[str]:
+    """A warning for each input that may not be read as it was meant."""
     for port in design.inputs:
         array, type = arrays.get(port.name), port.type
         if array is None:

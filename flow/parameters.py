@@ -1,6 +1,5 @@
 """Checks build-time parameters against a pydantic model, with messages for people."""
 
-import difflib
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from tilewright.errors import InputError
+from tilewright.hls.words import check_names
 
 Model = TypeVar("Model", bound=BaseModel)
 _OPTIONS = {key: f"--{key}" for key in ("target", "clock", "socket", "name")} | {"outputs": "--out"}
@@ -34,14 +34,9 @@ def list_parameters(model: type[BaseModel]) -> list[Parameter]:
 
 def check_known(given: Collection[str], known: Collection[str], design: str) -> None:
     for key in given:
-        if key not in known:
-            close = difflib.get_close_matches(key.lower().replace("-", "_"), known, 1)
-            hint = f"Did you mean {close[0]}? " if close else "Run-time registers take --set. "
-            if option := _OPTIONS.get(key):
-                hint = f"Use the option {option}. "
-            raise InputError(
-                f"{design} has no parameter {key!r}. {hint}It has: {', '.join(known) or 'none'}."
-            )
+        if key in _OPTIONS and key not in known:
+            raise InputError(f"{design} has no parameter {key!r}. Use the option {_OPTIONS[key]}.")
+    check_names("parameter", given, known, "Run-time registers take --set.", design)
 
 
 def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
@@ -60,11 +55,12 @@ def validate(model: type[Model], values: Mapping[str, Any]) -> Model:
         name = str(problem["loc"][0]) if problem["loc"] else None
         if name not in fields:
             raise InputError(f"The parameters do not agree: {cause}.") from error
-        if name not in chosen:
+        if problem["type"] == "missing":
             raise InputError(f"Parameter {name} is needed. Give it as -p {name}=VALUE.") from error
         default = _default(fields[name])
-        hint = "" if default is None else f" The default is {default}."
-        raise InputError(f"Parameter {name} cannot be {chosen[name]!r}: {cause}.{hint}") from error
+        hint = f" The default is {default}." if name in chosen and default is not None else ""
+        value = chosen.get(name, default)
+        raise InputError(f"Parameter {name} cannot be {value!r}: {cause}.{hint}") from error
 
 
 def anchor_paths(model: type[BaseModel], values: Mapping[str, Any], folder: Path) -> dict[str, Any]:

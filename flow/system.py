@@ -1,11 +1,12 @@
 """The `soc` command: firmware on a simulated RISC-V system that holds the design."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tilewright.flow.building import build
-from tilewright.flow.jobs import Inputs, Settings, as_arrays, raw_settings
+from tilewright.flow.jobs import Inputs, Settings, as_arrays, doubts, raw_settings
 from tilewright.flow.sources import blaming_user_code
-from tilewright.flow.text import pairs, sections
+from tilewright.flow.text import cautions, pairs, sections
 from tilewright.sim import Options, Progress
 from tilewright.sim.system import MOST_CYCLES, SystemResult, run_system
 from tilewright.soc import Accelerator
@@ -28,9 +29,10 @@ def soc(
 ) -> SystemResult:
     """Run one job on the CPU and through the C driver, or else the user's `firmware`."""
     accelerator = design if isinstance(design, Accelerator) else build(design, dma=True)
-    return run_system(
+    arrays = as_arrays("input", inputs)
+    result = run_system(
         accelerator,
-        as_arrays("input", inputs),
+        arrays,
         raw_settings(accelerator, settings),
         Options(seed=seed, stall=stall, mem_latency=mem_latency, waves=waves),
         firmware=Path(firmware) if firmware else None,
@@ -38,6 +40,7 @@ def soc(
         max_cycles=MOST_CYCLES if max_cycles is None else max_cycles,
         progress=progress,
     )
+    return replace(result, warnings=list(doubts(accelerator.design.origin, arrays)))
 
 
 def system_text(result: SystemResult) -> str:
@@ -52,4 +55,6 @@ def system_text(result: SystemResult) -> str:
     if cpu and accelerator:
         facts["Speed-up"] = f"{cpu / accelerator:,.1f}"
     facts["Tools"] = ", ".join(f"{name} {version}" for name, version in result.tools.items())
-    return sections(result.console.rstrip(), pairs(facts), "\n".join(result.faults))
+    return sections(
+        result.console.rstrip(), pairs(facts), "\n".join(result.faults), cautions((), result.warnings)
+    )

@@ -13,6 +13,9 @@ from dataclasses import dataclass
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+LINE_BYTES = 64
+"""The shortest run of memory worth a burst of its own."""
+
 
 @dataclass(frozen=True)
 class PortShape:

@@ -3,8 +3,16 @@
 from amaranth.hdl import ShapeLike
 from amaranth.lib.memory import Memory
 
+from tilewright.errors import CompileError
+
 DISTRIBUTED_DEPTH = 64
 """The deepest RAM that is left to LUTs. Anything deeper asks for block RAM."""
+MOST_DEPTH = 1 << 26
+
+
+def check_depth(what: str, depth: int, fix: str) -> None:
+    if depth > MOST_DEPTH:
+        raise CompileError(f"{what} needs a RAM of {depth:,} words, and one may have {MOST_DEPTH:,}. {fix}")
 
 
 def ram_kind(depth: int) -> str:

@@ -14,6 +14,7 @@ from tilewright.hls.dataflow.setting import Setting
 from tilewright.hls.design import Arrays, Design, Generator, Job
 from tilewright.hls.expr import Register
 from tilewright.hls.kernel import Kernel
+from tilewright.hls.kernel.pipeline import MOST_II
 from tilewright.hls.kernel.source import COMPILER, Line, definition, here
 from tilewright.hls.platform import Platform
 from tilewright.hls.streams.design import StreamDesign, stream_design
@@ -24,7 +25,7 @@ from tilewright.hls.types import Type
 _COMMON: dict[str, Any] = {
     "lanes": (int, Field(1, ge=1, le=MOST_LANES, description="Items a clock on each input")),
     "channels": (int, Field(1, ge=1, le=4096, description="Interleaved signals, each with its own history")),
-    "ii": (int, Field(1, ge=1, le=4096, description="Cycles a beat; above 1, multipliers are shared")),
+    "ii": (int, Field(1, ge=1, le=MOST_II, description="Cycles a beat; above 1, multipliers are shared")),
     "multipliers": (Literal["auto", "dsp", "logic"], Field("auto", description="Where constant products go")),
 }
 

@@ -6,11 +6,13 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from tilewright.errors import InputError
+from tilewright.errors import CompileError, InputError
 from tilewright.hls.types import Type
 
 Settings = Mapping[str, int]
 """A value for each register, by name."""
+
+MOST_REGISTERS = 252
 
 
 class Expr:
@@ -89,6 +91,14 @@ class Register(Expr):
     frac: int = 0
     """The fraction bits of the number that its word stands for."""
 
+    def __post_init__(self) -> None:
+        if self.low > self.high:
+            raise CompileError(f"Register {self.name} cannot run from {self.low} to {self.high}. Swap them.")
+        if self.multiple < 1 or self.multiple & (self.multiple - 1):
+            raise CompileError(
+                f"The step of register {self.name} must be a power of two, such as 4, not {self.multiple}."
+            )
+
     def __str__(self) -> str:
         return self.name
 
@@ -96,6 +106,13 @@ class Register(Expr):
     def type(self) -> Type:
         """The narrowest type that holds every legal value."""
         return Type.holding(self.low, self.high)
+
+    @property
+    def limits(self) -> str:
+        """The legal values, in words."""
+        high = f"{self.high:#x}" if self.high >= 1 << 20 else self.high
+        step, point = f", by {self.multiple}", f", with {self.frac} fraction bits"
+        return f"{self.low} to {high}" + step * (self.multiple > 1) + point * bool(self.frac)
 
     def value(self, settings: Settings) -> int:
         return settings[self.name]

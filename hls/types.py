@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +33,15 @@ class Type:
     dims: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
+        try:
+            # NumPy's integers would overflow in the shifts that give a type's range.
+            width, frac, *dims = map(operator.index, (self.width, self.frac, *self.dims))
+        except TypeError:
+            sizes = ", ".join(map(repr, (self.width, self.frac, *self.dims)))
+            raise CompileError(
+                f"A type's sizes must be whole numbers, as in Signed(16, 14)[4], not {sizes}."
+            ) from None
+        vars(self).update(width=width, frac=frac, dims=tuple(dims))
         if self.width < 1:
             raise CompileError(f"A type needs at least 1 bit, not {self.width}.")
         if max(self.width, abs(self.frac)) > MOST_BITS:

@@ -56,15 +56,16 @@ def wrap(words: Words, type: Type) -> Words:
     return (words.astype(type.dtype) << spare) >> spare
 
 
-def check_names(kind: str, given: Iterable[str], known: Collection[str], otherwise: str = "") -> None:
-    """Refuse a name that the design does not have."""
+def check_names(
+    kind: str, given: Iterable[str], known: Collection[str], otherwise: str = "", owner: str = "This design"
+) -> None:
+    """Refuse a name that the design does not have. `otherwise` is the hint if none that it has is close."""
     for name in given:
         if name not in known:
-            close = difflib.get_close_matches(name, known, 1)
-            hint = f"Did you mean {close[0]}? " if close else otherwise and f"{otherwise} "
-            raise InputError(
-                f"This design has no {kind} {name!r}. {hint}It has: {', '.join(known) or 'none'}."
-            )
+            spellings = {other.lower(): other for other in known}
+            close = difflib.get_close_matches(name.lower().replace("-", "_"), spellings, 1)
+            hint = f"Did you mean {spellings[close[0]]}? " if close else otherwise and f"{otherwise} "
+            raise InputError(f"{owner} has no {kind} {name!r}. {hint}It has: {', '.join(known) or 'none'}.")
 
 
 def check_settings(registers: Sequence[Register], settings: Settings) -> None:

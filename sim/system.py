@@ -45,6 +45,7 @@ class SystemResult:
     faults: list[str] = field(default_factory=list)
     outputs: Arrays = field(default_factory=dict, repr=False)
     tools: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -73,7 +74,7 @@ def run_system(
     if firmware:
         if inputs or settings or interrupt:
             raise InputError("Your own firmware makes its own jobs. Leave --in, --set and --interrupt out.")
-        read_text(firmware)
+        read_text(firmware)  # Refuses a missing or binary file before any slow step.
     cpu, result = cpu_verilog(), SystemResult()
     report("Running the model", None)
     placed, design = place_job(accelerator, inputs, settings, options.seed), accelerator.design

@@ -9,6 +9,7 @@ import numpy as np
 from tilewright.errors import InputError
 from tilewright.hls.design import Job
 from tilewright.hls.types import Words
+from tilewright.hls.words import check_names
 from tilewright.sim.memory_image import MemoryImage
 from tilewright.sim.options import Aborted, AnyJob, Illegal, Misframed, Options
 from tilewright.sim.result import Result, compare
@@ -32,10 +33,7 @@ class Trial:
         if self._reset_after is not None and self._reset_after < 1:
             raise InputError(f"A job can be aborted after 1 cycle or more, not {self._reset_after}.")
         names = [axis.port.name for axis in accelerator.streams]
-        if unknown := sorted((last.keys() | beats.keys()) - set(names)):
-            raise InputError(
-                f"This design has no stream {unknown[0]!r}. It has: {', '.join(names) or 'none'}."
-            )
+        check_names("stream", [*last, *beats], names)
         if self._raw is not None and (not design.uses_memory or self._raw.keys() - job.settings.keys()):
             raise InputError(f"Raw values need a memory design and its registers, not {list(self._raw)}.")
         self._image = MemoryImage(design, job) if design.uses_memory else None

@@ -14,6 +14,7 @@ from tilewright.hdl.plain_flops import with_plain_flops
 from tilewright.hdl.verilog import to_verilog
 from tilewright.hls.design import Design, Job
 from tilewright.hls.expr import Settings
+from tilewright.hls.kernel.targets import TARGETS
 from tilewright.hls.types import Words
 from tilewright.soc.axi import AxiOptions, Axis
 from tilewright.soc.axi_socket import AxiSocket, socket_signature, stream_ports
@@ -100,7 +101,7 @@ class Accelerator:
         """The text of `NAME.v`."""
         buses = [name for name, member in self.signature.members.items() if member.is_signature]
         text = to_verilog(AxiSocket(self.design, self.options), self.top)
-        if self.design.platform.target == "ecp5" and not self.design.uses_memory:
+        if TARGETS[self.design.platform.target].shares_reset and not self.design.uses_memory:
             text = with_plain_flops(text)
         return self._header() + with_waivers(with_attributes(text, self.top, buses))
 

@@ -64,7 +64,7 @@ class EspAccelerator(Accelerator):
                 raise InputError(f"ESP allows no doubled or trailing underscore. Rename the register {name}.")
             if register.type.width > 32:
                 raise InputError(f"An ESP register has 32 bits, and {name} needs {register.type.width}.")
-        RegisterMap.of(self.design)
+        RegisterMap.of(self.design)  # Refuses clashing names, also among the registers that are derived.
         super().__post_init__()
 
     @property

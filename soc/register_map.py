@@ -11,12 +11,12 @@ from typing import Any
 
 from tilewright.errors import InputError
 from tilewright.hls.design import Design
-from tilewright.hls.expr import Register
+from tilewright.hls.expr import MOST_REGISTERS, Register
 
 ADDRESS_BITS = 12
 CONTROL, GLOBAL_ENABLE, IRQ_ENABLE, IRQ_STATUS, STATUS, CYCLES = 0x00, 0x04, 0x08, 0x0C, 0x10, 0x18
 SETTINGS, SETTING_STEP = 0x20, 8
-COUNTERS, COUNTER_STEP = 0x800, 4
+COUNTERS, COUNTER_STEP = SETTINGS + SETTING_STEP * MOST_REGISTERS, 4
 CYCLE_BITS, COUNTER_BITS = 48, 32
 
 
@@ -80,7 +80,7 @@ class RegisterMap:
         if not design.uses_memory and not design.registers:
             return cls()
         for kind, count, most in [
-            ("registers", len(design.registers), (COUNTERS - SETTINGS) // SETTING_STEP),
+            ("registers", len(design.registers), MOST_REGISTERS),
             ("probes", len(design.probes), ((1 << ADDRESS_BITS) - COUNTERS) // COUNTER_STEP),
         ]:
             if count > most:

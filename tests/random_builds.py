@@ -145,7 +145,7 @@ def random_build(seed):
                 "max_burst": rng.choice([1, 2, 16, 256]),
                 "address_bits": rng.choice([24, 32, 40, 64]),
             }
-    clock = DEFAULT_CLOCKS[target] * rng.choice([0.3, 1, 1, 1.3])
+    clock = DEFAULT_CLOCKS[target] * rng.choice([0.3, 1, 1, 1.2])
     accelerator = flow.build(
         draw.__name__, parameters, target=target, clock=clock, socket=socket, dma=in_memory
     )

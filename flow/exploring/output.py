@@ -75,6 +75,7 @@ def summary(found: Exploration) -> str:
         text.table([*found.points[0].parameters, *heads, "Verdict"], rows),
         text.table(["Not measured", "Status", "Why"], others),
         text.pairs(facts),
+        text.cautions((), found.warnings),
     )
 
 

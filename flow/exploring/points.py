@@ -59,6 +59,8 @@ class Exploration:
     reused: int
     """How many points came from the cache."""
     files: list[Path] = field(default_factory=list)
+    warnings: tuple[str, ...] = ()
+    """About inputs that may not have been read as they were meant."""
 
     @property
     def measured(self) -> list[Point]:
@@ -84,6 +86,7 @@ class Exploration:
             "best": self.best.parameters if self.best else None,
             "points": [asdict(point) for point in self.points],
             "tools": self.tools,
+            "warnings": list(self.warnings),
         }
 
 

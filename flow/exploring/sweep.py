@@ -98,6 +98,7 @@ def explore(
     conditions |= {key: getattr(chosen, key) for key in ("simulator", "seed", "stall", "mem_latency")}
     record = to_jsonable_python({"parameters": given.parameters, "settings": registers}, fallback=str)
     found = Exploration(generator.name, conditions | record, budgets, run.points, run.tools, run.reused)
+    found = replace(found, warnings=run.warnings)
     return replace(found, files=write_texts(Path(folder), output.files(found)))
 
 
@@ -107,6 +108,10 @@ class _Run:
         self.tools: dict[str, str] = {}
         self._plans: dict[int, Plan] = {}
         self._tell = progress or (lambda step, share: None)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple({text: None for _, plan in sorted(self._plans.items()) for text in plan.warnings})
 
     def plan(self, pool: LocalPool, todo: Sequence[Task]) -> None:
         self._tell(f"Predicting {len(todo)} points", None)

@@ -55,6 +55,7 @@ class Plan:
     figures: dict[str, Any]
     """Fields of `Point`."""
     estimate: dict[str, float]
+    warnings: tuple[str, ...]
     portable: Task | None = None
     """The same task with its files inside. None if the point is over budget."""
 
@@ -71,9 +72,9 @@ def plan(task: Task) -> Plan:
     figures |= {"predicted_luts": area["luts"], "predicted_dsps": area["dsps"]}
     estimate = {**area, "pace": cycles / clock / values, "port_bits": sum(p.width for p in accelerator.ports)}
     if reason := over_budget(area, task.budgets):
-        return Plan(task, figures | {"status": "pruned", "note": reason}, estimate)
+        return Plan(task, figures | {"status": "pruned", "note": reason}, estimate, job.warnings)
     task = replace(task, content=_content(accelerator, job))
-    return Plan(task, figures, estimate, _with_files(task, set(sys.modules) - loaded))
+    return Plan(task, figures, estimate, job.warnings, _with_files(task, set(sys.modules) - loaded))
 
 
 def measure(task: Task) -> dict[str, Any]:

@@ -8,10 +8,8 @@ from tilewright.generators.dft.plots import error_plots
 from tilewright.generators.dft.reference import dft
 from tilewright.generators.dft.software import software
 from tilewright.hls import Design, Platform, gather, place, reduce, scatter, sink, source, stream_design
+from tilewright.hls.kernel.sums import LUTS_PER_DSP
 from tilewright.hls.types import Words
-
-LUTS_PER_DSP = 120
-"""The rate of exchange when two architectures' areas are compared."""
 
 
 def build(p: Parameters, platform: Platform) -> Design:

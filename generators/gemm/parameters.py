@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from tilewright.hdl.memory_port import LINE_BYTES
+
 BUS_WIDTHS = (32, 64, 128, 256, 512)
-LINE_BYTES = 64
-"""The shortest run of memory worth a burst of its own."""
 
 
 class Parameters(BaseModel):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tilewright.errors import CompileError
 from tilewright.hls.dataflow.derived import Derived
-from tilewright.hls.expr import Expr, Register, Settings
+from tilewright.hls.expr import MOST_REGISTERS, Expr, Register, Settings
 from tilewright.hls.types import Type, Words
 from tilewright.hls.words import as_words
 
@@ -38,6 +38,11 @@ def register(name: str, type: Type, default: ArrayLike = 0, *, doc: str = "") ->
     An array has one register for each word, `NAME_0` and up, and a complex number has `NAME_re` and `NAME_im`.
     Integer defaults are raw words; floats are real values.
     """
+    if type.words > MOST_REGISTERS:
+        raise CompileError(
+            f"Register {name} has {type.words:,} words, and a design at most {MOST_REGISTERS} registers. "
+            "Stream the values in, or load them from memory."
+        )
     words = as_words(f"The default of register {name}", np.asarray(default), type)
     try:
         defaults = np.broadcast_to(words, type.shape)

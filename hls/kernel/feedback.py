@@ -16,7 +16,7 @@ from tilewright.hls.kernel import ops
 from tilewright.hls.kernel.functions import const
 from tilewright.hls.kernel.graph import Graph, Node, Op, ordered, rewrite
 from tilewright.hls.kernel.source import Line, here, mistake
-from tilewright.hls.kernel.values import objects, real_scalar
+from tilewright.hls.kernel.values import ComplexValue, objects, real_scalar
 from tilewright.hls.kernel.words import assemble, parts_of, words_of
 from tilewright.hls.types import Type
 
@@ -49,7 +49,7 @@ def state(type: Type, initial: Any = 0) -> Any:
 
 def update(kept: Any, value: Any) -> None:
     """Make `value` what the `state` called `kept` holds in the next firing. It must fit the state's type."""
-    is_complex = any(hasattr(item, "conjugate") and not hasattr(item, "node") for item in objects(kept).flat)
+    is_complex = any(isinstance(item, ComplexValue) for item in objects(kept).flat)
     leaves = [part.node for part in parts_of(kept, is_complex)]
     if any(leaf.op is not Op.STATE for leaf in leaves):
         raise mistake(
@@ -81,7 +81,8 @@ def emit(value: Any, *, when: Any = None, hold: Any = None, most: int | None = N
     line = here()
     if (hold is None) != (most is None) or not 1 <= (most or 1) <= MOST_FIRINGS:
         raise mistake(
-            "`hold` goes with `most`, the most firings for one input.", "Write emit(y, hold=flag, most=4)."
+            f"`hold` goes with `most`, the most firings for one input, from 1 to {MOST_FIRINGS:,}.",
+            "Write emit(y, hold=flag, most=4).",
         )
     when, hold = (None if flag is None else (real_scalar(flag) != 0).node for flag in (when, hold))
     if hold and any(node.op in (Op.DELAY, Op.COUNT) for node in ordered([hold])):

@@ -125,6 +125,11 @@ def lookup(table: Any, index: Any) -> Any:
     rows = objects(table)
     if not rows.ndim or not rows.size:
         raise mistake("lookup() needs a table with at least one entry.", "Write lookup(table, index).")
+    if len(rows) > MAX_COUNT:
+        raise mistake(
+            f"This table has {len(rows):,} entries, and may have {MAX_COUNT:,}.",
+            "Index it by fewer bits, and interpolate with the rest.",
+        )
     if isinstance(index, np.ndarray | list | tuple):
         return array([lookup(rows, item) for item in index])
     at = real_scalar(index)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import numbers
 from typing import Any
 
 from amaranth.lib import wiring
 
 from tilewright.errors import CompileError
+from tilewright.hdl.ram import check_depth
 from tilewright.hls.kernel import report
 from tilewright.hls.kernel.cells import Body, find_cells, state_timing, timing
 from tilewright.hls.kernel.demand import demand, trim
@@ -25,6 +27,7 @@ from tilewright.hls.kernel.trace import Traced
 from tilewright.hls.platform import Platform
 
 MULTIPLIERS = ("auto", "dsp", "logic")
+MOST_II, MOST_CHANNELS = 4096, 1 << 20
 
 
 def compile_kernel(
@@ -48,9 +51,18 @@ def compile_kernel(
         raise CompileError(f"The clock must be above 0 MHz, not {platform.clock_mhz:g}.")
     if multipliers not in MULTIPLIERS:
         raise CompileError(f"multipliers must be one of {', '.join(MULTIPLIERS)}, not {multipliers!r}.")
-    for name, count in (("lanes", lanes), ("channels", channels), ("ii", ii)):
-        if count < 1:
-            raise CompileError(f"{name} must be 1 or more, not {count}.")
+    if lanes < 1:
+        raise CompileError(f"lanes must be 1 or more, not {lanes}.")
+    for name, count, most in (("channels", channels, MOST_CHANNELS), ("ii", ii, MOST_II)):
+        if not isinstance(count, numbers.Integral) or not 1 <= count <= most:
+            raise CompileError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}.")
+    for node in ordered(traced.graph):
+        if node.op is Op.DELAY:
+            check_depth(
+                f"{node.line}: this delay",
+                node.attr * channels // lanes,
+                "Shorten it, or use fewer channels.",
+            )
     if channels % lanes and (kept := next((n for n in traced.graph if n.op is Op.UPDATE), None)):
         raise mistake(
             f"With {lanes} lanes, this state would have to change {lanes} times in a clock.",

@@ -34,6 +34,8 @@ class Target:
     """Whether a three-input adder takes no more LUTs than two plain ones."""
     shift_register: int
     """The longest history that is cheaper in shift registers than in RAM."""
+    shares_reset: bool = False
+    """Whether a whole tile's flip-flops have one reset pin, which makes it costly to place those that use it."""
 
     def adder(self, bits: int) -> float:
         return self.lut if bits <= 2 else self.carry + self.carry_bit * bits
@@ -85,6 +87,7 @@ TARGETS = {
         ram=5.2,
         ternary=False,
         shift_register=8,
+        shares_reset=True,
     ),
     "ice40": Target(
         register=4.3,

@@ -17,6 +17,8 @@ from tilewright.hls.types import Type
 
 MAX_SHIFT = 255
 """The largest amount that a shift by a signal may have."""
+MAX_INNER_BITS = 1 << 16
+"""The widest product, longest constant shift and highest bit. Sums add too few bits to need a check."""
 
 
 def _binary(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -106,9 +108,10 @@ class Value(_Traced):
 
     def bits(self, start: int, stop: int) -> Value:
         """Bits `start` to `stop - 1` of the two's complement word, as an unsigned whole number."""
-        if not 0 <= start < stop:
+        if not 0 <= start < stop <= MAX_INNER_BITS:
             raise mistake(
-                f"Bits {start} up to {stop} are no bits.", "Give 0 <= start < stop, as in bits(0, 8)."
+                f"Bits {start} up to {stop} are no bits.",
+                f"Give 0 <= start < stop <= {MAX_INNER_BITS}, as in bits(0, 8).",
             )
         return Value(ops.field(self.node, start, stop - start, here()))
 
@@ -139,7 +142,13 @@ class Value(_Traced):
 
     @_binary
     def __mul__(self, other: Value) -> Value:
-        return Value(ops.mul(self.node, other.node, here()), self.frac + other.frac)
+        product = Value(ops.mul(self.node, other.node, here()), self.frac + other.frac)
+        if (bits := max(product.node.width, abs(product.frac))) > MAX_INNER_BITS:
+            raise mistake(
+                f"This product needs {bits:,} bits, and may have {MAX_INNER_BITS:,}.",
+                "Narrow its factors with cast().",
+            )
+        return product
 
     def __neg__(self) -> Value:
         return Value(ops.linear([(self.node, -1)], 0, here()), self.frac)
@@ -398,10 +407,11 @@ def larger(a: Any, b: Any) -> Value:
 
 def _shift_amount(amount: Value) -> Node:
     node = amount.node
-    if amount.frac or node.low < 0 or (node.high > MAX_SHIFT and node.op is not Op.CONST):
+    most = MAX_INNER_BITS if node.op is Op.CONST else MAX_SHIFT
+    if amount.frac or node.low < 0 or node.high > most:
         found = node.low if node.op is Op.CONST and not amount.frac else f"a {amount.type}"
         raise mistake(
-            f"A shift needs a whole amount from 0 to {MAX_SHIFT}, not {found}.",
+            f"A shift needs a whole amount from 0 to {most}, not {found}.",
             "Shift the other way, or narrow the amount, as in cast(amount, Unsigned(5)).",
         )
     return node

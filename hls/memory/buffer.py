@@ -8,7 +8,7 @@ from amaranth.hdl import Module
 
 from tilewright.errors import CompileError
 from tilewright.hdl.plm import Geometry, Order, Plm
-from tilewright.hdl.ram import DISTRIBUTED_DEPTH, ram_kind
+from tilewright.hdl.ram import DISTRIBUTED_DEPTH, check_depth, ram_kind
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.dataflow.graph import Ports, Stream
 from tilewright.hls.expr import Expr
@@ -64,6 +64,7 @@ class Buffer(Storage):
             slots,
             self.row_axis.name if self.row_axis else None,
         )
+        check_depth(f"Buffer {name}", self.geometry.depth, "Use smaller tiles.")
         self._check_banks()
         self.output(source.type.scalar[tuple(self.geometry.read.lanes.values())], self.nest)
 

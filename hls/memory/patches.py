@@ -12,7 +12,7 @@ from amaranth.utils import ceil_log2
 from tilewright.errors import CompileError
 from tilewright.hdl.gearbox import Pack
 from tilewright.hdl.patches import PatchRing, Ring, Sweep
-from tilewright.hdl.ram import ram_kind
+from tilewright.hdl.ram import check_depth, ram_kind
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.dataflow.graph import Ports, Stream, link
 from tilewright.hls.expr import Constant, Expr, as_expr, choose
@@ -113,6 +113,7 @@ class Patches(Storage):
         self.words = (c.size + (lanes - 1)) // lanes
         self.row_size = x.size * self.words * lanes
         self.row_words = -(-min(most_row or self.row_size.high, self.row_size.high) // lanes)
+        check_depth(f"The ring {name}", self.slots * self.row_words, "Lower most_row.")
 
         together = math.prod(slide.unrolled for slide in slides)
         self.term_count = self.words * slides[1].steps * slides[0].steps * (lanes * together)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, create_model
 
 from tilewright.errors import CompileError
+from tilewright.hdl.memory_port import LINE_BYTES
 from tilewright.hls.dataflow.graph import Stream
 from tilewright.hls.dataflow.setting import Setting
 from tilewright.hls.declare import by_arguments
@@ -33,8 +34,6 @@ from tilewright.hls.types import Type
 
 TILE = 64
 MOST_TILE, MOST_LANES = 4096, 1024
-LINE_BYTES = 64
-"""The shortest run of memory worth a burst of its own."""
 
 
 def loop_nest(

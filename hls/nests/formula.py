@@ -27,6 +27,10 @@ class Index:
     size: str | int | None = None
     most: int = 65535
 
+    def __post_init__(self) -> None:
+        if (least := min(self.most, self.size if isinstance(self.size, int) else 1)) < 1:
+            raise mistake(f"An index needs at least 1 value, not {least}.", "Write Index(most=64).", _here())
+
     def extent(self, name: str) -> Expr:
         if isinstance(self.size, int):
             return as_expr(self.size)

@@ -18,6 +18,8 @@ from tilewright.hls.streams.process import Process, Steps, check_count, first_in
 from tilewright.hls.types import Type, Words
 from tilewright.hls.words import as_words
 
+MOST_CYCLES = 1 << 22
+
 
 class Custom(Process):
     def __init__(
@@ -39,12 +41,15 @@ class Custom(Process):
         self.one_lane()
         self.hardware, self.model, self.latency = hardware, model, latency
         self.interval = consume + latency + produce - 1 if interval is None else interval
-        if latency < 1 or self.interval < max(consume, produce):
+        if not 1 <= latency <= MOST_CYCLES or not max(consume, produce) <= self.interval <= 2 * MOST_CYCLES:
             raise CompileError(
-                f"Custom node {name} needs a latency of at least 1 and an interval of at least "
-                f"{max(consume, produce)}, not {latency} and {self.interval}."
+                f"Custom node {name} needs a latency from 1 to {MOST_CYCLES:,} and an interval from "
+                f"{max(consume, produce)} to {2 * MOST_CYCLES:,}, not {latency:,} and {self.interval:,}."
             )
         self.resized(type)
+
+    def cycles(self, lead: Lead) -> int:
+        return math.prod(lead) // self.consume * self.interval
 
     def steps(self, lead: Lead, settings: Settings) -> Steps:
         firings = math.prod(lead) // self.consume

@@ -30,6 +30,8 @@ BEATS = 1024
 FRAME = 24, 61
 """Height and width of the default stimulus: a width that no lane count divides."""
 MOST_TOKENS = 1 << 28
+ROOMY_TOKENS = 1 << 20
+"""Through any node: as many as a run needs whose length the user did not choose."""
 
 
 def lead_of(port: StreamPort, array: Words) -> Lead:
@@ -77,7 +79,7 @@ def plan_job(
                     raise InputError(f"The input's {register.name} is {size}, and must be {allowed}.")
                 settings[register.name] = size
     else:
-        leads = _packet_leads(shortest_packets(graph, settings), known) | known
+        leads = _packet_leads(graph, settings, known) | known
     check_settings(registers, settings)
     for node, lead in count_tokens(graph, leads, settings).items():
         if lead[0] > 1 and isinstance(node, KernelNode) and node.traced.flags:
@@ -124,11 +126,14 @@ def _checked(port: StreamPort, array: Words) -> Words:
     return words
 
 
-def _packet_leads(shortest: Mapping[Source, int], known: Mapping[Source, Lead]) -> dict[Source, Lead]:
+def _packet_leads(graph: Graph, settings: Settings, known: Mapping[Source, Lead]) -> dict[Source, Lead]:
     """Lengths in proportion to the first input given, or else of about `BEATS` beats."""
+    shortest = shortest_packets(graph, settings)
     for model, (packets, length) in known.items():
         return {source: (packets, -(-n * length // shortest[model])) for source, n in shortest.items()}
     times = max(min(-(-BEATS * source.framing.lanes // n) for source, n in shortest.items()), 4)
+    least = count_tokens(graph, {source: (1, n) for source, n in shortest.items()}, settings)
+    times = min(times, 4 * ROOMY_TOKENS // max(map(math.prod, least.values())) or 1)
     return {source: (1, n * times) for source, n in shortest.items()}
 
 

@@ -1,11 +1,12 @@
 """When each beat of a stream graph moves, worked out from token counts and latencies alone.
 
-A node is a row of steps, at most one a clock (see `Steps`). With room enough on every edge, a step happens as
+A node is a row of steps (see `Steps`). With room enough on every edge, a step happens as
 soon as its input has come and the step before it is done, so a whole run is one running maximum a node.
 """
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,17 +17,33 @@ from tilewright.hls.expr import Settings
 from tilewright.hls.streams.counts import Leads, framing_into
 from tilewright.hls.streams.process import Process, Steps
 
-Times = NDArray[np.int32]
-NEVER = 1 << 30
+Times = NDArray[np.signedinteger[Any]]
+_SHORT_RUN = 1 << 29
+"""Times below this are held in 32 bits, which halves the memory that long videos take."""
 
 
 def steps_of(node: Node, leads: Leads, settings: Settings) -> Steps:
     if isinstance(node, Process):
         return node.steps(leads[node], settings)
-    beats = framing_into(node).beats(leads[node])
-    if isinstance(node, KernelNode) and (ii := node.pipeline.ii) > 1:
-        return Steps(beats * ii, node.latency, np.arange(beats) * ii, np.arange(beats) * ii)
-    return Steps(beats, node.latency)
+    interval = node.pipeline.ii if isinstance(node, KernelNode) else 1
+    return Steps(framing_into(node).beats(leads[node]), node.latency, interval=interval)
+
+
+def busiest(leads: Leads) -> tuple[int, Node]:
+    """About the most steps that a node takes, and that node."""
+    counts = {
+        node: node.cycles(lead) if isinstance(node, Process) else framing_into(node).beats(lead)
+        for node, lead in leads.items()
+    }
+    node = max(counts, key=counts.__getitem__)
+    return counts[node], node
+
+
+def _unhindered(steps: Steps, others: list[Times]) -> Times:
+    """The time of each step if nothing holds it up, in a type that also holds `others`."""
+    end = steps.count * steps.interval
+    kind = np.result_type(np.int32 if end < _SHORT_RUN else np.int64, *others)
+    return np.arange(0, end, steps.interval, dtype=kind)
 
 
 def taken(steps: Steps, times: Times) -> Times:
@@ -41,10 +58,10 @@ def given(steps: Steps, times: Times) -> Times:
 
 def earliest(steps: Steps, arrivals: list[Times]) -> Times:
     """The earliest time of each step, from when each input's beats arrive."""
-    order = np.arange(steps.count, dtype=np.int32)
+    order = _unhindered(steps, arrivals)
     if not arrivals:
         return order
-    bound = np.zeros(steps.count, np.int32)
+    bound = np.zeros_like(order)
     takes = slice(None) if steps.takes is None else steps.takes
     for times in arrivals:
         # Only streams whose length depends on the data can meet with unequal counts.
@@ -58,12 +75,12 @@ def latest(steps: Steps, deadlines: list[Times], soonest: Times) -> Times:
     """The latest time of each step that meets the deadlines of its output beats. With none, `soonest`."""
     if not deadlines:
         return soonest
-    order = np.arange(steps.count, dtype=np.int32)
-    gives = order if steps.gives is None else steps.gives
-    bound = np.full(steps.count, NEVER, np.int32)
+    order = _unhindered(steps, [*deadlines, soonest])
+    gives = np.arange(steps.count) if steps.gives is None else steps.gives
+    bound = np.full_like(order, np.iinfo(order.dtype).max)
     bound[gives] = np.minimum.reduce(deadlines) - steps.latency
     # Steps after the last output have no deadline: let them follow it.
-    bound[-1] = max(soonest[-1], bound[gives[-1]] + steps.count - 1 - gives[-1])
+    bound[-1] = max(soonest[-1], bound[gives[-1]] + order[-1] - order[gives[-1]])
     return np.minimum.accumulate((bound - order)[::-1])[::-1] + order
 
 

@@ -130,7 +130,8 @@ def source(
 
     `group` only shapes its data files: (tokens, *group, *item), as for the points of a transform.
     """
-    if not 1 <= lanes <= MOST_LANES or channels < 1 or math.prod(group) < 1:
+    check_count("group", math.prod(check_count("group", size) for size in group))
+    if not 1 <= lanes <= MOST_LANES or channels < 1:
         raise CompileError(
             f"Input {name} needs 1 to {MOST_LANES} lanes and at least 1 channel, not {lanes} and {channels}."
         )

@@ -22,7 +22,7 @@ MOST_BLOCK = 1 << 20
 
 @dataclass(frozen=True)
 class Steps:
-    """A node's run as `count` steps, at most one a clock.
+    """A node's run as `count` steps, at least `interval` cycles apart.
 
     Input beat i is taken in step `takes[i]`, and output beat j is on offer `latency` cycles after step
     `gives[j]`. None stands for one beat in every step.
@@ -32,6 +32,7 @@ class Steps:
     latency: int
     takes: NDArray[np.intp] | None = None
     gives: NDArray[np.intp] | None = None
+    interval: int = 1
 
 
 def in_firings(firings: int, interval: int, first: int, beats: int) -> NDArray[np.intp]:
@@ -78,6 +79,10 @@ class Process(Node):
                 f"reaches it with {lead[-1]}. Give it {lead[-1] + -lead[-1] % self.consume}."
             )
         return (*lead[:-1], lead[-1] // self.consume * self.produce)
+
+    def cycles(self, lead: Lead) -> int:
+        """About how long the node takes to read `lead`, found without listing its steps."""
+        return self.framing.beats(lead)
 
     def steps(self, lead: Lead, settings: Settings) -> Steps:
         return Steps(self.framing.beats(lead), self.latency)

@@ -31,7 +31,8 @@ from tilewright.hls.streams.counts import (
     sources_of,
     telling_height,
 )
-from tilewright.hls.streams.pacing import Times, earliest, given, latest, steps_of, taken
+from tilewright.hls.streams.jobs import MOST_TOKENS, ROOMY_TOKENS
+from tilewright.hls.streams.pacing import Times, busiest, earliest, given, latest, steps_of, taken
 from tilewright.hls.streams.ports import Sized
 from tilewright.hls.streams.process import Steps
 
@@ -40,7 +41,7 @@ def size_fifos(graph: Graph) -> dict[Edge, int]:
     """The depth of each edge that needs a FIFO, for the largest sizes that the registers allow."""
     _require_depths(graph)
     forced = {Edge(node, 0): node.depth for node in graph.nodes if isinstance(node, Sized)}
-    trials = [{node: steps_of(node, *trial) for node in graph.nodes} for trial in _trials(graph)]
+    trials = [_all_steps(graph, *trial) for trial in _trials(graph)]
     timeless = [{node: replace(steps, latency=0) for node, steps in trial.items()} for trial in trials]
     # A FIFO delays what passes through it, which moves the schedule: go round until none is slower than assumed.
     delays = {edge: edge_latency(depth) for edge, depth in forced.items()}
@@ -86,6 +87,16 @@ def edge_name(graph: Graph, edge: Edge) -> str:
     return f"{edge.stream.node.name} -> {', '.join(end.consumer.name for end in ends)}"
 
 
+def _all_steps(graph: Graph, leads: Leads, settings: Settings) -> dict[Node, Steps]:
+    count, node = busiest(leads)
+    if count > MOST_TOKENS:
+        raise CompileError(
+            f"Sizing the FIFOs takes two packets or frames, for which {node.name} would need {count:,} cycles; "
+            f"the limit is {MOST_TOKENS:,}. Lower the rates, or the frame size, before it."
+        )
+    return {node: steps_of(node, leads, settings) for node in graph.nodes}
+
+
 def _trials(graph: Graph) -> Iterator[tuple[Leads, Settings]]:
     """Two packets or frames, long enough to reach the steady state."""
     settings = {register.name: register.high for register in graph.registers()}
@@ -96,7 +107,10 @@ def _trials(graph: Graph) -> Iterator[tuple[Leads, Settings]]:
     if not sources[0].framing.video:
         shortest = shortest_packets(graph, settings)
         lanes = math.lcm(*(source.framing.lanes for source in sources))
-        times = lanes * max(2, -(-settled // (lanes * min(shortest.values()))))
+        times = -(-settled // (lanes * min(shortest.values())))
+        # Where a few input tokens keep some node busy for long, fewer of them last long enough.
+        slowest, _ = busiest(count_tokens(graph, {s: (1, n * lanes) for s, n in shortest.items()}, settings))
+        times = lanes * max(2, min(times, max(ROOMY_TOKENS, settled) // slowest + 1))
         yield (
             count_tokens(graph, {source: (2, n * times) for source, n in shortest.items()}, settings),
             settings,

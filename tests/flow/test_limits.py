@@ -6,13 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from benchmarks.past_limits import CASES
 from tilewright import flow
+from tilewright.cli.commands import app
 from tilewright.errors import InputError
 from tilewright.flow.sources import find_generator
 from tilewright.formats import Layout, read_array, read_table
 from tilewright.formats.config import read_config
-from tilewright.hls import Signed, kernel
+from tilewright.hls import Index, Register, Signed, design, kernel, repeat
 
 PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
 
@@ -32,6 +35,14 @@ def refused(work, message):
             work()
 
     assert peak_bytes(attempt) < 8 << 20
+
+
+@pytest.mark.parametrize("limit", CASES)
+def test_a_command_past_a_limit_names_it_and_writes_nothing(limit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(app, CASES[limit].prepare(tmp_path))
+    assert result.exit_code == 2 and CASES[limit].message in result.output, result.output
+    assert {path.name for path in tmp_path.iterdir()} == set(CASES[limit].files)
 
 
 @pytest.mark.parametrize("name", flow.list_designs())
@@ -84,6 +95,49 @@ def test_a_type_that_is_too_large_is_refused(width, frac, count, message):
         flow.build(double)
 
     refused(build, message)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Signed(8.5), "must be whole numbers"),
+        (lambda: Signed(8)["4"], "must be whole numbers"),
+        (lambda: Register("r", 5, 1), "cannot run from 5 to 1"),
+        (lambda: Register("r", 0, 9, multiple=3), "a power of two, such as 4, not 3"),
+        (lambda: Register("r", 0, 9, multiple=0), "a power of two, such as 4, not 0"),
+        (lambda: Index(0), "at least 1 value, not 0"),
+        (lambda: Index(most=-1), "at least 1 value, not -1"),
+        (lambda: flow.build(squaring(2.5)), "ii must be a whole number"),
+    ],
+)
+def test_a_size_that_makes_no_sense_is_refused(make, message):
+    refused(make, message)
+
+
+def test_sizes_may_be_numpy_integers():
+    assert (Signed(np.int64(64)).low, Signed(np.int8(70)).high) == (-(2**63), 2**69 - 1)
+
+
+def squaring(ii):
+    @kernel(ii=ii)
+    def fourth(x: Signed(8)):
+        return x * x * x * x
+
+    return fourth
+
+
+def test_a_long_interval_takes_no_memory_and_its_cycles_pass_32_bits():
+    slow, tokens, found = squaring(4096), 600_000, []
+    assert peak_bytes(lambda: found.append(flow.model(slow, {"x": np.ones(tokens, np.int8)}))) < 64 << 20
+    assert found[0].predicted_cycles == pytest.approx(4096 * tokens, rel=0.001)
+
+
+def test_the_largest_rate_change_has_a_default_job():
+    @design
+    def held(x: Signed(8)):
+        return repeat(x, 1 << 20)
+
+    assert flow.model(held).outputs["y"].shape == (4 << 20,)
 
 
 @pytest.mark.parametrize(

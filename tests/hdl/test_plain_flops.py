@@ -1,11 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 
 from tilewright import flow, toolchain
-from tilewright.hls import Signed, cast, kernel
+from tilewright.hls import Signed, cast, design, kernel
 
 
+@design(reference=lambda a, b: np.clip(a * b >> 16, -2048, 2047))
 @kernel
 def scaled(a: Signed(16, 15), b: Signed(16, 12)):
     return cast(a * b, Signed(12, 11), overflow="saturate")
