@@ -51,6 +51,7 @@ def call(line, status=0):
 def test_list_shows_defaults_limits_registers_and_data():
     shown = call("list mine.py:copy").stdout
     assert all(part in shown for part in ("1 to 8", "Items a beat", "max_burst", "0x020", "(rows, columns)"))
+    assert "0 to 0xfffffffc, by 4" in call("list gemm").stdout
     shipped = json.loads(call("list --json").stdout)["designs"]
     assert shipped and all(json.loads(call(f"list {name} --json").stdout)["outputs"] for name in shipped)
 
@@ -78,7 +79,7 @@ def test_model_and_sim_write_the_same_outputs():
     np.save("x.npy", np.arange(9, dtype=np.int16))
     call("model mine.py:adder --in x=x.npy --set offset=0x10 --out y=model.csv")
     result = call(
-        "sim mine.py:adder --in x=x.npy --set offset=16 --out y=rtl.npy --simulator icarus --json --waves"
+        "sim mine.py:adder --in x=x.npy --set offset=16e0 --out y=rtl.npy --simulator icarus --json --waves"
     )
     assert np.loadtxt("model.csv").tolist() == np.load("rtl.npy").tolist() == list(range(16, 25))
     facts = json.loads(result.stdout)

@@ -163,7 +163,8 @@ def test_twelve_points_of_the_gemm(tmp_path, monkeypatch):
 
 
 def test_points_that_go_wrong_are_recorded_and_the_rest_go_on():
-    found = flow.explore("adder.py", {"mood": "crash,wrong,=fine<b>"}, "out", **QUICK)
+    found = flow.explore("adder.py", {"mood": "crash,wrong,=fine<b>"}, "out", {"x": [0.4, 1.0]}, **QUICK)
+    assert "1 of its 2 values were rounded" in output.summary(found) and len(found.to_json()["warnings"]) == 1
     assert [point.status for point in found.points] == ["failed", "mismatch", "measured"]
     assert "status 9" in found.points[0].note and found.best is found.points[2] and not found.passed
     rows = list(csv.DictReader(tables("out")[0].splitlines()))

@@ -1,11 +1,13 @@
 import copy
 import sys
 
+import numpy as np
 import pytest
 from shipped import every_design, small
 
 from tilewright import flow
 from tilewright.errors import InputError, ToolError
+from tilewright.flow.system import system_text
 from tilewright.soc import Accelerator
 
 OWN = r"""
@@ -74,6 +76,12 @@ def test_a_wrong_answer_fails_and_a_design_without_software_has_no_cpu_figure():
     result = flow.soc(Accelerator(design, parameters=built.parameters), None, settings)
     assert not result.passed and result.mismatches == 35 and result.cpu_cycles is None
     assert "35 values differ from NumPy's" in result.faults[1]
+
+
+def test_an_input_that_is_left_out_gets_a_warning():
+    built, settings = small("gemm")
+    result = flow.soc(built, {"a": np.ones((5, 3), np.int8)}, settings)
+    assert result.passed and "Warning: Input b was not given" in system_text(result)
 
 
 def test_own_firmware(tmp_path):
