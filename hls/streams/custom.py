@@ -8,7 +8,7 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 
 from tilewright.errors import CompileError
-from tilewright.hdl.fifo import Fifo
+from tilewright.hdl.fifo import Fifo, fifo_latency
 from tilewright.hdl.streams import fired
 from tilewright.hls.dataflow.derived import Derived
 from tilewright.hls.dataflow.framing import Lead
@@ -90,8 +90,9 @@ class Custom(Process):
             place(o, self.produce, "given"),
         )
         in_flight = (self.latency + self.produce - 1) // self.interval + 2
+        depth = in_flight if fifo_latency(in_flight) <= self.latency else 2
         first = first_in_group(m, i, self.framing, taken_all)
-        m.submodules.marks = marks = Fifo(1 + len(first), in_flight)
+        m.submodules.marks = marks = Fifo(1 + len(first), depth)
         mark = marks.o.payload
         m.d.comb += [
             block.i.valid.eq(i.valid & marks.i.ready),

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 from random_graphs import windows
 
 from tilewright import flow
+from tilewright.hdl.streams import Pipe, Stage
 from tilewright.hls import (
     Complex,
     Register,
@@ -179,3 +180,28 @@ def test_a_custom_node_beside_a_skip_path():
         return custom(x, SortPair, lambda pairs: np.sort(pairs, axis=1), consume=2, produce=2) - x
 
     check(moved, [{"x": (2, 5, 40)}])
+
+
+class Stages(Pipe):
+    def __init__(self, count):
+        self.count = count
+        super().__init__(WORD.width)
+
+    def elaborate(self, platform):
+        m, port = Module(), wiring.flipped(self.i)
+        for stage in [Stage(WORD.width) for _ in range(self.count)]:
+            m.submodules += stage
+            wiring.connect(m, port, stage.i)
+            port = stage.o
+        wiring.connect(m, port, wiring.flipped(self.o))
+        return m
+
+
+@pytest.mark.parametrize("latency", [1, 2, 3])
+def test_a_pipelined_custom_node_takes_a_token_a_clock(latency):
+    @design(reference=lambda x: 2 * x)
+    def twice(x: WORD):
+        return custom(x, lambda: Stages(latency), lambda tokens: tokens, latency=latency, interval=1) + x
+
+    result = flow.sim(twice, {"x": np.arange(300)}, simulator="icarus")
+    assert result.passed and result.cycles == result.predicted_cycles == 303 + latency
