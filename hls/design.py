@@ -120,8 +120,8 @@ class Design(ABC):
 
         A memory design has `start`, `done`, `refused`, `read` and `write`. The socket pulses `start` only with
         every register legal, and holds `settings` still from then to the end of the job. The core answers with
-        one pulse: `done` once the socket has taken its last write request and word, or `refused`, with nothing
-        read or written, if the registers do not agree with each other.
+        one pulse: `done` once it has taken every word that it asked for and the socket has its last write, or
+        `refused`, with nothing read or written, if the registers do not agree with each other.
 
         A stream design has `inputs.NAME` and `outputs.NAME`, which it registers itself. Its `settings` may
         change at any time, with a pulse on `changed`; it takes them up between frames.

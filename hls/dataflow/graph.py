@@ -82,6 +82,8 @@ class Node(ABC):
     """Cycles from the last input that a token needs to that token."""
     role = "compute"
     """Its place on the timeline: `load`, `compute` or `store`; or none, for one that only holds tokens."""
+    ends_early = False
+    """In a loop nest, whether its last token may leave before all its input has come, since it skips some."""
     waits: tuple[str, ...] = ("waits for the bus",)
     """For a node with no inputs, the reasons for which it may have nothing to give."""
 
@@ -185,6 +187,16 @@ class Graph:
                 link(m, branch, ports[edge.consumer][0][edge.port])
         add_activity(m, self, ports)
         return ports
+
+
+def ancestors(node: Node) -> set[Node]:
+    """`node`, and all that feeds it."""
+    seen, pending = set(), [node]
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += [stream.node for stream in node.inputs]
+    return seen
 
 
 def link(m: Module, source: stream.Interface, sink: stream.Interface) -> None:

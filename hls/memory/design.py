@@ -13,7 +13,7 @@ from tilewright.hdl.memory_port import PortShape
 from tilewright.hls.dataflow import outline
 from tilewright.hls.dataflow.activity import SIGNAL, lanes
 from tilewright.hls.dataflow.derived import Derived
-from tilewright.hls.dataflow.graph import Edge, Graph
+from tilewright.hls.dataflow.graph import Edge, Graph, ancestors
 from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.design import Arrays, Design, Job, Outcome, Probe, merge_clips
 from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr
@@ -126,7 +126,12 @@ class _Core(wiring.Component):
         wiring.connect(m, arbiter.port, wiring.flipped(self.read))
         wiring.connect(m, storer.port, wiring.flipped(self.write))
 
-        m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & storer.finished)]
+        # Words that no result needs must still be taken from the bus, or they would block it or reach the next job.
+        unneeded = {feeder for node in design.graph.nodes if node.ends_early for feeder in ancestors(node)}
+        finished = storer.finished
+        for load in filter(unneeded.__contains__, design.loads):
+            finished &= load.block.finished
+        m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & finished)]
         broken = Cat(derived(check.margin) < 0 for check in design.checks).any()
         m.d.sync += [
             self.refused.eq(busy & derived.settled & broken & ~self.refused),

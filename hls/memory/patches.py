@@ -109,6 +109,7 @@ class Patches(Storage):
                 f"`patches` needs whole rows in order: loops that end in {[y.by(1), x.by(1), c.by(source.type.words)]}."
             )
         self.slides, self.lanes, self.fill, self.row_axis = slides, lanes, fill, x
+        self.ends_early = any(slide.stride.high > 1 for slide in slides)
         self.slots = 1 << ceil_log2(slides[0].size.high + 1)
         self.words = (c.size + (lanes - 1)) // lanes
         self.row_size = x.size * self.words * lanes

@@ -53,6 +53,7 @@ class Split(Node):
 
 class EveryOther(Node):
     latency = 1
+    ends_early = True
 
     def __init__(self, source: Stream, halves: Mapping[Axis, Axis]) -> None:
         super().__init__("every_other", [source])

@@ -163,7 +163,9 @@ def predict_cycles(
     filled_by = {storage.load: storage for storage in slots}
     loaders = [_Loader(load, filled_by[load], slots[filled_by[load]], settings) for load in loads]
 
-    while next(storing, False):
+    # A stride may skip an image's last row, which then comes after the last result has left.
+    delivered = 0
+    while (unfinished := next(storing, False)) or any(loader.upcoming for loader in loaders):
         # Everything that can be known without the next read must be, since it may free a slot.
         known = -1
         while known != (known := sum(len(each.freed) for each in slots.values())):
@@ -173,10 +175,12 @@ def predict_cycles(
         granted = max(reads.free, min((time for time, _ in asking), default=NEVER))
         if serial and results.freed and results.filled[len(results.freed) - 1] <= granted:
             granted = max(granted, results.freed[-1])
+        if not (asking or unfinished):
+            break
         if (shared and shared.writes_before(granted)) or not asking:
             continue
         loader = min((x for time, x in asking if time <= granted), key=lambda x: not x.urgent(granted))
         assert loader.upcoming
         (row, address, length), loader.upcoming = loader.upcoming, next(loader.rows, None)
-        loader.tap.wrote(row, reads.read(granted, address, length, loader.token))
-    return writes.done + FINISH
+        loader.tap.wrote(row, delivered := reads.read(granted, address, length, loader.token))
+    return max(writes.done, delivered + FINISH) + FINISH

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from tilewright.errors import CompileError, InputError
 from tilewright.hls.dataflow.framing import Framing, Lead
-from tilewright.hls.dataflow.graph import Edge, Graph, Node
+from tilewright.hls.dataflow.graph import Edge, Graph, Node, ancestors
 from tilewright.hls.expr import Settings
 from tilewright.hls.streams.ports import Source
 from tilewright.hls.streams.process import Process
@@ -60,16 +60,6 @@ def count_tokens(graph: Graph, inputs: Mapping[Source, Lead], settings: Settings
 
 def sources_of(graph: Graph) -> list[Source]:
     return [node for node in graph.nodes if isinstance(node, Source)]
-
-
-def ancestors(node: Node) -> set[Node]:
-    """`node`, and all that feeds it."""
-    seen, pending = set(), [node]
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            pending += [stream.node for stream in node.inputs]
-    return seen
 
 
 def _roots(node: Node) -> set[Node]:

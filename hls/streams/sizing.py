@@ -18,12 +18,11 @@ import numpy as np
 
 from tilewright.errors import CompileError, InputError
 from tilewright.hdl.fifo import edge_latency
-from tilewright.hls.dataflow.graph import Edge, Graph, Node
+from tilewright.hls.dataflow.graph import Edge, Graph, Node, ancestors
 from tilewright.hls.dataflow.kernel_node import KernelNode
 from tilewright.hls.expr import Settings
 from tilewright.hls.streams.counts import (
     Leads,
-    ancestors,
     count_tokens,
     fitting_frames,
     framing_into,

@@ -80,6 +80,17 @@ def test_awkward_layers_back_to_back_under_stalls(engine):
         assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.03, abs=25)
 
 
+@pytest.mark.parametrize("stall", [0, 0.5])
+def test_a_job_ends_only_after_the_row_that_its_stride_skips_has_come(engine, stall):
+    unpadded = {"stride": 2, "pad_bottom": 0, "pad_right": 0}
+    jobs = [
+        layer(engine, (2, 60, 64), 1, (1, 1), **unpadded),
+        layer(engine, (4, 2, 900), 3, (3, 1), **unpadded),
+    ]
+    for result in passed(engine, jobs * 2, stall=stall):
+        assert stall or result.predicted_cycles == pytest.approx(result.cycles, rel=0.03)
+
+
 def test_the_largest_sums_and_rows(engine):
     def extreme(x, shape, kernel, bias, **settings):
         inputs = {"x": np.full(shape, x), "w": np.full((2, shape[2], *kernel), -128)}

@@ -14,6 +14,7 @@ from tilewright.hls import (
     buffer,
     cast,
     delay,
+    every_other,
     kernel,
     load,
     memory_design,
@@ -62,6 +63,24 @@ def test_a_maximum_with_a_register_and_an_operand_that_joins_after_it():
         lambda job: {"y": job.inputs["x"].max(axis=0).astype(np.int64) * -77 + job.inputs["bias"]},
         gain=-77,
     )
+
+
+def test_a_job_waits_for_the_last_row_though_every_other_drops_it():
+    half, rows = Axis("half", (i.size + 1) // 2), [i.by(1)]
+    image = buffer(load(X, (i, j), per=rows), per=rows, read=[j.by(1)], slots=1)
+    kept = buffer(every_other(image, {i: half}), per=[half.by(1)], read=[j.by(4)], lanes=[j])
+    y = tensor("y", Signed(16), (half.size, j.size), PLATFORM)
+    design = memory_design(
+        "halved",
+        store(y, (half, j), kept),
+        PLATFORM,
+        bus=64,
+        example={},
+        reference=lambda job: {"y": job.inputs["x"][::2]},
+    )
+    jobs = [design.job({}, {"rows": 2, "columns": 300}, seed=seed) for seed in range(2)]
+    results = simulate_jobs(Accelerator(design), jobs, Options(simulator="icarus"))
+    assert [(result.passed, result.problems) for result in results] == [(True, [])] * 2
 
 
 @kernel
