@@ -133,8 +133,20 @@ def bottleneck(rng, target):
 DRAWS = [gemm, conv, bottleneck, farrow, dft, color_detect]
 
 
-def random_build(seed):
-    """An accelerator, a few jobs for it, and the bench's options."""
+def _scattered(rng, accelerator, inputs, settings):
+    """The job with gaps between its rows, and its tensors at any place in their pages."""
+    seed, slots = rng.getrandbits(32), accelerator.registers.settings
+    for ending, most in (("_stride", 9), ("_address", 4095)):
+        dense = accelerator.job(inputs, settings, seed=seed).settings
+        free = [slot.setting for slot in slots if slot.name.endswith(ending)]
+        settings = settings | {
+            r.name: dense[r.name] + rng.randint(0, most) // r.multiple * r.multiple for r in free
+        }
+    return accelerator.job(inputs, settings, seed=seed)
+
+
+def random_build(seed, count=4):
+    """An accelerator, `count` jobs for it, and the bench's options."""
     rng, draw = random.Random(seed), DRAWS[seed % len(DRAWS)]
     target, socket = rng.choice(list(DEFAULT_CLOCKS)), rng.choice(["axi", "axi", "esp"])
     parameters, job = draw(rng, target)
@@ -150,7 +162,7 @@ def random_build(seed):
         draw.__name__, parameters, target=target, clock=clock, socket=socket, dma=in_memory
     )
     # A stream filter's history outlives a job, and each job is compared with a run from reset.
-    count = 3 if in_memory or draw is not farrow else 1
-    jobs = [accelerator.job(*job(), seed=seed + number) for number in range(count)]
+    count = count if in_memory or draw is not farrow else 1
+    jobs = [_scattered(rng, accelerator, *job()) for _ in range(count)]
     options = {"stall": rng.choice([0, 0.3, 0.7]), "mem_latency": rng.choice([0, 3, 20, 60])}
     return accelerator, jobs, Options(simulator="icarus", seed=seed, lazy_ready=rng.random() < 0.3, **options)
