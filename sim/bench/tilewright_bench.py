@@ -154,7 +154,7 @@ class Bench:
                 _expect("control during the job", await self.access(control), _BUSY)
 
     async def _finish(self, job: dict[str, Any]) -> None:
-        first = self.get("cycle")
+        first, sent = self.get("cycle"), self.get("count0") if job["limits"] else 0
 
         def over() -> bool:
             elapsed = self.get("cycle") - first
@@ -171,6 +171,9 @@ class Bench:
         if job.get("writes_during"):
             if not self.get("started"):
                 await self.until(lambda: self.get("started") or over())
+            # A frame's first beat may wait in the port's register. Only the second shows that the frame has begun.
+            while job["limits"] and self.get("count0") < sent + 2 and not over():
+                await self.cycles(1)
             for offset, value in job["writes_during"]:
                 await self.access(offset, value)
         if not over():

@@ -205,3 +205,15 @@ def test_a_pipelined_custom_node_takes_a_token_a_clock(latency):
 
     result = flow.sim(twice, {"x": np.arange(300)}, simulator="icarus")
     assert result.passed and result.cycles == result.predicted_cycles == 303 + latency
+
+
+def test_registers_may_be_written_once_a_frames_second_beat_is_taken():
+    @design(reference=lambda x, lift: x.T[None, :, :, None] + lift)
+    def top_row(x: Video(Unsigned(8), 100), lift=Register("lift", 0, 9)):  # noqa: B008
+        # Long after its only row has left, the window still flushes, and the next frame's first beat waits.
+        return window(x, (5, 1), stride=(9, 1), padding=(0, 4, 0, 0)) + lift
+
+    built = flow.build(top_row)
+    jobs = [built.job({"x": np.full((5, 100), 50)}, {"lift": lift}) for lift in range(3)]
+    results = simulate_jobs(built, jobs, Options(simulator="icarus", write_ahead=True))
+    assert [(result.passed, result.problems) for result in results] == [(True, [])] * 3
