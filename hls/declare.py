@@ -154,6 +154,10 @@ def by_arguments(
 ) -> Callable[[Job], Arrays]:
     """A design's reference, from a function that names the inputs, registers and parameters that it wants."""
 
+    # A register that no node reads is not built, and so is not among a job's settings.
+    words = (word for v in held.values() for word in (v.words if isinstance(v, Setting) else [v]))
+    defaults = {register.name: register.default for word in words for register in word.registers()}
+
     def expected(job: Job) -> Arrays:
         wide = {
             key: a.astype(object if exact or a.itemsize > 4 else np.int64) for key, a in job.inputs.items()
@@ -161,7 +165,7 @@ def by_arguments(
         known = {
             **parameters,
             **job.settings,
-            **{key: v.value(job.settings) for key, v in held.items()},
+            **{key: v.value(defaults | job.settings) for key, v in held.items()},
             **wide,
         }
         wanted = inspect.signature(reference).parameters

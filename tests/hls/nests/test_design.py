@@ -8,7 +8,7 @@ import pytest
 
 from tilewright import flow
 from tilewright.errors import CompileError
-from tilewright.hls import Index, Signed, Unsigned, delay, loop_nest, reduce
+from tilewright.hls import Index, Register, Signed, Unsigned, delay, design, loop_nest, reduce, register
 from tilewright.sim import Options, simulate_jobs
 
 MAPS = [lambda a, b: a * b, lambda a, b: abs(a - b), lambda a, b: a + 2 * b - 300, lambda a, b: a ^ b]
@@ -73,6 +73,21 @@ def test_random_nests_match_numpy(seed):
     jobs = [accelerator.design.job({}, size, seed=seed) for size in sizes]
     results = simulate_jobs(accelerator, jobs, Options(simulator="icarus", stall=0.3, seed=seed))
     assert [(result.passed, result.problems) for result in results] == [(True, [])] * len(jobs)
+
+
+def test_a_register_that_goes_unused_reaches_the_reference_as_its_default():
+    plain, array = Register("step", 0, 9, 3), register("step", Signed(8)[2], [1, 2])
+
+    @loop_nest(reference=lambda x, step: x + step)
+    def nested(x: Signed(8), i: Index, step=plain):
+        return x[i] + 3
+
+    @design(reference=lambda x, step: x + step.sum())
+    def streamed(x: Signed(8), step=array):
+        return x + 3
+
+    for each in (nested, streamed):
+        assert flow.sim(each, {"x": [5, -6]}, simulator="icarus").passed
 
 
 def test_one_tensor_read_by_two_indices_with_fractions():
