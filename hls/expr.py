@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from tilewright.errors import CompileError, InputError
 from tilewright.hls.types import Type
 
@@ -92,6 +94,7 @@ class Register(Expr):
     """The fraction bits of the number that its word stands for."""
 
     def __post_init__(self) -> None:
+        vars(self).update({key: int(n) for key, n in vars(self).items() if isinstance(n, np.integer)})
         if self.low > self.high:
             raise CompileError(f"Register {self.name} cannot run from {self.low} to {self.high}. Swap them.")
         if self.multiple < 1 or self.multiple & (self.multiple - 1):

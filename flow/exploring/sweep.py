@@ -97,8 +97,9 @@ def explore(
     conditions = {"target": target, "socket": socket, "device": routed_on and str(routed_on)}
     conditions |= {key: getattr(chosen, key) for key in ("simulator", "seed", "stall", "mem_latency")}
     record = to_jsonable_python({"parameters": given.parameters, "settings": registers}, fallback=str)
-    found = Exploration(generator.name, conditions | record, budgets, run.points, run.tools, run.reused)
-    found = replace(found, warnings=run.warnings)
+    found = Exploration(
+        generator.name, conditions | record, budgets, run.points, run.tools, run.reused, warnings=run.warnings
+    )
     return replace(found, files=write_texts(Path(folder), output.files(found)))
 
 

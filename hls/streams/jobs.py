@@ -30,8 +30,8 @@ BEATS = 1024
 FRAME = 24, 61
 """Height and width of the default stimulus: a width that no lane count divides."""
 MOST_TOKENS = 1 << 28
-ROOMY_TOKENS = 1 << 20
-"""Through any node: as many as a run needs whose length the user did not choose."""
+AMPLE_TOKENS = 1 << 22
+"""A run whose length the user did not choose is cut to about this many through its busiest node."""
 
 
 def lead_of(port: StreamPort, array: Words) -> Lead:
@@ -133,7 +133,7 @@ def _packet_leads(graph: Graph, settings: Settings, known: Mapping[Source, Lead]
         return {source: (packets, -(-n * length // shortest[model])) for source, n in shortest.items()}
     times = max(min(-(-BEATS * source.framing.lanes // n) for source, n in shortest.items()), 4)
     least = count_tokens(graph, {source: (1, n) for source, n in shortest.items()}, settings)
-    times = min(times, 4 * ROOMY_TOKENS // max(map(math.prod, least.values())) or 1)
+    times = min(times, AMPLE_TOKENS // max(map(math.prod, least.values())) or 1)
     return {source: (1, n * times) for source, n in shortest.items()}
 
 

@@ -1,7 +1,7 @@
 """When each beat of a stream graph moves, worked out from token counts and latencies alone.
 
-A node is a row of steps (see `Steps`). With room enough on every edge, a step happens as
-soon as its input has come and the step before it is done, so a whole run is one running maximum a node.
+A node is a row of steps (see `Steps`). With room enough on every edge, a step happens as soon as its input has
+come and the step before it is done, so a whole run is one running maximum a node.
 """
 
 from collections import Counter

@@ -30,7 +30,7 @@ from tilewright.hls.streams.counts import (
     sources_of,
     telling_height,
 )
-from tilewright.hls.streams.jobs import MOST_TOKENS, ROOMY_TOKENS
+from tilewright.hls.streams.jobs import AMPLE_TOKENS, MOST_TOKENS
 from tilewright.hls.streams.pacing import Times, busiest, earliest, given, latest, steps_of, taken
 from tilewright.hls.streams.ports import Sized
 from tilewright.hls.streams.process import Steps
@@ -109,7 +109,7 @@ def _trials(graph: Graph) -> Iterator[tuple[Leads, Settings]]:
         times = -(-settled // (lanes * min(shortest.values())))
         # Where a few input tokens keep some node busy for long, fewer of them last long enough.
         slowest, _ = busiest(count_tokens(graph, {s: (1, n * lanes) for s, n in shortest.items()}, settings))
-        times = lanes * max(2, min(times, max(ROOMY_TOKENS, settled) // slowest + 1))
+        times = lanes * max(2, min(times, max(AMPLE_TOKENS, settled) // slowest + 1))
         yield (
             count_tokens(graph, {source: (2, n * times) for source, n in shortest.items()}, settings),
             settings,

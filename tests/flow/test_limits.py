@@ -116,6 +116,7 @@ def test_a_size_that_makes_no_sense_is_refused(make, message):
 
 def test_sizes_may_be_numpy_integers():
     assert (Signed(np.int64(64)).low, Signed(np.int8(70)).high) == (-(2**63), 2**69 - 1)
+    assert Register("r", np.int8(-3), np.array([200]).max()).type == Signed(9)
 
 
 def squaring(ii):
