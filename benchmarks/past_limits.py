@@ -1,4 +1,4 @@
-"""A command that goes past each limit in docs/limits.md. Tests check the messages, and `limits` times them."""
+"""Commands past the limits in each row of docs/limits.md. Tests check the messages, and `limits` times them."""
 
 import struct
 import zlib

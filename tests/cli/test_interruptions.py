@@ -63,7 +63,6 @@ def test_a_build_that_is_stopped_leaves_nothing_running_and_is_not_kept(victim, 
         env=os.environ | {"PATH": f"{fake.parent}{os.pathsep}{os.environ['PATH']}", "PIDS": str(pids)},
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         eventually(pids.exists)
