@@ -41,8 +41,8 @@ def _own(
     return Case(message, f"generate own.py -o out {options}", {"own.py": source})
 
 
-def _graph(message: str, result: str, arguments: str = "x: S", options: str = "") -> Case:
-    return _own(message, result, arguments, "design", options)
+def _graph(message: str, result: str, arguments: str = "x: S") -> Case:
+    return _own(message, result, arguments, "design")
 
 
 def _ports(message: str, options: str) -> Case:
@@ -51,8 +51,8 @@ def _ports(message: str, options: str) -> Case:
     return Case(message, "generate own.py -o out", {"own.py": source})
 
 
-def _nest(message: str, result: str, schedule: str, index: str = "Index") -> Case:
-    return _own(message, result, f"x: S, i: {index}, j: Index, k: Index", f"loop_nest({schedule})")
+def _nest(message: str, result: str, schedule: str) -> Case:
+    return _own(message, result, "x: S, i: Index, j: Index, k: Index", f"loop_nest({schedule})")
 
 
 def _png_header(side: int) -> bytes:

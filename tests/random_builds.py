@@ -3,8 +3,10 @@
 import random
 
 import numpy as np
+from kernel_bench import full_range
 
 from tilewright import flow
+from tilewright.hls import Signed, Unsigned
 from tilewright.hls.platform import DEFAULT_CLOCKS
 from tilewright.sim import Options
 
@@ -12,11 +14,8 @@ BUSES = [32, 64, 64, 128, 256, 512]
 MULTIPLIERS = ["auto", "dsp", "logic"]
 
 
-def _samples(rng, *shape):
-    """16-bit words, a third of them at the ends of the range."""
-    ends, count = [-32768, 32767], np.prod(shape)
-    draws = [rng.choice(ends) if rng.random() < 1 / 3 else rng.randint(*ends) for _ in range(count)]
-    return np.reshape(draws, shape)
+def _samples(rng, type, tokens):
+    return full_range(type, tokens, rng.getrandbits(32))
 
 
 def gemm(rng, target):
@@ -44,7 +43,7 @@ def farrow(rng, target):
     parameters["taps"] = [[rng.choice(pool) for _ in range(shape[1])] for _ in range(shape[0])]
 
     def job():
-        x = _samples(rng, rng.randint(1, 90), 3)
+        x = _samples(rng, Signed(16)[3], rng.randint(1, 90))
         return {"x": x[:, :2], "delay": x[:, 2]}, {}
 
     return parameters, job
@@ -56,13 +55,13 @@ def dft(rng, target):
     parameters |= {"arch": rng.choice(["folded", "mac_array"]), "inverse": rng.random() < 0.5}
     parameters |= {"shift": rng.choice([0, 3, rng.randint(0, 23)]), "out_bits": rng.randint(2, 32)}
     parameters["multipliers"] = rng.choice(MULTIPLIERS)
-    return parameters, lambda: ({"x": _samples(rng, rng.randint(1, 20), n, 2)}, {})
+    return parameters, lambda: ({"x": _samples(rng, Signed(16)[n, 2], rng.randint(1, 20))}, {})
 
 
 def color_detect(rng, target):
     def job():
         ranges = {name: rng.randint(0, 255) for name in ("low1", "high1", "low2", "high2")}
-        return {"x": _samples(rng, rng.randint(1, 5), rng.randint(1, 30), 4) % 256}, ranges
+        return {"x": _samples(rng, Unsigned(8)[rng.randint(1, 30), 4], rng.randint(1, 5))}, ranges
 
     return {"pixels": rng.choice([1, 2, 4, 8]), "hue": rng.choice(["opencv", "aie"])}, job
 
@@ -145,8 +144,8 @@ def _scattered(rng, accelerator, inputs, settings):
     return accelerator.job(inputs, settings, seed=seed)
 
 
-def random_build(seed, count=4):
-    """An accelerator, `count` jobs for it, and the bench's options."""
+def random_build(seed):
+    """An accelerator, a few jobs for it, and the bench's options."""
     rng, draw = random.Random(seed), DRAWS[seed % len(DRAWS)]
     target, socket = rng.choice(list(DEFAULT_CLOCKS)), rng.choice(["axi", "axi", "esp"])
     parameters, job = draw(rng, target)
@@ -162,7 +161,7 @@ def random_build(seed, count=4):
         draw.__name__, parameters, target=target, clock=clock, socket=socket, dma=in_memory
     )
     # A stream filter's history outlives a job, and each job is compared with a run from reset.
-    count = count if in_memory or draw is not farrow else 1
+    count = 4 if in_memory or draw is not farrow else 1
     jobs = [_scattered(rng, accelerator, *job()) for _ in range(count)]
     options = {"stall": rng.choice([0, 0.3, 0.7]), "mem_latency": rng.choice([0, 3, 20, 60])}
     return accelerator, jobs, Options(simulator="icarus", seed=seed, lazy_ready=rng.random() < 0.3, **options)

@@ -87,7 +87,7 @@ def test_a_register_that_goes_unused_reaches_the_reference_as_its_default():
         return x + 3
 
     for each in (nested, streamed):
-        assert flow.sim(each, {"x": [5, -6]}, simulator="icarus").passed
+        assert flow.sim(each, simulator="icarus").passed
 
 
 def test_one_tensor_read_by_two_indices_with_fractions():

@@ -5,6 +5,7 @@ import pytest
 from amaranth.hdl import Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from kernel_bench import full_range
 from random_graphs import windows
 
 from tilewright import flow
@@ -203,7 +204,7 @@ def test_a_pipelined_custom_node_takes_a_token_a_clock(latency):
     def twice(x: WORD):
         return custom(x, lambda: Stages(latency), lambda tokens: tokens, latency=latency, interval=1) + x
 
-    result = flow.sim(twice, {"x": np.arange(300)}, simulator="icarus")
+    result = flow.sim(twice, {"x": full_range(WORD, 300)}, simulator="icarus")
     assert result.passed and result.cycles == result.predicted_cycles == 303 + latency
 
 
@@ -214,6 +215,6 @@ def test_registers_may_be_written_once_a_frames_second_beat_is_taken():
         return window(x, (5, 1), stride=(9, 1), padding=(0, 4, 0, 0)) + lift
 
     built = flow.build(top_row)
-    jobs = [built.job({"x": np.full((5, 100), 50)}, {"lift": lift}) for lift in range(3)]
+    jobs = [built.job({"x": full_range(Unsigned(8)[100], 5, lift)}, {"lift": lift}) for lift in range(3)]
     results = simulate_jobs(built, jobs, Options(simulator="icarus", write_ahead=True))
     assert [(result.passed, result.problems) for result in results] == [(True, [])] * 3
