@@ -109,7 +109,7 @@ def _trials(graph: Graph) -> Iterator[tuple[Leads, Settings]]:
         times = -(-settled // (lanes * min(shortest.values())))
         # Where a few input tokens keep some node busy for long, fewer of them last long enough.
         slowest, _ = busiest(count_tokens(graph, {s: (1, n * lanes) for s, n in shortest.items()}, settings))
-        times = lanes * max(2, min(times, max(AMPLE_TOKENS, settled) // slowest + 1))
+        times = lanes * max(2, min(times, max(AMPLE_TOKENS // 2, settled) // slowest))
         yield (
             count_tokens(graph, {source: (2, n * times) for source, n in shortest.items()}, settings),
             settings,
