@@ -19,7 +19,9 @@ def find(array, wanted):
 
 
 @procedure
-def drawn(a: Signed(16)[20], b: Unsigned(8)[6], c: Signed(8)[4, 8], f: Float32[18], n: Signed(5) = 3):
+def drawn(
+    a: Signed(16)[20], b: Unsigned(8)[6], c: Signed(8)[4, 8], f: Float32[18], n: Signed(5), seed: Unsigned(16)
+):
     t = np.zeros(32, np.int32)
     u, v, w, g = 1, n, 0, np.float32(0.5)
 """
@@ -171,11 +173,18 @@ class Writer:
         del self.counters[name]
 
 
-def program_source(seed):
-    writer = Writer(seed)
-    writer.loop(1, "for")
-    writer.block(1)
-    return HEAD + "\n".join(writer.lines) + "\n" + TAIL
+def program_source(seeds):
+    """One procedure, in which the register `seed` chooses a program. They share the cost of building a socket."""
+    lines = []
+    for seed in seeds:
+        writer = Writer(seed)
+        writer.loop(1, "for")
+        writer.block(1)
+        lines += [
+            f"    {'elif' if lines else 'if'} seed == {seed}:",
+            *(f"    {line}" for line in writer.lines),
+        ]
+    return HEAD + "\n".join(lines) + "\n" + TAIL
 
 
 def loaded(source, path):

@@ -6,26 +6,37 @@ from random_programs import loaded, program_source
 
 from tilewright import flow
 from tilewright.hls.words import random_words
+from tilewright.sim import Options, simulate_jobs
 
-SEEDS = [*range(4), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(4, 2000))]
+TOGETHER = 10
+FIRSTS = [0, *(pytest.param(first, marks=pytest.mark.full) for first in range(TOGETHER, 2000, TOGETHER))]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_verilog_equals_cpython(seed, tmp_path):
-    program, rng = loaded(program_source(seed), tmp_path / "drawn.py").drawn, np.random.default_rng(seed)
-    inputs = {name: random_words(rng, type, type.dims) for name, type in program.types.items() if type.dims}
-    settings, line = {"n": int(rng.integers(-16, 16))}, None
+def failing_line(program, inputs, settings):
     try:
         program(**inputs, **settings)
     except IndexError as error:
-        line = [
-            frame.lineno
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename.endswith("drawn.py")
-        ][-1]
-    built = flow.build(program, clock=[60, 250, 300][seed % 3])
-    result = flow.sim(built, inputs, settings, simulator="icarus", stall=0.3 * (seed % 2))
-    if line:
-        assert (result.counters["error_line"], len(result.problems)) == (line, 1)
-    else:
-        assert (result.passed, result.problems, result.checked_against) == (True, [], "reference")
+        frames = traceback.extract_tb(error.__traceback__)
+        return [frame.lineno for frame in frames if frame.filename.endswith("drawn.py")][-1]
+    return None
+
+
+@pytest.mark.parametrize("first", FIRSTS)
+def test_the_verilog_equals_cpython(first, tmp_path):
+    seeds, rng, turn = range(first, first + TOGETHER), np.random.default_rng(first), first // TOGETHER
+    program = loaded(program_source(seeds), tmp_path / "drawn.py").drawn
+    built, arrays = flow.build(program, clock=[60, 250, 300][turn % 3]), program.types.items()
+    given = [
+        (
+            {name: random_words(rng, type, type.dims) for name, type in arrays if type.dims},
+            {"n": int(rng.integers(-16, 16)), "seed": seed},
+        )
+        for seed in seeds
+    ]
+    options = Options(simulator="icarus", stall=0.3 * (turn % 2))
+    results = simulate_jobs(built, [built.job(*each) for each in given], options)
+    for each, result in zip(given, results, strict=True):
+        if line := failing_line(program, *each):
+            assert (result.counters["error_line"], len(result.problems)) == (line, 1)
+        else:
+            assert (result.passed, result.problems, result.checked_against) == (True, [], "reference")
