@@ -12,6 +12,7 @@ from tilewright.cli.explore import explore
 from tilewright.cli.groups import Bench, Closing, Hardware, Job, Routing, with_groups
 from tilewright.cli.importing import import_weights
 from tilewright.cli.system import soc
+from tilewright.errors.limits import MAX_CYCLES
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -81,7 +82,7 @@ def model(
     hardware: Hardware,
     job: Job,
     accuracy: o.Accuracy = False,
-    max_cycles: o.MaxCycles = o.MAX_CYCLES,
+    max_cycles: o.MaxCycles = MAX_CYCLES,
     as_json: o.Json = False,
 ) -> None:
     """Run the bit-exact software model."""

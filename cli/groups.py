@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilewright.cli import options as o
+from tilewright.errors.limits import MAX_CYCLES
 from tilewright.formats.documents import Json
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Bus:
 
 @dataclass(frozen=True)
 class Bench(Bus):
-    max_cycles: o.MaxCycles = o.MAX_CYCLES
+    max_cycles: o.MaxCycles = MAX_CYCLES
 
 
 @dataclass(frozen=True)

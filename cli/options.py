@@ -67,7 +67,6 @@ Latency = Annotated[
     int, Option(metavar="N", help="The memory's read latency, in cycles.", rich_help_panel=_BENCH)
 ]
 Accuracy = Annotated[bool, Option("--accuracy", help="Compare with exact casts and constants, line by line.")]
-MAX_CYCLES = 20_000_000
 MaxCycles = Annotated[int, Option("--max-cycles", min=1, help="How long a procedure may run.")]
 Waves = Annotated[bool, Option("--waves", help="Write the waveforms to NAME.vcd.", rich_help_panel=_BENCH)]
 

@@ -1,4 +1,4 @@
-"""Explains a failure that comes from a limit on the process."""
+"""Limits on a run, and why one that meets the process's own fails."""
 
 import re
 import resource
@@ -6,6 +6,8 @@ import resource
 _OUT_OF_MEMORY = re.compile(
     r"mmap failed|cannot allocate memory|bad_alloc|MemoryError|out ?of ?memory|failed to map", re.I
 )
+MAX_CYCLES = 20_000_000
+"""How long a procedure may run, by default."""
 WASM_GIGABYTES = 10
 """The address space that the WebAssembly builds of Yosys and nextpnr need."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.errors import InputError
+from tilewright.errors.limits import MAX_CYCLES
 from tilewright.flow.building import as_accelerator
 from tilewright.flow.clocking import check_device, implement
 from tilewright.flow.closing import check_tries, close_timing
@@ -19,7 +20,7 @@ from tilewright.flow.report import Report
 from tilewright.flow.sources import blaming_user_code
 from tilewright.formats.documents import Json
 from tilewright.formats.files import check_folder, reading, write_texts
-from tilewright.hls.design import MAX_CYCLES, Arrays, Clip
+from tilewright.hls.design import Arrays, Clip
 from tilewright.hls.types import Words
 from tilewright.sim import Options, Progress, Result, simulate
 from tilewright.sim.export import bench_folder

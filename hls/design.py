@@ -11,6 +11,7 @@ from amaranth.hdl import Shape
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from tilewright.errors.limits import MAX_CYCLES
 from tilewright.formats.documents import Json
 from tilewright.hdl.memory_port import PortShape, read_port, write_port
 from tilewright.hls.binding import Binding
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 Arrays = dict[str, Words]
-MAX_CYCLES, LINE_BITS = 20_000_000, 20
+LINE_BITS = 20
 
 
 @dataclass(frozen=True)

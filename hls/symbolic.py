@@ -227,3 +227,10 @@ def combine_call(
         return function(*operands[: len(args)], **dict(zip(options, operands[len(args) :], strict=True)))
 
     return combine(name, call, [*args, *options.values()])
+
+
+def by_name(result: Traceable) -> dict[str, Traceable]:
+    """What a user's function returned, by the names of the outputs."""
+    if isinstance(result, tuple):
+        return {f"y{number}": value for number, value in enumerate(result)}
+    return dict(result.items()) if isinstance(result, dict) else {"y": result}

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from tilewright.errors import InputError
-from tilewright.hls.design import MAX_CYCLES, Job
+from tilewright.errors.limits import MAX_CYCLES
+from tilewright.hls.design import Job
 
 SIMULATORS = ("verilator", "icarus")
 MOST_STALL = 0.99

@@ -22,7 +22,7 @@ from tilewright.hls.kernel.pipeline import MOST_II
 from tilewright.hls.nodes.source import MOST_LANES, Video, source
 from tilewright.hls.platform import Platform
 from tilewright.hls.source import Line, definition, here
-from tilewright.hls.symbolic import Function, Traceable, tracing
+from tilewright.hls.symbolic import Function, Traceable, by_name, tracing
 from tilewright.hls.typed_register import TypedRegister
 from tilewright.hls.types import Type
 
@@ -239,9 +239,3 @@ def _by_channel(reference: Callable[[Job], Arrays], channels: int) -> Callable[[
         }
 
     return expected
-
-
-def by_name(result: Traceable) -> dict[str, Traceable]:
-    if isinstance(result, tuple):
-        return {f"y{number}": stream for number, stream in enumerate(result)}
-    return dict(result.items()) if isinstance(result, dict) else {"y": result}

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, create_model
 from tilewright.hls.design import Design, Generator
 from tilewright.hls.expr import Expr, Register, as_expr, choose
 from tilewright.hls.frontends.connect import memory_design
-from tilewright.hls.frontends.declare import bus_field, by_arguments, by_name
+from tilewright.hls.frontends.declare import bus_field, by_arguments
 from tilewright.hls.frontends.formula import Access, Formula, Index, Operand, Subscript, Total, used_by
 from tilewright.hls.frontends.tiling import MOST_LANES, Tiling
 from tilewright.hls.graph import Axis
@@ -22,7 +22,7 @@ from tilewright.hls.kernel.values import real_scalar
 from tilewright.hls.kernel.words import output_type
 from tilewright.hls.platform import Platform
 from tilewright.hls.source import Line, definition, mistake
-from tilewright.hls.symbolic import Function, Traceable, replaced, tracing
+from tilewright.hls.symbolic import Function, Traceable, by_name, replaced, tracing
 from tilewright.hls.tensor import Tensor, tensor
 from tilewright.hls.typed_register import TypedRegister
 from tilewright.hls.types import Type

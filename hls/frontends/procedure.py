@@ -26,10 +26,11 @@ from tilewright.hls.platform import Platform
 from tilewright.hls.procedures import reference
 from tilewright.hls.procedures.compiled import compile_program
 from tilewright.hls.procedures.program import Array, For
-from tilewright.hls.procedures.statements import Reader, by_name, loop_names
+from tilewright.hls.procedures.reader import Reader
+from tilewright.hls.procedures.syntax import loop_names
 from tilewright.hls.source import definition, mistake
 from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.symbolic import Function, Traceable
+from tilewright.hls.symbolic import Function, Traceable, by_name
 from tilewright.hls.tensor import Tensor, tensor
 from tilewright.hls.typed_register import register
 from tilewright.hls.types import Type, Words
