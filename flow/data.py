@@ -70,5 +70,5 @@ def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layou
     check_names(role, [name], by_name)
     port, kind = by_name[name], by_name[name].type
     if isinstance(port, Tensor):
-        return Layout(rank=len(port.shape), bits=kind.width, signed=kind.signed)
-    return Layout(port.token_shape, None, kind.complex, port.video, kind.width, kind.signed)
+        return Layout(rank=len(port.shape), bits=kind.width, signed=kind.signed, name=name)
+    return Layout(port.token_shape, None, kind.complex, port.video, kind.width, kind.signed, name=name)

@@ -27,6 +27,7 @@ class _Format:
 
 _FORMATS = {
     ".npy": _Format(npy.read, npy.check, npy.write, ("columns",)),
+    ".npz": _Format(npy.read_archive, npy.check, npy.write, ("array", "columns")),
     **dict.fromkeys(
         [".csv", ".tsv", ".txt", ".dat"], _Format(text.read, text.check, text.write, text.CHOICES)
     ),

@@ -22,3 +22,5 @@ class Layout:
     signed: bool = True
     channels: int = 1
     """The signals that take turns in a stream."""
+    name: str = "x"
+    """The port's, by which an archive is searched."""

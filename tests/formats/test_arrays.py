@@ -167,3 +167,21 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
         scratch.write_text("ne")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_archive_gives_the_array_that_is_chosen_or_has_the_name_of_the_port(tmp_path):
+    np.savez_compressed(path := tmp_path / "data.npz", a=[[1, 2], [3, 4]], b=[5, 6], text=[None])
+    assert read_array([path], Layout(name="b")).tolist() == [5, 6]
+    assert read_array([f"{path}:array=a:columns=1"], Layout(name="b")).tolist() == [2, 4]
+    with pytest.raises(InputError, match=r"no array 'x'.*data\.npz:array=NAME.*a, b, text"):
+        read_array([path], Layout())
+    with pytest.raises(InputError, match="archive of numbers"):
+        read_array([path], Layout(name="text"))
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(InputError, match="not a whole"):
+        read_array([path], Layout(name="b"))
+
+
+def test_an_archive_of_one_array_suits_any_port(tmp_path):
+    write_array(path := tmp_path / "y.NPZ", np.array([7, 8]), Layout(name="y"))
+    assert np.load(path)["y"].tolist() == read_array([path], Layout()).tolist() == [7, 8]
