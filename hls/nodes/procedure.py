@@ -1,6 +1,5 @@
 """A procedure as one node, between the loads of its arguments and the stores of its results."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -37,6 +36,8 @@ class ProcedureNode(Node):
         self.compiled, self.registers = compiled, registers
         self.profiles: list[Profile] = []
         """That of the last prediction."""
+        self._recorded: tuple[Job, model.Recording] | None = None
+        """The job that was modelled last, until its cycles are counted."""
         for array in compiled.program.outputs.values():
             self.output(array.type, Framing(compiled.output_lanes(array)))
 
@@ -49,9 +50,9 @@ class ProcedureNode(Node):
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         steps = self._run(run.job)
-        try:
-            deque(steps.steps, maxlen=0)
-        except model.Faulted as ended:
+        recording = model.Recording(steps.steps)
+        self._recorded = (run.job, recording) if recording.is_whole else None
+        if ended := recording.ended:
             run.fault = ended.fault.line.number, str(ended.fault)
             return [np.zeros(a.shape, value_dtype(a.type)) for a in self.compiled.program.outputs.values()]
         return list(steps.outputs().values())
@@ -88,7 +89,11 @@ class ProcedureNode(Node):
         while len(arrivals) < len(self.inputs):
             yield
         if not ends:
-            self.profiles[:] = [profile(self._run(timing.job), timing.start - 1, arrivals)]
+            recorded, self._recorded = self._recorded, None
+            steps = (
+                recorded[1].steps() if recorded and recorded[0] is timing.job else self._run(timing.job).steps
+            )
+            self.profiles[:] = [profile(self.compiled, steps, timing.start - 1, arrivals)]
             ends.append(max([self.profiles[0].end, *(times[-1] for times in arrivals.values())]))
         slots, time = timing.slots[store], ends[0] + OUT_CYCLES
         assert isinstance(output.order, Framing)

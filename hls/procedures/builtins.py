@@ -17,7 +17,7 @@ from tilewright.hls.kernel import Kernel
 from tilewright.hls.procedures import operators
 from tilewright.hls.procedures.expressions import Expressions, Items, Lazy, Local, Method, is_known
 from tilewright.hls.procedures.terms import Term, const, inverse, make
-from tilewright.hls.procedures.values import Number, constant_of, is_number
+from tilewright.hls.procedures.values import Number, OrInfinite, constant_of, is_number
 from tilewright.hls.procedures.views import View
 from tilewright.hls.symbolic import Function, Traceable
 from tilewright.hls.types import Float64, Type
@@ -63,8 +63,8 @@ class Builtins(Expressions):
             np.max: functools.partial(self._reduced, "max"),
             math.trunc: lambda x: Number(self.truncated(self.number(x).term)),
             math.isnan: lambda x: Number(self.compare("ne", x, x).term),
-            math.isinf: lambda x: Number(self.compare("eq", self._abs(x), math.inf).term),
-            math.isfinite: lambda x: Number(self.compare("lt", self._abs(x), math.inf).term),
+            math.isinf: lambda x: Number(self._against_infinity("eq", x).term),
+            math.isfinite: lambda x: Number(self._against_infinity("lt", x).term),
             tuple: lambda x: tuple(self.listed(x)), list: lambda x: list(self.listed(x)),
             np.full: self._full, np.array: self._array, np.copy: self._array,
             np.full_like: lambda a, fill_value, dtype=None: self._like(fill_value, a, dtype),
@@ -86,6 +86,8 @@ class Builtins(Expressions):
             raise self.refuse("This is not a function.", "Write x[i] for an element, and * for a product.")
         elif isinstance(function, Kernel):
             return self._kernel(function, args, options)
+        elif function is dict and options and not args:
+            return options
         elif function in (print, input, open, dict, set):
             raise self.refuse(f"{name}() has no hardware.", "Use arrays, and return what you want to see.")
         elif (
@@ -173,6 +175,11 @@ class Builtins(Expressions):
         )
         return Number(size, number.weak)
 
+    def _against_infinity(self, name: str, value: Traceable) -> Number:
+        if isinstance(value, OrInfinite):
+            return self.compare(name, self._abs(value.side), 1)
+        return self.compare(name, self._abs(value), math.inf)
+
     def _float(self, value: Traceable, /) -> Number:
         return Number(self.converted(value, Float64), weak=True)
 
@@ -250,7 +257,7 @@ class Builtins(Expressions):
         best, *others = [first, *more] if more else list(self.listed(first)) or [default]
         for other in others:
             best = self.choose(self.compare(better, other, best).term, other, best)
-        return self.number(best)
+        return best if isinstance(best, OrInfinite) else self.number(best)
 
     def _any(self, values: Traceable, /) -> Traceable:
         return self.folded(values if isinstance(values, Lazy) else Lazy(_elements(1), values), _ANY)

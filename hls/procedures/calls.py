@@ -12,7 +12,7 @@ from tilewright.hls.procedures.builtins import Builtins
 from tilewright.hls.procedures.expressions import Items, Lazy, Local
 from tilewright.hls.procedures.scopes import Join, Names
 from tilewright.hls.procedures.syntax import hidden_in, source_of, stored_in
-from tilewright.hls.procedures.values import Number, Unusable
+from tilewright.hls.procedures.values import Number, OrInfinite, Unusable
 from tilewright.hls.procedures.views import View
 from tilewright.hls.source import Line, definition
 from tilewright.hls.symbolic import Function, Traceable
@@ -144,6 +144,8 @@ class Calls(Builtins):
         self.refuse_iterator(name, value)
         if isinstance(value, tuple | list) and any(isinstance(item, Number) for item in value):
             return type(value)(self.kept(name, item) for item in value)
+        if isinstance(value, OrInfinite):
+            return OrInfinite(*self.kept(name, value.parts))
         if isinstance(value, View) and value.array.name in ("array", "rom"):
             value.array.name = name
         return replace(value, term=self.named(value.term, name)) if isinstance(value, Number) else value

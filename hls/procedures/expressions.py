@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import FunctionType
 
 import numpy as np
 
 from tilewright.hls.procedures.scopes import Join, Scopes
 from tilewright.hls.procedures.terms import Term, const, inverse, make
-from tilewright.hls.procedures.values import Number, Unusable, constant_of
+from tilewright.hls.procedures.values import Number, OrInfinite, Unusable, constant_of, is_infinite
 from tilewright.hls.procedures.views import View
 from tilewright.hls.source import Line
 from tilewright.hls.symbolic import Traceable
@@ -25,6 +27,7 @@ OPERATORS = {
     ast.MatMult: "matmul", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
     ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Is: "is_", ast.IsNot: "is_not",
 }  # fmt: skip
+_TAKE_INFINITY = (min, max, math.isinf, math.isfinite)
 _REFUSED = {
     ast.Set: ("A set", "Use an array of flags."),
     ast.SetComp: ("A set", "Use an array of flags."),
@@ -78,7 +81,7 @@ def is_known(value: Traceable) -> bool:
         value = [value.start, value.stop, value.step] if isinstance(value, slice) else list(value.values())
     if isinstance(value, tuple | list):
         return all(map(is_known, value))
-    return not isinstance(value, Number | View | Items | Method | Local | Lazy | Unusable)
+    return not isinstance(value, Number | View | Items | Method | Local | Lazy | OrInfinite | Unusable)
 
 
 class Expressions(Scopes, ABC):
@@ -116,9 +119,11 @@ class Expressions(Scopes, ABC):
             self.newest = None if shared else result
         return int(result) if isinstance(result, np.integer) else result
 
-    def value(self, node: ast.expr) -> Traceable:
+    def value(self, node: ast.expr, *, infinite: bool = False) -> Traceable:
+        """With `infinite`, it may be or hold an `OrInfinite`."""
         outer, self.line = self.line, self.at(node)
-        result = constant_of(self._value(node))
+        result = self._value(node)
+        result = constant_of(result if infinite else self.finite(result))
         self.line = outer
         return result
 
@@ -131,7 +136,9 @@ class Expressions(Scopes, ABC):
                     node.id, self.names[node.id] if node.id in self.names else self.outer(node.id)
                 )
             case ast.Tuple() | ast.List():
-                return (tuple if isinstance(node, ast.Tuple) else list)(map(self.value, node.elts))
+                return (tuple if isinstance(node, ast.Tuple) else list)(
+                    self.value(item, infinite=True) for item in node.elts
+                )
             case ast.Dict() if all(
                 isinstance(key, ast.Constant) and isinstance(key.value, str) for key in node.keys
             ):
@@ -143,10 +150,12 @@ class Expressions(Scopes, ABC):
             case ast.Slice():
                 return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
             case ast.NamedExpr():
-                self.bind(node.target, self.value(node.value))
+                self.bind(node.target, self.value(node.value, infinite=True))
                 return self.names[node.target.id]
             case ast.BinOp():
-                return self.operate(node.op, self.value(node.left), self.value(node.right))
+                return self.operate(
+                    node.op, *(self.value(side, infinite=True) for side in (node.left, node.right))
+                )
             case ast.UnaryOp():
                 return self._unary(node.op, self.value(node.operand))
             case ast.BoolOp() | ast.IfExp() | ast.Compare():
@@ -160,7 +169,11 @@ class Expressions(Scopes, ABC):
             case ast.GeneratorExp():
                 return Lazy(node, self.value(node.generators[0].iter))
             case ast.Call() if all(keyword.arg for keyword in node.keywords):
-                function, args = self.value(node.func), list(map(self.value, node.args))
+                function = self.value(node.func)
+                takes = isinstance(function, Local | FunctionType) or any(
+                    function is f for f in _TAKE_INFINITY
+                )
+                args = [self.value(arg, infinite=takes) for arg in node.args]
                 return self.call(function, args, {str(k.arg): self.value(k.value) for k in node.keywords})
         what, fix = _REFUSED.get(
             type(node), ("A dict" if isinstance(node, ast.Dict) else "This expression", "Use an array.")
@@ -186,6 +199,15 @@ class Expressions(Scopes, ABC):
 
     def operate(self, op: ast.operator, left: Traceable, right: Traceable) -> Traceable:
         name = OPERATORS[type(op)]
+        if name == "add" and isinstance(right, OrInfinite):
+            left, right = right, left
+        if (
+            name in ("add", "sub")
+            and isinstance(left, OrInfinite)
+            and OrInfinite.can_be(right)
+            and not is_infinite(right)
+        ):
+            return OrInfinite(left.side, self.binary(name, left.integer, right))
         by_zero = name in ("floordiv", "mod", "truediv") and isinstance(right, int | float) and not right
         joins = (
             name in ("add", "mul") and isinstance(left, tuple | list) and is_known(right) | (name == "add")
@@ -239,18 +261,18 @@ class Expressions(Scopes, ABC):
                 with self.joining() as otherwise:
                     self.branch(node.test, otherwise, taken=False)
                     if self.reached:
-                        give(self.value(node.body))
+                        give(self.value(node.body, infinite=True))
                 if self.reached:
-                    give(self.value(node.orelse))
+                    give(self.value(node.orelse, infinite=True))
             elif isinstance(node, ast.BoolOp):
                 for part in (part for part in node.values if self.reached):
                     give(self.value(part), None if part is node.values[-1] else isinstance(node.op, ast.Or))
             else:
-                left = self.value(node.left)
+                left = self.value(node.left, infinite=True)
                 for op, part in (
                     pair for pair in zip(node.ops, node.comparators, strict=True) if self.reached
                 ):
-                    result = self._compared(op, left, left := self.value(part))
+                    result = self._compared(op, left, left := self.value(part, infinite=True))
                     give(result, None if part is node.comparators[-1] else False)
         return self.usable("This", self.names.pop(key))
 

@@ -1,7 +1,9 @@
 """Runs the steps in software. Each pipeline's step becomes Python source, since a job may have millions of them."""
 
+import marshal
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +19,10 @@ from tilewright.hls.types import Words
 
 Record = tuple[int, ...]
 """Of one step: its state, and then each of `watched`."""
+Steps = Iterator[tuple[int, Record]]
+"""The number of each step's pipeline, and its record."""
+MOST_RECORDED, _CHUNK = 64 << 20, 256
+"""Bytes, and steps that are packed together."""
 
 
 @dataclass
@@ -51,6 +57,32 @@ def _variable(term: Term) -> str:
     return f"v{term.serial}"
 
 
+class Recording:
+    """The steps of a run, packed, so that its cycles can be counted without running it again."""
+
+    def __init__(self, steps: Steps) -> None:
+        self.chunks: list[bytes] = []
+        self.ended: Faulted | None = None
+        self.is_whole, size = True, 0
+        while not self.ended:
+            chunk: list[tuple[int, Record]] = []
+            try:
+                chunk.extend(islice(steps, _CHUNK))
+            except Faulted as ended:
+                self.ended = ended
+            if self.is_whole:
+                self.chunks.append(marshal.dumps(chunk, 2))
+                self.is_whole = (size := size + len(self.chunks[-1])) < MOST_RECORDED
+            if len(chunk) < _CHUNK:
+                break
+
+    def steps(self) -> Steps:
+        for chunk in self.chunks:
+            yield from marshal.loads(chunk)
+        if self.ended:
+            raise self.ended
+
+
 class Run:
     """One job. Going through `steps` carries it out."""
 
@@ -78,8 +110,7 @@ class Run:
             lines.append(f" while {_variable(compiled.part)} == {plan.step.number}:")
             lines += [f"  {line}" for line in self._step(plan, locks)]
         lines.append(" yield from ()")
-        self.steps: Iterator[tuple[int, Record]] = self.source.function("steps")()
-        """The number of each step's pipeline, and its record."""
+        self.steps: Steps = self.source.function("steps")()
 
     def _text(self, term: Term) -> str:
         if term.is_const:

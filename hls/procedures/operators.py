@@ -12,7 +12,7 @@ import numpy as np
 
 from tilewright.hls.ieee import from_bits, to_bits
 from tilewright.hls.kernel import Kernel, Traced, cast, select
-from tilewright.hls.procedures.terms import Operator, Range, Term, make
+from tilewright.hls.procedures.terms import Operator, Range, Term, make, narrowed
 from tilewright.hls.symbolic import Function, Traceable
 from tilewright.hls.types import Float64, Signed, Type
 
@@ -124,6 +124,19 @@ def divided(a: Term, b: Term, *, remainder: bool) -> Term:
     if b.is_const and b.low > 0 and b.low.bit_count() == 1:
         return make("and", a, b.low - 1) if remainder else make("shr", a, b.low.bit_length() - 1)
     return make("call", a, b, detail=_REMAINDER if remainder else _QUOTIENT)
+
+
+def short_remainder(term: Term, dividend: Range) -> Term:
+    """`term`, or if it is a remainder by a constant that goes into its `dividend` few times, some subtractions."""
+    if term.op != "call" or term.detail != _REMAINDER or not term.args[1].is_const:
+        return term
+    (rest, size), (low, high) = (term.args[0], term.args[1].low), dividend
+    if size <= 0 or low < -size or high >= 4 * size:
+        return term
+    chosen = make("select", make("lt", rest, 0), make("add", rest, size), rest) if low < 0 else rest
+    for multiple in range(size, high + 1, size):
+        chosen = make("select", make("lt", rest, multiple), chosen, make("sub", rest, multiple))
+    return narrowed(chosen, 0, size - 1)
 
 
 def call_kernel(

@@ -69,6 +69,10 @@ class Access:
     subscripts: tuple[Term, ...]
     """As the user wrote them, so perhaps negative."""
     line: Line
+    which: Term | None = field(default=None, kw_only=True)
+    """If it is through a name that may be any of several arrays, what chooses."""
+    unlike: tuple[Term, ...] = field(default=(), kw_only=True)
+    """The `which` of the names that are never the same array as this one."""
 
 
 @dataclass(eq=False)

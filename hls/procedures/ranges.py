@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tilewright.hls.procedures.operators import short_remainder
 from tilewright.hls.procedures.program import (
     Assign,
     Block,
@@ -168,6 +169,7 @@ def bound(body: list[Statement]) -> None:
             rebuilt = (
                 make(part.op, *(copies[a] for a in part.args), detail=part.detail) if part.args else part
             )
+            rebuilt = short_remainder(rebuilt, spans[part.args[0]]) if part.op == "call" else rebuilt
             copies[part] = const(low) if low == high and not part.format else rebuilt
         return copies[term]
 

@@ -18,6 +18,7 @@ class Reader(Statements):
     def __init__(self, function: Function, unrolls: Mapping[str, int]) -> None:
         super().__init__(definition(function))
         self.names, self.roms, self.open_joins, self.unrolls = {}, {}, [], unrolls
+        self.made = []
         self.calls = []
 
     def program(self, function: Function, types: Mapping[str, Type], returns: Traceable) -> Program:

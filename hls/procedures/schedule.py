@@ -192,12 +192,42 @@ class Schedule:
             ]
             self._earliest[read.value] = min([latest.get(read.value, 0), *looped]) if own else 0
         self._forward()
-        latest = self._backward(self.writes, hold_addresses=True)
-        self._earliest |= {site.value: latest.get(site.value, 0) for site in self.reads if site.address}
-        self._forward()
+        self._delay_loads()
+        self._shorten_sums()
         faults = self._after((flag for flag, _ in step.faults), self.target.gate(len(step.faults)))[0]
         self.last = max([faults, *self.stage.values(), *(stage for stage, _ in self.ready.values())])
         """The stage at which a step's faults count."""
+
+    def _delay_loads(self) -> None:
+        latest = self._backward(self.writes, hold_addresses=True)
+        self._earliest |= {site.value: latest.get(site.value, 0) for site in self.reads if site.address}
+        self._forward()
+
+    def _shorten_sums(self) -> None:
+        """Loads later the floats that go back where they came from. Other stores of floats can wait for that."""
+        floats = [site for site in self.writes if site.address and site.value.format]
+        others, before = [site for site in self.writes if site not in floats], dict(self._earliest)
+        spans: dict[tuple[Site, Site], int] = {}
+        for write in floats:
+            used = in_order([write.value])
+            same = [
+                r
+                for r in self.reads
+                if (r.store, r.address) == (write.store, write.address) and r.value in used
+            ]
+            latest = self._backward([write, *others], hold_addresses=True) if same else {}
+            for read in same:
+                spans[read, write] = self.stage[write] - self.stage[read]
+                if latest.get(read.value, 0) > self.stage[read] + 1:
+                    self._earliest[read.value] = max(self._earliest[read.value], latest[read.value])
+        if self._earliest == before:
+            return
+        self._forward()
+        self._delay_loads()
+        # One of two recurrences that feed each other gains only at the other's cost.
+        if any(self.stage[write] - self.stage[read] > span + 1 for (read, write), span in spans.items()):
+            self._earliest = before
+            self._forward()
 
     def knows(self, term: Term, stage: int) -> bool:
         """Whether `term` comes early enough to stall `stage`."""

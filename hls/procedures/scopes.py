@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from tilewright.hls.procedures import operators
 from tilewright.hls.procedures.program import Block, Jump, variable
 from tilewright.hls.procedures.terms import Term, const
-from tilewright.hls.procedures.values import Number, Unusable, is_number
+from tilewright.hls.procedures.values import Number, OrInfinite, Unusable, is_number
 from tilewright.hls.procedures.views import Arrays, View, any_of, moved_alike
 from tilewright.hls.symbolic import Traceable
 
@@ -81,9 +81,11 @@ class Scopes(Arrays):
             return first
         if moved_alike(values):
             return any_of(values, lambda starts: new(name, starts))
+        if OrInfinite.needed(values):
+            return OrInfinite(*self.merged(name, [OrInfinite.of(value).parts for value in values], new))
         if all(map(is_number, values)):
             if not (kind := self.joined(values)):
-                fix = "Give it one kind: write float(x) or np.float32(x), or a large integer in place of math.inf."
+                fix = "Give it one kind: write float(x) or np.float32(x)."
                 return Unusable("may be a number of either of two kinds here", fix)
             terms = [self.number(value).term for value in values]
             flags = any(isinstance(value, Number) and value.from_numpy for value in values)
@@ -100,6 +102,6 @@ class Scopes(Arrays):
                 return type(first)(self.merged(name, list(items), new) for items in zip(*values, strict=True))
             if all(value.keys() == first.keys() for value in values):
                 return {key: self.merged(key, [value[key] for value in values], new) for key in first}
-        problem = "may be either of two arrays, or of two things that are not numbers, here"
-        fix = "Copy with a[:] = b, or make them rows of one array: a, b = both[0], both[1]."
+        problem = "may be either of two unlike arrays, or of two things that are not numbers, here"
+        fix = "Give the arrays one shape and type, or copy with a[:] = b."
         return next((value for value in values if isinstance(value, Unusable)), Unusable(problem, fix))

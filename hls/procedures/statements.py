@@ -59,7 +59,7 @@ class Statements(Calls, Carried):
                 for part, item in zip(target.elts, items, strict=True):
                     self.bind(part, item, declared=declared)
             case ast.Subscript():
-                self.write(self._place(target), value)
+                self.write(self._place(target), self.finite(value))
             case _:
                 raise self.refuse("Only names and elements of arrays can be set.", "Use one of those.")
 
@@ -82,11 +82,8 @@ class Statements(Calls, Carried):
             case ast.Expr():
                 self.value(node.value)
             case ast.Assign():
-                value = (
-                    self.kept("t", self.value(node.value))
-                    if len(node.targets) > 1
-                    else self.value(node.value)
-                )
+                value = self.value(node.value, infinite=True)
+                value = self.kept("t", value) if len(node.targets) > 1 else value
                 if isinstance(value, np.ndarray) and self._is_own(node, value):
                     value = self._array(value)
                 for target in node.targets:
@@ -106,7 +103,7 @@ class Statements(Calls, Carried):
                 place = self._place(target)
                 self.write(place, self.operate(node.op, self.read(place), self.value(node.value)))
             case ast.AugAssign():
-                if isinstance(before := self.value(node.target), list):
+                if isinstance(before := self.value(node.target, infinite=True), list):
                     raise self.refuse(
                         "A list cannot change or grow.", "Use an array of a fixed size, and a count."
                     )
@@ -136,7 +133,7 @@ class Statements(Calls, Carried):
             case ast.Break() | ast.Continue():
                 self.jump(call.loops[-1][isinstance(node, ast.Continue)])
             case ast.Return():
-                result = node.value and self.value(node.value)
+                result = node.value and self.value(node.value, infinite=len(self.calls) > 1)
                 self.refuse_iterator("The result", result)
                 self.names = {RESULT: result}
                 self.jump(call.end)
@@ -164,7 +161,7 @@ class Statements(Calls, Carried):
                 raise self.refuse(f"{what} has no hardware.", fix)
 
     def _is_own(self, node: ast.Assign, value: Traceable) -> bool:
-        """Whether this names an array that was just made of constants, as by np.arange, and is written later."""
+        """Whether this names an array that was just made of constants, as by np.arange, and may change."""
         names = {target.id for target in node.targets if isinstance(target, ast.Name)}
         written = any(
             isinstance(part, ast.Subscript)
@@ -172,7 +169,11 @@ class Statements(Calls, Carried):
             and ast.unparse(part).partition("[")[0] in names
             for part in ast.walk(source_of(self.calls[-1].function))
         )
-        return written and value is self.newest
+        body = ast.walk(source_of(self.calls[-1].function))
+        bound = [
+            n.id for n in body if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store) and n.id in names
+        ]
+        return (written or len(bound) > len(names)) and value is self.newest
 
     def _trip(self, node: ast.While | ast.For, end: Join) -> None:
         with self.joining() as onward:

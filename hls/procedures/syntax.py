@@ -51,3 +51,11 @@ def loop_names(function: Function, seen: tuple[Function, ...] = ()) -> list[str]
 
 def loop_name(node: ast.For) -> str:
     return next((part.id for part in ast.walk(node.target) if isinstance(part, ast.Name)), "for")
+
+
+def sets_first(loop: ast.For | ast.While, name: str) -> bool:
+    """Whether a trip's first use of `name` is a statement that only sets it."""
+    for part in [loop.test if isinstance(loop, ast.While) else loop.target, *loop.body]:
+        if uses := [n for n in ast.walk(part) if isinstance(n, ast.Name) and n.id == name]:
+            return isinstance(part, ast.Assign) and all(isinstance(n.ctx, ast.Store) for n in uses)
+    return False

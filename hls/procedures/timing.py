@@ -8,7 +8,7 @@ from itertools import groupby
 from tilewright.formats.documents import Json
 from tilewright.hls.procedures.compiled import Compiled
 from tilewright.hls.procedures.interlocks import Interlock
-from tilewright.hls.procedures.model import Faulted, Record, Run, Source, watched
+from tilewright.hls.procedures.model import Faulted, Record, Source, Steps, watched
 from tilewright.hls.procedures.program import Array
 from tilewright.hls.procedures.schedule import Schedule
 from tilewright.hls.procedures.terms import Term
@@ -80,11 +80,11 @@ def _stall(plan: Schedule, locks: Sequence[Interlock], arrivals: Mapping[Array, 
     return source.function("stall")
 
 
-def profile(run: Run, start: int, arrivals: Mapping[Array, list[int]]) -> Profile:
+def profile(compiled: Compiled, every: Steps, start: int, arrivals: Mapping[Array, list[int]]) -> Profile:
     """`arrivals` has, for each address of each input, the first cycle in which it can be read."""
-    found, plans, now = Profile(), list(run.compiled.plans.items()), start
+    found, plans, now = Profile(), list(compiled.plans.items()), start
     try:
-        for number, steps in groupby(run.steps, key=lambda step: step[0]):
+        for number, steps in groupby(every, key=lambda step: step[0]):
             plan, locks = plans[number]
             stall, records = _stall(plan, locks, arrivals), (record for _, record in steps)
             stages: list[Record | None] = [next(records), *[None] * plan.last]

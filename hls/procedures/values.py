@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -40,6 +40,43 @@ class Number:
     @property
     def is_literal(self) -> bool:
         return self.literal or (self.term.is_const and (self.weak or not self.term.format))
+
+
+@dataclass(frozen=True)
+class OrInfinite:
+    """An integer or one of Python's infinities, as a search for the least starts with `math.inf`."""
+
+    side: Traceable
+    """The sign of the infinity, or 0 for `integer`."""
+    integer: Traceable
+
+    @classmethod
+    def of(cls, value: Traceable) -> OrInfinite:
+        if is_infinite(value):
+            return cls(1 if constant_of(value) > 0 else -1, 0)
+        return value if isinstance(value, OrInfinite) else cls(0, value)
+
+    @staticmethod
+    def can_be(value: Traceable) -> bool:
+        whole = not value.term.format and not value.from_numpy if isinstance(value, Number) else False
+        return whole or isinstance(value, OrInfinite | numbers.Integral) or is_infinite(value)
+
+    @classmethod
+    def needed(cls, values: Sequence[Traceable]) -> bool:
+        """Whether nothing else can stand for all of `values`."""
+        varies = any(
+            isinstance(v, OrInfinite) or (isinstance(v, Number) and not v.is_literal) for v in values
+        )
+        endless = any(isinstance(v, OrInfinite) or is_infinite(v) for v in values)
+        return varies and endless and all(map(cls.can_be, values))
+
+    @property
+    def parts(self) -> tuple[Traceable, Traceable]:
+        return self.side, self.integer
+
+
+def is_infinite(value: Traceable) -> bool:
+    return type(known := constant_of(value)) is float and math.isinf(known)
 
 
 @dataclass(frozen=True)
@@ -88,7 +125,18 @@ class Emitter:
         rest = plus(linear(a, self.definitions.get), linear(b, self.definitions.get), -1)
         return const(rest.get(None, 0)) if set(rest) <= {None} else make("sub", a, b)
 
+    def finite(self, value: Traceable) -> Traceable:
+        """`value`, for a use that takes no `OrInfinite`."""
+        if type(value) in (tuple, list):
+            items = list(map(self.finite, value))
+            return value if all(map(operator.is_, items, value)) else type(value)(items)
+        if not isinstance(value, OrInfinite):
+            return value
+        self.check(make("eq", self.integer(value.side), 0), "this is infinite, where an integer is needed")
+        return value.integer
+
     def number(self, value: Traceable) -> Number:
+        value = self.finite(value) if isinstance(value, OrInfinite) else value
         if not is_number(value):
             whole = hasattr(value, "shape")
             raise self.refuse(
@@ -201,6 +249,16 @@ class Emitter:
             for pair in zip(left, right, strict=False):
                 same = make("and", same, self.compare("eq", *pair).term)
             return Number(same if name == "eq" else inverse(same))
+        if any(isinstance(each, OrInfinite) for each in (left, right)):
+            if not OrInfinite.needed([left, right]):
+                raise self.refuse(
+                    "This compares a float with an integer that may be math.inf.",
+                    "Make both floats, with float(x).",
+                )
+            x, y = OrInfinite.of(left), OrInfinite.of(right)
+            whole = make("eq", make("or", self.integer(x.side), self.integer(y.side)), 0)
+            tests = self.compare(name, x.integer, y.integer), self.compare(name, x.side, y.side)
+            return Number(make("select", whole, *(test.term for test in tests)))
         a, b = self.number(left).term, self.number(right).term
         if a.format and not b.format:
             return self.compare(_MIRRORED.get(name, name), right, left)
@@ -233,10 +291,12 @@ class Emitter:
     def choose(self, flag: Term, yes: Traceable, no: Traceable) -> Traceable:
         if isinstance(yes, tuple | list) and isinstance(no, type(yes)) and len(yes) == len(no):
             return type(yes)(self.choose(flag, *pair) for pair in zip(yes, no, strict=True))
+        if OrInfinite.needed([yes, no]):
+            return OrInfinite(*self.choose(flag, OrInfinite.of(yes).parts, OrInfinite.of(no).parts))
         if not (kind := self.joined([yes, no])):
             raise self.refuse(
                 "This may be a number of either of two kinds.",
-                "Convert one, as with np.float32(x), or write a large integer in place of math.inf.",
+                "Convert one, as with np.float32(x).",
             )
         terms = [self.number(value).term for value in (yes, no)]
         return Number(

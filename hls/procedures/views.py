@@ -18,6 +18,7 @@ from tilewright.hls.types import Type
 MOST_BITS = 1 << 26
 FILL_LANES, FILL_CYCLES = 8, 512
 """A RAM gets up to so many lanes, to be filled in so many cycles."""
+FIRST = const(0)
 BOOL = Type(1, signed=False)
 """This very object stores a value's truth. Any other type of one bit stores its lowest bit."""
 
@@ -37,6 +38,28 @@ class Span:
 class View:
     array: Array
     spans: tuple[Span, ...]
+    others: tuple[Array, ...] = ()
+    """Arrays of the same shape and type that it may be a view of instead, as when two names swap."""
+    which: Term = FIRST
+    """Its place in `arrays`."""
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.array, *self.others
+
+    def place_among(self, arrays: Sequence[Array]) -> Term:
+        """`which`, for a list of arrays that includes its own."""
+        places = [arrays.index(array) for array in self.arrays]
+        if places == list(range(len(places))):
+            return self.which
+        return self.one_of(list(map(const, places)))
+
+    def one_of(self, terms: Sequence[Term]) -> Term:
+        """Of a term for each of `arrays`, that for the one that this is a view of."""
+        chosen = terms[0]
+        for place, term in enumerate(terms[1:], 1):
+            chosen = make("select", make("eq", self.which, place), term, chosen)
+        return chosen
 
     @classmethod
     def of(cls, array: Array) -> View:
@@ -45,6 +68,10 @@ class View:
     @property
     def lengths(self) -> list[Term]:
         return [span.length for span in self.spans if span.length]
+
+    @property
+    def subscripts(self) -> tuple[Term, ...]:
+        return tuple(span.written for span in self.spans)
 
     @property
     def shape(self) -> tuple[Traceable, ...]:
@@ -68,19 +95,24 @@ class View:
 
 
 def moved_alike(values: Sequence[Traceable]) -> bool:
-    """Whether these are views of one array that differ only in where they start."""
+    """Whether these are views that differ only in where they start, and in which of some like arrays."""
     if not all(isinstance(value, View) for value in values):
         return False
-    return len({(view.array, *((span.step, span.length) for span in view.spans)) for view in values}) == 1
+    kinds = {(view.array.shape, view.array.type, view.dtype) for view in values}
+    return len(kinds) == len({tuple((span.step, span.length) for span in view.spans) for view in values}) == 1
 
 
 def any_of(views: Sequence[View], new: Callable[[list[Term]], Term]) -> View:
-    """One view for several that are `moved_alike`. `new` makes a variable of the starts along an axis."""
+    """One view for several that are `moved_alike`. `new` makes a variable of the terms in which they differ."""
     spans = []
     for along in zip(*(view.spans for view in views), strict=True):
         start = None if len(set(along)) == 1 else new([span.start for span in along])
         spans.append(replace(along[0], start=start, written=start) if start else along[0])
-    return View(views[0].array, tuple(spans))
+    arrays = list(dict.fromkeys(array for view in views for array in view.arrays))
+    places = [view.place_among(arrays) for view in views]
+    return View(
+        arrays[0], tuple(spans), tuple(arrays[1:]), new(places) if len(set(places)) > 1 else places[0]
+    )
 
 
 def _times(term: Term, factor: int) -> Term:
@@ -95,6 +127,8 @@ def _times(term: Term, factor: int) -> Term:
 
 class Arrays(Emitter):
     """Emits what reads and writes arrays."""
+
+    made: list[Array]
 
     def element_type(self, dtype: Traceable) -> Type:
         try:
@@ -124,6 +158,7 @@ class Arrays(Emitter):
                 f"This array has {array.size * type.width:,} bits, and one on chip may have {MOST_BITS:,}.",
                 "Split the work into several jobs, or use @loop_nest, which tiles.",
             )
+        self.made.append(array)
         return View.of(array)
 
     def as_view(self, value: Traceable) -> View:
@@ -171,7 +206,7 @@ class Arrays(Emitter):
                 at, written = self.position(each, span.length)
                 start = make("add", span.start, make("mul", at, span.step))
                 spans.append(Span(start, written if (span.length, span.step) == (const(size), 1) else start))
-        return View(view.array, tuple(spans))
+        return replace(view, spans=tuple(spans))
 
     def sliced(self, key: slice, length: Term) -> tuple[Term, int, Term]:
         """The first place, the step and the count, with the ends clipped as Python clips them."""
@@ -202,48 +237,51 @@ class Arrays(Emitter):
         """`view[place]`, for a place that is known to be in range."""
         n, span = next((n, span) for n, span in enumerate(view.spans) if span.length)
         start = make("add", span.start, make("mul", place, span.step))
-        return View(view.array, (*view.spans[:n], Span(start, start), *view.spans[n + 1 :]))
+        return replace(view, spans=(*view.spans[:n], Span(start, start), *view.spans[n + 1 :]))
 
     def read(self, view: View) -> Traceable:
         """The element, if that is all that is left of the view."""
         array = view.array
         if view.lengths:
             return view
-        if array.contents is not None and view.address.is_const:
+        if not view.others and array.contents is not None and view.address.is_const:
             item = array.contents[view.address.low % array.size]
             return item if array.format else int(item)
-        target = variable(array.name, array.range, array.format)
-        self.body.append(Load(array, view.address, tuple(s.written for s in view.spans), self.line, target))
-        return Number(target)
+        targets = {each: variable(each.name, each.range, each.format) for each in view.arrays}
+        for each, target in targets.items():
+            self.body.append(Load(each, view.address, view.subscripts, self.line, target, which=view.which))
+        return Number(view.one_of(list(targets.values())))
 
     def write(self, view: View, value: Traceable) -> None:
         array = view.array
-        if array.contents is not None:
+        if any(each.contents is not None for each in view.arrays):
             raise self.refuse(
                 "A global array is a constant, as is one worked out from constants.",
                 "Write to a .copy() of it.",
             )
         if not view.lengths:
             term = self.truth(value) if array.type is BOOL else self.converted(value, array.type)
-            self.body.append(
-                Store(array, view.address, tuple(s.written for s in view.spans), self.line, term)
-            )
+            for place, each in enumerate(view.arrays):
+                store = Store(each, view.address, view.subscripts, self.line, term, which=view.which)
+                block = Block()
+                block.body = [Jump(block, inverse(make("eq", view.which, place))), store]
+                self.body.append(block if view.others else store)
         elif is_number(value):
             value = Number(self.named(self.number(value).term))
             self.each(view.lengths[0], lambda place: self.write(self.row(view, place), value), "fill")
         elif isinstance(value, tuple | list):
-            self._write_items(view, self._apart(value, array))
+            self._write_items(view, self._apart(value, view))
         elif isinstance(value, View | np.ndarray):
-            source = self.as_view(value)
-            self._copy(view, self.copied(source) if source.array is array else source)
+            self._copy(view, self._apart(self.as_view(value), view))
         else:
             self.number(value)
 
-    def _apart(self, value: Traceable, array: Array) -> Traceable:
-        """With a copy of each view of `array`, which is about to change."""
+    def _apart(self, value: Traceable, target: View) -> Traceable:
+        """With a copy of each view that may overlap `target`, which is about to change."""
         if isinstance(value, tuple | list):
-            return [self._apart(item, array) for item in value]
-        return self.copied(value) if isinstance(value, View) and value.array is array else value
+            return [self._apart(item, target) for item in value]
+        shared = isinstance(value, View) and set(value.arrays) & set(target.arrays)
+        return self.copied(value) if shared else value
 
     def shape_of(self, value: Traceable) -> tuple[Traceable, ...]:
         """Of an array, or of the one that nested lists would make."""

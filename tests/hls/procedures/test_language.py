@@ -89,6 +89,22 @@ WORKS = [
     "parent = np.arange(10)|parent[n] = 0|return parent",
     "m = np.array([x[:2], x[2:4]])|m[:] = [m[1], m[0]]|a = m.copy()|a[:] = [1, n]|b = m.copy()|b[:] = [[1], [n]]|"
     "c = m.copy()|c[:] = x[:1]|return m, a, b, c",
+    "a, b = x, np.empty_like(x)|for _ in range(n):|    for i in range(20):|        b[i] = a[i] + a[i - 1]|"
+    "    a, b = b, a|return a, b, x",
+    "a = np.arange(4)|b, c = np.zeros(4, int), np.ones(4, int)|for v in x:|    if v & 1:|        a, b, c = b, c, a|"
+    "    a[v & 3] += b[1] + v|    c[:] = a[::-1]|return dict(a=a, b=b, c=c)",
+    "a = x|if n:|    a = x.copy()|a[1:] = x[:-1]|return a, x",
+    "g = x|for _ in range(4):|    h = np.empty_like(g)|    for i in range(20):|        h[i] = g[i] + g[i - 1]|"
+    "    g = h|g[0] = 1|return g, h, x",
+    "def step(a):|    b = a.copy()|    b[0], b[1] = a[1] + 1, a[0]|    return b|"
+    "for i in range(n):|    for j in range(i):|        x = step(x)|    x = step(x)|return x",
+    "best, at, top = math.inf, 0, -np.inf|for i, v in enumerate(x):|    if v > n and v < best:|        best, at = v, i|"
+    "    top = max(top, v)|return best, at, top * 2",
+    "best = float('inf')|for v in x:|    for w in x[:n]:|        if v > 99:|            best = min(best, v * w)|"
+    "return best == math.inf, best - 1 > 2**70, math.isinf(best), min(7, 1 + best), -1 if best == math.inf else best",
+    "at = t = 0|for v in x:|    at = (at + (v & 31) - 3) % 13|    t += at|return t",
+    "y = np.zeros(20, int)|for i in range(20):|    p, q = abs(x[i]), 12|    while q:|        p, q = q, p % q|"
+    "    y[i] = p|return y",
     "t: Float32 = 0.1|u: Float32 = 0.0|for v in f:|    u += v|return t * 3, u",
 ]
 
@@ -166,6 +182,10 @@ def test_a_check_that_ranges_prove_needless_is_not_built(case):
         ("h = 1|for v in x:|    h = h * 1000 + 1|return h > 5", r"h outgrew its Unsigned\(64\)"),
         ("k: Signed(4) = 0|for v in x:|    k += 1|return k", r"k outgrew its Signed\(4\)"),
         ("return x[0] & (2**64 - 1)", r"y outgrew its Signed\(64\)"),
+        (
+            "t = math.inf|for v in x[:n]:|    if v > 0:|        t = v|return t",
+            "infinite, where an integer is needed",
+        ),
         ("return np.empty(3)", "was never written"),
         ("while n:|    x[0] += 1|return x", f"own.py:{FIRST}: this still runs after 5,000 cycles"),
     ],
@@ -223,7 +243,9 @@ def test_the_model_reports(case, body, message):
         ("return np.zeros(4, complex)", "complex128 has no hardware"),
         ("TABLE[0] = n|return n", "A global array is a constant"),
         ("if n:|    t = 1|return t", "t is not set on every path"),
-        ("a = x|if n:|    a = x.copy()|return a", "either of two arrays"),
+        ("a = x|if n:|    a = f|return a", "either of two unlike arrays"),
+        ("for _ in range(3):|    old = x|    x = x.copy()|return old", "an earlier trip of a loop made"),
+        ("return min(math.inf, n) < f[0]", "Make both floats"),
         ("t = n|if n:|    t = f[0]|return t", "either of two kinds"),
         ("return 3**n", "Write 1 << n"),
         ("return f[0] // 2", "Floats have no `//`"),
