@@ -9,7 +9,7 @@ from amaranth.hdl import Shape, _ast, _nir, _xfrm
 
 _BITWISE = ("~", "&", "|", "^", "m")
 _check_cycles, _operator_shape = _nir.Netlist.check_comb_cycles, _ast.Operator.shape
-_lower_value = _xfrm.DomainLowerer.on_value
+_lower_value, _checked_net = _xfrm.DomainLowerer.on_value, _nir.Net.from_cell
 
 
 @contextmanager
@@ -17,7 +17,11 @@ def shortcuts() -> Iterator[None]:
     """Meanwhile Amaranth takes the shortcuts, and Python looks for no garbage, of which conversion leaves little."""
     changes: list[tuple[type, str, Callable[..., object]]] = [
         (_ast.Operator, "shape", _remembered_shape),
+        (_ast.Signal, "__len__", _signal_width),
         (_ast.SignalDict, "__contains__", _has_signal),
+        (_nir.Net, "from_cell", _cell_net),
+        (_nir.Netlist, "add_value_cell", _add_value_cell),
+        (_nir.Operator, "output_nets", _operator_nets),
         (_nir.Value, "__new__", _unchecked_value),
         (_nir.Netlist, "resolve_value", _resolved),
         (_nir.Netlist, "check_comb_cycles", _check_cycles_by_word),
@@ -39,6 +43,26 @@ def _remembered_shape(operator: _ast.Operator) -> Shape:
     if "_known_shape" not in known:
         known["_known_shape"] = _operator_shape(operator)
     return known["_known_shape"]
+
+
+def _signal_width(signal: _ast.Signal) -> int:
+    return signal._width
+
+
+def _cell_net(cell: int, bit: int) -> _nir.Net:
+    return _nir.Net(cell << 16 | bit) if bit < 1 << 16 else _checked_net(cell, bit)
+
+
+def _cell_nets(cell: int, width: int) -> Iterator[_nir.Net]:
+    return map(_nir.Net, range(cell << 16, _cell_net(cell, width - 1) + 1) if width else ())
+
+
+def _add_value_cell(netlist: _nir.Netlist, width: int, cell: _nir.Cell) -> _nir.Value:
+    return _nir.Value(_cell_nets(netlist.add_cell(cell), width))
+
+
+def _operator_nets(operator: _nir.Operator, cell: int) -> set[_nir.Net]:
+    return set(_cell_nets(cell, operator.width))
 
 
 def _has_signal(signals: _ast.SignalDict, signal: _ast.Signal | None) -> bool:
