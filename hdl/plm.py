@@ -52,6 +52,8 @@ class Geometry:
     slots: int = 2
     row_axis: str | None = None
     """The axis along which a slot is handed over piece by piece, if any."""
+    prefer_luts: bool = False
+    """Whether only its depth can make it block RAM."""
 
     @property
     def banks(self) -> dict[str, int]:
@@ -70,6 +72,10 @@ class Geometry:
     @property
     def width(self) -> int:
         return math.prod(self.banks.values()) * self.element_bits
+
+    @property
+    def in_block_ram(self) -> bool:
+        return is_block(self.depth, 1 if self.prefer_luts else self.width)
 
 
 class _Cursor(wiring.Component):
@@ -134,7 +140,7 @@ class Plm(wiring.Component):
     ) -> None:
         self.geometry, self.counts, self.last_lane, self.swapped = geometry, counts, last_lane, swapped
         self.kept, self.staged, self.quick = kept, staged, quick
-        self.clocked_read = not quick or is_block(geometry.depth, geometry.width)
+        self.clocked_read = not quick or geometry.in_block_ram
 
         def port(order: Order, copies: int = 1) -> stream.Signature:
             loops = len(geometry.outer) + len(order.loops)
@@ -284,7 +290,7 @@ class Plm(wiring.Component):
         """Adds the RAM, writes `i` to it, and returns the words of the token that `walker` asked for."""
         geometry, order, bits = self.geometry, self.geometry.read, self.geometry.element_bits
         m.submodules.banks = memory = ram(
-            data.ArrayLayout(bits, len(self._banks())), geometry.depth, by_size=True
+            data.ArrayLayout(bits, len(self._banks())), geometry.depth, by_size=not geometry.prefer_luts
         )
         self._write(m, handover, memory.write_port(granularity=1))
         m.submodules.read = cursor = _Cursor(geometry, order, walker.own)

@@ -87,13 +87,9 @@ def build(p: Parameters, platform: Platform) -> Design:
         *pixel, channels = nest_of(source.order, "pointwise").loops
         read = [to.by(lanes.outputs), channels.axis.by(lanes.inputs)]
         terms = buffer(source, per=pixel, read=read, lanes=[channels.axis], name=f"pixels{name}")
-        return stage(
-            terms,
-            to,
-            Layer(name, (to.size, channels.axis.size, ONE, ONE), shift, signed, relu),
-            lanes,
-            context,
-        )
+        # Every layer's weights are wide and shallow. These go to LUTs, and leave the block RAM to the 3 x 3.
+        layer = Layer(name, (to.size, channels.axis.size, ONE, ONE), shift, signed, relu, prefer_luts=True)
+        return stage(terms, to, layer, lanes, context)
 
     x = tensor(
         "x", BYTE, (row.size, column.size, c.size), platform, dense=True, signed=signed, doc="Activations"

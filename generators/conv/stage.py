@@ -120,6 +120,8 @@ class Layer:
     signed_input: Expr | int
     relu: Expr | int
     zero: Expr | int = 0
+    prefer_luts: bool = False
+    """As for `buffer`."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,15 @@ def stage(
         source = tensor(name, type, options.pop("shape", [channel.size]), context.platform, **options)
         loaded = load(source, axes, per=per, lanes=lanes, unless=context.keep)
         read = nest.loops[len(per) :]
-        return buffer(loaded, per=per, read=read, lanes=axes, slots=2 if per else 1, name=f"plm_{name}")
+        return buffer(
+            loaded,
+            per=per,
+            read=read,
+            lanes=axes,
+            slots=2 if per else 1,
+            prefer_luts=layer.prefer_luts,
+            name=f"plm_{name}",
+        )
 
     # Split into (output, group, lane, row, column), the weights lie in the order of the terms.
     together = [axis for axis, taps in zip((3, 4), array.taps, strict=True) if taps > 1]

@@ -10,7 +10,7 @@ from amaranth.hdl import Module
 from tilewright.errors import CompileError
 from tilewright.formats.documents import Json
 from tilewright.hdl.plm import Geometry, Order, Plm
-from tilewright.hdl.ram import check_depth, is_block
+from tilewright.hdl.ram import check_depth
 from tilewright.hls.graph import (
     Axis,
     Loop,
@@ -39,6 +39,7 @@ class Buffer(Storage):
         lanes: Sequence[Axis],
         slots: int,
         early: bool,
+        prefer_luts: bool,
     ) -> None:
         super().__init__(name, source)
         self.nest, self.outer, self.lanes = Nest((*per, *read)), len(per), tuple(lanes)
@@ -74,6 +75,7 @@ class Buffer(Storage):
             self._order(self.nest, lanes),
             slots,
             self.row_axis.name if self.row_axis else None,
+            prefer_luts,
         )
         check_depth(f"Buffer {name}", self.geometry.depth, "Use smaller tiles.")
         self._check_banks()
@@ -114,7 +116,7 @@ class Buffer(Storage):
         target, choices = TARGETS[platform.target], math.prod(geometry.banks.values()) // geometry.read.words
         path = target.register + target.ram + target.gate(choices + choices.bit_length())
         path += platform.margin(self.name)
-        block = is_block(geometry.depth, geometry.width)
+        block = geometry.in_block_ram
         staged = choices > 1 and block and path > 1000 / platform.clock_mhz
         # A store puts each word straight into a queue.
         stored = all(edge.consumer.transfer for edge in self.graph.leaving(self))
@@ -124,9 +126,8 @@ class Buffer(Storage):
 
     def report(self) -> dict[str, list[Json]]:
         geometry = self.geometry
-        return self.entry(
-            dict(geometry.extents), math.prod(geometry.banks.values()), geometry.depth, geometry.width
-        )
+        width = 1 if geometry.prefer_luts else geometry.width
+        return self.entry(dict(geometry.extents), math.prod(geometry.banks.values()), geometry.depth, width)
 
     def contents(self, run: Run) -> Words:
         return run.contents(self.inputs[0], self.axes)
@@ -176,6 +177,7 @@ def buffer(
     lanes: Sequence[Axis] = (),
     slots: int = 2,
     early: bool = True,
+    prefer_luts: bool = False,
     name: str = "buffer",
 ) -> Stream:
     """Keep the tokens of each iteration of the outer loops `per` in a slot, and give them in the order `read`.
@@ -183,6 +185,7 @@ def buffer(
     A loop in `read` over an axis that the data lacks repeats it. An output token is an array with one dimension
     for each axis in `lanes`, as long as the innermost step on that axis; lanes past an axis's end hold zero.
     With two `slots`, one fills while the other is read. With `early`, the reader follows the writer row by row
-    where their orders allow it, and does not wait for a whole slot.
+    where their orders allow it, and does not wait for a whole slot. With `prefer_luts`, a PLM of up to 64 words
+    is distributed RAM however wide it is.
     """
-    return Buffer(source, name, per, read, lanes, slots, early).outputs[0]
+    return Buffer(source, name, per, read, lanes, slots, early, prefer_luts).outputs[0]

@@ -3,6 +3,7 @@ from block_bench import run
 
 from tilewright.hdl.pattern import Count
 from tilewright.hdl.plm import Geometry, Order, Plm
+from tilewright.hdl.verilog import to_verilog
 
 ROWS, COLUMNS, TILES = 4, 6, 3
 
@@ -50,3 +51,14 @@ def test_two_slots_leave_no_gap():
 
 def test_the_reader_can_start_after_the_first_row():
     assert through_plm(row_axis="y")[0] == 3 + Plm.LATENCY
+
+
+@pytest.mark.parametrize(
+    ("words", "prefer_luts", "block"),
+    [(32, False, False), (64, False, True), (64, True, False), (65, True, True)],
+)
+def test_a_wide_one_is_block_ram_unless_it_prefers_luts_and_is_shallow(words, prefer_luts, block):
+    order = Order((("x", 1),), {})
+    geometry = Geometry(512, {"x": words}, (), (order,), order, slots=1, prefer_luts=prefer_luts)
+    verilog = to_verilog(Plm(geometry, [Count.to(words - 1)], {}, quick=True), "plm")
+    assert (geometry.in_block_ram, 'ram_style = "block"' in verilog) == (block, block)

@@ -80,6 +80,11 @@ def test_no_unknown_reaches_an_output():
     passed(block, [frame(block, 2, 3)], simulator="icarus")
 
 
+def test_only_the_weights_of_the_3_x_3_take_block_ram():
+    kinds = {each["name"]: each["kind"] for each in flow.build("bottleneck").design.report()["buffers"]}
+    assert [kinds[f"plm_w{n}"] for n in (1, 2, 3)] == ["distributed RAM", "block RAM", "distributed RAM"]
+
+
 def test_the_default_budget_balances_at_64_cycles_a_pixel():
     shape = plan(Parameters())
     assert ([array.macs for array in shape.arrays], shape.cycles) == ([256, 576, 256], 64)
