@@ -67,6 +67,10 @@ class Threads:
         }
         self.thread, self.quiet = variable("thread", (0, THREADS - 1)), variable("quiet", (0, THREADS - 1))
         """Whose turn it is, and how many in a row have had nothing to do."""
+        short = (loop.trips or 0) < THREADS
+        self.last = variable("last", (0, THREADS - 1)) if short else const(THREADS - 1)
+        self.lapped = variable("lapped", (0, 1)) if short else ALWAYS
+        """The last thread that takes turns, and whether a round has ended. A short loop needs only some threads."""
         self.next = variable(loop.name, (0, loop.trips) if isinstance(loop, For) else counted.counter.range)
         self.resumes = {inner: Block() for inner in kept}
         self.save, self.onward, self.end = Block(), Block(), Block()
@@ -74,10 +78,11 @@ class Threads:
     def entry(self) -> list[Statement]:
         loop, places = self.counted.loop, self.arrays[self.place]
         idle = [Store(places, const(number), (), loop.line, IDLE) for number in range(THREADS)]
-        return [
-            *idle,
-            Jump(loop, ALWAYS, {self.thread: const(0), self.quiet: const(0), self.next: self.counted.start}),
-        ]
+        moves = {self.thread: const(0), self.quiet: const(0), self.next: self.counted.start}
+        return [*idle, self._again(ALWAYS, moves | {self.last: const(THREADS - 1), self.lapped: const(0)})]
+
+    def _again(self, when: Term, moves: dict[Term, Term]) -> Jump:
+        return Jump(self.counted.loop, when, {t: value for t, value in moves.items() if not t.is_const})
 
     def dispatch(self) -> list[Statement]:
         """Each step takes up a thread where it stopped, or gives an idle one the next iteration."""
@@ -92,7 +97,10 @@ class Threads:
             ),
             Assign(counted.counter, self.next),
             Jump(begin, inverse(spent), moves),
-            Jump(counted.leave or self.end, make("eq", self.quiet, THREADS - 1)),
+            self._again(
+                inverse(self.lapped), {self.last: self.thread, self.thread: const(0), self.lapped: ALWAYS}
+            ),
+            Jump(counted.leave or self.end, make("eq", self.quiet, self.last)),
             Jump(self.onward, ALWAYS, {self.quiet: make("add", self.quiet, 1)}),
             begin,
         ]
@@ -109,11 +117,14 @@ class Threads:
 
     def finish(self) -> list[Statement]:
         loop, following = self.counted.loop, make("add", self.thread, 1)
+        ends = make("eq", self.thread, self.last)
+        following = following if self.last.is_const else make("select", ends, 0, following)
+        following = make("wrap", following, detail=Type.holding(0, THREADS - 1))
         return [
             self.pause(None),
             self.save,
             *(Store(array, self.thread, (), loop.line, term) for term, array in self.arrays.items()),
             self.onward,
-            Jump(loop, ALWAYS, {self.thread: make("wrap", following, detail=Type.holding(0, THREADS - 1))}),
+            self._again(ALWAYS, {self.thread: following, self.lapped: make("or", self.lapped, ends)}),
             self.end,
         ]

@@ -37,6 +37,7 @@ KEPT = {
     "same": "w = y|for _ in range(3):|  for i in range(32):|    t = x[i & 15]|    for j in range(4):|"
     "      t += y[j]|    w[i] = t|  y, w = z, z",
 }
+SHORT = "for r in range(16):|  for i in range(k[r] & 3):|    for j in range(k[i] & 3):|      y[i] += a[r, j]"
 
 
 def built(body, tmp_path):
@@ -73,7 +74,11 @@ def test_a_sum_in_an_array_waits_only_for_its_adder(tmp_path):
     assert max(loop["ii"] or 0 for loop in exact_run(body, tmp_path).loops) < 17
 
 
+def test_a_short_loop_takes_only_the_turns_that_it_needs(tmp_path):
+    assert sum(loop["steps"] for loop in exact_run(SHORT, tmp_path).loops) < 16 * 32
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("body", [*HIDDEN.values(), *KEPT.values()])
+@pytest.mark.parametrize("body", [*HIDDEN.values(), *KEPT.values(), SHORT])
 def test_the_verilog_equals_cpython(body, tmp_path):
     assert flow.sim(built(body, tmp_path), inputs(), simulator="icarus", stall=0.2).problems == []
