@@ -291,9 +291,9 @@ class Expressions(Scopes, ABC):
             self.jump(to, flag if taken else inverse(flag))
 
     def _attribute(self, owner: Traceable, name: str) -> Traceable:
-        if isinstance(owner, list | dict):
+        if isinstance(owner, list | dict) or (isinstance(owner, View) and owner.array.is_list):
             raise self.refuse(
-                f"A {type(owner).__name__} cannot change or grow.",
+                f"A {'dict' if isinstance(owner, dict) else 'list'} cannot change or grow.",
                 "Use an array of a fixed size, and a count.",
             )
         if isinstance(owner, np.ndarray) and name in ("copy", "fill", "astype"):

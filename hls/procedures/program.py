@@ -28,6 +28,8 @@ class Array:
     contents: Words | None = None
     """Of a constant."""
     is_input: bool = False
+    is_list: bool = False
+    """Whether it is a Python list of integers, which does not wrap them."""
     lanes: int = 1
     """Elements in one word of its RAM."""
     in_ram: bool = False

@@ -12,15 +12,22 @@ import numpy as np
 from tilewright.hls.procedures.builtins import FEW
 from tilewright.hls.procedures.calls import RESULT, Calls
 from tilewright.hls.procedures.carried import Carried
-from tilewright.hls.procedures.expressions import Items, Local
+from tilewright.hls.procedures.expressions import Items, Local, is_known
 from tilewright.hls.procedures.program import For, Loop, variable
-from tilewright.hls.procedures.scopes import Join
-from tilewright.hls.procedures.syntax import hidden_in, loop_name, source_of, stored_in
+from tilewright.hls.procedures.scopes import Join, same
+from tilewright.hls.procedures.syntax import (
+    hidden_in,
+    loop_name,
+    makes_list,
+    source_of,
+    stored_in,
+    written_in,
+)
 from tilewright.hls.procedures.terms import Fit, const, inverse, make
-from tilewright.hls.procedures.values import Number, constant_of
+from tilewright.hls.procedures.values import Number, constant_of, is_number
 from tilewright.hls.procedures.views import View
 from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.types import Signed, Type
 
 _REFUSED = {
     ast.Try: ("`try`", "Test for the case with `if`."),
@@ -66,9 +73,12 @@ class Statements(Calls, Carried):
     def _place(self, target: ast.Subscript) -> View:
         if not hasattr(owner := self.value(target.value), "shape"):
             raise self.refuse(
-                f"A {type(owner).__name__} cannot change or grow.", "Use an array, as from np.zeros()."
+                f"A {type(owner).__name__} cannot change or grow here.", "Use an array, as from np.zeros()."
             )
-        return self.subscripted(self.as_view(owner), self.value(target.slice))
+        place = self.subscripted(self.as_view(owner), self.value(target.slice))
+        if place.array.is_list and place.lengths:
+            raise self.refuse("A list cannot be given another row.", "Use an array, as from np.zeros().")
+        return place
 
     def block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -84,8 +94,8 @@ class Statements(Calls, Carried):
             case ast.Assign():
                 value = self.value(node.value, infinite=True)
                 value = self.kept("t", value) if len(node.targets) > 1 else value
-                if isinstance(value, np.ndarray) and self._is_own(node, value):
-                    value = self._array(value)
+                for target in node.targets:
+                    value = self._owned(target, node.value, value)
                 for target in node.targets:
                     self.bind(target, value)
             case ast.AnnAssign():
@@ -160,20 +170,28 @@ class Statements(Calls, Carried):
                 )
                 raise self.refuse(f"{what} has no hardware.", fix)
 
-    def _is_own(self, node: ast.Assign, value: Traceable) -> bool:
-        """Whether this names an array that was just made of constants, as by np.arange, and may change."""
-        names = {target.id for target in node.targets if isinstance(target, ast.Name)}
-        written = any(
-            isinstance(part, ast.Subscript)
-            and isinstance(part.ctx, ast.Store)
-            and ast.unparse(part).partition("[")[0] in names
-            for part in ast.walk(source_of(self.calls[-1].function))
-        )
-        body = ast.walk(source_of(self.calls[-1].function))
-        bound = [
-            n.id for n in body if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store) and n.id in names
-        ]
-        return (written or len(bound) > len(names)) and value is self.newest
+    def _owned(self, target: ast.expr, node: ast.expr, value: Traceable) -> Traceable:
+        """`value`, or an array of it if it is new and may change: a list of integers, or one as from np.arange."""
+        if isinstance(target, ast.Tuple) and isinstance(node, ast.Tuple) and len(target.elts) == len(value):
+            return tuple(map(self._owned, target.elts, node.elts, value))
+        if not isinstance(target, ast.Name) or not isinstance(value, list | np.ndarray):
+            return value
+        if target.id not in written_in(source_of(self.calls[-1].function)):
+            return value
+        if isinstance(value, np.ndarray):
+            return self._array(value) if value is self.newest else value
+        rows, axes = [value], 0
+        while rows and all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows):
+            rows, axes = [item for row in rows for item in row], axes + 1
+        whole = rows and all(is_number(item) and not self.number(item).term.format for item in rows)
+        if not whole or not makes_list(node, axes):
+            return value
+        (view := self.new_array(self.shape_of(value), Signed(64))).array.is_list = True
+        if all(same(item, rows[0]) for item in rows):
+            self.fill(view, rows[0], alone=not self.depth)
+        else:
+            self.write(view, self.as_view(value) if is_known(value) else value)
+        return view
 
     def _trip(self, node: ast.While | ast.For, end: Join) -> None:
         with self.joining() as onward:

@@ -59,3 +59,27 @@ def sets_first(loop: ast.For | ast.While, name: str) -> bool:
         if uses := [n for n in ast.walk(part) if isinstance(n, ast.Name) and n.id == name]:
             return isinstance(part, ast.Assign) and all(isinstance(n.ctx, ast.Store) for n in uses)
     return False
+
+
+def written_in(function: ast.FunctionDef) -> set[str]:
+    """The names whose elements are stored to, and those that trade places with one."""
+    nodes = list(ast.walk(function))
+    stores = (n for n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store))
+    written = {ast.unparse(store).partition("[")[0] for store in stores}
+    for node in (n for n in nodes if isinstance(n, ast.Assign)):
+        parts = [part for side in (*node.targets, node.value) for part in getattr(side, "elts", [side])]
+        names = [part.id for part in parts if isinstance(part, ast.Name)]
+        written |= set(names) if len(names) == len(parts) and written & set(names) else set()
+    return written
+
+
+def makes_list(node: ast.expr, axes: int) -> bool:
+    """Whether an expression that gives nested lists makes each of them anew, so that nothing else names one."""
+    match node:
+        case ast.ListComp():
+            return axes == 1 or makes_list(node.elt, axes - 1)
+        case ast.List():
+            return axes == 1 or all(makes_list(row, axes - 1) for row in node.elts)
+        case ast.BinOp() | ast.Call(func=ast.Name(id="list")):
+            return axes == 1
+    return False

@@ -10,7 +10,7 @@ import numpy as np
 from tilewright.hls.ieee import value_dtype
 from tilewright.hls.procedures.operators import divided
 from tilewright.hls.procedures.program import Array, Barrier, Block, For, Jump, Load, Loop, Store, variable
-from tilewright.hls.procedures.terms import Term, const, inverse, make
+from tilewright.hls.procedures.terms import Fit, Term, const, inverse, make
 from tilewright.hls.procedures.values import FORMATS, Emitter, Number, constant_of, is_number
 from tilewright.hls.symbolic import Traceable
 from tilewright.hls.types import Type
@@ -98,7 +98,7 @@ def moved_alike(values: Sequence[Traceable]) -> bool:
     """Whether these are views that differ only in where they start, and in which of some like arrays."""
     if not all(isinstance(value, View) for value in values):
         return False
-    kinds = {(view.array.shape, view.array.type, view.dtype) for view in values}
+    kinds = {(view.array.shape, view.array.type, view.dtype, view.array.is_list) for view in values}
     return len(kinds) == len({tuple((span.step, span.length) for span in view.spans) for view in values}) == 1
 
 
@@ -188,6 +188,10 @@ class Arrays(Emitter):
 
     def subscripted(self, view: View, key: Traceable) -> View:
         keys = list(key) if isinstance(key, tuple) else [key]
+        if view.array.is_list and isinstance(key, tuple | slice):
+            raise self.refuse(
+                "A list that changes takes one integer as a subscript.", "Use an array, as from np.zeros()."
+            )
         if dots := [n for n, each in enumerate(keys) if each is Ellipsis]:
             keys[dots[0] : dots[0] + 1] = [slice(None)] * (len(view.lengths) - len(keys) + 1)
         if len(keys) > len(view.lengths):
@@ -252,6 +256,15 @@ class Arrays(Emitter):
             self.body.append(Load(each, view.address, view.subscripts, self.line, target, which=view.which))
         return Number(view.one_of(list(targets.values())))
 
+    def stored(self, value: Traceable, array: Array) -> Term:
+        if not array.is_list:
+            return self.truth(value) if array.type is BOOL else self.converted(value, array.type)
+        if (number := self.number(value)).term.format or number.from_numpy:
+            raise self.refuse(
+                "A list that changes holds only Python's integers.", "Use an array, as from np.zeros()."
+            )
+        return make("fit", number.term, detail=Fit(array.type, f"{self.line}: {array.name}", whole=True))
+
     def write(self, view: View, value: Traceable) -> None:
         array = view.array
         if any(each.contents is not None for each in view.arrays):
@@ -260,7 +273,7 @@ class Arrays(Emitter):
                 "Write to a .copy() of it.",
             )
         if not view.lengths:
-            term = self.truth(value) if array.type is BOOL else self.converted(value, array.type)
+            term = self.stored(value, array)
             for place, each in enumerate(view.arrays):
                 store = Store(each, view.address, view.subscripts, self.line, term, which=view.which)
                 block = Block()
@@ -334,7 +347,7 @@ class Arrays(Emitter):
     def fill(self, view: View, value: Traceable, *, alone: bool) -> None:
         """A new array. Outside any loop, a large one is filled several elements a clock."""
         array = view.array
-        term = self.named(self.truth(value) if array.type is BOOL else self.converted(value, array.type))
+        term = self.named(self.stored(value, array))
         if alone and array.size > FILL_CYCLES:
             array.lanes = min(1 << (array.size // FILL_CYCLES).bit_length() - 1, FILL_LANES)
 

@@ -105,6 +105,10 @@ WORKS = [
     "at = t = 0|for v in x:|    at = (at + (v & 31) - 3) % 13|    t += at|return t",
     "y = np.zeros(20, int)|for i in range(20):|    p, q = abs(x[i]), 12|    while q:|        p, q = q, p % q|"
     "    y[i] = p|return y",
+    "c, w = [0] * 40, [v * v for v in x[:4]]|for v in x:|    c[v] += v << 40|    w[v & 3], w[0] = w[0], w[v & 3]|"
+    "return c, w, sum(w) + len(c)",
+    "old = list(range(20))|new = [0] * 20|m = [[1] * 3 for _ in range(2)]|for v in x[:n]:|    for i in range(20):|"
+    "        new[i] = old[i - 1] + v|    m[v & 1][2] += new[3]|    old, new = new, old|return old, m",
     "t: Float32 = 0.1|u: Float32 = 0.0|for v in f:|    u += v|return t * 3, u",
 ]
 
@@ -186,6 +190,7 @@ def test_a_check_that_ranges_prove_needless_is_not_built(case):
             "t = math.inf|for v in x[:n]:|    if v > 0:|        t = v|return t",
             "infinite, where an integer is needed",
         ),
+        ("s = [0, 1]|s[n & 1] = n << 70|return s[1] > 0", r"s outgrew its Signed\(64\)"),
         ("return np.empty(3)", "was never written"),
         ("while n:|    x[0] += 1|return x", f"own.py:{FIRST}: this still runs after 5,000 cycles"),
     ],
@@ -203,6 +208,10 @@ def test_the_model_reports(case, body, message):
         ("d = {'a': 1}|d['b'] = n|return d", "A dict cannot change or grow"),
         ("s = []|s.append(n)|return n", "A list cannot change or grow"),
         ("s = [0]|s += [n]|return n", "A list cannot change or grow"),
+        ("s = [[0] * 2] * 2|s[0][n] = 1|return s", "A list cannot change or grow here"),
+        ("s = [0, 1]|s[n] = f[0]|return s", "holds only Python's integers"),
+        ("s = [0, 1]|s[n] = 1|return s[:1]", "takes one integer as a subscript"),
+        ("s = [[0], [1]]|s[n] = s[0]|return s", "cannot be given another row"),
         ("return {n, 1}", "A set has no hardware"),
         ("return [v for v in x if v > 0]", "length would depend on data"),
         ("return (lambda: 1)()", "A lambda has no hardware"),
