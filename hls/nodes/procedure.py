@@ -17,6 +17,7 @@ from tilewright.hls.procedures import model
 from tilewright.hls.procedures.compiled import Compiled
 from tilewright.hls.procedures.machine import Machine
 from tilewright.hls.procedures.program import Array
+from tilewright.hls.procedures.sharing import shared_uses
 from tilewright.hls.procedures.timing import Profile, profile
 from tilewright.hls.types import Words
 
@@ -117,9 +118,9 @@ class ProcedureNode(Node):
 
     def report(self) -> dict[str, list[Json]]:
         rams = [array for array in self.compiled.arrays if not array.in_registers]
-        operators = [
-            plan.pipeline(t) for plan in self.compiled.plans for t in plan.terms if t.op in ("call", "mul")
-        ]
+        again = {use for uses in shared_uses(self.compiled.plans) for use in uses[1:]}
+        uses = [(plan, t) for plan in self.compiled.plans for t in plan.terms if t.op in ("call", "mul")]
+        operators = [plan.pipeline(term) for plan, term in uses if (plan, term) not in again]
         return {
             "kernels": [pipeline.report() for pipeline in operators],
             "arrays": [

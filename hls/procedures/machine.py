@@ -11,6 +11,7 @@ from tilewright.hdl.streams import fired
 from tilewright.hls.design import LINE_BITS
 from tilewright.hls.procedures.compiled import Compiled
 from tilewright.hls.procedures.pipeline import StepPipeline
+from tilewright.hls.procedures.sharing import SharedOperator, shared_uses
 from tilewright.hls.procedures.storage import Storage, Write
 from tilewright.hls.procedures.terms import Term
 
@@ -49,22 +50,26 @@ class Machine:
             )
 
         self.fault_line, self.faulted = Signal(LINE_BITS, name="fault_line"), Signal(name="faulted")
-        part, busy = variable(compiled.part), Signal(len(plans), name="busy")
+        part, busy = variable(compiled.part), list[Value]()
+        operators = [(uses, SharedOperator(uses[0][0].pipeline(uses[0][1]))) for uses in shared_uses(plans)]
+        shared = {use: operator for uses, operator in operators for use in uses}
         self.waits_for_input: list[Value] = []
         for number, (plan, locks) in enumerate(compiled.plans.items()):
-            active = (part == number) & ~busy[:number].any() & ~self.faulted
-            pipeline = StepPipeline(m, plan, locks, active, variable, storages)
-            m.d.sync += busy[number].eq(Cat(pipeline.valid).any())
+            active = (part == number) & ~Cat(busy).any() & ~self.faulted
+            pipeline = StepPipeline(m, plan, locks, active, variable, storages, shared)
+            busy.append(pipeline.busy)
             self.waits_for_input += pipeline.waits_for_input
             if plan.step.faults:
                 with m.If(~self.faulted & (line := pipeline.fault_line()).any()):
                     m.d.sync += [self.fault_line.eq(line), self.faulted.eq(1)]
+        for number, (_, operator) in enumerate(operators):
+            operator.build(m, f"shared{number}")
         # A load comes last, so that it has the write port while a store waits for it.
         for array, port in zip(program.inputs, inputs, strict=True):
             self._load(storages[array], port)
         ended = Signal(name="ended")
         loaded = Cat(storages[array].is_loaded for array in program.inputs).all()
-        m.d.sync += ended.eq(((part == len(plans)) | self.faulted) & ~busy.any() & loaded)
+        m.d.sync += ended.eq(((part == len(plans)) | self.faulted) & ~Cat(busy).any() & loaded)
         for array, port in zip(program.outputs.values(), outputs, strict=True):
             self._drain(storages[array], compiled.output_lanes(array), ended, port)
         for storage in storages.values():

@@ -8,6 +8,7 @@ from amaranth.lib.memory import Memory
 from tilewright.hls.procedures.interlocks import Interlock, perhaps
 from tilewright.hls.procedures.program import Array
 from tilewright.hls.procedures.schedule import Schedule
+from tilewright.hls.procedures.sharing import SharedOperator, Use
 from tilewright.hls.procedures.steps import Site
 from tilewright.hls.procedures.storage import Storage, Write, one_of
 from tilewright.hls.procedures.terms import BINARY, Term
@@ -24,9 +25,12 @@ class StepPipeline:
         active: Value,
         variable: Callable[[Term], Value],
         storages: Mapping[Array, Storage],
+        shared: Mapping[Use, SharedOperator],
     ) -> None:
         self.m, self.plan, self.variable, self.storages = m, plan, variable, storages
         self.name = name = f"p{plan.step.number}"
+        self.shared, self.busy = shared, Signal(name=f"{name}_busy")
+        """Whether it had a step in the last cycle."""
         stages = range(plan.last + 1)
         self.valid = [Signal(name=f"{name}_valid{stage}") for stage in stages]
         self.advance: list[Value] = [Const(1)]
@@ -38,11 +42,13 @@ class StepPipeline:
         self._conditions: dict[int, dict[int, Value]] = {
             stage: {0: Const(0), 1: Const(1)} for stage in stages
         }
+        self._foreseen: dict[tuple[int, int], Value] = {}
         self._ports: dict[Array, list[list[Site]]] = {}
         self._later: list[tuple[Signal, int, int]] = []
         self.waits_for_input: list[Value] = []
 
         m.d.comb += self.valid[0].eq(active)
+        m.d.sync += self.busy.eq(Cat(self.valid).any())
         for stage in stages[1:]:
             with m.If(self.advance[stage]):
                 m.d.sync += self.valid[stage].eq(self.fires(stage - 1))
@@ -102,13 +108,26 @@ class StepPipeline:
 
         return self.plan.step.logic.fold(when, choose, self._conditions[stage])
 
+    def foreseen(self, when: int, stage: int) -> Value:
+        """`holds`, from a register if the stage before has time to work it out. A stall has far to go."""
+        plan, flags = self.plan, list(self.plan.step.logic.tested(when))
+        due = (stage - 1, plan.budget - plan.target.gate(len(flags)))
+        if len(flags) < 2 or not stage or any(plan.ready.get(flag, due) > due for flag in flags):
+            return self.holds(when, stage)
+        if (when, stage) not in self._foreseen:
+            early = self.holds(when, stage - 1)
+            self._foreseen[when, stage] = held = Signal(name=f"{self.name}_when_s{stage}", reset_less=True)
+            with self.m.If(self.advance[stage]):
+                self.m.d.sync += held.eq(early)
+        return self._foreseen[when, stage]
+
     def _compute(self, term: Term) -> Value:
         stage = self.plan.start[term]
         if term.op == "when":
             return self.holds(term.detail[1], stage)
-        args = [self.at(arg, stage) for arg in term.args]
         if term.op in ("call", "mul"):
-            return self._operator(term, args)
+            return self._operator(term)
+        args = [self.at(arg, stage) for arg in term.args]
         if term.op == "select":
             return Mux(*args)
         if term.format:
@@ -121,31 +140,39 @@ class StepPipeline:
             )
         return BINARY[term.op][1](*args) if term.op in BINARY else args[0]
 
-    def _operator(self, term: Term, args: Sequence[Value]) -> Value:
+    def _operator(self, term: Term) -> Value:
         m, first, last = self.m, self.plan.start[term], self.plan.ready[term][0]
-        pipeline = self.plan.pipeline(term)
-        name = f"{self.name}_{pipeline.traced.name}{len(self._values)}"
-        m.submodules[name] = operator = pipeline.datapath()
-        m.d.comb += [
-            getattr(operator.i, f"a{n}").eq(arg) for n, arg in enumerate(args) if not term.args[n].is_const
-        ]
-        m.d.comb += operator.i_valid.eq(self.fires(first))
-        if self.advance[first + 1] is self.advance[last]:
-            m.d.comb += operator.enable.eq(self.advance[last])
+        pipeline, in_step = self.plan.pipeline(term), self.advance[first + 1] is self.advance[last]
+        name, moves = (
+            f"{self.name}_{pipeline.traced.name}{len(self._values)}",
+            self.advance[last if in_step else -1],
+        )
+        ports = {f"a{n}": arg for n, arg in enumerate(term.args) if not arg.is_const}
+        if shared := self.shared.get((self.plan, term)):
+            operator = shared.operator
+            shared.operands.append(
+                (self.valid[first - 1], {p: self.at(arg, first - 1) for p, arg in ports.items()})
+            )
+            shared.controls.append((self.advance[first], self.fires(first), moves))
+        else:
+            m.submodules[name] = operator = pipeline.datapath()
+            m.d.comb += [getattr(operator.i, port).eq(self.at(arg, first)) for port, arg in ports.items()]
+            m.d.comb += [operator.i_valid.eq(self.fires(first)), operator.enable.eq(moves)]
+        if in_step:
             return operator.o.y
+        gives = operator.o_valid & self.busy if shared else operator.o_valid
         # Some of its stages may hold while others go on. So it runs free, and its results wait for their steps.
         bits = (last - first).bit_length()
         m.submodules[f"{name}_results"] = results = Memory(shape=len(operator.o.y), depth=1 << bits, init=[])
         write, read = results.write_port(), results.read_port(domain="comb")
         given, taken = Signal(bits, name=f"{name}_given"), Signal(bits, name=f"{name}_taken")
-        m.d.sync += [given.eq(given + operator.o_valid), taken.eq(taken + self.fires(last))]
+        m.d.sync += [given.eq(given + gives), taken.eq(taken + self.fires(last))]
         m.d.comb += [
             write.addr.eq(given),
             write.data.eq(operator.o.y),
-            write.en.eq(operator.o_valid),
+            write.en.eq(gives),
             read.addr.eq(taken),
         ]
-        m.d.comb += operator.enable.eq(1)
         return Mux(given == taken, operator.o.y, read.data)
 
     def _read(self, site: Site) -> Value:
@@ -198,7 +225,7 @@ class StepPipeline:
                 self.m.d.sync += self.variable(site.store).eq(value)
 
     def _stalls(self, lock: Interlock) -> Value:
-        wants = self.valid[lock.stage] & self.holds(lock.when, lock.stage)
+        wants = self.valid[lock.stage] & self.foreseen(lock.when, lock.stage)
         address = self.at(lock.address, lock.stage) if lock.address else None
         if lock.input:
             storage = self.storages[lock.input]
@@ -207,7 +234,7 @@ class StepPipeline:
             return self.waits_for_input[-1]
         clashes = [
             self.valid[rival.stage]
-            & self.holds(rival.when, rival.stage)
+            & self.foreseen(rival.when, rival.stage)
             & (self.at(rival.address, rival.stage) == address if rival.address else 1)
             for rival in lock.rivals
         ]

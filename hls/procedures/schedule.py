@@ -80,7 +80,7 @@ class Schedule:
         """Whether it holds still while this pipeline runs, and so serves at any stage."""
         return not term.args and (term.op != "read" or term.detail not in self.written)
 
-    def _choice(self, ways: int) -> float:
+    def choice(self, ways: int) -> float:
         return self.target.lut * math.ceil(
             math.log(max(ways, 1), 4 if self.target.lut_inputs > 4 else 2) - 1e-9
         )
@@ -97,15 +97,15 @@ class Schedule:
                 self.interlock_delay * (term.detail in self.written or term.detail.is_input),
             )
             if array.in_registers:
-                return Cost(0 if by_constant else self._choice(array.size))
-            exit = target.ram + self._choice(array.lanes * (1 + (array in self.written)))
+                return Cost(0 if by_constant else self.choice(array.size))
+            exit = target.ram + self.choice(array.lanes * (1 + (array in self.written)))
             return Cost(max(watched, target.lut), 1, min(exit, self.budget))
         if op in ("add", "sub", "lt"):
             return Cost(
                 target.gate(bits) if op == "lt" and by_constant and bits <= 12 else target.adder(bits)
             )
         if op in ("shl", "shr"):
-            return Cost(0 if by_constant else self._choice(term.args[1].high + 1))
+            return Cost(0 if by_constant else self.choice(term.args[1].high + 1))
         if op in ("eq", "when"):
             return Cost(target.gate(len(term.args) if op == "when" else bits * (2 - by_constant)))
         return Cost(target.lut * (op == "select" or (op in ("and", "or", "xor") and not by_constant)))
@@ -124,7 +124,7 @@ class Schedule:
         address = [(site.address, self.interlock_delay)] if site.address else []
         writers = sum(other.store is site.store for other in self.writes) + getattr(site.store, "is_input", 0)
         return [
-            (site.value, self.target.lut + self._choice(writers) * site.in_ram),
+            (site.value, self.target.lut + self.choice(writers) * site.in_ram),
             (self.step.enables[site], self.target.gate(6)),
             *address,
         ]
