@@ -9,7 +9,6 @@ from tilewright.hls.words import random_words
 from tilewright.sim import Options, simulate_jobs
 
 TOGETHER = 10
-FIRSTS = [0, *(pytest.param(first, marks=pytest.mark.full) for first in range(TOGETHER, 2000, TOGETHER))]
 
 
 def failing_line(program, inputs, settings):
@@ -21,9 +20,8 @@ def failing_line(program, inputs, settings):
     return None
 
 
-@pytest.mark.parametrize("first", FIRSTS)
-def test_the_verilog_equals_cpython(first, tmp_path):
-    seeds, rng, turn = range(first, first + TOGETHER), np.random.default_rng(first), first // TOGETHER
+def check(seeds, tmp_path):
+    rng, turn = np.random.default_rng(seeds[0]), seeds[0] // TOGETHER
     program = loaded(program_source(seeds), tmp_path / "drawn.py").drawn
     built, arrays = flow.build(program, clock=[60, 250, 300][turn % 3]), program.types.items()
     given = [
@@ -40,3 +38,13 @@ def test_the_verilog_equals_cpython(first, tmp_path):
             assert (result.counters["error_line"], len(result.problems)) == (line, 1)
         else:
             assert (result.passed, result.problems, result.checked_against) == (True, [], "reference")
+
+
+def test_a_few_equal_cpython(tmp_path):
+    check(range(10, 14), tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("first", range(0, 2000, TOGETHER))
+def test_the_verilog_equals_cpython(first, tmp_path):
+    check(range(first, first + TOGETHER), tmp_path)
