@@ -1,0 +1,239 @@
+"""Reads TensorFlow Lite's flatbuffers."""
+
+import math
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import InputError
+from tilewright.formats.extras import optional
+from tilewright.formats.networks import layers
+from tilewright.formats.networks.layers import Activation, Clip, Layer, Network, Unsupported, Window, require
+
+tflite = optional("tflite", "networks", "Networks")
+Table = Any
+"""An object of the flatbuffer's generated classes."""
+
+_TYPES = {number: name.lower() for name, number in vars(tflite.TensorType).items() if name.isupper()}
+_CLIPS: dict[int, Clip] = {0: layers.UNCLIPPED, 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
+_SAME = 0
+_QUANTISE = (
+    "Convert it with full integer quantisation: give TFLiteConverter a representative_dataset, and set "
+    "optimizations to [tf.lite.Optimize.DEFAULT] and target_spec.supported_ops to "
+    "[tf.lite.OpsSet.TFLITE_BUILTINS_INT8]."
+)
+
+
+def read_tflite(path: Path, content: bytes) -> Network:
+    if content[4:8] != b"TFL3":
+        raise layers.broken(path, "TensorFlow Lite")
+    try:
+        return _Reader(path, content).network()
+    except (struct.error, ValueError, IndexError, TypeError, AttributeError) as error:
+        raise layers.broken(path, "TensorFlow Lite") from error
+
+
+def _numbers(vector: np.ndarray | int) -> list[Any]:
+    """The generated classes give 0 for a vector that is left out."""
+    return vector.tolist() if isinstance(vector, np.ndarray) else []
+
+
+class _Reader:
+    def __init__(self, path: Path, content: bytes) -> None:
+        self.path, self.content, self.model = path, content, tflite.Model.GetRootAs(content, 0)
+        self.graph = self.model.Subgraphs(0)
+        self.buffers = [self._buffer(self.model.Buffers(n)) for n in range(self.model.BuffersLength())]
+        self.activations: dict[int, Activation] = {}
+
+    def _buffer(self, buffer: Table) -> np.ndarray | None:
+        if buffer.Offset() > 1:
+            return np.frombuffer(self.content, np.uint8, buffer.Size(), buffer.Offset())
+        return buffer.DataAsNumpy() if buffer.DataLength() else None
+
+    def network(self) -> Network:
+        ends = _numbers(self.graph.InputsAsNumpy()), _numbers(self.graph.OutputsAsNumpy())
+        found, problems, needs_quantising = [], [], False
+        for number in range(self.graph.OperatorsLength()):
+            operator = _Operator(self, self.graph.Operators(number))
+            try:
+                if not operator.moves_an_end(*ends):
+                    require(operator.name in _READERS, "this operator is not supported")
+                    found.append(_READERS[operator.name](operator))
+            except Unsupported as error:
+                problems.append(f"{number} {operator.name}: {error}")
+                needs_quantising |= isinstance(error, _WrongType) or str(error).endswith("uint8")
+        if problems:
+            others = f"Replace those layers, or cut the model before them. These are supported: {', '.join(_READERS)}."
+            raise layers.refusal(self.path, problems, _QUANTISE if needs_quantising else others)
+        try:
+            inputs, outputs = ([self.activation(index) for index in side] for side in ends)
+        except Unsupported as error:
+            raise InputError(f"In {self.path}, {error}. {_QUANTISE}") from error
+        return layers.network_of(self.path, inputs, outputs, found)
+
+    def tensor(self, index: int) -> Table:
+        return self.graph.Tensors(range(self.graph.TensorsLength()).index(index))
+
+    def name(self, index: int) -> str:
+        return (self.tensor(index).Name() or b"").decode(errors="replace") or f"tensor {index}"
+
+    def type(self, index: int) -> str:
+        return _TYPES.get(self.tensor(index).Type(), "of an unknown type")
+
+    def check_type(self, index: int, *allowed: str) -> str:
+        if self.type(index) not in allowed:
+            raise _WrongType(f"{self.name(index)} is {self.type(index)}, not {allowed[0]}")
+        return self.type(index)
+
+    def steps(self, index: int) -> tuple[list[float], list[int]]:
+        """Its scales and zero points."""
+        steps = self.tensor(index).Quantization()
+        if not steps or not steps.ScaleLength():
+            raise _WrongType(f"{self.name(index)} has no scale")
+        return _numbers(steps.ScaleAsNumpy()), _numbers(steps.ZeroPointAsNumpy()) or [0]
+
+    def constant(self, index: int, *types: str) -> np.ndarray:
+        tensor, type = self.tensor(index), self.check_type(index, *types)
+        stored = self.buffers[tensor.Buffer()]
+        if stored is None or tensor.Sparsity():
+            raise Unsupported(f"{self.name(index)} must be a constant, and not sparse")
+        return stored.view(np.dtype(type).newbyteorder("<")).reshape(_numbers(tensor.ShapeAsNumpy()))
+
+    def activation(self, index: int) -> Activation:
+        if index not in self.activations:
+            tensor, type = self.tensor(index), self.check_type(index, "int8", "uint8")
+            scales, zeros = self.steps(index)
+            require(len(scales) == 1, f"{self.name(index)} has a scale for each channel")
+            constant = None if self.buffers[tensor.Buffer()] is None else self.constant(index, type)
+            shape = tuple(_numbers(tensor.ShapeAsNumpy()))
+            self.activations[index] = Activation(
+                self.name(index), shape, scales[0], zeros[0], type == "int8", constant
+            )
+        return self.activations[index]
+
+
+class _WrongType(Unsupported):
+    """Quantising the model would mend it."""
+
+
+class _Operator:
+    def __init__(self, reader: _Reader, table: Table) -> None:
+        self.reader, self.table = reader, table
+        code = reader.model.OperatorCodes(table.OpcodeIndex())
+        self.name = tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode(), f"operator {code.BuiltinCode()}")
+        if custom := code.CustomCode():
+            self.name += f" {custom.decode(errors='replace')}"
+        self.inputs, self.outputs = _numbers(table.InputsAsNumpy()), _numbers(table.OutputsAsNumpy())
+
+    def moves_an_end(self, inputs: list[int], outputs: list[int]) -> bool:
+        """Where it turns the model's float input into bytes, or its result into floats, the bytes become that end."""
+        for name, ends, outer, inner in (
+            ("QUANTIZE", inputs, self.inputs, self.outputs),
+            ("DEQUANTIZE", outputs, self.outputs, self.inputs),
+        ):
+            if self.name == name and outer[0] in ends and self.reader.type(outer[0]) == "float32":
+                ends[ends.index(outer[0])] = inner[0]
+                return True
+        return False
+
+    def options(self, kind: type) -> Table:
+        options, table = kind(), self.table.BuiltinOptions()
+        require(table, "it has no options")
+        options.Init(table.Bytes, table.Pos)
+        return options
+
+    def ends(self, count: int = 1, options: Table = None) -> dict[str, Any]:
+        """The arguments that every layer takes."""
+        fused = options.FusedActivationFunction() if options else 0
+        require(fused in _CLIPS, "its fused activation is not supported")
+        inputs = tuple(map(self.reader.activation, self.inputs[:count]))
+        return {"inputs": inputs, "output": self.reader.activation(self.outputs[0]), "clip": _CLIPS[fused]}
+
+    def integers(self, place: int) -> np.ndarray:
+        return self.reader.constant(self.inputs[place], "int32", "int64")
+
+    def weighted(self, options: Table, rank: int, *, channels_last: bool = False) -> dict[str, Any]:
+        ends, reader = self.ends(1, options), self.reader
+        weights, (scales, zeros) = reader.constant(self.inputs[1], "int8"), reader.steps(self.inputs[1])
+        require(weights.ndim == rank and weights.size, f"its weights have the shape {weights.shape}")
+        require(not any(zeros), "its weights have a zero point other than 0")
+        weights = weights.swapaxes(0, -1) if channels_last else weights
+        given = len(self.inputs) > 2 and self.inputs[2] >= 0
+        bias = reader.constant(self.inputs[2], "int32").ravel() if given else np.zeros(len(weights), np.int32)
+        return ends | {"weights": weights, "scales": np.array(scales), "bias": bias}
+
+    def window(self, options: Table, size: tuple[int, int], dilation: tuple[int, int] = (1, 1)) -> Window:
+        window = Window(size, (options.StrideH(), options.StrideW()), dilation)
+        shape = self.reader.activation(self.inputs[0]).shape
+        return window.keeping(shape) if options.Padding() == _SAME else window
+
+
+def _conv(op: _Operator) -> Layer:
+    depthwise = op.name == "DEPTHWISE_CONV_2D"
+    options = op.options(tflite.DepthwiseConv2DOptions if depthwise else tflite.Conv2DOptions)
+    given = op.weighted(options, 4, channels_last=depthwise)
+    dilation = options.DilationHFactor(), options.DilationWFactor()
+    return layers.Conv(**given, window=op.window(options, given["weights"].shape[1:3], dilation))
+
+
+def _dense(op: _Operator) -> Layer:
+    options = op.options(tflite.FullyConnectedOptions) if op.table.BuiltinOptions() else None
+    require(not options or options.WeightsFormat() == 0, "its weights are shuffled")
+    return layers.Dense(**op.weighted(options, 2))
+
+
+def _pool(op: _Operator) -> Layer:
+    options = op.options(tflite.Pool2DOptions)
+    ends = op.ends(1, options)
+    window = op.window(options, (options.FilterHeight(), options.FilterWidth()))
+    return layers.Pool(**ends, window=window, largest=op.name == "MAX_POOL_2D")
+
+
+def _add(op: _Operator) -> Layer:
+    return layers.Add(**op.ends(2, op.options(tflite.AddOptions) if op.table.BuiltinOptions() else None))
+
+
+def _mean(op: _Operator) -> Layer:
+    ends = op.ends()
+    rank = len(ends["inputs"][0].shape)
+    return layers.Mean(**ends, axes=tuple(n + rank * (n < 0) for n in op.integers(1).ravel().tolist()))
+
+
+def _pad(op: _Operator) -> Layer:
+    ends = op.ends()
+    fill = op.reader.constant(op.inputs[2], "int8").item() if op.inputs[2:] else ends["output"].zero
+    return layers.Pad(**ends, widths=tuple(map(tuple, op.integers(1).reshape(-1, 2).tolist())), fill=fill)
+
+
+def _relu(op: _Operator) -> Layer:
+    ends = op.ends()
+    if op.name == "RELU6":
+        require(ends["output"].same_steps(ends["inputs"][0]), "its input and output must share one scale")
+    return layers.Quantize(**ends | {"clip": _CLIPS[3 if op.name == "RELU6" else 1]})
+
+
+def _concatenate(op: _Operator) -> Layer:
+    options = op.options(tflite.ConcatenationOptions)
+    require(not options.FusedActivationFunction(), "it cannot have a fused activation")
+    ends, axis = op.ends(len(op.inputs)), options.Axis()
+    return layers.Concatenate(**ends, axis=axis + len(ends["output"].shape) * (axis < 0))
+
+
+_READERS: dict[str, Callable[[_Operator], Layer]] = {
+    **dict.fromkeys(["CONV_2D", "DEPTHWISE_CONV_2D"], _conv),
+    "FULLY_CONNECTED": _dense,
+    **dict.fromkeys(["AVERAGE_POOL_2D", "MAX_POOL_2D"], _pool),
+    "ADD": _add,
+    "MEAN": _mean,
+    "SOFTMAX": lambda op: layers.Softmax(**op.ends(), beta=op.options(tflite.SoftmaxOptions).Beta()),
+    **dict.fromkeys(["PAD", "PADV2"], _pad),
+    "QUANTIZE": lambda op: layers.Quantize(**op.ends()),
+    **dict.fromkeys(["RELU", "RELU6"], _relu),
+    "LEAKY_RELU": lambda op: layers.Quantize(**op.ends(), slope=op.options(tflite.LeakyReluOptions).Alpha()),
+    **dict.fromkeys(["RESHAPE", "SQUEEZE", "EXPAND_DIMS"], lambda op: layers.Reshape(**op.ends())),
+    "TRANSPOSE": lambda op: layers.Transpose(**op.ends(), order=tuple(op.integers(1).tolist())),
+    "CONCATENATION": _concatenate,
+}

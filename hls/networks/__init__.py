@@ -1,0 +1,1 @@
+"""The network compiler, and the engine that runs what it writes."""
