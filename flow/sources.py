@@ -15,6 +15,7 @@ from types import ModuleType
 from tilewright import generators, hls
 from tilewright.errors import InputError, TilewrightError
 from tilewright.formats.files import reading
+from tilewright.formats.networks import SUFFIXES, read_network
 from tilewright.hls.design import Generator
 
 _USER_MODULE = "tilewright_user_"
@@ -25,7 +26,7 @@ def shipped_names() -> list[str]:
 
 
 def find_generator(design: object) -> Generator:
-    """The generator for a shipped name, `FILE.py`, `FILE.py:NAME`, or an object from such a file."""
+    """The generator for a shipped name, `FILE.py`, `FILE.py:NAME`, an object from such a file, or a model's file."""
     if not isinstance(design, str | Path):
         generator = _as_generator(design)
         if generator is None:
@@ -35,6 +36,12 @@ def find_generator(design: object) -> Generator:
     if text in names:
         shipped: Generator = importlib.import_module(f"{generators.__name__}.{text}").GENERATOR
         return shipped
+    if text.lower().endswith(SUFFIXES):
+        # Only a network pays for importing its compiler.
+        from tilewright.hls.networks.generator import network_generator
+
+        path = Path(text).expanduser()
+        return network_generator(read_network(path), path)
     file, _, wanted = (text, "", "") if text.lower().endswith(".py") else text.rpartition(":")
     if file.lower().endswith(".py"):
         with blaming_user_code():
@@ -42,7 +49,7 @@ def find_generator(design: object) -> Generator:
     close = difflib.get_close_matches(text.lower(), names, 1)
     hint = f"Did you mean {close[0]}? " if close else ""
     raise InputError(
-        f"There is no design {text!r}. {hint}Give one of {', '.join(names)}, or your own FILE.py."
+        f"There is no design {text!r}. {hint}Give one of {', '.join(names)}, your own FILE.py, or a .tflite or .onnx model."
     )
 
 

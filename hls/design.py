@@ -106,6 +106,8 @@ class Design(ABC):
     write: PortShape | None = None
     can_fault: bool = False
     """Whether a job may end where Python would raise. The core then gives `fault_line`, after `done`."""
+    follows_memory: bool = False
+    """Whether it reads back what it wrote, and obeys what it reads. The core then takes `written` and `failed`."""
     macs: int | None = None
     """Multiply-accumulate units built, where that means something."""
     reference: Callable[[Job], Arrays] | None = None
@@ -159,6 +161,9 @@ class Design(ABC):
         one pulse: `done` once it has taken every word that it asked for and the socket has its last write, or
         `refused`, with nothing read or written, if the registers do not agree with each other.
 
+        With `follows_memory`, `written` is high while every write request that the socket has taken can be read back.
+        `failed` rises on a bus error, before the word at fault arrives. Such a core may refuse a job after a read.
+
         Without a memory port, `settings` may change at any time, with a pulse on `changed`; the core takes them up
         between frames.
 
@@ -170,6 +175,8 @@ class Design(ABC):
         if self.read and self.write:
             members |= {"start": In(1), "done": Out(1), "refused": Out(1)}
             members |= {"read": Out(read_port(self.read)), "write": Out(write_port(self.write))}
+        if self.follows_memory:
+            members |= {"written": In(1), "failed": In(1)}
         if self.can_fault:
             members |= {"fault_line": Out(LINE_BITS)}
         if self.streams:
@@ -207,6 +214,10 @@ class Design(ABC):
 
     def loops(self) -> list[Json]:
         """Of a procedure, a row for each loop, in the job that was last predicted."""
+        return []
+
+    def layers(self) -> list[Json]:
+        """Of a network, a row for each layer, with its predicted share of one inference."""
         return []
 
     def report(self) -> Json:

@@ -71,6 +71,14 @@ class Tensor:
     """Makes the elements two's complement while it is set. The hardware sees the bits of `type` either way."""
     default: int | None = None
     """What every element is when the user gives no data, in place of random values."""
+    contents: Words | None = None
+    """What it holds in every job, if the compiler and not the user gives that."""
+    scratch: bool = False
+    """Whether it is only room for the design to write to and read back."""
+    bare: Expr | None = None
+    """While this is set, the first axis has length 1, and the logical shape leaves it out."""
+    steps: tuple[float, int] | None = None
+    """The scale and the zero point of quantised data."""
 
     @property
     def label(self) -> str:
@@ -83,7 +91,8 @@ class Tensor:
         return self.packing.extents if self.packing else self.shape
 
     def logical_shape(self, settings: Settings) -> tuple[int, ...]:
-        return tuple(size.value(settings) for size in self.shape)
+        bare = self.bare is not None and bool(self.bare.value(settings))
+        return tuple(size.value(settings) for size in self.shape[bare:])
 
     def type_in(self, settings: Settings) -> Type:
         """What an element means in a job."""
@@ -98,7 +107,8 @@ class Tensor:
 
     def as_logical(self, array: Words, settings: Settings) -> Words:
         """The inverse of `as_loaded`."""
-        unpacked = self.packing.unpack(array, self.logical_shape(settings)) if self.packing else array
+        shape = self.logical_shape(settings)
+        unpacked = self.packing.unpack(array, shape) if self.packing else array.reshape(shape)
         return from_bits(np.array(unpacked), self.type_in(settings))
 
     @property
@@ -148,6 +158,7 @@ class Tensor:
             "signed": None if self.signed is None else str(self.signed),
             "default": self.default,
             "doc": self.doc,
+            **({"scale": self.steps[0], "zero_point": self.steps[1]} if self.steps else {}),
         }
 
     def _view(self, span: NDArray[np.uint8], settings: Settings) -> Words:

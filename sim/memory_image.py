@@ -71,7 +71,10 @@ class MemoryImage:
                 tensor.write(self._span(region, data, tensor), wrong, settings)
                 self._span(region, writable, tensor)[tensor.occupied(settings)] = 1
             for tensor in region.inputs:
-                tensor.write(self._span(region, data, tensor), self._job.inputs[tensor.name], settings)
+                if tensor.scratch:
+                    self._span(region, writable, tensor)[:] = bool(expected)
+                else:
+                    tensor.write(self._span(region, data, tensor), self._job.inputs[tensor.name], settings)
             for start in range(0, len(data), CHUNK_BYTES):
                 words, mask = (
                     a[start : start + CHUNK_BYTES].reshape(-1, self._word) for a in (data, writable)

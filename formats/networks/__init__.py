@@ -1,9 +1,14 @@
 """Reads a trained int8 network from a `.tflite` or an `.onnx` file, into the layers of `layers.py`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tilewright.formats.files import MOST_DATA_BYTES, check_size, reading
-from tilewright.formats.networks.layers import Network
+
+if TYPE_CHECKING:
+    from tilewright.formats.networks.layers import Network
 
 SUFFIXES = (".tflite", ".onnx")
 

@@ -13,16 +13,16 @@ from tilewright.formats.networks.layers import Activation, Network
 from tilewright.hdl.memory_port import LINE_BYTES, PortShape
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.design import Arrays, Design, Job, Outcome
-from tilewright.hls.expr import Register, Settings, as_expr, choose
+from tilewright.hls.expr import Register, Settings, choose
 from tilewright.hls.networks import reference, timing
-from tilewright.hls.networks.engine import LONGEST, WORD, Store
+from tilewright.hls.networks.engine import LONGEST, Store
 from tilewright.hls.networks.hardware.core import PROBES, Core
 from tilewright.hls.networks.hardware.kernels import Kernels
 from tilewright.hls.networks.model import run_image
 from tilewright.hls.networks.program import Program
 from tilewright.hls.tensor import Tensor, tensor
 from tilewright.hls.types import Signed, Unsigned, Words
-from tilewright.hls.words import check_names
+from tilewright.hls.words import as_words, check_names
 
 MOST_BATCH = (1 << 16) - 1
 _SCALE_BITS, _TABLE_BITS = 70, 512 * 32
@@ -74,7 +74,7 @@ class NetworkDesign(Design):
         if "x" in arrays:
             arrays["x"], warnings = _quantised(arrays["x"], self.network.x)
             shape, given = _shape(self.network.x), arrays["x"].shape
-            if shape not in (given, given[1:]) or not 0 < len(arrays["x"]) <= MOST_BATCH * (given != shape) + given[0] * (given == shape):
+            if given != shape and (given[1:] != shape or not 0 < given[0] <= MOST_BATCH):
                 raise InputError(
                     f"Input x must have shape {shape}, or for up to {MOST_BATCH:,} inferences one more axis in front. "
                     f"It has {given}."
@@ -84,7 +84,7 @@ class NetworkDesign(Design):
                 raise InputError(f"Input x holds {max(batch, 1)} inferences, so leave batch out.")
             settings = {**settings, "batch": batch}
         planned = tensor_jobs.plan(self, {}, {}, settings, seed)
-        words = {name: tensor_jobs.checked(x, array, planned.settings) for name, array in arrays.items()}
+        words = {name: as_words("Input x", array, x.type) for name, array in arrays.items()}
         assert image.contents is not None
         return Job(planned.inputs | words | {"image": image.contents}, planned.settings, warnings)
 

@@ -42,6 +42,8 @@ def loops(
     down, across, width, most = work.down, work.across, work.width(engine), 1 << engine.place_bits - 1
     several, groups = len(work.sources) > 1, ceil_div(len(channels), width)
     counts = [len(rows), across.outputs, groups, work.taps_down, across.taps, work.chunks(engine)]
+    if max(counts) > LONGEST:
+        return None
     tap_rows = spacing if several else down.spacing * work.row_bytes
     fields = {
         "down": (down.reach(rows.start, 1)[0] - held.start) * work.row_bytes,

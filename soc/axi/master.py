@@ -20,7 +20,8 @@ class Master(wiring.Component):
     `lut_ram` the word of a distributed RAM that a register points to.
 
     `read_error` and `write_error` pulse on an error response. While `suppress` is high, words go out with no
-    strobes, so a job drains and changes nothing more. `idle` is high when every burst has been answered.
+    strobes, so a job drains and changes nothing more. `idle` is high when every burst has been answered,
+    and `written` when every write has.
 
     Timing, with no stalls. A request takes `beats` = ceil((address % word + length) / word) cycles of its data
     channel, at least 2 from one request to the next, and there is no gap between requests or bursts. So an
@@ -46,6 +47,7 @@ class Master(wiring.Component):
                 "read_error": Out(1),
                 "write_error": Out(1),
                 "idle": Out(1),
+                "written": Out(1),
             }
         )
 
@@ -63,6 +65,7 @@ class Master(wiring.Component):
             self.read_error.eq(axi.rvalid & axi.rresp[1]),
             self.write_error.eq(axi.bvalid & axi.bresp[1]),
             self.idle.eq(reads.idle & writes.idle),
+            self.written.eq(writes.idle),
         ]
         return m
 

@@ -129,3 +129,5 @@ class AxiJobSocket(AxiSocket):
             master.suppress.eq(control.failed),
             top.irq.eq(control.irq),
         ]
+        if design.follows_memory:
+            m.d.comb += [core.written.eq(master.written), core.failed.eq(control.failed)]

@@ -27,6 +27,8 @@ def wire_job(
     wiring.connect(m, core.read, dma.read)
     wiring.connect(m, core.write, dma.write)
     wiring.connect(m, dma.dma, wiring.flipped(top.dma))
+    if design.follows_memory:
+        m.d.comb += core.written.eq(dma.idle | ~dma.writing)
     for code, ports in [(dma.read_size, design.inputs), (dma.write_size, design.outputs)]:
         tensors = [port for port in ports if isinstance(port, Tensor)]
         bases = [(getattr(core.settings, t.address.name), exact_log2(t.element_bytes)) for t in tensors]
