@@ -10,7 +10,10 @@ from tilewright.errors import InputError
 
 _BUILD, _JOB, _BENCH = "Hardware", "Job", "Simulation"
 
-Design = Annotated[str, Argument(metavar="DESIGN", help="A shipped design's name, FILE.py or FILE.py:NAME.")]
+Design = Annotated[
+    str,
+    Argument(metavar="DESIGN", help="A shipped design's name, FILE.py[:NAME], or a .tflite or .onnx model."),
+]
 Folder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where to write the files.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.flow import Accuracy, Description, Modelled, ToolStatus
-from tilewright.flow.text import cautions, inline, loops, pairs, sections, table
+from tilewright.flow.text import cautions, inline, layers, loops, pairs, sections, table
 
 _SHOWN_VALUES = 64
 
@@ -31,6 +31,7 @@ def description(design: Description) -> str:
     ]
     return sections(
         f"{design.name}: {design.summary}",
+        layers(design.layers),
         table(["Parameter (-p)", "Default", "Limits", "Meaning"], parameters),
         table(["Register (--set)", "Offset", "Access", "Reset", "Limits", "Meaning"], registers),
         table(["Data (--in, --out)", "Way", "Type", "Shape", "Meaning"], data),
@@ -44,7 +45,9 @@ def modelled(result: Modelled) -> str:
         for name, array in result.outputs.items()
     ]
     facts = pairs({"Settings": inline(result.settings), "Cycles": f"{result.predicted_cycles:,} predicted"})
-    return sections(*arrays, facts, loops(result.loops), cautions(result.clips, result.warnings))
+    return sections(
+        *arrays, facts, loops(result.loops), layers(result.layers), cautions(result.clips, result.warnings)
+    )
 
 
 def with_accuracy(text: str, found: Accuracy) -> str:

@@ -33,7 +33,7 @@ def build(
     dma: bool = False,
     closure: Closure | str | Path | None = None,
 ) -> Accelerator:
-    """Compile `design`: a shipped name, `FILE.py[:NAME]`, a kernel or a `Generator`.
+    """Compile `design`: a shipped name, `FILE.py[:NAME]`, a `.tflite` or `.onnx` model, a kernel or a `Generator`.
 
     `parameters` win over those in the TOML file `config`. `clock` is in MHz. `dma` acts as that parameter.
     `closure` is what `synth` or `run` found with `close`, or its file, and gives the Verilog that was routed.

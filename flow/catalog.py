@@ -1,12 +1,13 @@
 """What designs there are, and what each one takes."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from tilewright.flow.building import build
 from tilewright.flow.parameters import Parameter, list_parameters
 from tilewright.flow.sockets import DmaParameters, SocketParameters, takes_dma
 from tilewright.flow.sources import find_generator, shipped_names
+from tilewright.formats.documents import Json
 from tilewright.soc.accelerator import Entries
 
 
@@ -20,9 +21,11 @@ class Description:
     registers: Entries
     inputs: Entries
     outputs: Entries
+    layers: list[Json] = field(default_factory=list)
+    """Of a network."""
 
     def to_json(self) -> dict[str, object]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "layers" or value}
 
 
 def list_designs() -> dict[str, str]:
@@ -44,5 +47,11 @@ def describe(
     limits = {slot.name: {"limits": register.limits} for slot, register in accelerator.registers.settable}
     registers = {name: entry | limits.get(name, {}) for name, entry in manifest["registers"].items()}
     return Description(
-        generator.name, generator.summary, listed, registers, manifest["inputs"], manifest["outputs"]
+        generator.name,
+        generator.summary,
+        listed,
+        registers,
+        manifest["inputs"],
+        manifest["outputs"],
+        accelerator.design.layers(),
     )

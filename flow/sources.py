@@ -49,7 +49,8 @@ def find_generator(design: object) -> Generator:
     close = difflib.get_close_matches(text.lower(), names, 1)
     hint = f"Did you mean {close[0]}? " if close else ""
     raise InputError(
-        f"There is no design {text!r}. {hint}Give one of {', '.join(names)}, your own FILE.py, or a .tflite or .onnx model."
+        f"There is no design {text!r}. {hint}Give one of {', '.join(names)}, or your own FILE.py, "
+        "FILE.tflite or FILE.onnx."
     )
 
 

@@ -43,6 +43,7 @@ class Modelled:
     clips: tuple[Clip, ...]
     warnings: tuple[str, ...]
     loops: list[Json] = field(default_factory=list)
+    layers: list[Json] = field(default_factory=list)
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -52,6 +53,7 @@ class Modelled:
             "settings": self.settings,
             "predicted_cycles": self.predicted_cycles,
             **({"loops": self.loops} if self.loops else {}),
+            **({"layers": self.layers} if self.layers else {}),
             "clips": [asdict(clip) for clip in self.clips],
             "warnings": list(self.warnings),
         }
@@ -90,9 +92,8 @@ def model(
         raise InputError(f"The job ends with an error at {outcome.fault[1]}.")
     warnings = job.warnings + outcome.warnings
     shown = job.settings | {r.name: r.shown(job.settings[r.name]) for r in accelerator.design.registers}
-    return Modelled(
-        outcome.outputs, shown, accelerator.predict(job), outcome.clips, warnings, accelerator.design.loops()
-    )
+    cycles, design = accelerator.predict(job), accelerator.design
+    return Modelled(outcome.outputs, shown, cycles, outcome.clips, warnings, design.loops(), design.layers())
 
 
 @blaming_user_code()
@@ -189,10 +190,10 @@ def _verilog(accelerator: Accelerator, progress: Progress | None) -> str:
     return accelerator.verilog
 
 
-def _spare_own_files(folder: Path, files: Mapping[str, str]) -> None:
+def _spare_own_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Refuse to replace a file that lacks the mark which its generated namesake has."""
     for name, text in files.items():
-        if _MARK.search(text.encode()) and (path := folder / name).is_file():
+        if isinstance(text, str) and _MARK.search(text.encode()) and (path := folder / name).is_file():
             with reading(path):
                 if not _MARK.search(path.read_bytes()):
                     raise InputError(

@@ -75,7 +75,11 @@ def simulation(result: Result) -> str:
     facts["Counters"] = ", ".join(f"{name} {count:,}" for name, count in result.counters.items())
     facts["Tools"] = _versions(result.tools)
     return sections(
-        pairs(facts), loops(result.loops), "\n".join(result.problems), cautions(result.clips, result.warnings)
+        pairs(facts),
+        loops(result.loops),
+        layers(result.layers),
+        "\n".join(result.problems),
+        cautions(result.clips, result.warnings),
     )
 
 
@@ -100,6 +104,39 @@ def loop_rows(found: Sequence[Json]) -> list[tuple[object, ...]]:
 
 def loops(found: Sequence[Json]) -> str:
     return table(LOOP_COLUMNS, loop_rows(found)) if found else ""
+
+
+LAYER_COLUMNS = [
+    "Layer",
+    "Kind",
+    "Input",
+    "Output",
+    "MACs",
+    "Cycles, predicted",
+    "Utilization",
+    "Bytes read",
+    "Written",
+]
+
+
+def layer_rows(found: Sequence[Json]) -> list[tuple[object, ...]]:
+    return [
+        (
+            r["layer"],
+            r["kind"],
+            *(" x ".join(map(str, r[side])) for side in ("input", "output")),
+            r["macs"],
+            r["cycles"],
+            f"{r['utilization']:.1%}" if r["macs"] else "-",
+            r["bytes_read"],
+            r["bytes_written"],
+        )
+        for r in found
+    ]
+
+
+def layers(found: Sequence[Json]) -> str:
+    return table(LAYER_COLUMNS, layer_rows(found))
 
 
 def area(result: Synthesis) -> str:

@@ -65,9 +65,11 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"Cannot write into {folder}: {nearest} is not a writable folder. Choose another.")
 
 
-def write_texts(folder: Path, texts: Mapping[str, str]) -> list[Path]:
+def write_texts(folder: Path, texts: Mapping[str, str | bytes]) -> list[Path]:
     """Write files by name into `folder`. None replaces an older one until all are written."""
     with ExitStack() as stack:
         for name, text in texts.items():
-            stack.enter_context(replacing(folder / name)).write_text(text, encoding="utf-8", newline="\n")
+            stack.enter_context(replacing(folder / name)).write_bytes(
+                text.encode() if isinstance(text, str) else text
+            )
     return [folder / name for name in texts]

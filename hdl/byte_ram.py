@@ -1,6 +1,6 @@
 """A RAM that reads and writes runs of bytes at any address."""
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -34,7 +34,10 @@ class ByteRam(wiring.Component):
 
         def rows(address: Value, name: str, wrapping: int) -> list[Value]:
             """Each bank's row, a cycle later. Only the first `wrapping` banks can lie in the next one."""
-            row, following = later(address[low:], f"{name}_row"), later((address[low:] + 1)[:-1], f"{name}_next")
+            row, following = (
+                later(address[low:], f"{name}_row"),
+                later((address[low:] + 1)[:-1], f"{name}_next"),
+            )
             wraps = later(Cat(address[:low] > bank for bank in range(wrapping)), f"{name}_wraps")
             return [Mux(wrap, following, row) for wrap in wraps] + [row] * (banks - wrapping)
 
@@ -45,7 +48,9 @@ class ByteRam(wiring.Component):
         for bit, moves in enumerate(offset):
             enables = Mux(moves, enables.rotate_left(1 << bit), enables)
         enables, outputs = later(enables, "enables"), []
-        addresses = zip(rows(self.address, "read", banks - 1), rows(write.address, "write", word - 1), strict=True)
+        addresses = zip(
+            rows(self.address, "read", banks - 1), rows(write.address, "write", word - 1), strict=True
+        )
         for bank, (read_row, write_row) in enumerate(addresses):
             m.submodules[f"bank{bank}"] = memory = ram(8, self.size // banks)
             writer, reader = memory.write_port(), memory.read_port()

@@ -146,6 +146,11 @@ class Design(ABC):
         return tuple(port for port in (*self.inputs, *self.outputs) if isinstance(port, Tensor))
 
     @property
+    def image(self) -> Tensor | None:
+        """Of a network, the input that the compiler wrote. Its inputs are then `x`, this and `scratch`."""
+        return next((tensor for tensor in self.tensors if tensor.contents is not None), None)
+
+    @property
     def streams(self) -> tuple[StreamPort, ...]:
         """Inputs first."""
         return tuple(port for port in (*self.inputs, *self.outputs) if isinstance(port, StreamPort))

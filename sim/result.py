@@ -78,6 +78,8 @@ class Result:
     counters: dict[str, int] = field(default_factory=dict)
     loops: list[Json] = field(default_factory=list)
     """See `Design.loops`."""
+    layers: list[Json] = field(default_factory=list)
+    """See `Design.layers`."""
     clips: tuple[Clip, ...] = ()
     warnings: tuple[str, ...] = ()
     tools: dict[str, str] = field(default_factory=dict)
@@ -111,6 +113,7 @@ class Result:
             "status": int(self.status),
             "counters": self.counters,
             **({"loops": self.loops} if self.loops else {}),
+            **({"layers": self.layers} if self.layers else {}),
             "clips": [asdict(clip) for clip in self.clips],
             "warnings": list(self.warnings),
             "tools": self.tools,

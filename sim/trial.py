@@ -53,6 +53,7 @@ class Trial:
             macs=design.macs,
             work=design.work(job),
             loops=design.loops(),
+            layers=design.layers(),
             clips=outcome.clips,
             warnings=job.warnings + outcome.warnings,
         )

@@ -14,10 +14,15 @@ from tilewright.soc.rendering import render
 _SMALL_SIZES = (6, 16, 64)
 
 
-def deliverables(accelerator: Accelerator, job: Job) -> dict[str, str]:
+def deliverables(accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
     """The files by their paths in the output folder. `job` is the one that test programs hold."""
     name, target = accelerator.stem, accelerator.design.platform.target
-    files = accelerator.files() | accelerator.wrapper.deliverables(accelerator, job)
+    files: dict[str, str | bytes] = {
+        **accelerator.files(),
+        **accelerator.wrapper.deliverables(accelerator, job),
+    }
+    if image := accelerator.design.image:
+        files[f"{name}_image.bin"] = job.inputs[image.name].tobytes()
     if accelerator.registers.slots:
         files[f"{name}.rdl"] = render("registers.rdl", accelerator)
     part = TARGETS[target].vivado_part or TARGETS[Platform.target].vivado_part

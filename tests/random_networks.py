@@ -40,7 +40,11 @@ def random_model(seed):
 
     def pad(x):
         spatial = chance(0.6)
-        widths = [[0, 0]] + [[number(0, 2), number(0, 3)] for _ in range(2)] + [[0, 0] if spatial else [number(0, 3)] * 2]
+        widths = (
+            [[0, 0]]
+            + [[number(0, 2), number(0, 3)] for _ in range(2)]
+            + [[0, 0] if spatial else [number(0, 3)] * 2]
+        )
         x = model.pad(x, widths, None if chance(0.7) else number(-128, 127))
         return conv(x) if chance(0.5) else x
 
@@ -59,7 +63,9 @@ def random_model(seed):
         return model.reshape(x, (1, 1, *model.shape(x)))
 
     def concatenate(x):
-        return model.concatenate([x, model.pool(x, "MAX", (2, 2), (1, 1), same=True), x][: number(2, 3)], number(1, 3))
+        return model.concatenate(
+            [x, model.pool(x, "MAX", (2, 2), (1, 1), same=True), x][: number(2, 3)], number(1, 3)
+        )
 
     def mean(x):
         if chance(0.5):
@@ -81,7 +87,9 @@ def random_model(seed):
     shape, first = (number(1, 16), number(1, 16), channels()), chance(0.2)
     unsigned = chance(0.2)
     x = model.x = model.activation(
-        (1, shape[2], *shape[:2]) if first else (1, *shape), rng.uniform(0.01, 0.1), dtype="uint8" if unsigned else "int8"
+        (1, shape[2], *shape[:2]) if first else (1, *shape),
+        rng.uniform(0.01, 0.1),
+        dtype="uint8" if unsigned else "int8",
     )
     x = model.unary(x, "QUANTIZE") if unsigned else x
     x = model.transpose(x, [0, 2, 3, 1]) if first else x
@@ -89,7 +97,9 @@ def random_model(seed):
         if math.prod(model.shape(x)) < 20_000 and model.shape(x)[3] < 100:
             x = one_of(*layers)(x)
     if chance(0.25):
-        x = model.softmax(model.dense(x, number(2, 40)) if math.prod(model.shape(x)) < 1000 else model.mean(x, [1, 2]))
+        x = model.softmax(
+            model.dense(x, number(2, 40)) if math.prod(model.shape(x)) < 1000 else model.mean(x, [1, 2])
+        )
     if chance(0.2):
         model.unary(x, "QUANTIZE", "uint8")
     return model

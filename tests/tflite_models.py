@@ -71,7 +71,9 @@ class Model:
     def weighted(self, x, shape, axis, per_channel, bias, extreme):
         """The inputs of a layer, and a scale at which its results fill their range without all being clamped."""
         count, rng = shape[axis], self.rng
-        scales = rng.uniform(0.5, 1.5, count if per_channel else 1) / (74 * math.sqrt(math.prod(shape) / count))
+        scales = rng.uniform(0.5, 1.5, count if per_channel else 1) / (
+            74 * math.sqrt(math.prod(shape) / count)
+        )
         biases = rng.normal(0, 15 / scales.mean(), count).astype(np.int32)
         if extreme and per_channel:
             # As in trained models: channels that are nearly dead, with huge biases, and tiny or no multipliers.
@@ -87,7 +89,9 @@ class Model:
         places = [-(-(n if same else n - (k - 1) * d) // s) for n, k, s, d in sizes]
         return places, {"padding": int(not same), "strideH": stride[0], "strideW": stride[1]}
 
-    def conv(self, x, channels, kernel=(1, 1), stride=(1, 1), *, same=True, dilation=(1, 1), groups=1, **more):
+    def conv(
+        self, x, channels, kernel=(1, 1), stride=(1, 1), *, same=True, dilation=(1, 1), groups=1, **more
+    ):
         """With `groups="depthwise"`, `channels` is a multiple of the input's."""
         more = {"fused": NONE, "per_channel": True, "bias": True, "extreme": False} | more
         places, options = self.slid(x, kernel, stride, same, dilation)
@@ -111,7 +115,9 @@ class Model:
     def pool(self, x, kind, kernel, stride, *, same=False, fused=NONE):
         places, options = self.slid(x, kernel, stride, same)
         options |= {"filterHeight": kernel[0], "filterWidth": kernel[1], "fusedActivationFunction": fused}
-        return self.operator(f"{kind}_POOL_2D", [x], self.like(x, (1, *places, self.shape(x)[3])), "Pool2D", **options)
+        return self.operator(
+            f"{kind}_POOL_2D", [x], self.like(x, (1, *places, self.shape(x)[3])), "Pool2D", **options
+        )
 
     def add(self, a, b, fused=NONE):
         y = self.activation(self.shape(a), (self.scale(a) + self.scale(b)) * self.rng.uniform(0.5, 1))
@@ -120,11 +126,17 @@ class Model:
     def mean(self, x, axes, keep=False):
         shape = [1 if n in axes else size for n, size in enumerate(self.shape(x)) if keep or n not in axes]
         same = self.rng.random() < 0.3
-        y = self.like(x, shape) if same else self.activation(shape, self.scale(x) * self.rng.uniform(0.3, 1.2))
+        y = (
+            self.like(x, shape)
+            if same
+            else self.activation(shape, self.scale(x) * self.rng.uniform(0.3, 1.2))
+        )
         return self.operator("MEAN", [x, self.integers(axes)], y, "Reducer", keepDims=keep)
 
     def softmax(self, x, beta=1.0):
-        return self.operator("SOFTMAX", [x], self.activation(self.shape(x), 1 / 256, -128), "Softmax", beta=beta)
+        return self.operator(
+            "SOFTMAX", [x], self.activation(self.shape(x), 1 / 256, -128), "Softmax", beta=beta
+        )
 
     def pad(self, x, widths, fill=None):
         y = self.like(x, np.sum(widths, axis=1) + self.shape(x))
@@ -144,7 +156,9 @@ class Model:
         return self.operator("RESHAPE", [x, self.integers(shape)], self.like(x, shape))
 
     def transpose(self, x, order):
-        return self.operator("TRANSPOSE", [x, self.integers(order)], self.like(x, [self.shape(x)[n] for n in order]))
+        return self.operator(
+            "TRANSPOSE", [x, self.integers(order)], self.like(x, [self.shape(x)[n] for n in order])
+        )
 
     def concatenate(self, inputs, axis):
         shape = list(self.shape(inputs[0]))
@@ -186,12 +200,22 @@ def mobilenet_v2(size=224):
     """MobileNetV2's layers, with seeded weights."""
     model = Model((1, size, size, 3), scale=1 / 128)
     x = model.conv(model.x, 32, (3, 3), (2, 2), fused=RELU6)
-    stages = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1)]
+    stages = [
+        (1, 16, 1, 1),
+        (6, 24, 2, 2),
+        (6, 32, 3, 2),
+        (6, 64, 4, 2),
+        (6, 96, 3, 1),
+        (6, 160, 3, 2),
+        (6, 320, 1, 1),
+    ]
     for expansion, channels, blocks, stride in stages:
         for step in [stride] + [1] * (blocks - 1):
             wide = model.shape(x)[3] * expansion
             y = model.conv(x, wide, fused=RELU6) if expansion > 1 else x
-            y = model.conv(model.conv(y, wide, (3, 3), (step, step), groups="depthwise", fused=RELU6), channels)
+            y = model.conv(
+                model.conv(y, wide, (3, 3), (step, step), groups="depthwise", fused=RELU6), channels
+            )
             x = model.add(x, y) if model.shape(x) == model.shape(y) else y
     model.dense(model.mean(model.conv(x, 1280, fused=RELU6), [1, 2]), 1000)
     return model

@@ -33,6 +33,9 @@ def render(report: Report) -> str:
             dict(zip(text.LOOP_COLUMNS, map(str, row), strict=True))
             for row in text.loop_rows(report.sim.loops)
         ],
+        layers=[
+            dict(zip(text.LAYER_COLUMNS, row, strict=True)) for row in text.layer_rows(report.sim.layers)
+        ],
         graph=drawings.dataflow(facts["graph"]) if facts["graph"]["nodes"] else None,
         timeline=drawings.timeline(measured) if measured else None,
         kernels=list(text.with_shared(facts["compiler"].get("kernels", []))),

@@ -86,9 +86,7 @@ class Window:
     def keeping(self, shape: Sequence[int]) -> "Window":
         """With `SAME` padding, whose odd row and column go at the bottom and right."""
         self.places(shape)
-        down, across = (
-            max(self.reach(n) - 1 - (shape[1 + n] - 1) % self.stride[n], 0) for n in (0, 1)
-        )
+        down, across = (max(self.reach(n) - 1 - (shape[1 + n] - 1) % self.stride[n], 0) for n in (0, 1))
         before = down // 2, across // 2
         return Window(self.size, self.stride, self.dilation, before, (down - before[0], across - before[1]))
 
@@ -324,7 +322,9 @@ class Network:
         return sum(layer.macs for layer in self.layers)
 
 
-def network_of(path: Path, inputs: Sequence[Activation], outputs: Sequence[Activation], layers: Sequence[Layer]) -> Network:
+def network_of(
+    path: Path, inputs: Sequence[Activation], outputs: Sequence[Activation], layers: Sequence[Layer]
+) -> Network:
     """Keeps the layers that the output needs."""
     if len(inputs) != 1 or len(outputs) != 1:
         raise InputError(

@@ -34,7 +34,9 @@ def read_graph(path: Path, content: bytes) -> tuple[Network, Mapping[str, Stored
         raise InputError(f"{layers.broken(path, 'ONNX')} ONNX says: {str(error).splitlines()[0]}") from error
     graph, nodes = Graph(model), list(model.graph.node)
     if not any(node.op_type == "DequantizeLinear" and _feeds_a_layer(graph, node) for node in nodes):
-        raise InputError(f"{path} is not quantised in QDQ form: no layer follows a DequantizeLinear. {_QUANTISE}")
+        raise InputError(
+            f"{path} is not quantised in QDQ form: no layer follows a DequantizeLinear. {_QUANTISE}"
+        )
     for node in nodes:
         _fold(graph, node)
     try:
@@ -75,7 +77,10 @@ def _fold(graph: Graph, node: Proto) -> bool:
         words, shape = given[node.input[0]], [1] * given[node.input[0]].ndim
         if graph.operand(node, 1).size > 1:
             shape[attributes(node).get("axis", 1)] = -1
-        scales, zeros = np.asarray(graph.operand(node, 1), np.float64), np.asarray(graph.operand(node, 2, 0), np.int64)
+        scales, zeros = (
+            np.asarray(graph.operand(node, 1), np.float64),
+            np.asarray(graph.operand(node, 2, 0), np.int64),
+        )
         if scales.ndim < 2:
             graph.quantised[name] = Quantised(words, scales.reshape(shape), zeros.reshape(shape))
         return scales.ndim < 2
@@ -95,8 +100,13 @@ def _read(graph: Graph, node: Proto) -> None:
     if known or node.op_type not in ("Shape", "Gather", "Slice", "Cast"):
         require(node.op_type in OPERATORS, "this operator is not supported")
     # What follows a layer that was refused has no input to be checked against.
-    if all(name in known or name in graph.constants or name in graph.quantised for name in node.input if name):
-        require(known and (node.op_type in ("Add", "Concat") or known[0] == node.input[0]), "its input is a constant")
+    if all(
+        name in known or name in graph.constants or name in graph.quantised for name in node.input if name
+    ):
+        require(
+            known and (node.op_type in ("Add", "Concat") or known[0] == node.input[0]),
+            "its input is a constant",
+        )
         graph.tensors[node.output[0]] = OPERATORS[node.op_type](graph, node, graph.tensors[known[0]])
 
 

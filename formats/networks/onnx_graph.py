@@ -91,9 +91,13 @@ class Graph:
         require(scale.size == 1, f"{node.input[0]} has a scale for each channel")
         if zero is None:
             known = self.tensors.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
-            signed = not known.unsigned if known else attributes(node).get("output_dtype") == onnx.TensorProto.INT8
+            signed = (
+                not known.unsigned if known else attributes(node).get("output_dtype") == onnx.TensorProto.INT8
+            )
             zero = np.zeros((), np.int8 if signed else np.uint8)
-        require(zero.dtype in (np.int8, np.uint8), f"{node.input[0]} is quantised to {zero.dtype}, not to 8 bits")
+        require(
+            zero.dtype in (np.int8, np.uint8), f"{node.input[0]} is quantised to {zero.dtype}, not to 8 bits"
+        )
         unsigned = zero.dtype == np.uint8
         return Steps(scale.item(), zero.item() - 128 * unsigned, unsigned)
 
@@ -109,7 +113,10 @@ class Graph:
         if node.op_type == "Relu":
             return 0, math.inf
         given = attributes(node)
-        low, high = self.operand(node, 1, given.get("min", -math.inf)), self.operand(node, 2, given.get("max", math.inf))
+        low, high = (
+            self.operand(node, 1, given.get("min", -math.inf)),
+            self.operand(node, 2, given.get("max", math.inf)),
+        )
         return np.asarray(low).item(), np.asarray(high).item()
 
     def result(self, node: Proto) -> tuple[Steps, Clip]:
@@ -142,10 +149,14 @@ class Graph:
         if x.order == tuple(order):
             return x
         moves = tuple(x.order[axis] for axis in np.argsort(order))
-        return self.add(layers.Transpose, [x], [x.activation.shape[n] for n in moves], stored=order, order=moves)
+        return self.add(
+            layers.Transpose, [x], [x.activation.shape[n] for n in moves], stored=order, order=moves
+        )
 
     def reshaped(self, x: Stored, shape: Sequence[int]) -> Stored:
-        return self.add(layers.Reshape, [self.stored_as(x, plain(len(x.order)))], shape, stored=plain(len(shape)))
+        return self.add(
+            layers.Reshape, [self.stored_as(x, plain(len(x.order)))], shape, stored=plain(len(shape))
+        )
 
     def rescaled(self, x: Stored, steps: Steps | None) -> Stored:
         if steps is None or steps[:2] == x.steps[:2]:

@@ -34,7 +34,11 @@ def _weighted(graph: Graph, node: Proto, x: Stored, channel_axis: int) -> dict[s
     require(len(real) in (1, len(weights)), "its bias is not one value for each channel")
     bias = np.broadcast_to(np.rint(real / (x.activation.scale * scales)), len(weights))
     require((np.abs(bias) < 2**31 + 256).all(), "its bias does not fit 32 bits")
-    return {"weights": weights.astype(np.int8), "scales": scales, "bias": bias.clip(-(2**31), 2**31 - 1).astype(np.int32)}
+    return {
+        "weights": weights.astype(np.int8),
+        "scales": scales,
+        "bias": bias.clip(-(2**31), 2**31 - 1).astype(np.int32),
+    }
 
 
 def _on_map(function: Callable[[Graph, Proto, Stored], Stored]) -> Callable[[Graph, Proto, Stored], Stored]:
@@ -46,7 +50,11 @@ def _on_map(function: Callable[[Graph, Proto, Stored], Stored]) -> Callable[[Gra
             return function(graph, node, graph.stored_as(x, _CHANNELS_LAST))
         batch, channels, length = x.shape
         column = [graph.stored_as(x, (0, 2, 1))]
-        y = function(graph, node, graph.add(layers.Reshape, column, (batch, length, 1, channels), stored=_CHANNELS_LAST))
+        y = function(
+            graph,
+            node,
+            graph.add(layers.Reshape, column, (batch, length, 1, channels), stored=_CHANNELS_LAST),
+        )
         return graph.add(layers.Reshape, [y], (batch, y.shape[2], y.shape[1]), stored=(0, 2, 1))
 
     return operator
@@ -55,7 +63,10 @@ def _on_map(function: Callable[[Graph, Proto, Stored], Stored]) -> Callable[[Gra
 def _window(node: Proto, size: tuple[int, ...], x: Stored) -> Window:
     given, rank, shape = attributes(node), len(size), x.activation.shape
     pads, mode = given.get("pads", [0] * 2 * rank), given.get("auto_pad", b"NOTSET")
-    ones = [(*each, 1)[:2] for each in (size, given.get("strides", [1] * rank), given.get("dilations", [1] * rank))]
+    ones = [
+        (*each, 1)[:2]
+        for each in (size, given.get("strides", [1] * rank), given.get("dilations", [1] * rank))
+    ]
     window = Window(*ones, *[(*each, 0)[:2] for each in (pads[:rank], pads[rank:])])
     if mode.startswith(b"SAME"):
         window = window.keeping(shape)
@@ -116,7 +127,11 @@ def _mean(graph: Graph, node: Proto, x: Stored) -> Stored:
     stored = tuple(x.order[axis] for axis in axes)
     shape = [1 if axis in stored else size for axis, size in enumerate(x.activation.shape)]
     y = graph.add(layers.Mean, [x], shape, steps, clip=clip, axes=stored)
-    return y if given.get("keepdims", 1) else graph.reshaped(y, [n for k, n in enumerate(y.shape) if k not in axes])
+    return (
+        y
+        if given.get("keepdims", 1)
+        else graph.reshaped(y, [n for k, n in enumerate(y.shape) if k not in axes])
+    )
 
 
 def _beside(graph: Graph, name: str, x: Stored) -> Stored:
@@ -129,8 +144,12 @@ def _beside(graph: Graph, name: str, x: Stored) -> Stored:
     require(scales.size == 1 and words.ndim <= len(x.shape), f"{name} must have one scale, and no more axes")
     unsigned = words.dtype == np.uint8
     require(unsigned or words.dtype == np.int8, f"{name} is {words.dtype}")
-    words = np.array(words.astype(np.int16) - 128 * unsigned, np.int8, ndmin=len(x.shape)).transpose(np.argsort(x.order))
-    return Stored(Activation(name, words.shape, scales.item(), zeros.item() - 128 * unsigned, True, words), x.order)
+    words = np.array(words.astype(np.int16) - 128 * unsigned, np.int8, ndmin=len(x.shape)).transpose(
+        np.argsort(x.order)
+    )
+    return Stored(
+        Activation(name, words.shape, scales.item(), zeros.item() - 128 * unsigned, True, words), x.order
+    )
 
 
 def _add(graph: Graph, node: Proto, x: Stored) -> Stored:
@@ -141,7 +160,10 @@ def _add(graph: Graph, node: Proto, x: Stored) -> Stored:
 
 def _concatenate(graph: Graph, node: Proto, x: Stored) -> Stored:
     (steps, clip), axis = graph.result(node), x.order[attributes(node)["axis"]]
-    inputs, shape = [graph.rescaled(_beside(graph, name, x), steps) for name in node.input], list(x.activation.shape)
+    inputs, shape = (
+        [graph.rescaled(_beside(graph, name, x), steps) for name in node.input],
+        list(x.activation.shape),
+    )
     shape[axis] = sum(each.activation.shape[axis] for each in inputs)
     y = graph.add(layers.Concatenate, inputs, shape, axis=axis)
     return y if clip == layers.UNCLIPPED else graph.add(layers.Quantize, [y], shape, clip=clip)
@@ -170,7 +192,9 @@ def _pad(graph: Graph, node: Proto, x: Stored) -> Stored:
     pads, widths = np.reshape(graph.operand(node, 1, given.get("pads")), (2, -1)), [(0, 0)] * rank
     for axis, before, after in zip(_axes(graph, node, rank, 3) or range(rank), *pads.tolist(), strict=True):
         widths[x.order[axis]] = before, after
-    fill = round(np.asarray(graph.operand(node, 2, given.get("value", 0))).item() / stored.scale) + stored.zero
+    fill = (
+        round(np.asarray(graph.operand(node, 2, given.get("value", 0))).item() / stored.scale) + stored.zero
+    )
     require(-128 <= fill < 128, "its constant lies outside its input's range")
     shape = [size + sum(pair) for size, pair in zip(stored.shape, widths, strict=True)]
     return graph.add(layers.Pad, [x], shape, widths=tuple(widths), fill=fill)
@@ -181,7 +205,9 @@ def _reshape(graph: Graph, node: Proto, x: Stored) -> Stored:
     if node.op_type == "Flatten":
         like = like.reshape(math.prod(x.shape[: attributes(node).get("axis", 1)]), -1)
     elif node.op_type == "Reshape":
-        like = like.reshape([size or x.shape[axis] for axis, size in enumerate(graph.operand(node, 1).tolist())])
+        like = like.reshape(
+            [size or x.shape[axis] for axis, size in enumerate(graph.operand(node, 1).tolist())]
+        )
     else:
         axes = tuple(graph.operand(node, 1, attributes(node).get("axes", ())))
         like = like.squeeze(axes or None) if node.op_type == "Squeeze" else np.expand_dims(like, axes)
@@ -189,7 +215,9 @@ def _reshape(graph: Graph, node: Proto, x: Stored) -> Stored:
 
 
 def _transpose(graph: Graph, node: Proto, x: Stored) -> Stored:
-    return replace(x, order=tuple(x.order[axis] for axis in attributes(node).get("perm", plain(len(x.order))[::-1])))
+    return replace(
+        x, order=tuple(x.order[axis] for axis in attributes(node).get("perm", plain(len(x.order))[::-1]))
+    )
 
 
 OPERATORS: dict[str, Callable[[Graph, Proto, Stored], Stored]] = {

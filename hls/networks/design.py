@@ -47,14 +47,26 @@ class NetworkDesign(Design):
             type = Signed(8) if of.signed else Unsigned(8)
             plain = tensor(name, type, (choose(batch, batch, 1), *shape), platform, dense=True, doc=doc)
             most = (1 << min(platform.address_bits, 32)) - 1
-            stride = Register(f"{name}_stride", 0, most, doc=f"Bytes from one inference's {name} to the next's")
-            return replace(plain, strides=(stride, *plain.strides[1:]), bare=batch == 0, steps=(of.scale, of.zero))
+            stride = Register(
+                f"{name}_stride", 0, most, doc=f"Bytes from one inference's {name} to the next's"
+            )
+            return replace(
+                plain, strides=(stride, *plain.strides[1:]), bare=batch == 0, steps=(of.scale, of.zero)
+            )
 
         x, y = end("x", self.network.x), end("y", self.network.y)
-        weights = tensor("image", Unsigned(8), [len(image)], platform, default=0, doc="The weights and the layer list")
-        size, doc = max(self.program.scratch_bytes, LINE_BYTES), "Room for activations that do not fit on chip"
+        weights = tensor(
+            "image", Unsigned(8), [len(image)], platform, default=0, doc="The weights and the layer list"
+        )
+        size, doc = (
+            max(self.program.scratch_bytes, LINE_BYTES),
+            "Room for activations that do not fit on chip",
+        )
         scratch = tensor("scratch", Unsigned(8), [size], platform, default=0, doc=doc)
-        self.inputs, self.outputs = (x, replace(weights, contents=image), replace(scratch, scratch=True)), (y,)
+        self.inputs, self.outputs = (
+            (x, replace(weights, contents=image), replace(scratch, scratch=True)),
+            (y,),
+        )
         strides = [stride for each in (x, y) if isinstance(stride := each.strides[0], Register)]
         self.registers = (batch, *(each.address for each in (x, y, weights, scratch)), *strides)
         self.read = self.write = PortShape(self.bus, platform.address_bits, LONGEST, 1, platform.lut_ram)
@@ -100,11 +112,16 @@ class NetworkDesign(Design):
 
     def model(self, job: Job) -> Outcome:
         program, image, size = self.program, job.inputs["image"].view(np.int8), self.network.y.size
-        results = [run_image(program.engine, image, x.view(np.int8), size, program.scratch_bytes) for x in self._each(job)]
+        results = [
+            run_image(program.engine, image, x.view(np.int8), size, program.scratch_bytes)
+            for x in self._each(job)
+        ]
         return Outcome(self._outputs(job, results))
 
     def _ends(self, mem_latency: int = 20, in_turn: bool = False) -> list[int]:
-        return timing.record_ends(self.program, self.kernels, timing.Memory(self.bus // 8, mem_latency, in_turn))
+        return timing.record_ends(
+            self.program, self.kernels, timing.Memory(self.bus // 8, mem_latency, in_turn)
+        )
 
     def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
         return timing.JOB_CYCLES + len(self._each(job)) * self._ends(mem_latency, in_turn)[-1]

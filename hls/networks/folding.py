@@ -29,7 +29,9 @@ def _padded(layer: Layer, makers: dict[Activation, Layer]) -> Layer:
     window, (top, bottom), (left, right) = layer.window, *pad.widths[1:3]
     before = window.before[0] + top, window.before[1] + left
     after = window.after[0] + bottom, window.after[1] + right
-    return _padded(replace(layer, inputs=pad.inputs, window=replace(window, before=before, after=after)), makers)
+    return _padded(
+        replace(layer, inputs=pad.inputs, window=replace(window, before=before, after=after)), makers
+    )
 
 
 def _unshuffled(layer: Layer, makers: dict[Activation, Layer]) -> Layer:

@@ -22,7 +22,9 @@ _MOST_LANE_TAPS = (1 << LANE_BITS - 15) - 1
 
 def keeps_bytes(layer: Layer) -> bool:
     """Whether its output can be its input's own bytes."""
-    return isinstance(layer, layers.Reshape) or (isinstance(layer, layers.Transpose) and len(_runs(layer)) < 2)
+    return isinstance(layer, layers.Reshape) or (
+        isinstance(layer, layers.Transpose) and len(_runs(layer)) < 2
+    )
 
 
 @singledispatch
@@ -161,7 +163,7 @@ def _(layer: layers.Mean) -> Iterator[Work]:
 
 @lower.register
 def _(layer: layers.Add) -> Iterator[Work]:
-    """The input of the coarser steps is only shifted, and the other is looked up. Their sum is `fine + 256 * coarse`."""
+    """The input of the coarser steps is shifted, and the other looked up. The array gives `fine + 256 * coarse`."""
     y = layer.output
     fine, coarse = (
         each

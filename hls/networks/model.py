@@ -1,4 +1,4 @@
-"""Runs an image in NumPy, as the engine does. Each record runs as late as its commands allow, to show a missing wait."""
+"""Runs an image in NumPy. Each record runs as late as the commands allow, so that a missing wait shows."""
 
 from collections import deque
 
@@ -62,7 +62,9 @@ class _Machine:
         elif store == Store.TABLES:
             ram, data = self.tables, data.view("<i8")
         else:
-            ram, address = (self.weights, address * e.WORD) if store == Store.WEIGHTS else (self.activations, address)
+            ram, address = (
+                (self.weights, address * e.WORD) if store == Store.WEIGHTS else (self.activations, address)
+            )
         ram[_span(ram, address, len(data))] = data
 
     def step(self) -> None:
@@ -78,7 +80,9 @@ class _Machine:
     def _places(self, r: Fields, name: str, counts: list[int], deltas: list[int]) -> Array:
         """`down` or `across` at each step, with an axis for each loop that changes it."""
         places, travelled, bits = np.full([1] * len(counts), r[name]), 0, self.engine.place_bits
-        for count, delta, index in reversed(list(zip(counts, deltas, np.ix_(*map(np.arange, counts)), strict=True))):
+        for count, delta, index in reversed(
+            list(zip(counts, deltas, np.ix_(*map(np.arange, counts)), strict=True))
+        ):
             step = int(_signed(delta + travelled, bits))
             places, travelled = places + step * index if step else places, travelled + (count - 1) * step
         return _signed(places, bits)
@@ -86,7 +90,9 @@ class _Machine:
     def _sums(self, r: Fields) -> Array:
         """(pixels, channels of whole passes)."""
         engine, counts = self.engine, [r[f"last_{loop}"] + 1 for loop in e.LOOPS]
-        down = self._places(r, "down", counts, [r["down_rows"], *[r["down_groups"]] * 2, r["down_tap_rows"], 0, 0])
+        down = self._places(
+            r, "down", counts, [r["down_rows"], *[r["down_groups"]] * 2, r["down_tap_rows"], 0, 0]
+        )
         across = self._places(r, "across", counts, [*(r[f"across_{n}"] for n in e.LOOPS[:-1]), engine.terms])
         width = engine.lanes if r["lanewise"] else engine.terms
         down, across = down[..., None], across[..., None] + np.arange(width)
@@ -94,19 +100,32 @@ class _Machine:
         read = self.activations[(r["base"] + down + across) % len(self.activations)]
         pixels, groups, steps = counts[0] * counts[1], counts[2], int(np.prod(counts[3:]))
         taps = np.where(inside, read, _signed(r["fill"], 8).astype(np.int8))
-        taps = np.broadcast_to(taps, (*counts[:2], taps.shape[2], *counts[3:], width)).reshape(pixels, -1, steps, width)
+        taps = np.broadcast_to(taps, (*counts[:2], taps.shape[2], *counts[3:], width)).reshape(
+            pixels, -1, steps, width
+        )
         if r["largest"]:
             taps = taps.max(axis=2, keepdims=True)
-        shape = 1 if r["uniform"] else groups, 1 if r["one_weight"] else steps, 1 if r["lanewise"] else e.ROWS, width
-        weights = self.weights[_span(self.weights, r["weights"] * engine.lanes, int(np.prod(shape)))].reshape(shape)
+        shape = (
+            1 if r["uniform"] else groups,
+            1 if r["one_weight"] else steps,
+            1 if r["lanewise"] else e.ROWS,
+            width,
+        )
+        weights = self.weights[_span(self.weights, r["weights"] * engine.lanes, int(np.prod(shape)))].reshape(
+            shape
+        )
         if r["lanewise"]:
-            return _signed((taps * weights[:, :, 0].astype(np.int32)).sum(axis=2), e.LANE_BITS).reshape(pixels, -1)
+            return _signed((taps * weights[:, :, 0].astype(np.int32)).sum(axis=2), e.LANE_BITS).reshape(
+                pixels, -1
+            )
         matrix = weights.transpose(1, 3, 0, 2).reshape(steps * width, -1).astype(np.float64)
         return np.asarray(taps.reshape(pixels, -1) @ matrix).astype(np.int64)
 
     def _finish(self, r: Fields, sums: Array) -> Array:
         first, phase = r["scales"] * self.engine.finishers, r["phase"]
-        bias, multiplier, code = self.scales[_span(self.scales, first, 1 if r["uniform"] else sums.shape[1])].T
+        bias, multiplier, code = self.scales[
+            _span(self.scales, first, 1 if r["uniform"] else sums.shape[1])
+        ].T
         values = _signed(sums + (255 - self.largest if phase >= Phase.SUM else bias), 32)
         if r["looks_up"]:
             values = self.tables[r["table"] * e.TABLE + values % e.TABLE] + (values >> 8 << 19)

@@ -63,7 +63,10 @@ class Lowered:
     def weight_bytes(self) -> tuple[int, int]:
         """The most that one pass needs, and the sum of all."""
         sizes = [
-            (work.group_bytes(self.shape), 1 if work.uniform else ceil_div(work.channels, work.width(self.shape)))
+            (
+                work.group_bytes(self.shape),
+                1 if work.uniform else ceil_div(work.channels, work.width(self.shape)),
+            )
             for works in self.works
             for work in works
         ]
@@ -116,7 +119,7 @@ class _Planner:
         sizes = {None: engine.activation_bytes, Origin.SCRATCH: self.placement.scratch_bytes}
         sizes[Origin.Y] = lowered.network.y.size
         self.touched = {origin: np.zeros(size, np.int32) for origin, size in sizes.items()}
-        """For each byte, how many records must have ended before a command may write it on chip, or read it in memory."""
+        """For each byte, the records that must end before a command may write it on chip, or read it in memory."""
         self.held, self.free = range(0), 0
         """The rows at the end of the stage, and the address after them."""
 
@@ -127,7 +130,9 @@ class _Planner:
             raise TooSmall("weight_bytes", self.layer)
         most = min(max(engine.weight_bytes // _SLICES // size, 1) * width, engine.channels // _SLICES)
         slices = _cut(range(work.channels), e.LONGEST if work.uniform else most)
-        blocks = [(records.packed_weights(work, each, engine), records.packed_scales(work, each)) for each in slices]
+        blocks = [
+            (records.packed_weights(work, each, engine), records.packed_scales(work, each)) for each in slices
+        ]
         stays = sum(len(weights) for weights, _ in blocks) <= engine.weight_bytes
         stays &= work.uniform or work.channels <= engine.channels
         self.held = range(0)
@@ -141,7 +146,9 @@ class _Planner:
     def _home(self, where: Place) -> Home:
         own = self.same.get(where.activation, where.activation)
         origin, offset = self.placement.homes[own]
-        return Home(origin, where.offset + (offset if own.constant is None else self._kept(own.constant.tobytes())))
+        return Home(
+            origin, where.offset + (offset if own.constant is None else self._kept(own.constant.tobytes()))
+        )
 
     def _kept(self, content: bytes) -> int:
         """Its offset among the image's data."""
@@ -164,12 +171,16 @@ class _Planner:
         def hold(store: Store, content: bytes, unit: int, addresses: int) -> int:
             start, after = self.rings[store].hold(content, ceil_div(len(content), unit), len(self.records))
             if after is not None:
-                self._load(store, Home(Origin.IMAGE, self._kept(content)), len(content), start * addresses, after)
+                self._load(
+                    store, Home(Origin.IMAGE, self._kept(content)), len(content), start * addresses, after
+                )
             return start
 
         table = None if work.table is None else records.packed_table(work.table)
         return {
-            "weights": hold(Store.WEIGHTS, weights, engine.macs, engine.macs // e.WORD) * engine.macs // engine.lanes,
+            "weights": hold(Store.WEIGHTS, weights, engine.macs, engine.macs // e.WORD)
+            * engine.macs
+            // engine.lanes,
             "scales": hold(Store.SCALES, scales, (e.ROWS + 1) * e.WORD, e.ROWS) * e.ROWS // engine.finishers,
             "table": hold(Store.TABLES, table, len(table), e.TABLE) if table else 0,
         }
@@ -185,7 +196,11 @@ class _Planner:
         size = _FIRST_BAND if small else most
         while first < work.down.outputs:
             spare = max(min(size, most) - band_bytes(work, 1), 0)
-            rows = work.down.outputs if whole <= min(size, most) else 1 + spare // (work.down.stride * work.row_bytes)
+            rows = (
+                work.down.outputs
+                if whole <= min(size, most)
+                else 1 + spare // (work.down.stride * work.row_bytes)
+            )
             yield (band := range(first, min(first + min(rows, e.LONGEST), work.down.outputs)))
             first, size = band.stop, 2 * size
 
@@ -203,7 +218,11 @@ class _Planner:
         if not stage.start <= self.free <= stage.stop - len(staged) * (high - low - kept) * pitch:
             kept, self.free = 0, stage.start
         for number in staged:
-            origin, offset, length = homes[number].origin, starts[number] + kept * pitch, (high - low - kept) * pitch
+            origin, offset, length = (
+                homes[number].origin,
+                starts[number] + kept * pitch,
+                (high - low - kept) * pitch,
+            )
             waits = [self.touched[None][self.free : self.free + length]]
             waits += [self.touched[origin][offset : offset + length]] if origin in self.touched else []
             after = max(int(each.max(initial=0)) for each in waits)
@@ -227,9 +246,16 @@ class _Planner:
         for address in starts:
             self.touched[None][address : address + len(held) * work.row_bytes] = number + 1
         fields |= loops | records.runs(work, len(rows), len(channels))
-        self.records.append((self.layer, fields | {"base": starts[0], "out": start, "out_origin": origin or 0, "ends": 0}))
-        after, length = max(number + 1 - e.RECORD_QUEUE_WORDS // engine.record_words, 0), e.WORD * engine.record_words
-        self.commands.append(Command(self.layer, Store.RECORDS, Origin.IMAGE, len(self.data), length, 0, after))
+        self.records.append(
+            (self.layer, fields | {"base": starts[0], "out": start, "out_origin": origin or 0, "ends": 0})
+        )
+        after, length = (
+            max(number + 1 - e.RECORD_QUEUE_WORDS // engine.record_words, 0),
+            e.WORD * engine.record_words,
+        )
+        self.commands.append(
+            Command(self.layer, Store.RECORDS, Origin.IMAGE, len(self.data), length, 0, after)
+        )
         self.data += bytes(length)
 
     def program(self) -> Program:
@@ -250,11 +276,16 @@ class _Planner:
                 offset = e.COMMAND_BYTES * (len(listed) + len(run))
                 listed.append(Command(layer, Store.COMMANDS, Origin.IMAGE, offset, e.COMMAND_BYTES * count))
             for command in self.commands[run.start : run.stop]:
-                listed.append(replace(command, offset=command.offset + data * (command.origin == Origin.IMAGE)))
+                listed.append(
+                    replace(command, offset=command.offset + data * (command.origin == Origin.IMAGE))
+                )
         words = b"".join(
-            e.pack(e.COMMAND, vars(each) | {"tag": engine.tag, "last_byte": each.length - 1}) for each in listed[1:]
+            e.pack(e.COMMAND, vars(each) | {"tag": engine.tag, "last_byte": each.length - 1})
+            for each in listed[1:]
         )
-        return Program(engine, listed, self.records, words.ljust(data, b"\0") + self.data, self.placement.scratch_bytes)
+        return Program(
+            engine, listed, self.records, words.ljust(data, b"\0") + self.data, self.placement.scratch_bytes
+        )
 
 
 def _cut(whole: range, most: int) -> list[range]:

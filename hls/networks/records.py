@@ -10,7 +10,7 @@ from tilewright.hls.networks.work import Work
 
 
 def packed_weights(work: Work, channels: range, engine: Engine) -> bytes:
-    """In the order of the passes and their steps, padded with zeros to whole words of the weights' RAM."""
+    """In the order of the passes and their steps, with zeros for idle multipliers."""
     width = work.width(engine)
     weights = np.ones((1, 1, 1), np.int8) if work.weights is None else work.weights
     weights = weights.repeat(width, axis=0) if work.uniform else weights[channels.start : channels.stop]

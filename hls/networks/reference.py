@@ -69,7 +69,10 @@ def _taps(x: Array, window: Window, fill: int = 0) -> Array:
 
 
 def _biased(sums: Array, layer: layers.Weighted, ratio: ArrayLike) -> Array:
-    return _scaled((sums.astype(np.int64) + layer.bias).astype(np.int32).astype(np.int64), ratio) + layer.output.zero
+    return (
+        _scaled((sums.astype(np.int64) + layer.bias).astype(np.int32).astype(np.int64), ratio)
+        + layer.output.zero
+    )
 
 
 @singledispatch
@@ -118,7 +121,9 @@ def _(layer: layers.Mean, x: Array) -> Array:
 @_result.register
 def _(layer: layers.Add, *inputs: Array) -> Array:
     twice = 2 * max(each.scale for each in layer.inputs)
-    a, b = (_scaled((x - of.zero) << 20, of.scale / twice) for x, of in zip(inputs, layer.inputs, strict=True))
+    a, b = (
+        _scaled((x - of.zero) << 20, of.scale / twice) for x, of in zip(inputs, layer.inputs, strict=True)
+    )
     total = _scaled(a + b, twice / (2**20 * layer.output.scale)) + layer.output.zero
     return np.broadcast_to(total, layer.output.shape)
 

@@ -15,7 +15,7 @@ _EXP_OF_EIGHTH, _THIRD = 1895147668, 715827883
 
 
 class Scale(NamedTuple):
-    """`multiplier / 2**shift`. With `twice`, a product is rounded to 31 bits fewer first, and then has ties away from 0."""
+    """`multiplier / 2**shift`. With `twice`, a product first loses 31 bits, and then rounds ties away from 0."""
 
     multiplier: int
     shift: int

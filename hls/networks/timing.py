@@ -43,7 +43,11 @@ def record_ends(program: Program, kernels: Kernels, memory: Memory) -> list[int]
             first = _after(max(asked, bus) + memory.latency + _TURN, 1, taken)
         else:
             first = max(asked + memory.latency + _ARRIVING, bus)
-        bus = _after(first, words, taken) if command.store == Store.ACTIVATIONS and not memory.in_turn else first + words
+        bus = (
+            _after(first, words, taken)
+            if command.store == Store.ACTIVATIONS and not memory.in_turn
+            else first + words
+        )
         if command.store == Store.COMMANDS:
             count = command.length // (2 * WORD)
             arrivals += [first + (n + 1) * words // count + _QUEUEING for n in range(count)]
@@ -81,7 +85,9 @@ def _duration(record: Fields, kernels: Kernels, memory: Memory) -> tuple[int, fl
     latency = Array.latency(kernels, bool(record["lanewise"])) + Finisher.latency(kernels) + _RECORD
     runs, length = (record["last_out_row"] + 1) * (record["last_out_run"] + 1), record["last_out_byte"] + 1
     if not record["out_origin"]:
-        return computing + latency, 0 if memory.in_turn else runs * ceil_div(length, WORD) / (computing + latency)
+        return computing + latency, 0 if memory.in_turn else runs * ceil_div(length, WORD) / (
+            computing + latency
+        )
     places = [record["out"], *(record[f"out_{n}_step"] for n in ("row", "run") if record[f"last_out_{n}"])]
     aligned = math.gcd(memory.word, *places)
     beats = (length + memory.word - 1 + (memory.word - aligned) / 2) / memory.word

@@ -50,7 +50,7 @@ class Work:
     rows: int
     row_bytes: int
     down: Slide
-    across: Slide = Slide()
+    across: Slide = Slide()  # noqa: RUF009
     target: Place
     row_step: int
     column_step: int = 0

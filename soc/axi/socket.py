@@ -73,6 +73,7 @@ class AxiSocket(Socket):
 
     def c_driver(self, accelerator: Accelerator) -> dict[str, str]:
         templates = {"_job.h": "job.h", ".h": f"{self.driver}.h", ".c": f"{self.driver}.c"}
+        templates |= {"_model.c": "model.c"} if self.design.image else {}
         return {self.top + ending: render(template, accelerator) for ending, template in templates.items()}
 
     def why_unused(self, key: str) -> str:

@@ -25,10 +25,10 @@ def dma_signature(bits: int) -> wiring.Signature:
 class EspDma(wiring.Component):
     """Makes one burst of each request, and lets a read go first: the core asks for only as much as it has room for.
 
-    `read` and `write` face the core, `dma` faces ESP, `idle` is high between requests, and `writing` if the last was a write.
-    A request that is taken in
-    cycle t is on `dma` in t + 2 if it reads, and in t + 3 if it writes whole beats. Data then moves at a word a
-    cycle. A write's word leaves 1 cycle after it is taken, and a read's 1 cycle after the beat that follows it.
+    `read` and `write` face the core, and `dma` faces ESP. `idle` is high between requests, and `writing` if the last
+    was a write. A request that is taken in cycle t is on `dma` in t + 2 if it reads, and in t + 3 if it writes whole
+    beats. Data then moves at a word a cycle. A write's word leaves 1 cycle after it is taken, and a read's 1 cycle
+    after the beat that follows it.
 
     ESP has no byte strobes. So before a write that begins or ends inside a beat, that beat is read, and its
     other bytes are written back as they were.
@@ -40,7 +40,12 @@ class EspDma(wiring.Component):
     def __init__(self, read: PortShape, write: PortShape) -> None:
         self._read, self._write = read, write
         members = {"read": In(read_port(read)), "write": In(write_port(write))}
-        members |= {"address": Out(read.address_bits), "read_size": In(2), "write_size": In(2), "writing": Out(1)}
+        members |= {
+            "address": Out(read.address_bits),
+            "read_size": In(2),
+            "write_size": In(2),
+            "writing": Out(1),
+        }
         super().__init__(members | {"dma": Out(dma_signature(read.word_bits)), "idle": Out(1)})
 
     def elaborate(self, platform: None) -> Module:

@@ -47,7 +47,9 @@ class Array(wiring.Component):
 
         reading = kernels.locate.latency + ByteRam.LATENCY + kernels.align.latency
         early = MARKS(delayed(m, steps.marks.as_value(), reading - 2, "early", reset=True))
-        low, high = self._operands(m, taps, lanewise, MARKS(delayed(m, early.as_value(), 1, "tap", reset=True)))
+        low, high = self._operands(
+            m, taps, lanewise, MARKS(delayed(m, early.as_value(), 1, "tap", reset=True))
+        )
         weights = self._weights(m, delayed(m, steps.weights, reading - 1, "weights_at"))
         products = run(m, kernels.multiply, record, low=low, high=high, weights=weights).y
         dots = run(m, kernels.add_up, record, products=products).y
@@ -71,9 +73,14 @@ class Array(wiring.Component):
             m.d.sync += begins.eq(marks.ends_pass)
         m.d.sync += [takes.eq(~self.record.largest | begins), compares.eq(marks.valid)]
         for lane in range(self.engine.lanes):
-            own, kept = taps.word_select(lane, 8).as_signed(), Signal(signed(8), name=f"x{lane}", reset_less=True)
+            own, kept = (
+                taps.word_select(lane, 8).as_signed(),
+                Signal(signed(8), name=f"x{lane}", reset_less=True),
+            )
             with m.If(takes | (compares & (own > kept))):
-                m.d.sync += kept.eq(own if lane < terms else Mux(lanewise, own, taps.word_select(lane - terms, 8)))
+                m.d.sync += kept.eq(
+                    own if lane < terms else Mux(lanewise, own, taps.word_select(lane - terms, 8))
+                )
             operands.append(kept)
         return Cat(operands[:terms]), Cat(operands[terms:])
 
@@ -89,7 +96,9 @@ class Array(wiring.Component):
             m.d.comb += read.addr.eq(at[part_bits:])
             banks.append(read.data)
         word = Cat(banks)
-        part = pick([word.word_select(n, lanes) for n in range(1 << part_bits)], delayed(m, at[:part_bits], 1, "part"))
+        part = pick(
+            [word.word_select(n, lanes) for n in range(1 << part_bits)], delayed(m, at[:part_bits], 1, "part")
+        )
         return delayed(m, Cat(part, word[lanes:]), 1, "weights")
 
     def _accumulate(self, m: Module, addends: list[Value]) -> None:

@@ -46,7 +46,12 @@ class Core(wiring.Component):
             m.d.sync += halted.eq(0)
         with m.Elif(~halted & (ends | gives_up)):
             more = left[1:].any() & ~gives_up & ~self.failed
-            m.d.sync += [halted.eq(1), again.eq(more), self.done.eq(~more & ~foreign), self.refused.eq(foreign)]
+            m.d.sync += [
+                halted.eq(1),
+                again.eq(more),
+                self.done.eq(~more & ~foreign),
+                self.refused.eq(foreign),
+            ]
         return m
 
     def _parts(self, m: Module, bases: dict[Origin, Value]) -> tuple[Value, Value, Value]:
@@ -68,12 +73,19 @@ class Core(wiring.Component):
         m.d.comb += [each.running.eq(running) for each in (sequencer, finisher, writer)]
         m.d.comb += [array.beat.eq(beat), finisher.beat.eq(beat), finisher.ended.eq(ended)]
         m.d.comb += [queue.i.valid.eq(beat.stores[Store.RECORDS]), queue.i.payload.eq(beat.data)]
-        m.d.comb += [sequencer.room.eq(writer.room), loader.abort.eq(self.failed), loader.yields.eq(writer.writes)]
+        m.d.comb += [
+            sequencer.room.eq(writer.room),
+            loader.abort.eq(self.failed),
+            loader.yields.eq(writer.writes),
+        ]
         # A result takes the RAM's port a cycle after the loader has yielded it.
         results, write = Signal(), Signal(array.write.shape(), reset_less=True)
         m.d.sync += [results.eq(writer.writes), write.eq(writer.write)]
         loaded = Cat(beat.address[: engine.address_bits], beat.data, beat.last)
-        m.d.sync += [array.writes.eq(results | beat.stores[Store.ACTIVATIONS]), array.write.eq(Mux(results, write, loaded))]
+        m.d.sync += [
+            array.writes.eq(results | beat.stores[Store.ACTIVATIONS]),
+            array.write.eq(Mux(results, write, loaded)),
+        ]
 
         fetched = Signal(range(engine.record_words))
         m.d.sync += ended.eq(0)

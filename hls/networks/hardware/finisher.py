@@ -42,7 +42,15 @@ class Finisher(wiring.Component):
 
             def stored(name: str, content: Value, at: Value, lane: int = lane) -> Value:
                 chosen = beat.stores[Store.SCALES] & (beat.address[:lane_bits] == lane)
-                return _read(m, f"{name}{lane}", engine.channels // count, chosen, beat.address[lane_bits:], content, at)
+                return _read(
+                    m,
+                    f"{name}{lane}",
+                    engine.channels // count,
+                    chosen,
+                    beat.address[lane_bits:],
+                    content,
+                    at,
+                )
 
             bias = stored("biases", beat.data[:32], row)
             scale = stored("scales", Cat(beat.data[32:63], beat.code), later_row)
@@ -56,14 +64,20 @@ class Finisher(wiring.Component):
             scale = delayed(m, scale, 1, f"scale{lane}_")
             total, entry = delayed(m, total, _LOOKUP, f"total{lane}_"), delayed(m, entry, 1, f"entry{lane}_")
             lanes.append({"total": total, "entry": entry, "multiplier": scale[:31], "code": scale[31:]})
-        results = run(m, self.kernels.requantise, record, **{k: Cat(each[k] for each in lanes) for k in lanes[0]}).y
+        results = run(
+            m, self.kernels.requantise, record, **{k: Cat(each[k] for each in lanes) for k in lanes[0]}
+        ).y
 
         marks = delayed(m, marks, NOTICE - 1 + _BIAS + _LOOKUP, "looked_up", reset=True)
         m.d.comb += [softmax.phase.eq(record.phase), softmax.valid.eq(marks[0]), softmax.ended.eq(self.ended)]
         m.d.comb += [softmax.value.eq(lanes[0]["total"]), softmax.entry.eq(lanes[0]["entry"])]
         valid, ends_pixel = delayed(m, marks, self.kernels.requantise.latency, "scaled", reset=True)
         m.submodules.pack = pack = Pack(8 * count, ROWS // count)
-        m.d.comb += [pack.i.valid.eq(valid), pack.i.payload.data.eq(results), pack.i.payload.last.eq(ends_pixel)]
+        m.d.comb += [
+            pack.i.valid.eq(valid),
+            pack.i.payload.data.eq(results),
+            pack.i.payload.last.eq(ends_pixel),
+        ]
         m.d.comb += [self.words.valid.eq(pack.o.valid), self.words.payload.eq(pack.o.payload.data)]
         m.d.comb += [pack.o.ready.eq(1), self.busy.eq(softmax.busy)]
         return m

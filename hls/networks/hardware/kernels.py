@@ -6,7 +6,17 @@ from amaranth.hdl import Module, Signal, Value, ValueLike
 from amaranth.lib import wiring
 from amaranth.utils import exact_log2
 
-from tilewright.hls.kernel import Kernel, Pipeline, Static, cast, compile_kernel, kernel, maximum, minimum, select
+from tilewright.hls.kernel import (
+    Kernel,
+    Pipeline,
+    Static,
+    cast,
+    compile_kernel,
+    kernel,
+    maximum,
+    minimum,
+    select,
+)
 from tilewright.hls.networks.engine import LEAST_SHIFT, ROWS, Engine
 from tilewright.hls.platform import Platform
 from tilewright.hls.symbolic import Traceable
@@ -29,7 +39,9 @@ def locate(
 
 
 @kernel
-def align(banks: Traceable, offset: Traceable, first: Traceable, end: Traceable, fill: Traceable) -> Traceable:
+def align(
+    banks: Traceable, offset: Traceable, first: Traceable, end: Traceable, fill: Traceable
+) -> Traceable:
     """Rotates what the RAM gave, and pads it."""
     banks = list(banks)
     for bit in range(exact_log2(len(banks))):
@@ -90,11 +102,17 @@ class Kernels:
     def of(cls, engine: Engine, platform: Platform) -> "Kernels":
         def compiled(function: Kernel, /, *, copies: int = 1, **arguments: Type | Static | int) -> Pipeline:
             margin = platform.margin(function.name)
-            return compile_kernel(function.trace(arguments), platform, lanes=copies, multipliers="dsp", margin=margin)
+            return compile_kernel(
+                function.trace(arguments), platform, lanes=copies, multipliers="dsp", margin=margin
+            )
 
         lanes, terms, place, byte = engine.lanes, engine.terms, Unsigned(engine.place_bits), Static(BYTE)
         count, offset = Unsigned(exact_log2(lanes) + 1), Unsigned(exact_log2(lanes))
-        sizes = {"base": Static(Unsigned(engine.address_bits)), "extent": Static(place), "row_bytes": Static(place)}
+        sizes = {
+            "base": Static(Unsigned(engine.address_bits)),
+            "extent": Static(place),
+            "row_bytes": Static(place),
+        }
         sums = {"total": Signed(32), "entry": Signed(32), "multiplier": Unsigned(31), "code": Unsigned(7)}
         limits = {"looks_up": Static(FLAG), "zero": byte, "low": byte, "high": byte}
         return cls(

@@ -14,7 +14,9 @@ from tilewright.hls.networks import engine as e
 from tilewright.hls.networks.engine import COMMAND, WORD, Engine, Origin, Store
 
 _BITS = 8 * WORD
-BEAT = data.StructLayout({"stores": len(Store), "address": COMMAND["address"], "data": _BITS, "last": 3, "code": 7})
+BEAT = data.StructLayout(
+    {"stores": len(Store), "address": COMMAND["address"], "data": _BITS, "last": 3, "code": 7}
+)
 """A word, with a bit set for where it goes. `last` is its last byte, and `code` the shift that goes with a scale."""
 _NOTE = data.StructLayout({name: COMMAND[name] for name in ("store", "address", "last_byte")})
 
@@ -48,11 +50,16 @@ class Loader(wiring.Component):
         m.submodules.commands = queue = Fifo(_BITS, 2 * e.COMMANDS_AT_ONCE * e.COMMAND_BYTES // WORD + 1)
         m.d.comb += [queue.i.valid.eq(self.beat.stores[Store.COMMANDS]), queue.i.payload.eq(self.beat.data)]
         layout, request = data.StructLayout(COMMAND), self.port.request
-        first = layout.const({"tag": self.engine.tag, "store": Store.COMMANDS, "last_byte": e.COMMAND_BYTES - 1})
+        first = layout.const(
+            {"tag": self.engine.tag, "store": Store.COMMANDS, "last_byte": e.COMMAND_BYTES - 1}
+        )
         words, due = Signal(2 * _BITS, init=first.as_bits()), Signal()
         command = layout(words[: layout.size])
         base = Signal(self.shape.address_bits, reset_less=True)
-        m.d.sync += [due.eq(self.ended >= command.after), base.eq(pick([self.bases[n] for n in Origin], command.origin))]
+        m.d.sync += [
+            due.eq(self.ended >= command.after),
+            base.eq(pick([self.bases[n] for n in Origin], command.origin)),
+        ]
         m.d.comb += [notes.payload[name].eq(command[name]) for name, _ in _NOTE]
         with m.If(request.ready):
             m.d.sync += request.valid.eq(0)
@@ -75,13 +82,21 @@ class Loader(wiring.Component):
 
     def _deliver(self, m: Module, notes: stream.Interface, stops: Value) -> Value:
         """Gives the signal of a command's last word."""
-        beat, note, active, final = self.beat, Signal(_NOTE, reset_less=True), Signal(), Signal(reset_less=True)
+        beat, note, active, final = (
+            self.beat,
+            Signal(_NOTE, reset_less=True),
+            Signal(),
+            Signal(reset_less=True),
+        )
         words, left = self._words(m, final), note.last_byte[3:]
         to_activations, to_scales = Signal(reset_less=True), Signal(reset_less=True)
         # Of every nine words of scales, the first holds the shifts of the other eight.
         codes, wants_codes = Signal(_BITS, reset_less=True), Signal(reset_less=True)
         moves = fired(words)
-        m.d.comb += [words.ready.eq(active & ~(to_activations & self.yields)), notes.ready.eq(~active | (moves & final))]
+        m.d.comb += [
+            words.ready.eq(active & ~(to_activations & self.yields)),
+            notes.ready.eq(~active | (moves & final)),
+        ]
         m.d.sync += [
             beat.stores.eq(Cat(moves & ~stops & ~wants_codes & (note.store == store) for store in Store)),
             beat.address.eq(note.address),
@@ -90,12 +105,20 @@ class Loader(wiring.Component):
             beat.code.eq(codes),
         ]
         with m.If(moves):
-            m.d.sync += [left.eq(left - 1), final.eq(left == 1), codes.eq(Mux(wants_codes, words.payload, codes >> 8))]
+            m.d.sync += [
+                left.eq(left - 1),
+                final.eq(left == 1),
+                codes.eq(Mux(wants_codes, words.payload, codes >> 8)),
+            ]
             m.d.sync += note.address.eq(note.address + Mux(to_activations, WORD, ~wants_codes))
             m.d.sync += wants_codes.eq(to_scales & ~wants_codes & note.address[:3].all())
         with m.If(notes.ready):
             scales = notes.payload.store == Store.SCALES
-            m.d.sync += [active.eq(notes.valid), note.eq(notes.payload), final.eq(notes.payload.last_byte[3:] == 0)]
+            m.d.sync += [
+                active.eq(notes.valid),
+                note.eq(notes.payload),
+                final.eq(notes.payload.last_byte[3:] == 0),
+            ]
             m.d.sync += [to_activations.eq(notes.payload.store == Store.ACTIVATIONS), to_scales.eq(scales)]
             m.d.sync += wants_codes.eq(scales)
         return moves & final

@@ -15,8 +15,8 @@ CYCLES = _PRODUCTS * (_BITS + 2) + 10
 class Softmax(wiring.Component):
     """Takes the largest `value` in phase LARGEST, and gives the `bias` that makes a table's index of any other.
 
-    In phase SUM it adds up each `entry`. When that has `ended`, it is `busy` until `multiplier` and `code` are the sum's
-    reciprocal, by gemmlowp's three steps of Newton's method, with a product worked out a bit in each clock.
+    In phase SUM it adds up each `entry`. When that has `ended`, it is `busy` until `multiplier` and `code` are the
+    sum's reciprocal, by gemmlowp's three steps of Newton's method, with a product worked out a bit in each clock.
     """
 
     def __init__(self) -> None:
@@ -48,12 +48,20 @@ class Softmax(wiring.Component):
                 with m.Else():
                     m.d.sync += [total.eq(total << 1), shift.eq(shift - 1)]
             with m.State("begin"):
-                m.d.sync += [bits.eq(Mux(corrects, guess, total[1:])), product.eq(1 << 30), left.eq(_BITS - 1)]
+                m.d.sync += [
+                    bits.eq(Mux(corrects, guess, total[1:])),
+                    product.eq(1 << 30),
+                    left.eq(_BITS - 1),
+                ]
                 with m.If(number[0]):
                     m.d.sync += factor.eq(guess)
                 m.next = "multiply"
             with m.State("multiply"):
-                m.d.sync += [product.eq(product + Mux(bits[0], factor, 0) >> 1), bits.eq(bits >> 1), left.eq(left - 1)]
+                m.d.sync += [
+                    product.eq(product + Mux(bits[0], factor, 0) >> 1),
+                    bits.eq(bits >> 1),
+                    left.eq(left - 1),
+                ]
                 with m.If(left == 0):
                     m.next = "use"
             with m.State("use"):

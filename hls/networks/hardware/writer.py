@@ -27,12 +27,19 @@ class Writer(wiring.Component):
     """
 
     def __init__(
-        self, engine: Engine, shape: PortShape, record: data.View, bases: Mapping[Origin, Value], in_flight: int
+        self,
+        engine: Engine,
+        shape: PortShape,
+        record: data.View,
+        bases: Mapping[Origin, Value],
+        in_flight: int,
     ) -> None:
         self.shape, self.record, self.bases, self.half = shape, record, bases, 1 << in_flight.bit_length()
         on_chip = {"writes": Out(1), "write": Out(write_layout(engine.activation_bytes, WORD))}
         control = {"running": In(1), "room": Out(1), "finished": Out(1)}
-        super().__init__({"words": In(stream.Signature(_BITS)), **control, **on_chip, "port": Out(write_port(shape))})
+        super().__init__(
+            {"words": In(stream.Signature(_BITS)), **control, **on_chip, "port": Out(write_port(shape))}
+        )
 
     def elaborate(self, platform: None) -> Module:
         m, record = Module(), self.record
@@ -50,7 +57,10 @@ class Writer(wiring.Component):
         m.submodules.pieces = pieces = Fifo(_PIECE, 17)
         wiring.connect(m, requests.o, wiring.flipped(self.port.request))
         begins, ends, to_memory, all_taken = Signal(init=1), runs.flags[-1], Signal(), Signal()
-        base, length = Signal(self.shape.address_bits, reset_less=True), Signal.like(requests.i.payload.length)
+        base, length = (
+            Signal(self.shape.address_bits, reset_less=True),
+            Signal.like(requests.i.payload.length),
+        )
         moves = fired(queue.o)
         m.d.comb += [
             queue.o.ready.eq(pieces.i.ready & requests.i.ready),
