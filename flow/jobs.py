@@ -27,7 +27,7 @@ def make_job(accelerator: Accelerator, inputs: Inputs, settings: Settings, seed:
     """The whole job, with the `doubts` about its inputs."""
     arrays = as_arrays("input", inputs)
     job = accelerator.job(arrays, raw_settings(accelerator, settings), seed=seed)
-    return replace(job, warnings=tuple(doubts(accelerator.design.origin, arrays)))
+    return replace(job, warnings=(*job.warnings, *doubts(accelerator.design.origin, arrays)))
 
 
 def as_arrays(kind: str, given: Inputs) -> Arrays:
@@ -91,7 +91,7 @@ def doubts(design: Design, arrays: Arrays) -> Iterator[str]:
             continue
         if (
             array.dtype.kind in "fc"
-            and not (type.frac or type.is_float)
+            and not (type.frac or type.is_float or getattr(port, "steps", None))
             and (count := np.count_nonzero(array != array.round()))
         ):
             yield (

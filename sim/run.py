@@ -51,9 +51,20 @@ def simulate_jobs(
             f"The bench of a {accelerator.design.kind} design on the {accelerator.socket.upper()} socket "
             f"has no {lacking[0]}. Leave it out."
         )
-    report = told(progress)
-    report("Running the model", None)
+    told(progress)("Running the model", None)
     trials = [Trial(accelerator, job, options) for job in jobs]
+    return run_trials(accelerator, trials, options, verilog, progress)
+
+
+def run_trials(
+    accelerator: Accelerator,
+    trials: list[Trial],
+    options: Options,
+    verilog: str | None = None,
+    progress: Progress | None = None,
+) -> list[Result]:
+    """Run them on the Verilog of `accelerator`. They may be those of other designs that have the same."""
+    report = told(progress)
     activity = accelerator.design.activity() if options.timeline else None
     sources = {"design.v": accelerator.verilog if verilog is None else verilog}
     sources |= harness_sources(accelerator, activity)

@@ -63,11 +63,9 @@ def _on_map(function: Callable[[Graph, Proto, Stored], Stored]) -> Callable[[Gra
 def _window(node: Proto, size: tuple[int, ...], x: Stored) -> Window:
     given, rank, shape = attributes(node), len(size), x.activation.shape
     pads, mode = given.get("pads", [0] * 2 * rank), given.get("auto_pad", b"NOTSET")
-    ones = [
-        (*each, 1)[:2]
-        for each in (size, given.get("strides", [1] * rank), given.get("dilations", [1] * rank))
-    ]
-    window = Window(*ones, *[(*each, 0)[:2] for each in (pads[:rank], pads[rank:])])
+    steps = size, given.get("strides", [1] * rank), given.get("dilations", [1] * rank)
+    pairs = [(each[0], (*each, 1)[1]) for each in steps]
+    window = Window(*pairs, *[(each[0], (*each, 0)[1]) for each in (pads[:rank], pads[rank:])])
     if mode.startswith(b"SAME"):
         window = window.keeping(shape)
         return window if mode == b"SAME_UPPER" else replace(window, before=window.after, after=window.before)

@@ -212,7 +212,8 @@ def _relu(op: _Operator) -> Layer:
     ends = op.ends()
     if op.name == "RELU6":
         require(ends["output"].same_steps(ends["inputs"][0]), "its input and output must share one scale")
-    return layers.Quantize(**ends | {"clip": _CLIPS[3 if op.name == "RELU6" else 1]})
+    ends["clip"] = _CLIPS[3 if op.name == "RELU6" else 1]
+    return layers.Quantize(**ends)
 
 
 def _concatenate(op: _Operator) -> Layer:

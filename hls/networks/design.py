@@ -43,7 +43,10 @@ class NetworkDesign(Design):
         batch = Register("batch", 0, MOST_BATCH, doc="Inferences in a job. 0 is one, with no axis for it")
 
         def end(name: str, of: Activation) -> Tensor:
-            shape, doc = _shape(of), f"Each byte stands for {of.scale:.9g} x (byte - {of.zero})"
+            shape, doc = (
+                _shape(of),
+                f"Each byte stands for {of.scale:.9g} x (byte {'+' if of.zero < 0 else '-'} {abs(of.zero)})",
+            )
             type = Signed(8) if of.signed else Unsigned(8)
             plain = tensor(name, type, (choose(batch, batch, 1), *shape), platform, dense=True, doc=doc)
             most = (1 << min(platform.address_bits, 32)) - 1
@@ -173,7 +176,7 @@ def _shape(of: Activation) -> tuple[int, ...]:
 
 
 def _quantised(array: Words, x: Activation) -> tuple[Words, tuple[str, ...]]:
-    """Floats are real values. As in the model's own first step, those past its range are clamped, here with a warning."""
+    """Floats are real values. Those past the model's range are clamped, as by the model itself, with a warning."""
     if array.dtype.kind != "f":
         return array, ()
     if np.isnan(array).any():

@@ -112,9 +112,9 @@ class Engine:
     def record(self) -> Fields:
         """The bits of each field.
 
-        A tap reads from `base + down + across`. A byte is padding, and reads as `fill`, unless `down` is from 0 to below
-        `extent` and its own `across` from 0 to below `row_bytes`. `down_LOOP` and `across_LOOP` are added when that
-        loop advances, and so include the rewinding of the loops inside it.
+        A tap reads from `base + down + across`. A byte is padding, and reads as `fill`, unless `down` is from 0 to
+        below `extent` and its own `across` from 0 to below `row_bytes`. `down_LOOP` and `across_LOOP` are added when
+        that loop advances, and so include the rewinding of the loops inside it.
         """
         place = ["down", "down_rows", "down_groups", "down_tap_rows", "extent", "across", "row_bytes"]
         place += [f"across_{loop}" for loop in LOOPS[:-1]]

@@ -28,15 +28,15 @@ def network_generator(network: Network, path: Path) -> Generator:
     largest, total = usual.weight_bytes()
     weights = _at_least(max(_LEAST, min(total, _AMPLE["weight_bytes"]), largest))
     activations = _activation_bytes(usual, weights, path)
-    limits = {"ge": _SIZES[0], "le": _SIZES[-1]}
+    low, high = _SIZES[0], _SIZES[-1]
 
     class Parameters(BaseModel):
         model_config = ConfigDict(extra="forbid", frozen=True)
 
         macs: Literal[32, 64, 128, 256] = Field(128, description="Multiply-accumulate units")
         bus: Literal[32, 64, 128, 256, 512] = Field(64, description="Bits of memory data bus")
-        activation_bytes: int = Field(activations, description="On-chip RAM for activations", **limits)  # type: ignore[call-overload]
-        weight_bytes: int = Field(weights, description="On-chip RAM for weights", **limits)  # type: ignore[call-overload]
+        activation_bytes: int = Field(activations, description="On-chip RAM for activations", ge=low, le=high)
+        weight_bytes: int = Field(weights, description="On-chip RAM for weights", ge=low, le=high)
 
         @field_validator("activation_bytes", "weight_bytes")
         @classmethod

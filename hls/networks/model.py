@@ -55,6 +55,7 @@ class _Machine:
         if store == Store.RECORDS:
             self.records.append(e.unpack(self.engine.record, data.tobytes()))
             return
+        ram: Array
         if store == Store.SCALES:
             groups = data.reshape(-1, (e.ROWS + 1) * e.WORD)
             pairs = groups[:, e.WORD :].copy().view("<i4").reshape(-1, 2)

@@ -1,6 +1,7 @@
 """The engine's arithmetic, which the kernel compiler pipelines for the target and the clock."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from amaranth.hdl import Module, Signal, Value, ValueLike
 from amaranth.lib import wiring
@@ -99,8 +100,9 @@ class Kernels:
     requantise: Pipeline
 
     @classmethod
+    @lru_cache(maxsize=8)
     def of(cls, engine: Engine, platform: Platform) -> "Kernels":
-        def compiled(function: Kernel, /, *, copies: int = 1, **arguments: Type | Static | int) -> Pipeline:
+        def compiled(function: Kernel, copies: int = 1, /, **arguments: Type | Static | int) -> Pipeline:
             margin = platform.margin(function.name)
             return compile_kernel(
                 function.trace(arguments), platform, lanes=copies, multipliers="dsp", margin=margin
@@ -120,7 +122,7 @@ class Kernels:
             compiled(align, banks=BYTE[lanes], offset=offset, first=count, end=count, fill=byte),
             compiled(multiply, low=BYTE[terms], high=BYTE[terms], weights=BYTE[ROWS, terms]),
             compiled(add_up, products=Signed(16)[ROWS, terms]),
-            compiled(requantise, copies=engine.finishers, **sums, **limits),
+            compiled(requantise, engine.finishers, **sums, **limits),
         )
 
 
