@@ -49,6 +49,27 @@ def farrow(rng, target):
     return parameters, job
 
 
+def fir(rng, target):
+    pool = [0, 1, -1, 16384, -32768, 32767, *(rng.randint(-32768, 32767) for _ in range(6))]
+    parameters = {
+        "up": rng.choice([1, 1, 2, 3]),
+        "down": rng.choice([1, 1, 2, 3]),
+        "lanes": rng.randint(1, 3),
+    }
+    parameters |= {key: rng.random() < 0.3 for key in ("complex", "loadable")}
+    parameters |= {
+        "shift": rng.choice([0, 9]),
+        "out_bits": rng.choice([None, 16]),
+        "ii": rng.choice([1, 1, 3]),
+    }
+    parameters |= {
+        "taps": [5, *rng.choices(pool, k=rng.randint(0, 8))],
+        "multipliers": rng.choice(MULTIPLIERS),
+    }
+    sample = Signed(16)[2] if parameters["complex"] else Signed(16)
+    return parameters, lambda: ({"x": _samples(rng, sample, 36 * rng.randint(1, 3))}, {})
+
+
 def dft(rng, target):
     n = rng.randint(2, 9)
     parameters = {"n": n, "ssr": rng.choice([ssr for ssr in range(1, 13) if n % ssr == 0 or ssr % n == 0])}
@@ -129,7 +150,7 @@ def bottleneck(rng, target):
     return parameters, job
 
 
-DRAWS = [gemm, conv, bottleneck, farrow, dft, color_detect]
+DRAWS = [gemm, conv, bottleneck, farrow, fir, dft, color_detect]
 
 
 def _scattered(rng, accelerator, inputs, settings):
@@ -161,7 +182,7 @@ def random_build(seed):
         draw.__name__, parameters, target=target, clock=clock, socket=socket, dma=in_memory
     )
     # A stream filter's history outlives a job, and each job is compared with a run from reset.
-    count = 4 if in_memory or draw is not farrow else 1
+    count = 4 if in_memory or draw not in (farrow, fir) else 1
     jobs = [_scattered(rng, accelerator, *job()) for _ in range(count)]
     options = {"stall": rng.choice([0, 0.3, 0.7]), "mem_latency": rng.choice([0, 3, 20, 60])}
     return accelerator, jobs, Options(simulator="icarus", seed=seed, lazy_ready=rng.random() < 0.3, **options)

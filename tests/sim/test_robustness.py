@@ -17,7 +17,7 @@ from tilewright.sim import Aborted, BusError, Misframed, Options, simulate, simu
 from tilewright.soc import Accelerator, Status
 from tilewright.soc.axi.control import JobControl
 
-STREAMS = ("farrow", "dft", "color_detect")
+STREAMS = ("farrow", "fir", "dft", "color_detect")
 FULL = pytest.mark.full
 
 
@@ -128,7 +128,7 @@ def test_an_early_or_missing_tlast_is_passed_on_and_the_data_is_right(name):
     jobs = []
     for beats in ([3, 9], []):
         jobs += [Aborted(job, 1), Misframed(job, {"x": beats, "y": beats})]
-    jobs += [Aborted(job, 1)] * (name == "farrow")
+    jobs += [Aborted(job, 1)] * (name in ("farrow", "fir"))
     assert_passed(simulate_jobs(accelerator, [*jobs, job], icarus(stall=0.3)))
 
 
