@@ -40,7 +40,7 @@ def soc(
         max_cycles=MOST_CYCLES if max_cycles is None else max_cycles,
         progress=progress,
     )
-    return replace(result, warnings=list(doubts(accelerator.design.origin, arrays)))
+    return replace(result, warnings=[*result.warnings, *doubts(accelerator.design.origin, arrays)])
 
 
 def system_text(result: SystemResult) -> str:

@@ -137,6 +137,8 @@ class PatchRing(wiring.Component):
     The output has flags for those, and one for the patch's end. A patch runs down the kernel, across it, and
     through a pixel's words, with `fill` outside the image and in unused lanes. It can start as soon as its last
     pixel is in, and takes at least `SHORTEST` cycles. `emptied` pulses for each row that is free again.
+
+    With `depthwise`, each word of a pixel has a patch of its own, and one more flag, for the words, before the last.
     """
 
     LATENCY = 6
@@ -151,12 +153,13 @@ class PatchRing(wiring.Component):
         pixels: Sequence[Count],
         again: Sequence[Count],
         fill: Value,
+        depthwise: bool = False,
     ) -> None:
         self.ring, self.down, self.across = ring, down, across
-        self.pixels, self.again, self.fill = pixels, again, fill
+        self.pixels, self.again, self.fill, self.depthwise = pixels, again, fill, depthwise
         bits = ring.element_bits * ring.lanes
         word = data.StructLayout({"data": bits, "pixel_ends": 1, "row_ends": 1})
-        token = token_layout(bits * down.together * across.together, len(pixels) + len(again) + 1)
+        token = token_layout(bits * down.together * across.together, len(pixels) + len(again) + depthwise + 1)
         streams = {"i": In(stream.Signature(word)), "o": Out(stream.Signature(token))}
         super().__init__(streams | {"emptied": Out(1), "starved": Out(1)})
 
@@ -166,7 +169,10 @@ class PatchRing(wiring.Component):
         m.submodules.permit = current = Stage(gate.permit)
         wiring.connect(m, gate.o, current.i)
         permit = current.o.payload
-        counts = [*self.again, down.taps, across.taps, Count.to(ring.last_word)]
+        # Loops 0, 1 and 2 are the kernel's rows, its columns and a pixel's words. The `inner` last make a patch.
+        order, inner = ((2, 0, 1), 2) if self.depthwise else ((0, 1, 2), 3)
+        loops = [down.taps, across.taps, Count.to(ring.last_word)]
+        counts = [*self.again, *(loops[n] for n in order)]
         m.submodules.taps = taps = Walker(counts, outer=list(permit.last))
         advance = Signal()
         later = delayer(m, advance)
@@ -178,7 +184,9 @@ class PatchRing(wiring.Component):
         ]
 
         def offset(name: str, bits: int, *strides: Value | int) -> Value:
-            m.submodules[name] = generator = AddressGenerator(bits, 0, strides, taps.own[-3:])
+            m.submodules[name] = generator = AddressGenerator(
+                bits, 0, [strides[n] for n in order], taps.own[-3:]
+            )
             m.d.comb += generator.step.eq(taps.step)
             return generator.address
 
@@ -203,9 +211,9 @@ class PatchRing(wiring.Component):
             inside(down, permit.top + tap_row, "row"),
             inside(across, permit.left + tap_column, "column"),
         )
-        used = Cat(~taps.own[-1] | (ring.last_lane >= lane) for lane in range(ring.lanes))
+        used = Cat(~taps.own[order.index(2) - 3] | (ring.last_lane >= lane) for lane in range(ring.lanes))
         used = later(later(used, "used1"), "used2")
-        flags = later(later(Cat(*taps.flags[:-3], all_set(taps.own[-3:])), "last1"), "last2")
+        flags = later(later(Cat(*taps.flags[:-inner], all_set(taps.own[-inner:])), "last1"), "last2")
         release = later(Mux(all_set(taps.own), permit.release, 0), "release")
 
         words = self._store(m, gate, slot, addresses, advance, Mux(advance & placed, release, 0))

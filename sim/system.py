@@ -78,7 +78,7 @@ def run_system(
     cpu, result = cpu_verilog(), SystemResult()
     report("Running the model", None)
     placed, design = place_job(accelerator, inputs, settings, options.seed), accelerator.design
-    tensors = [] if firmware else layouts(design)
+    tensors, result.warnings = ([], []) if firmware else (layouts(design), list(placed.job.warnings))
     right = design.reference or (lambda job: design.model(job).outputs)
     expected = right(placed.job) if tensors else {}
 

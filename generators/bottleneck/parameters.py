@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tilewright.generators.conv.rounding import ROUNDING, Rounding
 from tilewright.generators.conv.stage import Array
 from tilewright.hdl.sizes import ceil_div
 
@@ -33,6 +34,8 @@ class Parameters(BaseModel):
     )
     max_width: int = Field(56, ge=1, le=1024, description="Largest width")
     max_height: int = Field(4095, ge=1, le=16383, description="Largest height")
+    depthwise: bool = Field(False, description="A depthwise 3 x 3, as in MobileNetV2")
+    rounding: Rounding = Field("half_up", description=ROUNDING)
 
     @property
     def outputs(self) -> int:
@@ -58,6 +61,12 @@ def plan(p: Parameters) -> Plan:
     layers = [(p.channels, p.mid_channels, 1, p.stride**2), (p.mid_channels, p.mid_channels, 3, 1)]
     layers += [(p.mid_channels, p.outputs, 1, 1)] + [(p.channels, p.outputs, 1, 1)] * p.projects
     options = [_arrays(*layer, pack=p.pack) for layer in layers]
+    if p.depthwise:
+        # Its lanes are those of the line buffer too, which takes in every pixel of the first layer.
+        options[1] = {
+            array: max(cycles, ceil_div(p.mid_channels, array.outputs) * p.stride**2)
+            for array, cycles in _arrays(1, p.mid_channels, 3, 1, pack=False).items()
+        }
     word = p.bus // 8
     fastest = max(ceil_div(p.channels, word) * p.stride**2, ceil_div(p.outputs, word), 4)
 

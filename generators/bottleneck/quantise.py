@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.errors import InputError
+from tilewright.generators.bottleneck.last_sum import HEADROOM
 from tilewright.generators.bottleneck.reference import bottleneck
 from tilewright.generators.conv.checkpoint import Checkpoint, FloatLayer, dotted, listed
-from tilewright.generators.conv.quantise import as_bytes, images_of, quantise, shift_for, step_of
+from tilewright.generators.conv.quantise import as_bytes, as_tflite, images_of, quantise, shift_for, step_of
 from tilewright.generators.conv.reference import Array
+from tilewright.generators.conv.rounding import Rounding
 from tilewright.hls.trained import Quantised, Trained, error_between
 
 NAMINGS = (
@@ -31,7 +33,14 @@ class FloatBlock:
     projection: FloatLayer | None
 
     @classmethod
-    def find(cls, tensors: Mapping[str, Array], prefix: str, epsilon: float | None = None) -> "FloatBlock":
+    def find(
+        cls,
+        tensors: Mapping[str, Array],
+        prefix: str,
+        epsilon: float | None = None,
+        *,
+        depthwise: bool = False,
+    ) -> "FloatBlock":
         """The block that has all the tensors under `prefix`. Those that it has no place for are refused."""
         checkpoint, prefix = Checkpoint(tensors, epsilon), dotted(prefix)
         namings = [[(prefix + end).lstrip(".") for end in naming] for naming in NAMINGS]
@@ -53,7 +62,9 @@ class FloatBlock:
         refuse([name for name in held if dotted(name).rpartition(".")[0] not in known])
         first = checkpoint.layer(convs[0], (None, None, 1, 1))
         (mid, channels), projects = first.weights.shape[:2], len(convs) > 3
-        second = checkpoint.layer(convs[1], (mid, mid, 3, 3))
+        if not depthwise and mid > 1 and tensors[checkpoint.kernels[convs[1]]].shape == (mid, 1, 3, 3):
+            raise InputError(f"Layer {convs[1]} is depthwise, so give -p depthwise=true.")
+        second = checkpoint.layer(convs[1], (mid, 1 if depthwise else mid, 3, 3))
         third = checkpoint.layer(convs[2], (None if projects else channels, mid, 1, 1))
         skip = checkpoint.layer(convs[3], (len(third.weights), channels, 1, 1)) if projects else None
         block = cls((first, second, third), skip)
@@ -72,12 +83,32 @@ class FloatBlock:
         return [a, b, c, skip, np.maximum(c + skip, 0)]
 
 
+def _last_sum(ratios: Mapping[str, float], rounding: Rounding) -> dict[str, int]:
+    """The settings that take each path's steps to those of y."""
+    largest = max(ratios.values())
+    shift = shift_for(largest)
+    if rounding == "half_up":
+        return {"shift4": shift} | {
+            f"{side}_scale": round(ratio * 2**shift) for side, ratio in ratios.items()
+        }
+    factors = {side: ratio / 2 / largest for side, ratio in ratios.items()} | {
+        "sum": 2 * largest / 2**HEADROOM
+    }
+    settings = {"y_zero": 0}
+    for name, factor in factors.items():
+        settings[f"{name}_multiplier"], settings[f"{name}_exponent"] = map(
+            int, as_tflite(max(factor, 2.0**-32))
+        )
+    return settings
+
+
 def import_block(given: Trained) -> Quantised:
     if given.norm is not None:
         raise InputError(
             "--norm is for one layer of conv. A block's batch norms are found by name: leave it out."
         )
-    block, stride = FloatBlock.find(given.tensors, given.prefix, given.epsilon), given.parameters.stride
+    block = FloatBlock.find(given.tensors, given.prefix, given.epsilon, depthwise=given.parameters.depthwise)
+    stride, rounding = given.parameters.stride, given.parameters.rounding
     if stride > 1 and not block.projection:
         raise InputError(f"Block {given.prefix} has no projection on its skip path, so its stride must be 1.")
     mid, channels = block.layers[0].weights.shape[:2]
@@ -89,9 +120,9 @@ def import_block(given: Trained) -> Quantised:
     step_a, step_b, step_y = (step_of(maps, signed=False) for maps in (a, b, y))
     step_c, step_skip = step_of(c, signed=True), step_of(skip, signed=True) if block.projection else step_x
     tensors: dict[str, Array] = {}
-    settings = {"x_signed": int(signed), "shift4": shift_for(max(step_c, step_skip) / step_y)}
-    for side, step in (("main", step_c), ("skip", step_skip)):
-        settings[f"{side}_scale"] = round(step / step_y * 2 ** settings["shift4"])
+    settings = {"x_signed": int(signed)} | _last_sum(
+        {"main": step_c / step_y, "skip": step_skip / step_y}, rounding
+    )
     steps = {
         "1": (step_x, step_a),
         "2": (step_a, step_b),
@@ -100,8 +131,8 @@ def import_block(given: Trained) -> Quantised:
     }
     for suffix, layer in zip(steps, (*block.layers, block.projection), strict=True):
         if layer:
-            found, settings[f"shift{suffix}"] = quantise(layer, *steps[suffix], suffix)
-            tensors |= found
+            found, shift = quantise(layer, *steps[suffix], rounding, suffix)
+            tensors, settings = tensors | found, settings | shift
 
     parameters = {"channels": channels, "mid_channels": mid, "out_channels": outputs, "stride": stride}
     parameters |= {"projection": bool(block.projection), "max_width": max(x.shape[1] for x in images)}

@@ -1,4 +1,4 @@
-"""An int8 convolution engine for dense, undilated layers within its limits."""
+"""An int8 convolution engine for dense or depthwise, undilated layers within its limits."""
 
 from tilewright.generators.conv.hardware import Parameters, build
 from tilewright.generators.conv.quantise import import_layer

@@ -9,8 +9,8 @@ from tilewright.errors import InputError
 from tilewright.formats.notes import note
 from tilewright.generators.conv.checkpoint import FloatLayer, find_layer
 from tilewright.generators.conv.hardware import SIDES
-from tilewright.generators.conv.reference import Array, conv_layer
-from tilewright.generators.conv.stage import MOST_SHIFT
+from tilewright.generators.conv.reference import Array, conv_layer, scaling_of
+from tilewright.generators.conv.rounding import MOST_SHIFT, Rounding
 from tilewright.hls.trained import Quantised, Trained, error_between
 
 MOST_SCALE = 65535
@@ -65,10 +65,16 @@ def shift_for(largest: float) -> int:
     return min(int(np.log2(MOST_SCALE / largest)), MOST_SHIFT) if largest else 0
 
 
+def as_tflite(ratio: Array | float) -> tuple[Array, Array]:
+    """TFLite's multiplier and exponent."""
+    fraction, exponent = np.frexp(ratio)
+    return (fraction * 2**31).astype(np.int32), exponent.astype(np.int8)
+
+
 def quantise(
-    layer: FloatLayer, step_in: float, step_out: float, suffix: str = ""
-) -> tuple[dict[str, Array], int]:
-    """The tensors `w`, `bias` and `scale`, and the shift."""
+    layer: FloatLayer, step_in: float, step_out: float, rounding: Rounding = "half_up", suffix: str = ""
+) -> tuple[dict[str, Array], dict[str, int]]:
+    """The layer's tensors and settings."""
     # A nearly dead channel's weights alone would give it so fine a step that its bias overflowed.
     finest = np.maximum(
         np.abs(layer.weights).max(axis=(1, 2, 3)) / 127, np.abs(layer.bias) / step_in / MOST_BIAS
@@ -80,15 +86,26 @@ def quantise(
     tensors = {
         "w": np.rint(layer.weights / step[:, None, None, None]).astype(np.int8),
         "bias": np.clip(np.rint(layer.bias / step_in / step), -MOST_BIAS, MOST_BIAS).astype(np.int32),
-        "scale": scale.astype(np.uint16),
     }
-    return {name + suffix: array for name, array in tensors.items()}, shift
+    if rounding == "tflite":
+        tensors["multiplier"], tensors["exponent"] = as_tflite(scale / 2.0**shift)
+    else:
+        tensors["scale"] = scale.astype(np.uint16)
+    settings = {} if rounding == "tflite" else {"shift" + suffix: shift}
+    return {name + suffix: array for name, array in tensors.items()}, settings
 
 
 def import_layer(given: Trained) -> Quantised:
     """One convolution. Stride, padding, ReLU and `y_zero` are not in a checkpoint, and come from the settings."""
     layer = find_layer(given.tensors, given.prefix, given.norm, given.epsilon)
-    _, channels, *kernel = layer.weights.shape
+    outputs, channels, *kernel = layer.weights.shape
+    if given.parameters.depthwise:
+        if channels > 1:
+            raise InputError(
+                f"A depthwise layer's weights have shape (C, 1, KH, KW), and these have {layer.weights.shape}. "
+                "Leave depthwise out."
+            )
+        channels = outputs
     chosen = {"stride": 1, "relu": 1, "y_zero": 0} | {
         f"pad_{side}": kernel[n // 2] // 2 for n, side in enumerate(SIDES)
     }
@@ -102,7 +119,11 @@ def import_layer(given: Trained) -> Quantised:
     if stride < 1 or min(padding) < 0:
         raise InputError(f"The stride must be 1 or 2 and padding 0 or more, not {stride} and {min(padding)}.")
 
-    images = images_of(given.calibration, channels)
+    try:
+        images = images_of(given.calibration, channels)
+    except InputError as error:
+        hint = " For a depthwise layer, give -p depthwise=true." * (channels == 1 < outputs)
+        raise InputError(f"{error}{hint}") from error
     if any(
         size + sum(padding[2 * n : 2 * n + 2]) < kernel[n]
         for x in images
@@ -113,10 +134,12 @@ def import_layer(given: Trained) -> Quantised:
         )
     exact = [np.maximum(layer(x, stride, padding), 0 if relu else -np.inf) for x in images]
     (inputs, step_in, signed), step_out = as_bytes(images), step_of(exact, signed=not relu, zero=zero)
-    tensors, shift = quantise(layer, step_in, step_out)
-    run = partial(conv_layer, shift=shift, relu=relu, stride=stride, padding=padding, y_zero=zero)
-    results = [(run(x, *tensors.values()).astype(int) - zero) * step_out for x in inputs]
-    settings = chosen | {"shift": shift, "x_signed": int(signed), "pad_value": 0}
+    tensors, shift = quantise(layer, step_in, step_out, given.parameters.rounding)
+    run = partial(
+        conv_layer, **scaling_of(tensors, shift), relu=relu, stride=stride, padding=padding, y_zero=zero
+    )
+    results = [(run(x=x, w=tensors["w"], bias=tensors["bias"]).astype(int) - zero) * step_out for x in inputs]
+    settings = chosen | shift | {"x_signed": int(signed), "pad_value": 0}
     return Quantised(
         {},
         settings,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilewright.errors import InputError
+from tilewright.generators.conv.rounding import HALF, requantise, requantise_as_tflite
 from tilewright.hls import (
     Axis,
     Platform,
@@ -15,8 +16,6 @@ from tilewright.hls import (
     cast,
     kernel,
     load,
-    maximum,
-    minimum,
     reduce,
     select,
     split,
@@ -30,7 +29,6 @@ from tilewright.hls.tensor import Packing
 from tilewright.hls.types import Type
 
 BYTE = Unsigned(8)
-MOST_SHIFT = 47
 
 PACKED_SPACING = {name: target.packed_spacing for name, target in TARGETS.items() if target.packed_spacing}
 """Bits between two weights in one operand of a DSP block's multiplier, on targets where it is wide enough."""
@@ -75,20 +73,10 @@ def mac_array(values: Traceable, weights: Traceable, spacing: int) -> Traceable:
 
 
 @kernel
-def round_shift(value: Traceable, shift: Traceable) -> Traceable:
-    """`value / 2**shift` with ties rounded up, or something as far outside 8 bits as that is."""
-    halves = cast(2 * value >> shift, Signed(11), overflow="saturate")
-    return cast((halves + 1) >> 1, Signed(11))
-
-
-@kernel
-def requantise(
-    totals: Traceable, bias: Traceable, scale: Traceable, shift: Traceable, relu: Traceable, zero: Traceable
-) -> Traceable:
-    """A ReLU cuts off what is below a real 0, which is stored as `zero`."""
-    results = round_shift((totals + bias) * scale, shift) + zero
-    clamped = minimum(maximum(results, select(relu, maximum(zero, 0), -128)), select(relu, 255, 127))
-    return [result.bits(0, 8) for result in clamped]
+def depthwise_array(values: Traceable, weights: Traceable) -> Traceable:
+    """Both have a row of channels for each tap; `values` is flat."""
+    channels = len(weights[0])
+    return [engine(values[n::channels], weights[:, n]) for n in range(channels)]
 
 
 @dataclass(frozen=True)
@@ -116,12 +104,17 @@ class Layer:
     suffix: str
     shape: tuple[Expr, Expr, Expr, Expr]
     """Of the weights: output channels, input channels, rows, columns."""
-    shift: Register
+    shift: Register | None
+    """None for TFLite's rounding, which has the tensors `multiplier` and `exponent` in place of `scale`."""
     signed_input: Expr | int
     relu: Expr | int
     zero: Expr | int = 0
     prefer_luts: bool = False
     """As for `buffer`."""
+    depthwise: bool = False
+    """Whether each output channel sees only the input channel of its own number. Its terms are then only taps."""
+    limits: tuple[Expr | int, Expr | int] = (-1024, 1024)
+    """With TFLite's rounding, a further clamp."""
 
 
 @dataclass(frozen=True)
@@ -142,10 +135,6 @@ class Context:
                 f"Leave pack out, or use --target {' or '.join(PACKED_SPACING)}."
             )
         return PACKED_SPACING[self.platform.target] if self.pack else 0
-
-
-def shift_register(name: str, default: int, of: str) -> Register:
-    return Register(name, 0, MOST_SHIFT, default, f"Right shift of {of}, with ties rounded up")
 
 
 def stage(
@@ -177,26 +166,31 @@ def stage(
 
     # Split into (output, group, lane, row, column), the weights lie in the order of the terms.
     together = [axis for axis, taps in zip((3, 4), array.taps, strict=True) if taps > 1]
-    order = (0, *(axis for axis in (3, 4) if axis not in together), 1, *together, 2)
-    block = 1 if term.axis.size.same(layer.shape[1]) else array.inputs
-    packing = Packing(1, block, order, (channel.size, term.axis.size))
-    weights = held(
-        "w", terms, (channel, term.axis), Signed(8), shape=layer.shape, packing=packing, doc="Weights"
+    order = (*(axis for axis in (3, 4) if axis not in together), 1, *together, 2)
+    axes, order = (
+        ((term.axis, channel), (*order, 0)) if layer.depthwise else ((channel, term.axis), (0, *order))
     )
+    block = 1 if term.axis.size.same(layer.shape[1]) else array.inputs
+    packing = Packing(1, block, order, tuple(axis.size for axis in axes))
+    weights = held("w", terms, axes, Signed(8), shape=layer.shape, packing=packing, doc="Weights")
 
     # As a node of its own, this takes its cycle before the weights join, so no register has to delay them.
     unsigned = isinstance(layer.signed_input, int) and not layer.signed_input
     values = terms if unsigned else as_numbers(terms, layer.signed_input)
-    totals = reduce(mac_array(values, weights, context.spacing), term.axis)
+    products = (
+        depthwise_array(values, weights) if layer.depthwise else mac_array(values, weights, context.spacing)
+    )
+    totals = reduce(products, term.axis)
     if array.finishers < array.outputs:
         totals = split(totals, channel.by(array.finishers))
-    bias = held("bias", totals, (channel,), Signed(32), default=0, doc="Added to each output channel's sums")
-    scale = held(
-        "scale",
-        totals,
-        (channel,),
-        Unsigned(16),
-        default=1,
-        doc="Multiplies each output channel, after its bias",
-    )
-    return requantise(totals, bias, scale, layer.shift, layer.relu, layer.zero)
+
+    def each(name: str, type: Type, default: int, doc: str) -> Stream:
+        return held(name, totals, (channel,), type, default=default, doc=doc)
+
+    bias = each("bias", Signed(32), 0, "Added to each output channel's sums")
+    if layer.shift is not None:
+        scale = each("scale", Unsigned(16), 1, "Multiplies each output channel, after its bias")
+        return requantise(totals, bias, scale, layer.shift, layer.relu, layer.zero)
+    multiplier = each("multiplier", Signed(32), HALF, "Of each output channel, with 31 fraction bits")
+    exponent = each("exponent", Signed(8), -9, "The power of two that goes with each multiplier")
+    return requantise_as_tflite(totals, bias, multiplier, exponent, layer.relu, layer.zero, *layer.limits)

@@ -157,6 +157,7 @@ class Patches(Storage):
         fill: Expr,
         most_row: int | None,
         most_terms: int | None,
+        depthwise: bool,
         name: str,
     ) -> None:
         super().__init__(name, source)
@@ -177,7 +178,7 @@ class Patches(Storage):
             raise CompileError(
                 f"`patches` needs whole rows in order: loops that end in {[y.by(1), x.by(1), c.by(source.type.words)]}."
             )
-        self.slides, self.lanes, self.fill = slides, lanes, fill
+        self.slides, self.lanes, self.fill, self.depthwise = slides, lanes, fill, depthwise
         self.slots = 1 << ceil_log2(slides[0].size.high + 1)
         self.words = ceil_div(c.size, lanes)
         self.row_size = x.size * self.words * lanes
@@ -185,14 +186,15 @@ class Patches(Storage):
         check_depth(f"The ring {name}", self.slots * self.row_words, "Lower most_row.")
 
         together = math.prod(slide.unrolled for slide in slides)
-        self.term_count = self.words * slides[1].steps * slides[0].steps * (lanes * together)
+        step = together if depthwise else lanes * together
+        self.term_count = (1 if depthwise else self.words) * slides[1].steps * slides[0].steps * step
         self.terms = Axis(
             unique_name("term", {loop.axis.name for loop in (*loops, *again)}),
             self.term_count.at_most(most_terms or self.term_count.high),
         )
         self.pixels = tuple(slide.along(axis) for slide, axis in zip(slides, (y, x), strict=True))
         pixel_loops = [*loops[: self.outer - 1], *(axis.by(1) for axis in self.pixels)]
-        self.nest = Nest((*pixel_loops, *again, self.terms.by(lanes * together)))
+        self.nest = Nest((*pixel_loops, *again, *[c.by(lanes)] * depthwise, self.terms.by(step)))
         self.output(source.type.scalar[lanes * together], self.nest)
         bits = self.row_words * lanes * source.type.width * slides[1].unrolled
         self.plan = _RingPlan(
@@ -222,8 +224,9 @@ class Patches(Storage):
             image = np.pad(image, [*margins, (0, -image.shape[2] % self.lanes)], constant_values=fill)
             return [image.reshape(*image.shape[:2], -1, self.lanes)]
 
-        steps = (*(slide.steps.value(settings) for slide in self.slides), self.words.value(settings))
-        *taps, word = np.unravel_index(places[self.terms] // self.outputs[0].type.words, steps)
+        token, words = places[self.terms] // self.nest.loops[-1].step, self.words.value(settings)
+        tap, word = (token, places[self.axes[2]] // self.lanes) if self.depthwise else divmod(token, words)
+        taps = divmod(tap, self.slides[1].steps.value(settings))
         rows, columns = (
             (places[axis] * slide.stride.value(settings) + tap)[:, None] + np.arange(slide.unrolled)
             for axis, slide, tap in zip(self.pixels, self.slides, taps, strict=True)
@@ -254,13 +257,14 @@ class Patches(Storage):
             pixel_step=site.value(self.words),
             patch_step=site.value(self.words * across.stride),
         )
-        counts = self.nest.counts(range(len(self.nest.loops) - 1), site.value)
+        counts = self.nest.counts(range(len(self.nest.loops) - 1 - self.depthwise), site.value)
         m.submodules.ring = block = PatchRing(
             ring,
             *sweeps,
             pixels=counts[: self.outer + 1],
             again=counts[self.outer + 1 :],
             fill=site.value(self.fill),
+            depthwise=self.depthwise,
         )
         self.show_slots(m, site, block)
         i = words = new_stream(source.layout, "i")
@@ -283,6 +287,7 @@ def patches(
     fill: Expr | int = 0,
     most_row: int | None = None,
     most_terms: int | None = None,
+    depthwise: bool = False,
     name: str = "patches",
 ) -> Stream:
     """Give the patch under a kernel for each output pixel of an image (row, column, channel) that comes in row order.
@@ -291,10 +296,20 @@ def patches(
     terms. Channels are padded to a multiple of `lanes`. Terms run by kernel row, kernel column and word of `lanes`
     channels, and within a token by the taps taken together and then by channel. Padding holds `fill`.
 
+    With `depthwise`, each word has a patch of its own: a loop over the channels comes before that over the terms,
+    which are then only the kernel's taps.
+
     `most_row` and `most_terms` bound the elements of a padded row and of a patch, where the sizes' own limits
     would make them too large. The design must then check them.
     """
     limits = {"most_row": most_row, "most_terms": most_terms}
     return Patches(
-        source, (down, across), lanes=lanes, again=again, fill=as_expr(fill), name=name, **limits
+        source,
+        (down, across),
+        lanes=lanes,
+        again=again,
+        fill=as_expr(fill),
+        depthwise=depthwise,
+        name=name,
+        **limits,
     ).outputs[0]

@@ -86,6 +86,24 @@ def test_a_layer_with_signed_input_and_channels_first(tmp_path):
     assert np.abs(modelled("conv", job) - exact).max() < 0.02 * np.abs(exact).max()
 
 
+@pytest.mark.parametrize(("design", "prefix"), [("conv", "layer1.1.conv2"), ("bottleneck", "layer1.1")])
+def test_depthwise_weights_with_tflites_rounding(tmp_path, monkeypatch, design, prefix):
+    diagonal = NETWORK["layer1.1.conv2.weight"] * np.eye(4, dtype=np.float32)[:, :, None, None]
+    weights = NETWORK | {"layer1.1.conv2.weight": diagonal.sum(axis=1, keepdims=True)}
+    monkeypatch.setitem(NETWORK, "layer1.1.conv2.weight", diagonal)
+    x = X[0, ..., :4] if design == "conv" else X[0]
+    exact = (
+        np.maximum(float_layer(x, prefix, "layer1.1.bn2"), 0)
+        if design == "conv"
+        else float_block(x, prefix, 1)
+    )
+    options = {"macs": 16, "depthwise": True, "rounding": "tflite"}
+    job = flow.import_weights(design, tmp_path, weights, prefix, x, options)
+    assert np.abs(modelled(design, job) - exact).max() < 0.04 * exact.max()
+    with pytest.raises(InputError, match="give -p depthwise=true"):
+        flow.import_weights(design, tmp_path, weights, prefix, x)
+
+
 @pytest.mark.parametrize("name", ["weights.safetensors", "weights.NPZ"])
 def test_the_command_writes_all_that_a_run_needs(tmp_path, name):
     def tilewright(*arguments):

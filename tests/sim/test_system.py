@@ -53,12 +53,20 @@ def test_every_design_runs_from_firmware(name):
         ("color_detect", {"hue": "aie"}, {}),
         ("dft", {"n": 6, "inverse": True, "shift": 2}, {}),
         ("conv", {}, {"stride": 2, "relu": 0, "x_signed": 0, "pad_value": 200, "y_zero": -9}),
+        ("conv", {"depthwise": True, "rounding": "tflite"}, {"relu": 0, "y_min": -30, "y_max": 41}),
+        (
+            "bottleneck",
+            {"depthwise": True, "rounding": "tflite"},
+            {"main_zero": -9, "skip_zero": 5, "y_zero": 99},
+        ),
+        ("bottleneck", {"rounding": "tflite", "stride": 2}, {"skip_zero": 7, "main_exponent": -2}),
         ("conv", {}, {"relu": 1, "y_zero": 100}),
         ("bottleneck", {"stride": 2, "out_channels": 9}, {"x_signed": 0, "height": 5}),
     ],
 )
 def test_the_software_follows_the_parameters(name, parameters, settings):
     built, usual = small(name, **parameters)
+    usual = {r.name: usual[r.name] for r in built.design.registers if r.name in usual}
     result = flow.soc(built, None, usual | settings)
     assert result.passed and result.cpu_cycles, (result.faults, result.console)
 

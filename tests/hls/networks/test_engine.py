@@ -157,6 +157,14 @@ def test_mobilenet_v2_keeps_the_array_busy_through_memory(tmp_path):
 
 
 @pytest.mark.full
+def test_firmware_tells_of_floats_that_were_clamped(tmp_path):
+    result = flow.soc(
+        flow.build(residual().save(tmp_path / "m.tflite"), SMALL), {"x": np.full((20, 18, 3), 255.0)}
+    )
+    assert result.passed and "were clamped" in result.warnings[0]
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("batch", [0, 2])
 def test_firmware_runs_an_inference(batch, tmp_path):
     model = residual()

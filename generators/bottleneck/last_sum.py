@@ -1,0 +1,72 @@
+"""The sum of the main path and the skip path."""
+
+from collections.abc import Sequence
+
+from tilewright.generators.conv.rounding import HALF, Rounding, round_shift, round_twice, shift_register
+from tilewright.generators.conv.stage import as_numbers
+from tilewright.hls import Register, Stream, array, kernel, maximum, minimum
+from tilewright.hls.expr import Expr
+from tilewright.hls.symbolic import Traceable
+
+HEADROOM = 20
+"""Bits by which TFLite raises each side before it scales it."""
+
+
+@kernel
+def add_skip(
+    main: Traceable,
+    skip: Traceable,
+    skip_signed: Traceable,
+    main_scale: Traceable,
+    skip_scale: Traceable,
+    shift: Traceable,
+) -> Traceable:
+    total = array(as_numbers(main, 1)) * main_scale + array(as_numbers(skip, skip_signed)) * skip_scale
+    return [result.bits(0, 8) for result in minimum(maximum(round_shift(total, shift), 0), 255)]
+
+
+@kernel
+def raised(
+    raw: Traceable, signed: Traceable, zero: Traceable, multiplier: Traceable, exponent: Traceable
+) -> Traceable:
+    return [
+        round_twice(value - zero << HEADROOM, multiplier, exponent, 0, 31)
+        for value in as_numbers(raw, signed)
+    ]
+
+
+@kernel
+def add_as_tflite(
+    main: Traceable, skip: Traceable, multiplier: Traceable, exponent: Traceable, zero: Traceable
+) -> Traceable:
+    results = (round_twice(total, multiplier, exponent, 0, 11) + zero for total in main + skip)
+    return [minimum(maximum(result, 0), 255).bits(0, 8) for result in results]
+
+
+def last_sum(
+    main: Stream, skip: Stream, skip_signed: Expr | int, zeros: Sequence[Expr | int], rounding: Rounding
+) -> tuple[Stream, list[Register]]:
+    """The block's results, and the registers that scale them."""
+    if rounding == "half_up":
+        shift = shift_register("shift4", 0, "the last sum")
+        scales = [
+            Register(f"{side}_scale", 0, 65535, 1, f"Multiplies the {side} path in the last sum")
+            for side in ("main", "skip")
+        ]
+        return add_skip(main, skip, skip_signed, *scales, shift), [shift, *scales]
+
+    def scaling(name: str, of: str, exponent: int) -> list[Register]:
+        return [
+            Register(f"{name}_multiplier", 0, 2 * HALF - 1, HALF, f"Of {of}, with 31 fraction bits"),
+            Register(
+                f"{name}_exponent", -31, 0, exponent, f"The power of two that goes with {name}_multiplier"
+            ),
+        ]
+
+    sides = [scaling(side, f"the {side} path", 0) for side in ("main", "skip")]
+    total = scaling("sum", "the last sum", 2 - HEADROOM)
+    y_zero = Register("y_zero", 0, 255, doc="The zero point of y. At 0, the clamp is a ReLU")
+    results = add_as_tflite(
+        raised(main, 1, zeros[0], *sides[0]), raised(skip, skip_signed, zeros[1], *sides[1]), *total, y_zero
+    )
+    return results, [*sides[0], *sides[1], *total, y_zero]

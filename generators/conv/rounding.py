@@ -1,0 +1,70 @@
+"""From a sum back to 8 bits: by a 16-bit scale and one rounding, or as TFLite does it."""
+
+from typing import Literal
+
+from tilewright.hls import Register, Signed, Unsigned, array, cast, kernel, maximum, minimum, select
+from tilewright.hls.symbolic import Traceable
+
+Rounding = Literal["half_up", "tflite"]
+ROUNDING = "half_up: a 16-bit scale and a shift. tflite: TFLite's multiplier, exponent and two roundings"
+MOST_SHIFT = 47
+HALF = 1 << 30
+"""The least multiplier that TFLite writes, other than 0."""
+
+
+def shift_register(name: str, default: int, of: str) -> Register:
+    return Register(name, 0, MOST_SHIFT, default, f"Right shift of {of}, with ties rounded up")
+
+
+def _as_bytes(results: Traceable, relu: Traceable, zero: Traceable) -> Traceable:
+    """A ReLU cuts off what is below a real 0, which is stored as `zero`."""
+    clamped = minimum(maximum(results, select(relu, maximum(zero, 0), -128)), select(relu, 255, 127))
+    return [result.bits(0, 8) for result in clamped]
+
+
+@kernel
+def round_shift(value: Traceable, shift: Traceable) -> Traceable:
+    """`value / 2**shift` with ties rounded up, or something as far outside 8 bits as that is."""
+    halves = cast(2 * value >> shift, Signed(11), overflow="saturate")
+    return cast((halves + 1) >> 1, Signed(11))
+
+
+@kernel
+def requantise(
+    totals: Traceable, bias: Traceable, scale: Traceable, shift: Traceable, relu: Traceable, zero: Traceable
+) -> Traceable:
+    results = round_shift((totals + bias) * scale, shift) + zero
+    return _as_bytes(results, relu, zero)
+
+
+@kernel
+def round_twice(
+    value: Traceable, multiplier: Traceable, exponent: Traceable, top: int, bits: int
+) -> Traceable:
+    """TFLite's `value * multiplier * 2**(exponent - 31)`, saturated near `bits`. An exponent over `top` counts as that.
+
+    TFLite drops 31 bits with ties rounded up, and then the others with ties away from zero. That is one rounding,
+    after a nudge away from zero.
+    """
+    nudge = select(exponent < 0, select((value < 0) ^ (multiplier < 0), -1, 1), 0) * HALF
+    product = value * multiplier + nudge
+    product = product << top - 30 if top > 30 else product >> 30 - top
+    halves = product >> cast(top - exponent, Unsigned(7), overflow="saturate")
+    return cast((cast(halves, Signed(bits), overflow="saturate") + 1) >> 1, Signed(bits))
+
+
+@kernel
+def requantise_as_tflite(
+    totals: Traceable,
+    bias: Traceable,
+    multiplier: Traceable,
+    exponent: Traceable,
+    relu: Traceable,
+    zero: Traceable,
+    low: Traceable,
+    high: Traceable,
+) -> Traceable:
+    # From an exponent of 40 up, every product but 0 saturates.
+    lanes = zip(totals + bias, multiplier, exponent, strict=True)
+    results = [minimum(maximum(round_twice(*lane, 40, 11) + zero, low), high) for lane in lanes]
+    return _as_bytes(array(results), relu, zero)
