@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from tilewright.cli import options as o
+from tilewright.cli.board import board
 from tilewright.cli.console import command
 from tilewright.cli.explore import explore
-from tilewright.cli.groups import Bench, Closing, Hardware, Job, Routing, with_groups
+from tilewright.cli.groups import Bench, Closing, Hardware, Job, OnBoard, Routing, with_groups
 from tilewright.cli.importing import import_weights
 from tilewright.cli.system import soc
 from tilewright.errors.limits import MAX_CYCLES
@@ -44,7 +45,7 @@ def list_designs(
     design: Annotated[str | None, typer.Argument(metavar="[DESIGN]", help="The design to describe.")] = None,
     parameters: o.Parameters = None,
     config: o.Config = None,
-    target: o.Target = "xcup",
+    target: o.Target = None,
     clock: o.Clock = None,
     as_json: o.Json = False,
 ) -> None:
@@ -58,7 +59,7 @@ def list_designs(
             console.show({"designs": summaries}, tables.designs(summaries))
         else:
             found = flow.describe(
-                design, o.assigned("-p", parameters), config=config, target=target, clock=clock
+                design, o.assigned("-p", parameters), config=config, target=target or o.TARGET, clock=clock
             )
             console.show(found.to_json(), tables.description(found))
 
@@ -109,6 +110,8 @@ def sim(
     simulator: o.Simulator = "verilator",
     bus: Bench,
     waves: o.Waves = False,
+    on_board: OnBoard,
+    port: o.Port = None,
     as_json: o.Json = False,
 ) -> None:
     """Simulate the generated Verilog under cocotb, and compare it with the design's reference, or else its model."""
@@ -117,11 +120,13 @@ def sim(
     from tilewright.flow import text
 
     with command(as_json) as console:
-        built = hardware.build()
+        system = on_board.build(hardware)
+        built = system.accelerator if system else hardware.build()
         vcd = Path(f"{built.top}.vcd") if waves else None
         result = flow.sim(
-            built,
+            system or built,
             *job.read(built, hardware.config),
+            port=port,
             progress=console.progress,
             simulator=simulator,
             seed=job.seed,
@@ -209,6 +214,7 @@ def run(
 
 app.command()(explore)
 app.command()(soc)
+app.command()(board)
 app.command("import")(import_weights)
 
 

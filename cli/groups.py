@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilewright.cli import options as o
+from tilewright.errors import InputError
 from tilewright.errors.limits import MAX_CYCLES
 from tilewright.formats.documents import Json
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from numpy import ndarray
     from numpy.typing import ArrayLike
 
-    from tilewright.flow import Accelerator
+    from tilewright.flow import Accelerator, BoardSystem
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Hardware:
     config: o.Config = None
     name: o.Name = None
     socket: o.Socket = "axi"
-    target: o.Target = "xcup"
+    target: o.Target = None
     clock: o.Clock = None
     closure: o.Closure = None
 
@@ -36,7 +37,38 @@ class Hardware:
 
     def choices(self) -> Json:
         """The arguments of `flow.build`."""
-        return vars(self) | {"parameters": o.assigned("-p", self.parameters)}
+        return vars(self) | {
+            "parameters": o.assigned("-p", self.parameters),
+            "target": self.target or o.TARGET,
+        }
+
+
+@dataclass(frozen=True)
+class OnBoard:
+    board: o.Board = None
+    device: o.BoardDevice = None
+    baud: o.Baud = None
+    memory: o.Memory = None
+
+    def build(self, hardware: Hardware) -> "BoardSystem | None":
+        """None if no board is asked for."""
+        from tilewright import flow
+
+        given = {key: value for key, value in vars(self).items() if value is not None}
+        if self.board is None:
+            if given:
+                raise InputError(f"--{min(given)} is for a board. Add one, as in --board ulx3s.")
+            return None
+        choices = hardware.choices()
+        if choices.pop("socket") != "axi" or choices.pop("closure"):
+            raise InputError("A board has its own bus and its own routing. Leave --socket and --closure out.")
+        del choices["target"]
+        system = flow.build_board(**choices, **given)
+        if hardware.target not in (None, system.board.target):
+            raise InputError(
+                f"The {system.board.title}'s target is {system.board.target}. Leave --target out."
+            )
+        return system
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from tilewright.errors import InputError
 
+TARGET = "xcup"
 _BUILD, _JOB, _BENCH = "Hardware", "Job", "Simulation"
 
 Design = Annotated[
@@ -28,10 +29,11 @@ Name = Annotated[
     str | None, Option("--name", metavar="NAME", help="Top module and file name.", rich_help_panel=_BUILD)
 ]
 Socket = Annotated[
-    str, Option(metavar="NAME", help="The bus interface, such as axi or esp.", rich_help_panel=_BUILD)
+    str, Option(metavar="NAME", help="The bus interface: axi, esp or litex.", rich_help_panel=_BUILD)
 ]
 Target = Annotated[
-    str, Option(metavar="NAME", help="The family, such as xcup, xc7, ecp5 or ice40.", rich_help_panel=_BUILD)
+    str | None,
+    Option(metavar="NAME", help="xcup (the default), xc7, ecp5, ice40 or asic.", rich_help_panel=_BUILD),
 ]
 Clock = Annotated[
     float | None,
@@ -101,6 +103,28 @@ Tries = Annotated[
 RequireClock = Annotated[
     bool,
     Option("--require-clock", help="Route, and exit with 1 if the clock is missed.", rich_help_panel=_ROUTE),
+]
+
+_BOARD = "Board"
+Board = Annotated[
+    str | None,
+    Option(metavar="NAME", help="ulx3s, orangecrab, colorlight or icebreaker.", rich_help_panel=_BOARD),
+]
+BoardDevice = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The board's FPGA, such as 25k, if it has variants.", rich_help_panel=_BOARD),
+]
+Baud = Annotated[
+    int | None,
+    Option(metavar="N", help="The serial line's rate; 1000000 by default.", rich_help_panel=_BOARD),
+]
+Memory = Annotated[
+    int | None,
+    Option(metavar="KIB", help="The on-chip memory; the board has a default.", rich_help_panel=_BOARD),
+]
+Port = Annotated[
+    str | None,
+    Option(metavar="PORT", help="Run on the board at this serial port.", rich_help_panel=_BOARD),
 ]
 
 

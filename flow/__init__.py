@@ -1,6 +1,7 @@
 """The Python API. Each command is a function here, which takes NumPy arrays and returns a typed result."""
 
 from tilewright.flow.accuracy import Accuracy, accuracy
+from tilewright.flow.boards import Bitstream, board, build_board
 from tilewright.flow.building import build
 from tilewright.flow.catalog import Description, describe, list_designs
 from tilewright.flow.data import check_outputs, read_inputs, read_settings, write_outputs
@@ -11,13 +12,17 @@ from tilewright.flow.report import Report
 from tilewright.flow.steps import Modelled, generate, model, run, sim, synth
 from tilewright.flow.system import soc
 from tilewright.sim import Options, Result
+from tilewright.sim.serial_port import SimulatedPort
 from tilewright.sim.system import SystemResult
 from tilewright.soc import Accelerator
+from tilewright.soc.board import BoardSystem
 from tilewright.synth import Synthesis
 
 __all__ = [
     "Accelerator",
     "Accuracy",
+    "Bitstream",
+    "BoardSystem",
     "Description",
     "Exploration",
     "Imported",
@@ -25,11 +30,14 @@ __all__ = [
     "Options",
     "Report",
     "Result",
+    "SimulatedPort",
     "Synthesis",
     "SystemResult",
     "ToolStatus",
     "accuracy",
+    "board",
     "build",
+    "build_board",
     "check_outputs",
     "describe",
     "explore",

@@ -23,8 +23,10 @@ from tilewright.formats.files import check_folder, reading, write_texts
 from tilewright.hls.design import Arrays, Clip
 from tilewright.hls.types import Words
 from tilewright.sim import Options, Progress, Result, simulate
+from tilewright.sim.board import run_on_board
 from tilewright.sim.export import bench_folder
 from tilewright.soc import Accelerator
+from tilewright.soc.board import BoardSystem
 from tilewright.soc.deliverables import deliverables, small_job
 from tilewright.synth import Device, Synthesis
 from tilewright.synth.closure import Closure
@@ -71,7 +73,7 @@ def generate(design: object, folder: str | Path) -> list[Path]:
     accelerator = as_accelerator(design)
     job = small_job(accelerator)
     files = deliverables(accelerator, job) | bench_folder(accelerator, job)
-    _spare_own_files(Path(folder), files)
+    spare_own_files(Path(folder), files)
     return write_texts(Path(folder), files)
 
 
@@ -102,14 +104,25 @@ def sim(
     inputs: Inputs = None,
     settings: Settings = None,
     *,
+    port: str | None = None,
     progress: Progress | None = None,
     **options: object,
 ) -> Result:
     """Simulate the generated Verilog and compare it with the design's NumPy reference, or else with its model.
 
-    `options` are the fields of `Options`.
+    `options` are the fields of `Options`. What `build_board` gave runs through its serial pins: on the board at the
+    serial `port`, or else in simulation.
     """
-    accelerator, chosen = as_accelerator(design), Options(**options)  # type: ignore[arg-type]
+    chosen = Options(**options)  # type: ignore[arg-type]
+    if isinstance(design, BoardSystem):
+        for tensor in design.accelerator.design.tensors:
+            if tensor.address.name in (settings or {}):
+                raise InputError(f"The board's driver places the tensors itself. Leave {tensor.address} out.")
+        job = make_job(design.accelerator, inputs, settings, chosen.seed)
+        return run_on_board(design, job, chosen, port, progress)
+    if port is not None:
+        raise InputError("--port is for a board. Add the one that is there, as in --board ulx3s.")
+    accelerator = as_accelerator(design)
     job = make_job(accelerator, inputs, settings, chosen.seed)
     return simulate(accelerator, job, chosen, verilog=_verilog(accelerator, progress), progress=progress)
 
@@ -190,7 +203,7 @@ def _verilog(accelerator: Accelerator, progress: Progress | None) -> str:
     return accelerator.verilog
 
 
-def _spare_own_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
+def spare_own_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Refuse to replace a file that lacks the mark which its generated namesake has."""
     for name, text in files.items():
         if isinstance(text, str) and _MARK.search(text.encode()) and (path := folder / name).is_file():

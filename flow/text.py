@@ -6,6 +6,7 @@ from tilewright.formats.documents import Json
 from tilewright.hls.design import Clip
 from tilewright.hls.targets import FABRICS
 from tilewright.sim import Result
+from tilewright.sim.board import BoardResult
 from tilewright.synth import Synthesis
 
 
@@ -68,12 +69,16 @@ def simulation(result: Result) -> str:
         "Simulation": verdict,
         "Cycles": f"{cycles} (predicted with no stalls: {result.predicted_cycles:,})",
     }
+    if isinstance(result, BoardResult):
+        where = f"at {result.port}" if result.port else "simulated at its serial pins"
+        facts["Board"] = f"{result.board}, {where}"
+        facts["Cycles"] = f"{result.cycles:,}, with the board's memory" if result.cycles else ""
     if result.utilization is not None:
         facts["Utilization"] = f"{result.utilization:.1%} of {result.macs:,} MACs"
     if result.bytes_read is not None:
         facts["Memory"] = f"{result.bytes_read:,} bytes read, {result.bytes_written:,} written"
     facts["Counters"] = ", ".join(f"{name} {count:,}" for name, count in result.counters.items())
-    facts["Tools"] = _versions(result.tools)
+    facts["Tools"] = versions(result.tools)
     return sections(
         pairs(facts),
         loops(result.loops),
@@ -141,7 +146,7 @@ def layers(found: Sequence[Json]) -> str:
 
 def area(result: Synthesis) -> str:
     rows = [(name, a.luts, a.ffs, a.dsps, a.brams) for name, a in (result.blocks | {"Total": result}).items()]
-    heading = pairs({"Synthesis": result.command, "Tools": _versions(result.tools)})
+    heading = pairs({"Synthesis": result.command, "Tools": versions(result.tools)})
     return sections(heading, table(["Block", "LUTs", "FFs", "DSPs", "Block RAMs"], rows), timing(result))
 
 
@@ -167,9 +172,6 @@ def timing(result: Synthesis) -> str:
         facts["Throughput"] = figure + ("" if result.routing else ", an estimate")
     if not result.routing:
         return pairs(facts)
-    used = [
-        f"{use['used']:,} of {use['available']:,} {kind}" for kind, use in result.routing.resources.items()
-    ]
     path = result.routing.paths[0]
     if result.closure:
         reached = ", ".join(f"{each.fmax_mhz:g}" for each in result.closure.tries)
@@ -179,7 +181,7 @@ def timing(result: Synthesis) -> str:
         facts["Closure"] = (
             f"the tries reached {reached} MHz; the best has seed {result.closure.seed}{margins}"
         )
-    facts["With harness"] = ", ".join(used)
+    facts["With harness"] = usage(result.routing.resources)
     facts["Critical path"] = f"{path.delay_ns} ns, {path.wire_ns} ns of it in wires"
     rows = [(f"{s.arrival_ns:.2f}", s.signal, s.operation, s.line, s.source) for s in path.steps]
     return sections(pairs(facts), table(["ns", "Signal", "Operation", "Line", "Source"], rows))
@@ -222,5 +224,9 @@ def _schedule(name: str, kernel: Json) -> str:
     return table([f"Stage of {name}", *(key.capitalize() for key in keys)], rows)
 
 
-def _versions(tools: Mapping[str, str]) -> str:
+def usage(resources: Mapping[str, Mapping[str, int]]) -> str:
+    return ", ".join(f"{use['used']:,} of {use['available']:,} {kind}" for kind, use in resources.items())
+
+
+def versions(tools: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {version}" for name, version in tools.items())

@@ -62,9 +62,7 @@ class Build:
         from cocotb_tools import config
 
         if self.tool.name == "verilator":
-            # Registers and RAMs power up at random. Verilator takes a seed of 0 to mean the time of day.
-            power_up = ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}"]
-            command = [str(self.folder / "simulator"), *power_up, *["--trace"] * self.waves]
+            command = [str(self.folder / "simulator"), *power_up(seed), *["--trace"] * self.waves]
         else:
             command = [
                 "vvp",
@@ -102,6 +100,11 @@ class Build:
             raise ToolError(f"The cocotb test did not finish under {self.tool.name}.\n{ending}")
 
 
+def power_up(seed: int) -> list[str]:
+    """Makes registers and RAMs start at random. Verilator takes a seed of 0 to mean the time of day."""
+    return ["+verilator+rand+reset+2", f"+verilator+seed+{seed % 0x7FFFFFFE + 1}"]
+
+
 def _cocotb_extension() -> str | None:
     """The file of `cocotb.simulator`. Importing cocotb to ask would import pytest too."""
     from cocotb_tools import config
@@ -111,14 +114,22 @@ def _cocotb_extension() -> str | None:
 
 
 def build(
-    simulator: str, sources: Mapping[str, str], top: str, *, waves: bool = False, harness: bool = False
+    simulator: str,
+    sources: Mapping[str, str],
+    top: str,
+    *,
+    waves: bool = False,
+    harness: bool = False,
+    main: Path | None = None,
 ) -> Build:
     """Compile `sources`, given as texts by file name, unless the cache has the result.
 
-    A `harness` extends `top.v.j2`, and gets its clock from `main.cpp` under Verilator.
+    A `harness` extends `top.v.j2`, and gets its clock from `main.cpp` under Verilator. `main` is another
+    program to drive the model with.
     """
     from cocotb_tools import config
 
+    main = _MAIN if harness else main
     tool = require(simulator)
     trace = waves and simulator == "verilator"
     setup = (str(tool.path), tool.version, str(config.libs_dir), version("cocotb"), _MAKEFILE, str(trace))
@@ -127,18 +138,18 @@ def build(
         for name, text in sources.items():
             (folder / name).write_text(text, encoding="utf-8")
         if simulator == "verilator":
-            _verilate(tool, folder, list(sources), top, trace, harness)
+            _verilate(tool, folder, list(sources), top, trace, main)
         else:
             (folder / "options").write_text("+timescale+1ns/1ps\n")
             tool.run("-g2012", "-f", "options", "-s", top, "-o", "simulator", *sources, cwd=folder)
         for name in sources:
             (folder / name).unlink()
 
-    key = digest(*setup, *_VERILATE, _MAIN.read_text() * harness, top, *sources, *sources.values())
+    key = digest(*setup, *_VERILATE, main.read_text() if main else "", top, *sources, *sources.values())
     return Build(tool, cached(cache_folder() / "sim" / key, fill), top, waves)
 
 
-def _verilate(tool: Tool, folder: Path, files: list[str], top: str, trace: bool, harness: bool) -> None:
+def _verilate(tool: Tool, folder: Path, files: list[str], top: str, trace: bool, main: Path | None) -> None:
     from cocotb_tools import config
 
     include = Path(tool.run("--getenv", "VERILATOR_ROOT").strip()) / "include"
@@ -166,9 +177,9 @@ def _verilate(tool: Tool, folder: Path, files: list[str], top: str, trace: bool,
     key = digest(str(tool.path), tool.version, makefile, *_HEADERS, *_RUNTIME)
     (folder / "runtime").symlink_to(cached(cache_folder() / "sim" / f"runtime-{key}", fill_runtime))
     (folder / "cocotb").symlink_to(config.libs_dir)
-    clocking = "-DTILEWRIGHT_MAIN" if harness else "--timing"
+    clocking = "-DTILEWRIGHT_MAIN" if main else "--timing"
     tool.run(*_VERILATE, clocking, *["--trace"] * trace, "--top-module", top, *files, cwd=folder)
-    main = _MAIN if harness else config.share_dir / "lib" / "verilator" / "verilator.cpp"
+    main = main or config.share_dir / "lib" / "verilator" / "verilator.cpp"
     shutil.copyfile(main, folder / "obj" / "main.cpp")
     objects = _write_units(folder)
     make(folder, "simulator", f"OBJECTS={' '.join(objects)}")

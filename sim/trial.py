@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Job
+from tilewright.hls.design import Arrays, Job
 from tilewright.hls.ieee import from_bits, rounded
 from tilewright.hls.types import Words
 from tilewright.hls.words import check_names
@@ -158,6 +158,24 @@ class Trial:
                     result.outputs[name] = actual
         if not seen.complete and not result.faults:
             result.faults.append("the job did not end")
+
+    @property
+    def expected(self) -> Arrays:
+        return self._expected
+
+    def judge_outputs(
+        self, outputs: Arrays, status: Status, counters: dict[str, int], faults: list[str]
+    ) -> None:
+        """Fill in `result` from what a driver got. A job that failed has no `outputs`."""
+        result = self.result
+        result.outputs, result.status, result.counters = outputs, status, counters
+        result.faults += faults
+        self._check_status()
+        for name, actual in outputs.items():
+            if actual.shape == (wanted := self._expected[name].shape):
+                self._compare(name, actual)
+            else:
+                result.faults.append(f"output {name} has the shape {actual.shape}, not {wanted}")
 
     def _compare(self, name: str, actual: Words, words: int | None = None) -> None:
         """A job that must fail has no right values."""

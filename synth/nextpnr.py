@@ -3,7 +3,8 @@
 import gzip
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from tilewright.errors import InputError, ToolError
@@ -14,7 +15,7 @@ from tilewright.synth.blocks import mark_registers
 from tilewright.synth.devices import Device
 from tilewright.synth.harness import harness
 from tilewright.toolchain import cache_folder, cached, digest, require
-from tilewright.toolchain.nextpnr import require_router
+from tilewright.toolchain.nextpnr import Router, require_router
 from tilewright.toolchain.progress import Progress, told
 
 SEED = 1
@@ -38,7 +39,6 @@ def place_and_route(
     """The tools' versions, after a folder with `report.json`, `netlist.json.gz` and `delays.sdf.gz`."""
     check_name(top, "module")
     router, yosys = require_router(device.target), require("yosys")
-    resources = FABRICS[device.target].resources
     source = mark_registers(verilog) + harness(top, ports)
     script = (
         f"read_verilog design.v; {device.synthesis} -top {top}_harness; "
@@ -49,34 +49,15 @@ def place_and_route(
         *("--seed", str(seed), "--freq", f"{clock_mhz:g}", "--timing-allow-fail"),
         *("--json", "netlist.json", "--report", "report.json", "--sdf", "delays.sdf"),
     ]
-    short: list[str] = []
 
     def tell(step: str) -> None:
         told(progress)(f"Placing and routing for {device}: {step}", None)
-
-    def on_line(line: str) -> None:
-        if use := _USE.match(line):
-            if int(use[2]) > int(use[3]):
-                kind = resources.get(use[1], "cells")
-                short.append(f"{int(use[2]):,} {kind} ({use[1]}), and there are {int(use[3]):,}")
-        elif short:
-            raise DoesNotFit(_advice(top, device, short))
-        for start, step in _STEPS.items():
-            if line.startswith(start):
-                tell(step)
 
     def fill(folder: Path) -> None:
         tell("synthesizing")
         (folder / "design.v").write_text(source, encoding="utf-8")
         yosys.run("-q", "-p", script, cwd=folder)
-        try:
-            router.run(*arguments, cwd=folder, on_line=on_line)
-        except ToolError as error:
-            # A device with none at all of a resource does not list it.
-            if lacking := re.search(r"(?:no BELs remaining|of type|cell type)[^'\n]*'(\w+)'", str(error)):
-                short.append(f"more {resources.get(lacking[1], 'cells')} ({lacking[1]}) than can be placed")
-                raise DoesNotFit(_advice(top, device, short)) from error
-            raise
+        run_router(router, device.target, arguments, folder, tell, partial(_advice, top, device))
         for name in ("netlist.json", "delays.sdf"):
             with (folder / name).open("rb") as plain, gzip.open(folder / f"{name}.gz", "wb", 3) as packed:
                 shutil.copyfileobj(plain, packed)
@@ -86,6 +67,38 @@ def place_and_route(
     key = digest(yosys.version, router.version, script, *arguments, source)
     tools = {"yosys": yosys.version, "nextpnr": router.version}
     return cached(cache_folder() / "pnr" / key, fill), tools
+
+
+def run_router(
+    router: Router,
+    target: str,
+    arguments: Sequence[str],
+    folder: Path,
+    tell: Callable[[str], None],
+    advice: Callable[[list[str]], str],
+) -> None:
+    """`tell` hears of each step. Raises `DoesNotFit`, with the `advice` for what the device is short of."""
+    resources, short = FABRICS[target].resources, list[str]()
+
+    def on_line(line: str) -> None:
+        if use := _USE.match(line):
+            if int(use[2]) > int(use[3]):
+                kind = resources.get(use[1], "RAMs" if "RAM" in use[1] else "cells")
+                short.append(f"{int(use[2]):,} {kind} ({use[1]}), and there are {int(use[3]):,}")
+        elif short:
+            raise DoesNotFit(advice(short))
+        for start, step in _STEPS.items():
+            if line.startswith(start):
+                tell(step)
+
+    try:
+        router.run(*arguments, cwd=folder, on_line=on_line)
+    except ToolError as error:
+        # A device with none at all of a resource does not list it.
+        if lacking := re.search(r"(?:no BELs remaining|of type|cell type)[^'\n]*'(\w+)'", str(error)):
+            short.append(f"more {resources.get(lacking[1], 'cells')} ({lacking[1]}) than can be placed")
+            raise DoesNotFit(advice(short)) from error
+        raise
 
 
 def _advice(top: str, device: Device, short: Sequence[str]) -> str:

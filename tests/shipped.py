@@ -33,3 +33,13 @@ def small(name, socket="axi", **more):
 def every_design(*quick):
     """All shipped names, of which only `quick` run by default. A design that `SMALL` lacks fails."""
     return [pytest.param(n, marks=[] if n in quick else [pytest.mark.full]) for n in flow.list_designs()]
+
+
+def small_network(folder):
+    """The file of a TFLite model with a convolution and a dense layer."""
+    pytest.importorskip("tflite_micro")
+    from tflite_models import RELU, Model
+
+    model = Model((1, 6, 6, 2), scale=0.05)
+    model.softmax(model.dense(model.conv(model.x, 8, (3, 3), fused=RELU), 5))
+    return model.save(folder / "spotter.tflite")
