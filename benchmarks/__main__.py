@@ -17,6 +17,7 @@ GROUPS = (
     "examples",
     "floats",
     "procedures",
+    "networks",
     "soc",
     "limits",
     "turns",

@@ -72,7 +72,7 @@ def place_job(
             f"This job needs {(free - PROGRAM_BYTES) / 2**20:.1f} MiB of the system's RAM, which has "
             f"{(RAM_BYTES - PROGRAM_BYTES) >> 20} MiB for data. Use smaller sizes."
         )
-    return PlacedJob(Job(job.inputs, job.settings | addresses), arrays, expected, computed)
+    return PlacedJob(Job(job.inputs, job.settings | addresses, job.warnings), arrays, expected, computed)
 
 
 def system_verilog(accelerator: Accelerator) -> str:

@@ -1,6 +1,6 @@
 """The engine: one stage, which passes over the image once for each group of output channels."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -190,5 +190,5 @@ def _reference(job: Job) -> Arrays:
     s = job.settings
     padding = tuple(s[f"pad_{side}"] for side in SIDES)
     names = s.keys() & {"relu", "stride", "pad_value", "y_zero", "y_min", "y_max"}
-    options = scaling_of(job.inputs, s) | {name: s[name] for name in names}
+    options: dict[str, Any] = scaling_of(job.inputs, s) | {name: s[name] for name in names}
     return {"y": conv_layer(job.inputs["x"], job.inputs["w"], job.inputs["bias"], padding=padding, **options)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tilewright.errors import InputError
 from tilewright.formats.networks.layers import Activation, Layer, Network
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.networks import engine as e
@@ -261,6 +262,12 @@ class _Planner:
     def program(self) -> Program:
         engine = self.engine
         self.records[-1][1]["ends"] = 1
+        size = max(len(self.data) + 2 * e.COMMAND_BYTES * len(self.commands), self.placement.scratch_bytes)
+        if size >> e.OFFSET_BITS or len(self.records) >> e.AFTER_BITS:
+            raise InputError(
+                f"The network's image or scratch memory needs {size:,} bytes, and the engine reaches "
+                f"{1 << e.OFFSET_BITS:,}. Use a smaller model."
+            )
         slots = (command for command in self.commands if command.store == Store.RECORDS)
         for slot, (_, fields) in zip(slots, self.records, strict=True):
             self.data[slot.offset : slot.offset + slot.length] = e.pack(engine.record, fields)

@@ -165,3 +165,11 @@ def test_the_python_driver_infers(path, tmp_path):
     wanted = [micro(model.content(), each) for each in x]
     assert np.array_equal(device.infer(x, allocate), wanted)
     assert np.array_equal(device.infer(x[1], allocate), wanted[1])
+
+
+def test_a_model_past_the_engines_reach_is_refused(tmp_path, monkeypatch):
+    model = Model((1, 640))
+    model.dense(model.x, 128)
+    monkeypatch.setattr("tilewright.hls.networks.engine.OFFSET_BITS", 16)
+    with pytest.raises(InputError, match="the engine reaches 65,536"):
+        flow.build(model.save(tmp_path / "m.tflite"))
