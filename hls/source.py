@@ -16,7 +16,7 @@ from typing import NamedTuple
 from tilewright.errors import CompileError, TilewrightError
 
 _COMPILER = ("tilewright.hls.", "numpy.", "contextlib.", "functools.")
-_LIBRARY = "tilewright.hls.library."
+_LIBRARY = ("tilewright.hls.library.", "tilewright.hls.networks.hardware.kernels.")
 _ASSIGNED = re.compile(r"[*(\s]*([A-Za-z_]\w*)[\w\s,*()\[\]]*?(?::[^=]+)?(?:[-+*&|^]|<<|>>)?=(?!=)", re.ASCII)
 
 

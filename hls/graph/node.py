@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from amaranth.hdl import Const, Module, Value
+from amaranth.hdl import Cat, Const, Module, Value
 from amaranth.lib import stream
 
 from tilewright.formats.documents import Json
-from tilewright.hdl.streams import new_stream
+from tilewright.hdl.streams import fired, new_stream
 from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph.framing import Counts, Framing, Steps, framing_of
 from tilewright.hls.graph.stream import Order, Stream
@@ -99,6 +99,10 @@ class Node(ABC):
     def ends_in_fifo(self) -> bool:
         """Whether its output's `ready` stops at a FIFO."""
         return False
+
+    def activity(self, ports: Ports) -> list[Value]:
+        """Once built, if it has inputs: whether it works, and else whether it waits for each."""
+        return [Cat(map(fired, ports[0])).any(), *(~port.valid for port in ports[0])]
 
     def waiting_for(self, m: Module) -> list[Value]:
         """Once built, the condition for each of `waits`."""

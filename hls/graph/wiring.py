@@ -153,5 +153,5 @@ def _conditions(m: Module, node: Node, ports: Ports) -> list[Value]:
     """For working, and then for each of `_reasons`. The first that holds counts."""
     inputs, outputs = ports
     if inputs:
-        return [Cat(map(fired, inputs)).any(), *(~port.valid for port in inputs), Const(1)]
+        return [*node.activity(ports), Const(1)]
     return [fired(outputs[0]), outputs[0].valid, *node.waiting_for(m)]

@@ -114,7 +114,11 @@ class ProcedureNode(Node):
         machine = Machine(m, self.compiled, arguments, inputs, outputs)
         site.probes[LOAD_STALL] += machine.waits_for_input
         site.fault_line = machine.fault_line
+        self._activity = [machine.works, *machine.lacks]
         return inputs, outputs
+
+    def activity(self, ports: Ports) -> list[Value]:
+        return self._activity
 
     def report(self) -> dict[str, list[Json]]:
         rams = [array for array in self.compiled.arrays if not array.in_registers]

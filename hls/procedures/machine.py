@@ -69,7 +69,10 @@ class Machine:
             self._load(storages[array], port)
         ended = Signal(name="ended")
         loaded = Cat(storages[array].is_loaded for array in program.inputs).all()
-        m.d.sync += ended.eq(((part == len(plans)) | self.faulted) & ~Cat(busy).any() & loaded)
+        through = ((part == len(plans)) | self.faulted) & ~Cat(busy).any()
+        m.d.sync += ended.eq(through & loaded)
+        self.works = (~through & ~Cat(self.waits_for_input).any()) | Cat(map(fired, outputs)).any()
+        self.lacks = [~storages[array].is_loaded for array in program.inputs]
         for array, port in zip(program.outputs.values(), outputs, strict=True):
             self._drain(storages[array], compiled.output_lanes(array), ended, port)
         for storage in storages.values():

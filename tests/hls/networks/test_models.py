@@ -173,3 +173,10 @@ def test_a_model_past_the_engines_reach_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("tilewright.hls.networks.engine.OFFSET_BITS", 16)
     with pytest.raises(InputError, match="the engine reaches 65,536"):
         flow.build(model.save(tmp_path / "m.tflite"))
+
+
+def test_the_schedule_names_the_engines_own_lines(tmp_path):
+    model = Model((1, 8))
+    model.dense(model.x, 4)
+    kernels = flow.build(model.save(tmp_path / "m.tflite")).design.kernels
+    assert "kernels.py:" in str(kernels.multiply.report())

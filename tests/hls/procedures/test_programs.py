@@ -46,3 +46,10 @@ def test_the_loop_table_names_what_limits_each_loop():
         128**2,
         "the dependence through score",
     )
+
+
+@full
+def test_the_timeline_shows_a_procedure_at_work():
+    result = flow.sim(built("merge_sort"), timeline=True)
+    (states,) = (track.states for track in result.timeline.tracks if track.name == "merge_sort")
+    assert sum(states["working"]) > 0.9 * result.cycles
