@@ -59,7 +59,7 @@ class OnBoard:
             if given:
                 raise InputError(f"--{min(given)} is for a board. Add one, as in --board ulx3s.")
             return None
-        choices = hardware.choices()
+        choices = dict(hardware.choices())
         if choices.pop("socket") != "axi" or choices.pop("closure"):
             raise InputError("A board has its own bus and its own routing. Leave --socket and --closure out.")
         del choices["target"]

@@ -39,7 +39,7 @@ def build(
     `closure` is what `synth` or `run` found with `close`, or its file, and gives the Verilog that was routed.
     """
     if socket not in SOCKETS:
-        raise InputError(f"The socket must be {' or '.join(SOCKETS)}, not {socket!r}.")
+        raise InputError(f"The socket must be one of {', '.join(SOCKETS)}, not {socket!r}.")
     default_clock = find_target(target).clock_mhz
     clock = default_clock if clock is None else float(clock)
     if not _CLOCKS_MHZ[0] <= clock <= _CLOCKS_MHZ[1]:

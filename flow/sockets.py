@@ -12,8 +12,11 @@ from tilewright.hls.frontends.dma import with_dma
 from tilewright.soc import Accelerator
 from tilewright.soc.registry import SOCKETS
 
+# A socket that extends another takes the same parameters.
+_OPTIONS = [socket.Options for socket in SOCKETS.values() if BaseModel in socket.Options.__bases__]
 
-class SocketParameters(*(socket.Options for socket in SOCKETS.values())):  # type: ignore[misc]
+
+class SocketParameters(*_OPTIONS):  # type: ignore[misc]
     """What one socket or another takes beside a design's own parameters."""
 
     address_bits: int = Field(32, ge=16, le=64, description="Width of a memory address")

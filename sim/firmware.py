@@ -21,9 +21,10 @@ def cpu_verilog() -> str:
 
 
 def compile_firmware(folder: Path, sources: Mapping[str, str], own: Path | None = None) -> bytes:
-    """Build `sources` in `folder`, with the user's `own` program if there is one. Returns RAM from address 0."""
+    """Build `sources` in `folder`, with the user's `own` program if there is one. Returns RAM from its start."""
     optional("ziglang", "soc", "RISC-V simulations")
     for name, text in sources.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
     files = [f"./{name}" for name in sources if name.endswith(".c") and not (own and name == "board_main.c")]
     files += ["-x", "c", str(own.absolute())] if own else []
@@ -48,7 +49,8 @@ def _image(elf: bytes) -> bytes:
         for kind, at, _, address, stored, span in headers
         if kind == _LOADED
     ]
-    image = bytearray(max(address + len(data) for address, data in loaded))
+    base = min(address for address, _ in loaded)
+    image = bytearray(max(address + len(data) for address, data in loaded) - base)
     for address, data in loaded:
-        image[address : address + len(data)] = data
+        image[address - base : address - base + len(data)] = data
     return bytes(image)

@@ -16,13 +16,23 @@ from tilewright.hls.ieee import from_bits, to_bits
 from tilewright.hls.types import Words
 from tilewright.sim.firmware import compile_firmware, cpu_verilog
 from tilewright.sim.harness import BENCH
+from tilewright.sim.litex import litex_soc
 from tilewright.sim.options import Options
 from tilewright.sim.result import compare
 from tilewright.sim.scratch import scratch_folder
 from tilewright.sim.simulators import build
 from tilewright.soc import Accelerator
 from tilewright.soc.layouts import Layout, layouts
-from tilewright.soc.system import TOP, PlacedJob, check_fits, firmware_sources, place_job, system_verilog
+from tilewright.soc.litex import LitexSocket
+from tilewright.soc.system import (
+    TOP,
+    PlacedJob,
+    check_fits,
+    firmware_sources,
+    place_job,
+    ram_base,
+    system_verilog,
+)
 from tilewright.toolchain.progress import Progress, told
 
 MOST_CYCLES = 200_000_000
@@ -68,7 +78,9 @@ def run_system(
 ) -> SystemResult:
     """Run the user's `firmware`, or else one job on the CPU and on the accelerator."""
     report = told(progress)
-    check_fits(accelerator)
+    on_litex = isinstance(check_fits(accelerator), LitexSocket)
+    if on_litex and (options.stall or options.mem_latency != Options.mem_latency):
+        raise InputError("The LiteX SoC has its own bus and RAM. Leave --stall and --mem-latency out.")
     if max_cycles < 1:
         raise InputError(f"The cycle limit must be at least 1, not {max_cycles}.")
     if firmware:
@@ -95,15 +107,18 @@ def run_system(
             result.total_cycles = int(rest)
             report(f"Running the firmware: cycle {result.total_cycles:,}", None)
 
+    sources = {"design.v": accelerator.verilog, "cpu.v": cpu, "system.v": system_verilog(accelerator)}
+    software = firmware_sources(accelerator, placed, interrupt=interrupt)
+    if on_litex:
+        report("Building the SoC with LiteX", None)
+        sources["soc.v"], headers = litex_soc(accelerator)
+        software |= headers
     with scratch_folder(options.waves) as folder:
         report("Compiling the firmware", None)
-        program = compile_firmware(
-            folder, firmware_sources(accelerator, placed, interrupt=interrupt), firmware
-        )
+        program = compile_firmware(folder, software, firmware)
         report("Building for verilator", None)
-        sources = {"design.v": accelerator.verilog, "cpu.v": cpu, "system.v": system_verilog(accelerator)}
         built = build("verilator", sources, TOP, waves=options.waves is not None)
-        _write_ram(folder, program, placed, tensors, expected)
+        _write_ram(folder, ram_base(accelerator), program, placed, tensors, expected)
         plan = {"latency": options.mem_latency, "stall": int(options.stall * (1 << 32))}
         (folder / "plan.json").write_text(json.dumps(plan | {"most_cycles": max_cycles}))
         built.run(BENCH / "tilewright_system.py", folder, seed=options.seed, on_line=on_line)
@@ -116,26 +131,31 @@ def run_system(
         result.faults.append(
             f"the firmware still ran after {max_cycles:,} cycles; --max-cycles raises the limit"
         )
-    packages = {name: version(name) for name in ("cocotb", "ziglang", "pythondata-cpu-vexriscv")}
+    packages = {
+        name: version(name)
+        for name in ("cocotb", "ziglang", "pythondata-cpu-vexriscv", *["litex"] * on_litex)
+    }
     result.tools = {built.tool.name: built.tool.version} | packages
     return result
 
 
 def _write_ram(
-    folder: Path, program: bytes, placed: PlacedJob, tensors: list[Layout], expected: Arrays
+    folder: Path, base: int, program: bytes, placed: PlacedJob, tensors: list[Layout], expected: Arrays
 ) -> None:
-    runs, dumps = [(0, program)], []
+    runs, dumps = [(base, program)], []
     for layout in tensors:
         name, type = layout.name, layout.tensor.type
         if layout.is_input:
             runs.append((placed.arrays[name], to_bits(placed.job.inputs[layout.tensor.name], type).tobytes()))
         else:
             runs.append((placed.expected[name], to_bits(expected[layout.tensor.name], type).tobytes()))
-            dumps.append(f"{placed.arrays[name] // 4} {-(-len(runs[-1][1]) // 4)}\n")
+            dumps.append(f"{(placed.arrays[name] - base) // 4} {-(-len(runs[-1][1]) // 4)}\n")
     with (folder / "ram.bin").open("wb") as file:
         for address, data in runs:
             words = np.frombuffer(data + bytes(-len(data) % 4), "<u4")
-            file.write(np.array([address // 4, len(words)], ">u4").tobytes() + words.astype(">u4").tobytes())
+            file.write(
+                np.array([(address - base) // 4, len(words)], ">u4").tobytes() + words.astype(">u4").tobytes()
+            )
     (folder / "dump.txt").write_text("".join(dumps))
 
 

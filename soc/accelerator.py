@@ -83,7 +83,8 @@ class Accelerator:
     @cached_property
     def wrapper(self) -> Socket:
         """The socket, fitted to the design."""
-        (kind,) = (kind for kind in SOCKETS.values() if isinstance(self.options, kind.Options))
+        # A socket that extends another comes after it.
+        *_, kind = (kind for kind in SOCKETS.values() if isinstance(self.options, kind.Options))
         return kind.fit(self.design, self.name, self.options)
 
     @property

@@ -2,7 +2,8 @@
 
 from tilewright.soc.axi import AxiSocket
 from tilewright.soc.esp import EspSocket
+from tilewright.soc.litex import LitexSocket
 from tilewright.soc.socket import Socket
 
-_ALL: list[type[Socket]] = [AxiSocket, EspSocket]
+_ALL: list[type[Socket]] = [AxiSocket, EspSocket, LitexSocket]
 SOCKETS = {socket.name: socket for socket in _ALL}

@@ -38,9 +38,9 @@ def render(
     shared: Path = TEMPLATES,
     **more: object,
 ) -> str:
-    """Fill in `template`, from the socket's own folder or else from `shared`."""
+    """Fill in `template`, from the socket's own folder, or else from `shared` or from `TEMPLATES`."""
     design, socket = accelerator.design, accelerator.wrapper
-    source = _environment(socket.folder / "templates", shared).get_template(f"{template}.j2")
+    source = _environment(socket.folder / "templates", shared, TEMPLATES).get_template(f"{template}.j2")
     text = source.render(
         accelerator=accelerator,
         socket=socket,

@@ -10,14 +10,17 @@ from tilewright.hls.types import Words
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.axi import AxiSocket
 from tilewright.soc.layouts import layouts
+from tilewright.soc.litex import LitexSocket
+from tilewright.soc.litex.socket import TEMPLATES as LITEX_TEMPLATES
 from tilewright.soc.rendering import TEMPLATES, render
 
 TOP = "tilewright__system"
 RAM_BYTES = 64 << 20
+LITEX_RAM_BASE = 0x4000_0000
 PROGRAM_BYTES = 16 << 20
 """Code, variables and the stack lie below this, and the prepared job's data above."""
 _ALIGNMENT = 4096
-_BOARD = ("board.h", "board.c", "board.ld")
+_BOARD = ("board.h", "board.c")
 
 
 @dataclass(frozen=True)
@@ -33,16 +36,20 @@ class PlacedJob:
     """For each output, where the CPU leaves its own."""
 
 
+def ram_base(accelerator: Accelerator) -> int:
+    return LITEX_RAM_BASE if isinstance(accelerator.wrapper, LitexSocket) else 0
+
+
 def check_fits(accelerator: Accelerator) -> AxiSocket:
     design, socket = accelerator.design, accelerator.wrapper
     if not isinstance(socket, AxiSocket):
-        raise InputError("The RISC-V system has an AXI bus. Leave --socket out.")
+        raise InputError("The RISC-V system has an AXI bus. Leave --socket out, or use --socket litex.")
     if design.streams:
         raise InputError(f"{design.name} has stream ports, and needs DMA here. Build it with dma=true.")
-    if 1 << design.platform.address_bits < RAM_BYTES:
+    if 1 << design.platform.address_bits < (end := ram_base(accelerator) + RAM_BYTES):
         raise InputError(
             f"The system has {RAM_BYTES >> 20} MiB of RAM, so address_bits must be at least "
-            f"{RAM_BYTES.bit_length() - 1}, not {design.platform.address_bits}."
+            f"{(end - 1).bit_length()}, not {design.platform.address_bits}."
         )
     return socket
 
@@ -59,7 +66,7 @@ def place_job(
     def take(size: int) -> int:
         nonlocal free
         start, free = free, free + size + -size % _ALIGNMENT
-        return start
+        return ram_base(accelerator) + start
 
     addresses = {t.tensor.address.name: take(t.span.value(job.settings)) for t in tensors}
     sizes = {t.name: t.elements.value(job.settings) * t.tensor.element_bytes for t in tensors}
@@ -76,13 +83,18 @@ def place_job(
 
 
 def system_verilog(accelerator: Accelerator) -> str:
-    """All but the CPU and the accelerator."""
-    return render("system.v", accelerator, top=TOP, ram_bytes=RAM_BYTES)
+    """All but the CPU, the accelerator, and what LiteX writes."""
+    folder = LITEX_TEMPLATES if isinstance(accelerator.wrapper, LitexSocket) else TEMPLATES
+    return render("system.v", accelerator, None, folder, top=TOP, ram_bytes=RAM_BYTES)
 
 
 def firmware_sources(accelerator: Accelerator, placed: PlacedJob, *, interrupt: bool) -> dict[str, str]:
     """The board's files, the driver, and `board_main.c`, which runs the job both ways."""
     files = {name: (TEMPLATES / name).read_text() for name in _BOARD}
+    files |= {
+        name: render(name, accelerator, ram_base=ram_base(accelerator))
+        for name in ("board.ld", "board_map.h")
+    }
     files |= dict.fromkeys(["stdio.h", "stdlib.h", "string.h"], '#include "board.h"\n')
     driver = check_fits(accelerator).c_driver(accelerator)
     if taken := (files.keys() | {"board_main.c"}) & driver.keys():

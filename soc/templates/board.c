@@ -53,7 +53,7 @@ void board_invalidate(uint64_t address, uint64_t bytes) {
 void board_on_interrupt(void (*handler)(void)) {
     interrupt_handler = handler;
     /* 0xBC0 masks the lines of VexRiscv's interrupt array. */
-    __asm__ volatile("csrw 0xBC0, %0\n csrs mie, %1\n csrsi mstatus, 8" : : "r"(handler != NULL), "r"(1 << 11) : "memory");
+    __asm__ volatile("csrw 0xBC0, %0\n csrs mie, %1\n csrsi mstatus, 8" : : "r"((handler != NULL) << BOARD_INTERRUPT), "r"(1 << 11) : "memory");
 }
 
 void board_report(enum board_figure figure, uint64_t value) {

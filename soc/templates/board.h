@@ -5,8 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The accelerator's registers. RAM starts at 0, and the accelerator sees it at the same addresses. */
-#define BOARD_ACCELERATOR 0x80000000u
+/* BOARD_ACCELERATOR is the address of the accelerator's registers, and BOARD_INTERRUPT the number of its interrupt.
+ * The accelerator sees RAM at the addresses that the CPU does. */
+#include "board_map.h"
 
 /* The CPU's cycle counter. */
 uint64_t board_cycles(void);

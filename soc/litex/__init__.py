@@ -1,0 +1,5 @@
+"""The LiteX socket."""
+
+from tilewright.soc.litex.socket import LitexOptions, LitexSocket
+
+__all__ = ["LitexOptions", "LitexSocket"]
