@@ -115,7 +115,8 @@ beat = Signal(2)
 x, y = core.sink_x, core.source_y
 soc.sync += If(x.valid & x.ready, beat.eq(beat + 1))
 soc.comb += [x.valid.eq(beat < 2), x.last.eq(beat), x.keep.eq(Mux(beat, 1, 3)), x.data.eq(Mux(beat, 0x02, 0x0C05))]
-soc.comb += [y.ready.eq(1), platform.request("seen").eq(y.data), platform.request("marks").eq(Cat(y.keep, y.last, y.valid))]
+soc.comb += [y.ready.eq(1), platform.request("seen").eq(y.data)]
+soc.comb += [platform.request("marks").eq(Cat(y.keep, y.last, y.valid))]
 soc.finalize()
 platform.get_verilog(soc, name="chain").write("chain.v")
 assert [source[0].rpartition("/")[2] for source in platform.sources] == ["difference.v"]
