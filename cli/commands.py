@@ -8,16 +8,16 @@ import typer
 
 from tilewright.cli import options as o
 from tilewright.cli.board import board
+from tilewright.cli.completion import designs
 from tilewright.cli.console import command
 from tilewright.cli.explore import explore
-from tilewright.cli.groups import Bench, Closing, Hardware, Job, OnBoard, Routing, with_groups
+from tilewright.cli.groups import Bench, Cells, Closing, Hardware, Job, OnBoard, Routing, with_groups
 from tilewright.cli.importing import import_weights
 from tilewright.cli.system import soc
 from tilewright.errors.limits import MAX_CYCLES
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -42,10 +42,12 @@ def _tilewright(
 
 @app.command("list")
 def list_designs(
-    design: Annotated[str | None, typer.Argument(metavar="[DESIGN]", help="The design to describe.")] = None,
+    design: Annotated[
+        str | None, typer.Argument(metavar="[DESIGN]", help="The design to describe.", autocompletion=designs)
+    ] = None,
     parameters: o.Parameters = None,
     config: o.Config = None,
-    target: o.Target = None,
+    target: o.Target = o.TARGET,
     clock: o.Clock = None,
     as_json: o.Json = False,
 ) -> None:
@@ -145,21 +147,22 @@ def synth(
     hardware: Hardware,
     routing: Routing,
     closing: Closing,
+    cells: Cells,
     require_clock: o.RequireClock = False,
     as_json: o.Json = False,
 ) -> None:
-    """Show the area by block and, with --pnr, the routed clock rate."""
+    """Show the area by block and, with --pnr or --liberty, the clock rate."""
     from tilewright import flow
     from tilewright.cli import tables
     from tilewright.flow import text
     from tilewright.formats.files import check_folder, write_texts
 
     with command(as_json) as console:
-        routing = replace(routing, pnr=routing.pnr or require_clock)
-        built = hardware.build()
+        routing = replace(routing, pnr=routing.pnr or (require_clock and not cells.liberty))
+        built = cells.build(hardware)
         if closing.close:
             check_folder(Path())
-        result = flow.synth(built, progress=console.progress, **vars(routing), **vars(closing))
+        result = flow.synth(built, progress=console.progress, **vars(routing), **vars(closing), **vars(cells))
         saved = {f"{built.stem}.closure.json": result.closure.text} if result.closure else {}
         shown = tables.with_files(text.area(result), write_texts(Path(), saved))
         console.show(result.to_json(), shown, passed=not (require_clock and result.missed_clock))
@@ -180,6 +183,7 @@ def run(
     waves: o.Waves = False,
     routing: Routing,
     closing: Closing,
+    cells: Cells,
     require_clock: o.RequireClock = False,
     as_json: o.Json = False,
 ) -> None:
@@ -188,7 +192,7 @@ def run(
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        built = hardware.build()
+        built = cells.build(hardware)
         folder = folder or Path("build", built.top)
         vcd = folder / f"{built.top}.vcd" if waves else None
         inputs, settings = job.read(built, hardware.config)
@@ -203,7 +207,8 @@ def run(
             waves=vcd,
             **vars(bus),
             **vars(closing),
-            **vars(replace(routing, pnr=routing.pnr or require_clock)),
+            **vars(cells),
+            **vars(replace(routing, pnr=routing.pnr or (require_clock and not cells.liberty))),
         )
         files = [*report.files, *job.write(built, report.sim.outputs), *filter(None, [vcd])]
         passed = report.passed and not (require_clock and report.synth.missed_clock)
@@ -221,12 +226,14 @@ app.command("import")(import_weights)
 @app.command()
 def tools(
     install: Annotated[bool, typer.Option("--install", help="Install those that are missing.")] = False,
+    clean: Annotated[bool, typer.Option("--clean", help="Empty the cache of all but the programs.")] = False,
     as_json: o.Json = False,
 ) -> None:
-    """Show, and install, the outside programs."""
+    """Show, and install, the outside programs, and show or clean the cache."""
     from tilewright import flow
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        found = flow.tools(install=install)
-        console.show({tool.name: asdict(tool) for tool in found}, tables.tools(found))
+        cache, found = flow.cache_status(clean=clean), flow.tools(install=install)
+        data: dict[str, object] = {tool.name: asdict(tool) for tool in found}
+        console.show(data | ({"cache": asdict(cache)} if clean else {}), tables.tools(found, cache))

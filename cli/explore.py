@@ -25,7 +25,7 @@ def explore(
     ] = None,
     config: o.Config = None,
     socket: o.Socket = "axi",
-    target: o.Target = None,
+    target: o.Target = o.TARGET,
     clock: o.Clock = None,
     settings: o.Settings = None,
     inputs: o.Inputs = None,

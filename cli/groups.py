@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,7 +26,7 @@ class Hardware:
     config: o.Config = None
     name: o.Name = None
     socket: o.Socket = "axi"
-    target: o.Target = None
+    target: o.Target = o.TARGET
     clock: o.Clock = None
     closure: o.Closure = None
 
@@ -116,6 +116,15 @@ class Routing:
 class Closing:
     close: o.Close = False
     tries: o.Tries = None
+
+
+@dataclass(frozen=True)
+class Cells:
+    liberty: o.Liberty = None
+    macros: o.Macros = None
+
+    def build(self, hardware: Hardware) -> "Accelerator":
+        return replace(hardware, target=hardware.target or ("asic" if self.liberty else None)).build()
 
 
 def _is_group(annotation: object) -> bool:

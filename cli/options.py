@@ -4,16 +4,28 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
+from tilewright.cli import completion
 from tilewright.errors import InputError
 
 TARGET = "xcup"
 _BUILD, _JOB, _BENCH = "Hardware", "Job", "Simulation"
 
+
+def _unless_default(context: Context, value: str) -> str | None:
+    """A board or a library chooses the target, unless the user did."""
+    source = context.get_parameter_source("target")
+    return None if source and source.name == "DEFAULT" else value
+
+
 Design = Annotated[
     str,
-    Argument(metavar="DESIGN", help="A shipped design's name, FILE.py[:NAME], or a .tflite or .onnx model."),
+    Argument(
+        metavar="DESIGN",
+        help="A shipped design's name, FILE.py[:NAME], or a .tflite or .onnx model.",
+        autocompletion=completion.designs,
+    ),
 ]
 Folder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where to write the files.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
@@ -29,11 +41,23 @@ Name = Annotated[
     str | None, Option("--name", metavar="NAME", help="Top module and file name.", rich_help_panel=_BUILD)
 ]
 Socket = Annotated[
-    str, Option(metavar="NAME", help="The bus interface: axi, esp or litex.", rich_help_panel=_BUILD)
+    str,
+    Option(
+        metavar="NAME",
+        help="The bus interface: axi, esp or litex.",
+        autocompletion=completion.sockets,
+        rich_help_panel=_BUILD,
+    ),
 ]
 Target = Annotated[
     str | None,
-    Option(metavar="NAME", help="xcup (the default), xc7, ecp5, ice40 or asic.", rich_help_panel=_BUILD),
+    Option(
+        metavar="NAME",
+        help="xcup, xc7, ecp5, ice40 or asic.",
+        callback=_unless_default,
+        autocompletion=completion.targets,
+        rich_help_panel=_BUILD,
+    ),
 ]
 Clock = Annotated[
     float | None,
@@ -64,7 +88,15 @@ Outputs = Annotated[
 ]
 Seed = Annotated[int, Option(metavar="N", help="Seed of random data and stalls.", rich_help_panel=_JOB)]
 
-Simulator = Annotated[str, Option(metavar="verilator|icarus", help="The simulator.", rich_help_panel=_BENCH)]
+Simulator = Annotated[
+    str,
+    Option(
+        metavar="verilator|icarus",
+        help="The simulator.",
+        autocompletion=completion.simulators,
+        rich_help_panel=_BENCH,
+    ),
+]
 Stall = Annotated[
     float, Option(metavar="P", help="Chance that each bus channel pauses in a cycle.", rich_help_panel=_BENCH)
 ]
@@ -105,10 +137,29 @@ RequireClock = Annotated[
     Option("--require-clock", help="Route, and exit with 1 if the clock is missed.", rich_help_panel=_ROUTE),
 ]
 
+_ASIC = "Standard cells"
+Liberty = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="FILE.lib",
+        help="A library of cells or of macros; implies --target asic.",
+        rich_help_panel=_ASIC,
+    ),
+]
+Macros = Annotated[
+    Path | None,
+    Option(metavar="FILE.v", help="Modules that build the RAMs from macros.", rich_help_panel=_ASIC),
+]
+
 _BOARD = "Board"
 Board = Annotated[
     str | None,
-    Option(metavar="NAME", help="ulx3s, orangecrab, colorlight or icebreaker.", rich_help_panel=_BOARD),
+    Option(
+        metavar="NAME",
+        help="ulx3s, orangecrab, colorlight or icebreaker.",
+        autocompletion=completion.boards,
+        rich_help_panel=_BOARD,
+    ),
 ]
 BoardDevice = Annotated[
     str | None,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tilewright.flow import Accuracy, Description, Modelled, ToolStatus
+from tilewright.flow import Accuracy, CacheStatus, Description, Modelled, ToolStatus
 from tilewright.flow.text import cautions, inline, layers, loops, pairs, sections, table
 
 _SHOWN_VALUES = 64
@@ -60,7 +60,7 @@ def with_accuracy(text: str, found: Accuracy) -> str:
     return sections(text.rstrip(), table(["Error from", "Output", "SNR", "Worst", "RMS"], rows), kept)
 
 
-def tools(found: Sequence[ToolStatus]) -> str:
+def tools(found: Sequence[ToolStatus], cache: CacheStatus) -> str:
     rows = [(t.name, t.purpose, t.version or "missing", t.oldest, t.path) for t in found]
     hint = (
         "What is missing is installed on first need, or now with `tilewright tools --install`.\n"
@@ -68,6 +68,10 @@ def tools(found: Sequence[ToolStatus]) -> str:
     )
     return sections(
         table(["Program", "For", "Version", "Oldest usable", "Path"], rows),
+        f"The cache in {cache.path} holds {cache.used_bytes / 1e6:,.0f} MB of results, of at most "
+        f"{cache.limit_bytes / 1e6:,.0f}."
+        + f" {cache.freed_bytes / 1e6:,.0f} MB were freed."
+        * bool(cache.freed_bytes),
         "" if all(tool.version for tool in found) else hint,
     )
 

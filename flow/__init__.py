@@ -7,7 +7,7 @@ from tilewright.flow.catalog import Description, describe, list_designs
 from tilewright.flow.data import check_outputs, read_inputs, read_settings, write_outputs
 from tilewright.flow.exploring import Exploration, explore
 from tilewright.flow.importing import Imported, import_weights
-from tilewright.flow.programs import ToolStatus, tools
+from tilewright.flow.programs import CacheStatus, ToolStatus, cache_status, tools
 from tilewright.flow.report import Report
 from tilewright.flow.steps import Modelled, generate, model, run, sim, synth
 from tilewright.flow.system import soc
@@ -23,6 +23,7 @@ __all__ = [
     "Accuracy",
     "Bitstream",
     "BoardSystem",
+    "CacheStatus",
     "Description",
     "Exploration",
     "Imported",
@@ -38,6 +39,7 @@ __all__ = [
     "board",
     "build",
     "build_board",
+    "cache_status",
     "check_outputs",
     "describe",
     "explore",

@@ -78,6 +78,6 @@ def build(
     return built
 
 
-def as_accelerator(design: object) -> Accelerator:
-    """`design` itself if `build` made it, and else built with every default."""
-    return design if isinstance(design, Accelerator) else build(design)
+def as_accelerator(design: object, target: str = Platform.target) -> Accelerator:
+    """`design` itself if `build` made it, and else built for `target` with every other default."""
+    return design if isinstance(design, Accelerator) else build(design, target=target)

@@ -1,12 +1,18 @@
 """Area and clock rate together."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from tilewright.errors import InputError
+from tilewright.hls.targets import find_target
 from tilewright.sim import Progress
 from tilewright.soc import Accelerator
 from tilewright.synth import Device, Synthesis, choose_device, route, synthesize
+from tilewright.synth.standard_cells import Cells, measure, read_cells
 from tilewright.toolchain.nextpnr import require_router
+
+Liberty = str | Path | Sequence[str | Path] | None
 
 
 def routed_device(target: str, pnr: bool, device: str | None, speed: int | None) -> Device | None:
@@ -25,12 +31,35 @@ def check_device(accelerator: Accelerator, pnr: bool, device: str | None, speed:
     return chosen
 
 
-def implement(accelerator: Accelerator, device: Device | None, progress: Progress | None) -> Synthesis:
+def check_cells(target: str, liberty: Liberty, macros: str | Path | None) -> Cells | None:
+    """The libraries to synthesize for, if the target is an ASIC."""
+    paths = [Path(path) for path in ([liberty] if isinstance(liberty, str | Path) else liberty or [])]
+    if not find_target(target).standard_cells:
+        if paths or macros:
+            raise InputError(
+                f"--liberty and --macros are for the target asic, not {target}. Use --target asic."
+            )
+        return None
+    if not paths:
+        raise InputError(
+            "An ASIC's area depends on its cells. Give their library, as in --liberty cells.lib."
+        )
+    return read_cells(paths, Path(macros) if macros else None)
+
+
+def implement(
+    accelerator: Accelerator, device: Device | None, progress: Progress | None, cells: Cells | None = None
+) -> Synthesis:
     """Synthesize, and with a `device`, place and route."""
     design = accelerator.design
     routing = route(accelerator, device, progress=progress) if device else None
-    area = synthesize(accelerator.verilog, accelerator.top, design.platform.target, progress=progress)
+    if cells:
+        totals, details = measure(accelerator, cells, progress)
+        area = Synthesis(**totals, target=design.platform.target, standard_cells=details)
+    else:
+        area = synthesize(accelerator.verilog, accelerator.top, design.platform.target, progress=progress)
     mhz, rate = routing.fmax_mhz if routing else design.platform.clock_mhz, design.rate()
+    mhz = min(mhz, 1000 / area.delay_ns) if area.delay_ns else mhz
     return replace(
         area,
         clock_mhz=design.platform.clock_mhz,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tilewright.hls.targets import FABRICS
-from tilewright.toolchain import PINS, Tool, find, nextpnr, require
+from tilewright.toolchain import PINS, Tool, cache, cache_folder, find, nextpnr, require
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,22 @@ class ToolStatus:
     version: str | None
     """None, like `path`, if there is no usable copy yet."""
     path: str | None
+
+
+@dataclass(frozen=True)
+class CacheStatus:
+    """The results in the cache. Installed programs lie there too, and are not counted."""
+
+    path: str
+    used_bytes: int
+    limit_bytes: int
+    freed_bytes: int
+
+
+def cache_status(*, clean: bool = False) -> CacheStatus:
+    """With `clean`, every simulator build and every result of synthesis and routing is removed first."""
+    limit, freed = cache.limit_bytes(), cache.trim(0) if clean else 0
+    return CacheStatus(str(cache_folder()), sum(size for _, size in cache.entries().values()), limit, freed)
 
 
 def tools(*, install: bool = False) -> list[ToolStatus]:

@@ -11,7 +11,7 @@ import numpy as np
 from tilewright.errors import InputError
 from tilewright.errors.limits import MAX_CYCLES
 from tilewright.flow.building import as_accelerator
-from tilewright.flow.clocking import check_device, implement
+from tilewright.flow.clocking import Liberty, check_cells, check_device, implement
 from tilewright.flow.closing import check_tries, close_timing
 from tilewright.flow.jobs import Inputs, Settings, make_job
 from tilewright.flow.limits import limit_of
@@ -21,6 +21,7 @@ from tilewright.flow.sources import blaming_user_code
 from tilewright.formats.documents import Json
 from tilewright.formats.files import check_folder, reading, write_texts
 from tilewright.hls.design import Arrays, Clip
+from tilewright.hls.platform import Platform
 from tilewright.hls.types import Words
 from tilewright.sim import Options, Progress, Result, simulate
 from tilewright.sim.board import run_on_board
@@ -136,17 +137,21 @@ def synth(
     speed: int | None = None,
     close: bool = False,
     tries: int | None = None,
+    liberty: Liberty = None,
+    macros: str | Path | None = None,
     progress: Progress | None = None,
 ) -> Synthesis:
     """The area on the target that the design was built for, and with `pnr` its routed clock rate.
 
     `close` routes up to `tries` times to meet the clock. The result's `closure` is for `build`.
+    The target `asic` takes one or several `liberty` files, and as `macros` a Verilog file that replaces its RAMs.
     """
-    accelerator = as_accelerator(design)
+    accelerator = as_accelerator(design, "asic" if liberty else Platform.target)
     tries = check_tries(close, tries)
     routed_on = check_device(accelerator, pnr or close, device, speed)
+    cells = check_cells(accelerator.design.platform.target, liberty, macros)
     accelerator, closure = _closed(accelerator, routed_on, tries, progress)
-    return replace(implement(accelerator, routed_on, progress), closure=closure)
+    return replace(implement(accelerator, routed_on, progress, cells), closure=closure)
 
 
 @blaming_user_code()
@@ -161,14 +166,18 @@ def run(
     speed: int | None = None,
     close: bool = False,
     tries: int | None = None,
+    liberty: Liberty = None,
+    macros: str | Path | None = None,
     progress: Progress | None = None,
     **options: object,
 ) -> Report:
     """Generate, simulate and synthesize, and leave the deliverables and a report in `folder`."""
     options.setdefault("timeline", True)
-    accelerator, chosen, folder = as_accelerator(design), Options(**options), Path(folder)  # type: ignore[arg-type]
+    accelerator = as_accelerator(design, "asic" if liberty else Platform.target)
+    chosen, folder = Options(**options), Path(folder)  # type: ignore[arg-type]
     tries = check_tries(close, tries)
     routed_on = check_device(accelerator, pnr or close, device, speed)
+    cells = check_cells(accelerator.design.platform.target, liberty, macros)
     job = make_job(accelerator, inputs, settings, chosen.seed)
     if tries:
         check_folder(folder)
@@ -182,7 +191,7 @@ def run(
     for path in reports:
         path.unlink(missing_ok=True)
     result = simulate(accelerator, job, chosen, progress=progress)
-    area = replace(implement(accelerator, routed_on, progress), closure=closure)
+    area = replace(implement(accelerator, routed_on, progress, cells), closure=closure)
     plots, limit = accelerator.design.origin.plots, limit_of(accelerator.design, job, result)
     figures = tuple(plots(job, result.outputs)) if plots and result.outputs else ()
     report = Report(accelerator, job.settings, chosen, result, area, files + reports, limit, figures)

@@ -8,6 +8,8 @@ from tilewright.hls.targets import FABRICS
 from tilewright.sim import Result
 from tilewright.sim.board import BoardResult
 from tilewright.synth import Synthesis
+from tilewright.synth.standard_cells import CellArea
+from tilewright.synth.timing import TimedPath
 
 
 def sections(*parts: str) -> str:
@@ -144,7 +146,56 @@ def layers(found: Sequence[Json]) -> str:
     return table(LAYER_COLUMNS, layer_rows(found))
 
 
+RAM_COLUMNS = ["RAM", "Count", "Words", "Bits", "Write enables", "Reads the old word", "Built from"]
+
+
+def ram_rows(cells: CellArea) -> list[tuple[object, ...]]:
+    return [
+        (
+            r.module,
+            r.count,
+            r.words,
+            r.width,
+            r.enables,
+            r.read_first,
+            "macros" if r.mapped else "a black box",
+        )
+        for r in cells.rams
+    ]
+
+
+def black_boxes(cells: CellArea) -> str:
+    bits = sum(ram.count * ram.words * ram.width for ram in cells.rams if not ram.mapped)
+    return f"Area and delay leave out {bits:,} bits of RAM. --macros maps it to macros." if bits else ""
+
+
+def _cell_area(result: Synthesis, cells: CellArea) -> str:
+    rows = [(name, round(um2)) for name, um2 in (cells.blocks_um2 | {"Total": result.area_um2 or 0}).items()]
+    facts = {
+        "Synthesis": result.command,
+        "Library": ", ".join(cells.libraries),
+        "Tools": versions(result.tools),
+    }
+    facts["Cells"] = f"{sum(result.cells.values()):,}, of which {result.ffs:,} flip-flops"
+    rams = table(RAM_COLUMNS, ram_rows(cells))
+    return sections(
+        pairs(facts),
+        table(["Block", "Area, um2"], rows),
+        rams,
+        black_boxes(cells),
+        timing(result),
+        _path(cells.path),
+    )
+
+
+def _path(path: TimedPath) -> str:
+    rows = [(f"{s.arrival_ns:.2f}", s.signal, s.operation, s.line, s.source) for s in path.steps]
+    return table(["ns", "Signal", "Operation", "Line", "Source"], rows)
+
+
 def area(result: Synthesis) -> str:
+    if result.standard_cells:
+        return _cell_area(result, result.standard_cells)
     rows = [(name, a.luts, a.ffs, a.dsps, a.brams) for name, a in (result.blocks | {"Total": result}).items()]
     heading = pairs({"Synthesis": result.command, "Tools": versions(result.tools)})
     return sections(heading, table(["Block", "LUTs", "FFs", "DSPs", "Block RAMs"], rows), timing(result))
@@ -154,6 +205,12 @@ def clock(result: Synthesis) -> str:
     if routing := result.routing:
         verdict = "meets" if routing.met else "MISSES"
         return f"{routing.fmax_mhz:g} MHz routed on {routing.device}: {verdict} the {routing.clock_mhz:g} MHz asked for"
+    if result.delay_ns:
+        verdict = "MISSES" if result.missed_clock else "meets"
+        return (
+            f"{result.delay_ns:.2f} ns, or {1000 / result.delay_ns:.0f} MHz, with no wires: "
+            f"{verdict} the {result.clock_mhz:g} MHz asked for"
+        )
     hint = "--pnr measures it" if result.target in FABRICS else f"only {' and '.join(FABRICS)} can be routed"
     return f"{result.clock_mhz:g} MHz, an estimate from the scheduler's delay table; {hint}"
 
@@ -183,8 +240,7 @@ def timing(result: Synthesis) -> str:
         )
     facts["With harness"] = usage(result.routing.resources)
     facts["Critical path"] = f"{path.delay_ns} ns, {path.wire_ns} ns of it in wires"
-    rows = [(f"{s.arrival_ns:.2f}", s.signal, s.operation, s.line, s.source) for s in path.steps]
-    return sections(pairs(facts), table(["ns", "Signal", "Operation", "Line", "Source"], rows))
+    return sections(pairs(facts), _path(path))
 
 
 def compiler(report: Json, *, schedules: bool) -> str:

@@ -4,11 +4,12 @@ import os
 import struct
 import sys
 from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
 
 from tilewright.errors import InputError, ToolError
 from tilewright.formats.extras import optional
-from tilewright.toolchain import cache_folder, run
+from tilewright.toolchain import cache_folder, cached, digest, run
 
 _FLAGS = ("-target", "riscv32-freestanding", "-mcpu=generic_rv32+m+zicsr", "-O2", "-g0")
 _LOADED = 1
@@ -29,7 +30,8 @@ def compile_firmware(folder: Path, sources: Mapping[str, str], own: Path | None 
     files = [f"./{name}" for name in sources if name.endswith(".c") and not (own and name == "board_main.c")]
     files += ["-x", "c", str(own.absolute())] if own else []
     # Zig keeps its build of the compiler's library in the first, and this program's objects in the second.
-    caches = {"ZIG_GLOBAL_CACHE_DIR": str(cache_folder() / "zig"), "ZIG_LOCAL_CACHE_DIR": str(folder / "zig")}
+    shared = cached(cache_folder() / "zig" / digest(version("ziglang")), lambda folder: None)
+    caches = {"ZIG_GLOBAL_CACHE_DIR": str(shared), "ZIG_LOCAL_CACHE_DIR": str(folder / "zig")}
     command = [sys.executable, "-m", "ziglang", "cc", *_FLAGS, "-I.", "-Wl,-T,board.ld", "-o", "firmware.elf"]
     try:
         run([*command, *files], cwd=folder, env=os.environ | caches)

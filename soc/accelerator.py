@@ -136,9 +136,10 @@ class Accelerator:
     @cached_property
     def verilog(self) -> str:
         """The text of `NAME.v`."""
-        text = to_verilog(Top(self.wrapper), self.top)
+        target = TARGETS[self.design.platform.target]
+        text = to_verilog(Top(self.wrapper), self.top, memory_modules=target.standard_cells)
         # Stream ports lead to the long pipelines in which a shared reset pin costs most.
-        if TARGETS[self.design.platform.target].shares_reset and self.streams:
+        if target.shares_reset and self.streams:
             text = with_plain_flops(text)
         return self._header() + with_waivers(self.wrapper.annotate(text))
 

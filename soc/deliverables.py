@@ -9,6 +9,7 @@ from tilewright.hls.platform import Platform
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.tensor import Tensor
 from tilewright.soc.accelerator import Accelerator
+from tilewright.soc.axi import AxiSocket
 from tilewright.soc.rendering import render
 
 _SMALL_SIZES = (6, 16, 64)
@@ -26,10 +27,15 @@ def deliverables(accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
     if accelerator.registers.slots:
         files[f"{name}.rdl"] = render("registers.rdl", accelerator)
     part = TARGETS[target].vivado_part or TARGETS[Platform.target].vivado_part
+    if not TARGETS[target].standard_cells:
+        files[f"{name}_vivado.tcl"] = render("vivado.tcl", accelerator, part=part)
+        files[f"{name}_ooc.xdc"] = render("clock.sdc", accelerator, vivado=True)
+        if isinstance(accelerator.wrapper, AxiSocket):
+            files[f"{name}_package.tcl"] = render("package.tcl", accelerator, part=part)
     return files | {
         f"{name}.core": render("fusesoc.core", accelerator),
         f"{name}.md": render("datasheet.md", accelerator),
-        f"{name}_vivado.tcl": render("vivado.tcl", accelerator, part=part),
+        f"{name}.sdc": render("clock.sdc", accelerator, vivado=False),
     }
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from tilewright.errors import ToolError
 from tilewright.hls.design import Design
-from tilewright.hls.insight import Origin
 from tilewright.hls.targets import FABRICS
 from tilewright.soc import Accelerator
 from tilewright.synth.delays import Delays, Hop
@@ -100,11 +99,14 @@ def slowest_paths(folder: Path, design: Design, target: str) -> Iterator[TimedPa
             yield TimedPath(round(period, 2), round(wire, 2), _steps(hops, names, design))
 
 
-def _steps(hops: Sequence[Hop], names: NetlistNames, design: Design) -> list[Step]:
-    def origin(signal: str) -> Origin | None:
-        top, *path = signal.split(".")
-        return design.locate(path) if top == "core" else None
+def located(design: Design, arrival_ns: float, signal: str) -> Step:
+    """The step at `signal`, a dotted path from the top, with the source line behind it."""
+    top, *path = signal.split(".")
+    found = design.locate(path) if top == "core" else None
+    return Step(arrival_ns, signal, **(vars(found) if found else {}))
 
+
+def _steps(hops: Sequence[Hop], names: NetlistNames, design: Design) -> list[Step]:
     steps: list[Step] = []
     arrival = 0.0
     for index, hop in enumerate(hops):
@@ -113,6 +115,5 @@ def _steps(hops: Sequence[Hop], names: NetlistNames, design: Design) -> list[Ste
         for signal in [names.register(hop.cell)] if at_end else names.wires(hop.cell)[:1]:
             if len(steps) > 1 and steps[-1].signal == signal:
                 steps.pop()
-            found = origin(signal)
-            steps.append(Step(round(arrival, 2), signal, **(vars(found) if found else {})))
+            steps.append(located(design, round(arrival, 2), signal))
     return steps

@@ -10,6 +10,7 @@ from tilewright.hls.targets import Area, find_target
 from tilewright.soc.names import check_name
 from tilewright.synth import blocks as sharing
 from tilewright.synth.closure import Closure
+from tilewright.synth.standard_cells import CellArea
 from tilewright.synth.timing import Routing
 from tilewright.toolchain import cache_folder, cached, digest, require
 from tilewright.toolchain.progress import Progress, told
@@ -37,9 +38,16 @@ class Synthesis(Area):
     closure: Closure | None = None
     logic_delay_ns: float | None = None
     """The slowest path by Yosys's timing models, where it has them. It leaves wires out."""
+    area_um2: float | None = None
+    """On standard cells, in the library's unit of area. RAMs count only if they are mapped to macros."""
+    delay_ns: float | None = None
+    """On standard cells, the shortest period, with an ideal clock and no wires."""
+    standard_cells: CellArea | None = None
 
     @property
     def missed_clock(self) -> bool:
+        if self.delay_ns and self.clock_mhz:
+            return self.delay_ns > 1000 / self.clock_mhz
         return self.routing is not None and not self.routing.met
 
     def to_json(self) -> dict[str, object]:

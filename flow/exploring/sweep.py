@@ -25,6 +25,7 @@ from tilewright.flow.sources import find_generator
 from tilewright.formats.config import Config, read_whole_config
 from tilewright.formats.documents import Json
 from tilewright.formats.files import check_folder, write_texts
+from tilewright.hls.targets import find_target
 from tilewright.sim import Options, Progress
 from tilewright.toolchain import cache_folder, cached
 from tilewright.toolchain.cache import is_complete
@@ -77,6 +78,10 @@ def explore(
     }
     if (count := math.prod(map(len, axes.values()))) > MOST_POINTS:
         raise InputError(f"This sweep has {count:,} points. Give fewer values, for at most {MOST_POINTS:,}.")
+    if find_target(target).standard_cells:
+        raise InputError(
+            "A sweep ranks designs by LUTs. Use an FPGA's target, and then `synth --liberty` on the best."
+        )
     choices = {"target": target, "clock": clock, "socket": socket}
     data = {name: _data(value) for name, value in {**given.inputs, **(inputs or {})}.items()}
     registers, routed_on = given.settings | dict(settings or {}), routed_device(target, pnr, device, speed)

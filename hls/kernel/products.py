@@ -22,7 +22,11 @@ def map_products(graph: Graph, target: Target, multipliers: str) -> Graph:
         bits = live[node].bit_length()
         narrow, wide = sorted(args, key=lambda arg: min(arg.width, bits))
         small = narrow.width < 3 or min(bits, node.width) < SMALLEST_DSP_PRODUCT
-        if small or multipliers == "logic" or (multipliers == "auto" and not target.prefers_dsp):
+        if (
+            small
+            or multipliers == "logic"
+            or (multipliers == "auto" and not (target.prefers_dsp or target.standard_cells))
+        ):
             terms = _partial_products(wide, narrow, node.line)
         else:
             terms = dsp_products(wide, narrow, bits, target, node.line)

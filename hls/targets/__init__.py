@@ -11,8 +11,11 @@ __all__ = ["FABRICS", "TARGETS", "Area", "Fabric", "Part", "Target", "find_targe
 _FILES = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "record"]
 _FOUND: list[Target] = [importlib.import_module(f"{__name__}.{name}").TARGET for name in _FILES]
 
-TARGETS = {target.name: target for target in sorted(_FOUND, key=lambda target: -target.clock_mhz)}
-"""By name, the fastest first."""
+TARGETS = {
+    target.name: target
+    for target in sorted(_FOUND, key=lambda target: (target.standard_cells, -target.clock_mhz))
+}
+"""By name, FPGAs first and of those the fastest."""
 FABRICS = {name: target.fabric for name, target in TARGETS.items() if target.fabric}
 """Of the targets that can be placed and routed."""
 

@@ -66,6 +66,8 @@ class Target:
     """The file in which Yosys has the delays of this family's cells, if no open tool routes it."""
     vivado_part: str | None = None
     """The part that the Vivado script takes by default."""
+    standard_cells: bool = False
+    """Whether it is an ASIC: nothing has an initial value, RAMs are macros, and synthesis builds multipliers."""
 
     register: float
     """Clock to output, setup and skew: what every stage pays."""

@@ -130,7 +130,7 @@ def test_run_leaves_the_deliverables_and_a_report():
         ("sim mine.py:adder --stall nan", "from 0 to 0.99"),
         ("model mine.py:adder --seed -1", "0 or more"),
         ("sim mine.py:adder --simulator vcs", "verilator or icarus"),
-        ("synth mine.py:adder --target asic", "xcup, xc7, ecp5, ice40"),
+        ("synth mine.py:adder --target stratix", "xcup, xc7, ecp5, ice40"),
         ("synth mine.py:adder --clock 250e6", "MHz"),
         ("generate mine.py:adder -o out --name module", "Verilog keyword"),
         ("generate mine.py:adder -o mine.py", "Cannot write mine.py"),

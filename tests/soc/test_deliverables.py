@@ -162,4 +162,4 @@ def test_every_port_has_vivado_attributes(tmp_path):
     assert built.verilog.count("X_INTERFACE_INFO") == len(built.ports)
     assert 'aximm:1.0 m_axi WDATA" *)\n  output [63:0] m_axi_wdata;' in built.verilog
     assert "ASSOCIATED_BUSIF s_axil:m_axi, ASSOCIATED_RESET aresetn" in built.verilog
-    assert "-period 4.000 [get_ports aclk]" in (tmp_path / "gemm_vivado.tcl").read_text()
+    assert "-period 4.000 [get_ports aclk]" in (tmp_path / "gemm_ooc.xdc").read_text()
