@@ -9,7 +9,7 @@ SOURCES := cli errors flow formats generators hdl hls sim soc synth toolchain
 # Static tools cannot follow the folder mapping in pyproject.toml, so they get a link named like the package.
 LINKED := .cache/types
 
-.PHONY: demo test test-full lint bench verilog sim synth clean
+.PHONY: demo test test-full lint bench manual dist verilog sim synth clean
 
 demo: $(READY)
 	"$(BIN)/tilewright" run gemm -o build/demo
@@ -31,6 +31,12 @@ lint: $(READY)
 
 bench: $(READY)
 	"$(BIN)/python" -m benchmarks $(ARGS)
+
+manual: $(READY)
+	"$(BIN)/python" -m mkdocs build
+
+dist: $(READY)
+	"$(BIN)/python" -m build
 
 verilog: $(READY)
 	"$(BIN)/tilewright" generate $(DESIGN) -o build/verilog $(ARGS)

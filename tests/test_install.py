@@ -5,11 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tomllib
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
+from shipped import small_network
 
 pytestmark = pytest.mark.full
 
@@ -50,12 +53,26 @@ def source(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["wheel", "git"])
-def test_a_fresh_install_runs_the_gemm(kind, source, tmp_path):
+def test_a_fresh_install_runs_every_kind_of_design(kind, source, tmp_path):
     run(sys.executable, "-m", "venv", "fresh", cwd=tmp_path)
     programs, wanted = tmp_path / "fresh" / "bin", f"git+{source.as_uri()}"
     if kind == "wheel":
-        run(programs / "pip", "wheel", "-q", "--no-deps", source, cwd=tmp_path)
-        (wanted,) = tmp_path.glob("*.whl")
+        # This makes the sdist, and the wheel from that.
+        run(
+            sys.executable,
+            "-m",
+            "build",
+            "-o",
+            "dist",
+            shutil.copytree(source, tmp_path / "copy"),
+            cwd=tmp_path,
+        )
+        with tarfile.open(*tmp_path.glob("dist/*.tar.gz")) as sdist:
+            held = {name.partition("/")[2] for name in sdist.getnames()}
+        assert set(run("git", "ls-files", cwd=source).splitlines()) - held == {".gitignore"}
+        shutil.rmtree(tmp_path / "copy")
+        (wheel,) = tmp_path.glob("dist/*.whl")
+        wanted = f"{wheel}[networks]"
     run(programs / "pip", "install", "-q", "--no-compile", wanted, cwd=tmp_path)
 
     packages = next(tmp_path.glob("fresh/lib/*/site-packages"))
@@ -71,6 +88,14 @@ def test_a_fresh_install_runs_the_gemm(kind, source, tmp_path):
     report = json.loads(run(programs / "tilewright", "run", "gemm", "--json", cwd=work))
     assert report["passed"] and report["sim"]["checked_against"] == "reference" and report["synth"]["dsps"]
     assert (work / "build" / "gemm" / "gemm.v").exists()
+    assert run(programs / "tilewright", "--version", cwd=work) == f"tilewright {version('tilewright')}\n"
+    assert list(packages.glob("tilewright-*.dist-info/licenses/LICENSE"))
+    designs = [
+        shutil.copy(ROOT / name, work)
+        for name in ("tests/release/smooth.py", "examples/procedures/histogram.py")
+    ]
+    for design in [*designs, *[small_network(work)] * (kind == "wheel")]:
+        assert json.loads(run(programs / "tilewright", "sim", design, "--json", cwd=work))["passed"]
 
 
 def lowest_releases():
@@ -100,6 +125,10 @@ def test_each_end_of_the_ranges_works(end, source, tmp_path):
     assert "explore" in run(programs / "tilewright", "--help", cwd=tmp_path)
     assert printed("run", *gemm)["passed"] and printed("soc", *gemm)["passed"]
     assert printed("sim", source / "examples/sobel.py", "--simulator", "icarus")["passed"]
+    assert printed("soc", *gemm, "--socket", "litex")["passed"]
+    assert printed("board", source / "tests/release/smooth.py", "--board", "icebreaker", "-o", "board")[
+        "passed"
+    ]
     for target in ("ecp5", "ice40"):
         assert printed("synth", source / "tests/release/smooth.py", "--target", target, "--pnr")["fmax_mhz"]
     installer = [programs / "python", "-m", "tilewright.toolchain.conda"]

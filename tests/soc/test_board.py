@@ -85,7 +85,13 @@ def test_the_written_driver_multiplies_matrices(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("way", ["to", "from"])
-@pytest.mark.parametrize("spoil", [lambda byte: b"", lambda byte: bytes([byte ^ 4])], ids=["lost", "changed"])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda byte: b"", id="lost"),
+        pytest.param(lambda byte: bytes([byte ^ 4]), id="changed", marks=pytest.mark.full),
+    ],
+)
 def test_a_spoilt_byte_is_an_error_and_the_next_job_is_right(way, spoil):
     host, (inputs, product) = load_driver(gemm()), matrices()
     with flow.SimulatedPort(gemm()) as port:
