@@ -32,7 +32,7 @@ def litex_soc(accelerator: Accelerator) -> tuple[str, dict[str, str]]:
         try:
             run([sys.executable, "-B", "build_soc.py"], cwd=folder, env=os.environ, name="LiteX")
         except ToolError as error:
-            if re.search("already (declared|exists|used)", str(error)):
+            if "This SoC already has" in str(error):
                 name = accelerator.stem
                 raise InputError(
                     f"A LiteX SoC has a {name} of its own. Use another name, such as my_{name}."

@@ -17,7 +17,7 @@ from shipped import SMALL, every_design, small_network
 
 from tilewright import flow
 from tilewright.errors import InputError, ToolError
-from tilewright.hls import Float32, Signed, Unsigned, cast, const, delay, kernel, procedure
+from tilewright.hls import Float32, Signed, Unsigned, cast, const, delay, design, kernel, procedure
 from tilewright.sim.board import load_driver
 from tilewright.soc.board import BOARDS, choose_pll
 
@@ -213,10 +213,25 @@ def test_a_procedure_and_its_fault():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("example", ["float_fir", "programmable_fir", "sobel", "decimating_fir"])
+@pytest.mark.parametrize("example", ["float_fir", "programmable_fir", "sobel", "resampler", "glow"])
 def test_examples(example):
     result = flow.sim(flow.build_board(EXAMPLES / f"{example}.py", "ulx3s", baud=5_000_000))
     assert result.passed, result.problems
+
+
+@pytest.mark.full
+def test_streams_beside_memory():
+    @design(memory=["kept"])
+    def both(x: Signed(12)):
+        return {"shown": difference(x), "kept": x * 3}
+
+    x = np.arange(-700, 700)
+    result = flow.sim(flow.build_board(both, "ulx3s", baud=5_000_000), {"x": x})
+    assert (
+        result.passed
+        and np.array_equal(result.outputs["kept"], 3 * x)
+        and len(result.outputs["shown"]) == 1400
+    )
 
 
 @pytest.mark.full
@@ -234,12 +249,12 @@ def test_a_network(tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("mhz", [24, 36, 48, 100])
+@pytest.mark.parametrize("mhz", [24, 36, 48, 100.5])
 def test_the_ice40s_dividers_are_those_of_icepll(mhz):
     command = [Path(sys.executable).with_name("yowasp-icepll"), "-i", "12", "-o", str(mhz)]
     printed, pll = (
         subprocess.run(command, capture_output=True, text=True).stdout,
-        choose_pll("ice40", 12, mhz + 1),
+        choose_pll("ice40", 12, mhz),
     )
     found = dict(line.split()[:2] for line in printed.splitlines() if line.startswith(("DIV", "FILTER")))
     assert {key.rstrip(":"): int(value) for key, value in found.items()} == pll.parameters
