@@ -29,12 +29,19 @@ class Rows:
     """A row's bytes, from the flags of those loops."""
 
 
-def _request(m: Module, shape: PortShape, rows: Rows, flags: Flags, port: stream.Interface) -> None:
+def _request(
+    m: Module,
+    shape: PortShape,
+    rows: Rows,
+    flags: Flags,
+    port: stream.Interface,
+    early: tuple[Flags, Value] | None = None,
+) -> None:
     """Drive `port` with the row that `flags` describe, and move on when it is taken."""
     low = shape.granule.bit_length() - 1
     base, *strides = (v >> low if isinstance(v, int) else v[low:] for v in (rows.base, *rows.strides))
     kind = LutAddressGenerator if shape.lut_ram else AddressGenerator
-    m.submodules.address = generator = kind(shape.address_bits - low, base, strides, flags)
+    m.submodules.address = generator = kind(shape.address_bits - low, base, strides, flags, early)
     m.d.comb += [
         generator.step.eq(fired(port)),
         port.payload.address.eq(generator.address << low),
@@ -60,7 +67,8 @@ class Loader(wiring.Component):
     `counts` has every loop; the last steps along a row. Each iteration of the first `outer` loops fills one of
     the `slots` of a PLM, and is asked for only while one is free: `emptied` returns it. The port is `urgent`
     while fewer than `lead` slots lie before the one being asked for. `pause` holds requests back, and with
-    `skip` there are none.
+    `skip` there are none. With `staged`, a register lies between the counts and the addresses, and the first
+    request comes a cycle later.
     """
 
     def __init__(
@@ -73,9 +81,10 @@ class Loader(wiring.Component):
         outer: int,
         slots: int,
         lead: int = 1,
+        staged: bool = False,
     ) -> None:
         self.shape, self.rows, self.counts, self.outer, self.slots = shape, rows, counts, outer, slots
-        self.lead = lead
+        self.lead, self.staged = lead, staged
         members = {"port": Out(_tagged_port(shape, len(counts) - 1))}
         members |= {"o": Out(stream.Signature(token_layout(bits, len(counts))))}
         super().__init__(members | {"emptied": In(1), "pause": In(1), "skip": In(1), "finished": Out(1)})
@@ -84,16 +93,21 @@ class Loader(wiring.Component):
         m = Module()
         request, word = self.port.request, self.port.data
         m.submodules.rows = rows = Walker(self.counts[:-1])
-        _request(m, self.shape, self.rows, rows.flags, request)
+        flags, valid, step, early = rows.flags, rows.valid, rows.step, None
+        if self.staged:
+            m.submodules.row = row = Stage(len(flags))
+            m.d.comb += [row.i.valid.eq(rows.valid), row.i.payload.eq(Cat(flags)), rows.step.eq(fired(row.i))]
+            flags, valid, step, early = list(row.o.payload), row.o.valid, row.o.ready, (flags, rows.step)
+        _request(m, self.shape, self.rows, flags, request, early)
         ahead = Signal(range(self.slots + 1))
         asked_all = Signal()
-        m.d.sync += ahead.eq(ahead + (rows.step & all_set(rows.flags[self.outer :])) - self.emptied)
-        with m.If((rows.step & all_set(rows.flags)) | self.skip):
+        m.d.sync += ahead.eq(ahead + (step & all_set(flags[self.outer :])) - self.emptied)
+        with m.If((step & all_set(flags)) | self.skip):
             m.d.sync += asked_all.eq(1)
         m.d.comb += [
-            request.valid.eq(rows.valid & ~asked_all & (ahead != self.slots) & ~self.pause),
-            request.payload.tag.eq(Cat(rows.flags)),
-            rows.step.eq(fired(request)),
+            request.valid.eq(valid & ~asked_all & (ahead != self.slots) & ~self.pause),
+            request.payload.tag.eq(Cat(flags)),
+            step.eq(fired(request)),
             self.port.urgent.eq(ahead < self.lead),
         ]
 

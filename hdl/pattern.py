@@ -76,11 +76,21 @@ class AddressGenerator(wiring.Component):
 
     `flags` are those of the iteration that `step` leaves. A stride of 0 costs nothing. A `base` that is not
     an integer is taken up in the cycle after reset, in which `step` must be low.
+
+    `early` is the flags and the step of a walker that is one register ahead of `flags`. Each step is then decoded
+    there, which leaves the cycle to the adder.
     """
 
-    def __init__(self, bits: int, base: ValueLike, strides: Sequence[ValueLike], flags: Flags) -> None:
+    def __init__(
+        self,
+        bits: int,
+        base: ValueLike,
+        strides: Sequence[ValueLike],
+        flags: Flags,
+        early: tuple[Flags, Value] | None = None,
+    ) -> None:
         super().__init__({"step": In(1), "address": Out(bits)})
-        self.base, self.strides, self.flags = base, strides, flags
+        self.base, self.strides, self.flags, self.early = base, strides, flags, early
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
@@ -90,9 +100,19 @@ class AddressGenerator(wiring.Component):
         if not fixed:
             m.d.sync += running.eq(1)
 
+        flags = self.early[0] if self.early else self.flags
+
+        def decoded(choice: Value, at_first: int) -> Value:
+            if not self.early:
+                return ~running | choice if at_first else running & choice
+            register = Signal(name="chosen", init=at_first)
+            with m.If(self.early[1]):
+                m.d.sync += register.eq(choice)
+            return register
+
         def within(first: int, end: int) -> Value:
             """High if the loop that advances is one of `first` to `end - 1`."""
-            return running & all_set(self.flags[end:]) & ~all_set(self.flags[first:end])
+            return decoded(all_set(flags[end:]) & ~all_set(flags[first:end]), 0)
 
         def one_hot(choices: list[tuple[Value, ValueLike]]) -> Value:
             return reduce(or_, (Mux(chosen, value, 0) for chosen, value in choices), Const(0))
@@ -103,7 +123,7 @@ class AddressGenerator(wiring.Component):
             for level in levels
         ]
         ends = [*levels, len(self.strides)]
-        starts = [(~running | all_set(self.flags[ends[0] :]), self.base)]
+        starts = [(decoded(all_set(flags[ends[0] :]), 1), self.base)]
         starts += [(within(*span), origin) for *span, origin in zip(levels, ends[1:], origins, strict=True)]
         stride = one_hot([(within(level, level + 1), self.strides[level]) for level in levels])
         following = Signal(bits)

@@ -18,6 +18,7 @@ from tilewright.hls.graph.node import Node, Ports
 from tilewright.hls.graph.transfer import LOAD_STALL, STORE_STALL, Transfer
 from tilewright.hls.insight import Lane
 from tilewright.hls.stream_port import StreamPort, beat_layout
+from tilewright.hls.targets import TARGETS
 from tilewright.hls.words import unique_name
 
 ACTIVITY = "activity"
@@ -58,8 +59,13 @@ class Site:
         assert buffer.plan and buffer.graph.memory_ports
         rows, counts, state = transfer.rows(self.value), transfer.counts(self.value), self.slot_state[buffer]
         shape, slots, lead = buffer.graph.memory_ports[0], buffer.plan.slots, buffer.plan.lead
+        # In one cycle, the counts' flags would pick a stride and an origin, and those would be added.
+        platform = buffer.graph.platform
+        target = TARGETS[platform.target]
+        path = target.register + 3 * target.lut + target.adder(shape.address_bits)
+        staged = not shape.lut_ram and len(counts) > 2 and path > 1000 / platform.clock_mhz
         m.submodules.dma = loader = Loader(
-            shape, rows, counts, bits=bits, outer=transfer.outer, slots=slots, lead=lead
+            shape, rows, counts, bits=bits, outer=transfer.outer, slots=slots, lead=lead, staged=staged
         )
         m.d.comb += [
             loader.skip.eq(self.value(transfer.unless)),

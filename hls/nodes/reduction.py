@@ -6,6 +6,7 @@ import numpy as np
 from amaranth.hdl import Module
 
 from tilewright.errors import CompileError
+from tilewright.hdl.streams import Skid, link
 from tilewright.hls.graph import (
     Axis,
     Folding,
@@ -51,8 +52,18 @@ class Reduction(Node):
         return path + self.graph.platform.margin(self.name) <= 1000 / self.graph.platform.clock_mhz
 
     @property
+    def skids(self) -> bool:
+        """Whether a stall would be too slow if it ran back through this and the next reduction, into the PLMs."""
+        target, platform = TARGETS[self.graph.platform.target], self.graph.platform
+        chained = any(isinstance(edge.consumer, Reduction) for edge in self.graph.leaving(self))
+        return (
+            chained
+            and target.register + 5 * target.lut + platform.margin(self.name) > 1000 / platform.clock_mhz
+        )
+
+    @property
     def latency(self) -> int:  # type: ignore[override]
-        return self.folding.latency(self.graph.platform, totals=self.totals, direct=self.direct)
+        return self.folding.latency(self.graph.platform, totals=self.totals, direct=self.direct) + self.skids
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         axis, folding = self.loop.axis, self.folding
@@ -96,7 +107,11 @@ class Reduction(Node):
             totals=self.totals,
             direct=self.direct,
         )
-        return [block.i], [block.o]
+        if not self.skids:
+            return [block.i], [block.o]
+        m.submodules.skid = skid = Skid(self.outputs[0].layout)
+        link(m, block.o, skid.i)
+        return [block.i], [skid.o]
 
 
 def reduce_axis(source: Stream, axis: Axis, op: str, into: Type | None) -> Stream:
