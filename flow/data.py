@@ -71,4 +71,5 @@ def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layou
     port, kind = by_name[name], by_name[name].type
     if isinstance(port, Tensor):
         return Layout(rank=len(port.shape), bits=kind.width, signed=kind.signed, name=name)
-    return Layout(port.token_shape, None, kind.complex, port.video, kind.width, kind.signed, name=name)
+    layout = Layout(port.token_shape, None, kind.complex, port.video, kind.width, kind.signed, name=name)
+    return replace(layout, frac=kind.frac, floats=kind.is_float)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.formats import images, memories, npy, recordings, samples, text
+from tilewright.formats import audio, images, memories, npy, recordings, samples, text
 from tilewright.formats.choices import Source
 from tilewright.formats.files import MOST_DATA_BYTES, check_size
 from tilewright.formats.layout import Array, Layout
@@ -32,13 +32,19 @@ _FORMATS = {
         [".csv", ".tsv", ".txt", ".dat"], _Format(text.read, text.check, text.write, text.CHOICES)
     ),
     **dict.fromkeys(text.MEMORIES, _Format(text.read, text.check, memories.write, text.CHOICES, True)),
-    ".cs16": _Format(samples.read_cs16, samples.check_cs16, samples.write_cs16, (), True),
+    **{
+        suffix: _Format(
+            samples.read_raw, samples.check_raw, samples.write_raw, ("scale",) * (kind.kind != "i"), True
+        )
+        for suffix, kind in samples.RAW.items()
+    },
+    ".wav": _Format(audio.read, audio.check, audio.write, audio.CHOICES, True),
     **dict.fromkeys(
         [".sigmf-meta", ".sigmf-data", ".sigmf"],
         _Format(samples.read_sigmf, samples.check_sigmf, samples.write_sigmf, recordings.CHOICES, True),
     ),
     **dict.fromkeys(
-        [".png", ".jpg", ".jpeg"], _Format(images.read, images.check, images.write, ("channel",))
+        [".png", ".jpg", ".jpeg", ".pgm"], _Format(images.read, images.check, images.write, ("channel",))
     ),
 }
 
@@ -74,7 +80,7 @@ def read_array(paths: Sequence[str | Path], layout: Layout) -> Array:
 
 def check_writable(path: str | Path, layout: Layout) -> None:
     """Raise now what `write_array` would raise about the file's kind and place, before any long work."""
-    path = Path(path).expanduser()
+    path, layout = _with_choices(path, layout)
     _format(path).check(path, layout)
     if path.is_dir() or any(parent.is_file() for parent in path.parents):
         raise InputError(f"Cannot write {path}: it is a folder, or lies inside a file. Give a file name.")
@@ -83,13 +89,21 @@ def check_writable(path: str | Path, layout: Layout) -> None:
 def write_array(path: str | Path, array: Array, layout: Layout) -> list[Path]:
     """Write raw words. Returns the files, of which some formats make several."""
     check_writable(path, layout)
-    path = Path(path).expanduser()
+    path, layout = _with_choices(path, layout)
     several = layout.rank is None and array.ndim > 1 + len(layout.token) and len(array) > 1
     if several and _format(path).joins_packets:
         note(
             f"{path} cannot mark packets, so the {len(array):,} of them were joined. A .npy file keeps them apart."
         )
     return _format(path).write(path, array, layout)
+
+
+def _with_choices(path: str | Path, layout: Layout) -> tuple[Path, Layout]:
+    """The only choice for an output is a WAV file's `rate`."""
+    if (source := Source.of(path)).path.suffix.lower() != ".wav":
+        return Path(path).expanduser(), layout
+    source.allow(["rate"])
+    return source.path, replace(layout, rate=source.number("rate", audio.RATES))
 
 
 def _format(path: Path) -> _Format:

@@ -1,4 +1,4 @@
-"""PNG and JPEG pictures, as the frames of a video port."""
+"""PNG, JPEG and PGM pictures, as the frames of a video port."""
 
 import warnings
 from collections.abc import Iterator
@@ -21,12 +21,26 @@ if TYPE_CHECKING:
 
 _MODES = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
 _JPEG_QUALITY = 95
-_PURPOSE = "PNG and JPEG files"
+_PURPOSE = "Picture files"
 _LUMA = np.array([19595, 38470, 7471])
 """The weights of ITU-R BT.601, in 65,536ths."""
 
 
 def check(path: Path, layout: Layout) -> None:
+    if path.suffix.lower() == ".pgm":
+        if (
+            not layout.video
+            or _MODES.get(layout.token) != "L"
+            or layout.signed
+            or layout.floats
+            or layout.bits > 16
+        ):
+            raise InputError(
+                f"{path} is a grey picture, which suits only a video port of one unsigned word of up to 16 bits. "
+                "Use a .png or .npy file."
+            )
+        optional("PIL.Image", "images", _PURPOSE)
+        return
     depths = (8, 16) if path.suffix.lower() == ".png" else (8,)
     if not layout.video or layout.token not in _MODES or layout.signed or layout.bits not in depths:
         raise InputError(
@@ -38,16 +52,26 @@ def check(path: Path, layout: Layout) -> None:
 
 def read(source: Source, layout: Layout) -> Array:
     """The picture as it is shown, in the port's channels; or all the frames of an animated PNG."""
-    check(path := source.path, layout)
+    path, is_pgm = source.path, source.path.suffix.lower() == ".pgm"
+    # A port of colour takes a grey picture, as it takes a grey PNG.
+    check(
+        path.with_suffix(".png") if is_pgm and layout.token in ((3,), (4,)) and layout.bits == 8 else path,
+        layout,
+    )
     from PIL import Image
 
     with reading(path), path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         try:
-            picture = Image.open(file, formats=["PNG", "JPEG"])
+            picture = Image.open(file, formats=["PPM"] if is_pgm else ["PNG", "JPEG"])
+            if is_pgm and _MODES[layout.token] == "L":
+                source.allow(())
+                return _grey_levels(path, picture, layout)
             frames = [_fitted(source, pixels, layout) for pixels in _frames(path, picture)]
         except Image.UnidentifiedImageError as error:
-            raise InputError(f"{path} is not a PNG or JPEG picture. Save it as one.") from error
+            raise InputError(
+                f"{path} is not a {'PGM' if is_pgm else 'PNG or JPEG'} picture. Save it as one."
+            ) from error
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
             raise InputError(f"{path} cannot be decoded: {error}") from error
     return frames[0] if len(frames) == 1 else np.stack(frames)
@@ -62,7 +86,15 @@ def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     paths = [path] if single else [path.with_stem(f"{path.stem}-{n + 1:04}") for n in range(len(frames))]
     with ExitStack() as stack:
         for frame, target in zip(frames, paths, strict=True):
-            pixels, scratch = frame.astype(f"<u{layout.bits // 8}"), stack.enter_context(replacing(target))
+            pixels, scratch = (
+                frame.astype("<u2" if layout.bits > 8 else "u1"),
+                stack.enter_context(replacing(target)),
+            )
+            if path.suffix.lower() == ".pgm":
+                # Pillow writes no largest level but 255 and 65,535.
+                header = f"P5\n{frame.shape[1]} {len(frame)}\n{(1 << layout.bits) - 1}\n"
+                scratch.write_bytes(header.encode() + pixels.astype(pixels.dtype.newbyteorder(">")).tobytes())
+                continue
             if layout.bits == 16 and mode != "L":
                 rows = pixels.reshape(len(pixels), -1).tolist()
                 optional("png", "images", _PURPOSE).from_array(rows, f"{mode};16").save(scratch)
@@ -78,6 +110,30 @@ def write(path: Path, array: Array, layout: Layout) -> list[Path]:
             opaque = picture.convert("RGB") if mode == "RGBA" else picture
             opaque.save(scratch, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
     return paths
+
+
+def _grey_levels(path: Path, picture: "ImageFile", layout: Layout) -> Array:
+    """A PGM's own levels, as raw words. Pillow stretches them to 8 or 16 bits, which is undone."""
+    if picture.mode not in ("L", "I"):
+        raise InputError(
+            f"{path} is in colour, or black and white, and a PGM holds grey levels. Save it as a PNG."
+        )
+    decoder, _, start, arguments = picture.tile[0]
+    stretched = 255 if picture.mode == "L" else 65535
+    top = int(arguments[-1]) if decoder != "raw" and isinstance(arguments, tuple) else stretched
+    levels = np.rint(np.asarray(picture) * (top / stretched)).astype(np.uint16)
+    if decoder != "ppm_plain" and path.stat().st_size > start + levels.size * (1 + (top > 255)) + 2:
+        note(f"{path} goes on after its first picture. Only that one was read.")
+    if (spare := top.bit_length() - layout.bits) > 0 and levels.max() >> layout.bits:
+        note(
+            f"{path} has {top.bit_length()} bits a pixel, and this port {layout.bits}, so the low bits were left out."
+        )
+        levels >>= spare
+    elif spare:
+        note(
+            f"{path} has levels up to {top}, and this port {layout.bits} bits. They were read as they are, not scaled."
+        )
+    return levels.reshape(*levels.shape, *layout.token)
 
 
 def _frames(path: Path, picture: "ImageFile") -> Iterator[Array]:

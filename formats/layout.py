@@ -24,3 +24,7 @@ class Layout:
     """The signals that take turns in a stream."""
     name: str = "x"
     """The port's, by which an archive is searched."""
+    frac: int = 0
+    floats: bool = False
+    rate: int | None = None
+    """Samples a second, for a file that states them."""

@@ -1,4 +1,4 @@
-"""Radio recordings: raw interleaved `.cs16`, and SigMF."""
+"""Radio recordings: raw interleaved samples, and SigMF."""
 
 import math
 from pathlib import Path
@@ -11,39 +11,95 @@ from tilewright.formats.choices import Source
 from tilewright.formats.extras import optional
 from tilewright.formats.files import reading, replacing
 from tilewright.formats.layout import Array, Layout
+from tilewright.formats.notes import note
+
+RAW: dict[str, np.dtype] = {
+    ".cs16": np.dtype("<i2"),
+    ".cs8": np.dtype("i1"),
+    ".cu8": np.dtype("u1"),
+    ".cf32": np.dtype("<f4"),
+}
+"""Files with no header: pairs of these, the real part first."""
 
 
-def check_cs16(path: Path, layout: Layout) -> None:
-    _check_stream(path, layout, 16)
-    if not layout.complex:
-        raise InputError(f"{path} is for complex samples, and this port is real. Use a .npy or .csv file.")
+def check_raw(path: Path, layout: Layout) -> None:
+    kind = RAW[path.suffix.lower()]
+    _check_complex(path, layout)
+    check_stream(path, layout, 0 if kind.kind == "f" else 8 * kind.itemsize)
+    if layout.floats and kind.kind != "f":
+        raise InputError(f"{path} holds integers, and this port has floats. Use a .cf32 or .npy file.")
 
 
-def read_cs16(source: Source, layout: Layout) -> Array:
-    """Little-endian int16 pairs, real part first, as raw words."""
-    path = source.path
-    if not layout.complex:
-        check_cs16(path, layout)
+def read_raw(source: Source, layout: Layout) -> Array:
+    """Signed integers are raw words, unsigned ones `full_scale` about 128, and floats real values."""
+    path, kind = source.path, RAW[source.path.suffix.lower()]
+    _check_complex(path, layout)
     with reading(path):
         raw = path.read_bytes()
-    if len(raw) % 4:
-        raise InputError(f"{path} has {len(raw)} bytes, which is not a whole number of 4-byte samples.")
-    return _tokens(path, np.frombuffer(raw, "<i2"), layout)
+    if len(raw) % (size := 2 * kind.itemsize):
+        raise InputError(f"{path} has {len(raw)} bytes, which is not a whole number of {size}-byte samples.")
+    words = np.frombuffer(raw, kind)
+    if kind.kind == "u":
+        words = full_scale(source, words.astype(np.int16) - 128, 8, layout)
+    return tokens(path, scaled(source, words) if kind.kind == "f" else words, layout)
 
 
-def write_cs16(path: Path, array: Array, layout: Layout) -> list[Path]:
+def write_raw(path: Path, array: Array, layout: Layout) -> list[Path]:
+    kind = RAW[path.suffix.lower()]
+    values = (
+        array / 2.0**layout.frac if kind.kind == "f" else array.astype(np.int32) + 128 * (kind.kind == "u")
+    )
+    if kind.kind == "f" and not np.array_equal(
+        values.astype(kind), values.astype(np.float64), equal_nan=True
+    ):
+        note(f"{path} holds 24 bits of each value, so some were rounded. A .npy file keeps them whole.")
     with replacing(path) as scratch:
-        scratch.write_bytes(array.astype("<i2").tobytes())
+        scratch.write_bytes(values.astype(kind).tobytes())
     return [path]
 
 
+def full_scale(source: Source, words: Array, bits: int, layout: Layout) -> Array:
+    """Signed `words` of `bits` that stand for -1 to 1.
+
+    They are those real values for a port with the fraction bits to hold them, and otherwise raw words.
+    """
+    if layout.floats or layout.frac >= bits - 1 or "scale" in source.choices:
+        return scaled(source, words / 2.0 ** (bits - 1))
+    if (spare := bits - layout.bits) > 0:
+        if (words % (1 << spare)).any():
+            note(
+                f"{source.path} has {bits} bits a sample, and this port {layout.bits}, so the low bits were left out."
+            )
+        return words >> spare
+    return words
+
+
+def scaled(source: Source, values: Array) -> Array:
+    """Real values, times the choice `scale`."""
+    if (text := source.choices.get("scale")) is None:
+        return values
+    try:
+        factor = float(text)
+    except ValueError:
+        factor = math.nan
+    if not math.isfinite(factor):
+        raise InputError(f"For {source.path}, scale must be a number such as 32767 or 0.5, not {text!r}.")
+    return values.astype(np.float64) * factor
+
+
+def _check_complex(path: Path, layout: Layout) -> None:
+    if not layout.complex:
+        check_stream(path, layout, 0)
+        raise InputError(f"{path} is for complex samples, and this port is real. Use a .npy or .csv file.")
+
+
 def check_sigmf(path: Path, layout: Layout) -> None:
-    _check_stream(path, layout, 32)
+    check_stream(path, layout, 32)
     optional("sigmf", "sigmf", "SigMF files")
 
 
 def read_sigmf(source: Source, layout: Layout) -> Array:
-    return _tokens(source.path, recordings.read(source, layout).ravel(), layout)
+    return tokens(source.path, recordings.read(source, layout).ravel(), layout)
 
 
 def write_sigmf(path: Path, array: Array, layout: Layout) -> list[Path]:
@@ -67,16 +123,16 @@ def write_sigmf(path: Path, array: Array, layout: Layout) -> list[Path]:
     return [meta, data]
 
 
-def _check_stream(path: Path, layout: Layout, most_bits: int) -> None:
+def check_stream(path: Path, layout: Layout, most_bits: int) -> None:
+    """Refuses a port that is no stream of samples, or unless `most_bits` is 0, has wider words."""
     if layout.video or layout.rank is not None:
         raise InputError(f"{path} is for a stream of samples, and this port is not one. Use a .npy file.")
-    if layout.bits + (not layout.signed) > most_bits:
+    if most_bits and layout.bits + (not layout.signed) > most_bits:
         raise InputError(f"{path} holds signed words of {most_bits} bits, too few here. Use a .npy file.")
 
 
-def _tokens(path: Path, words: Array, layout: Layout) -> Array:
-    if layout.video or layout.rank is not None:
-        _check_stream(path, layout, 0)
+def tokens(path: Path, words: Array, layout: Layout) -> Array:
+    check_stream(path, layout, 0)
     size, parts = math.prod(layout.token), 1 + layout.complex
     if not words.size or words.size % size:
         raise InputError(
