@@ -44,7 +44,10 @@ def modelled(result: Modelled) -> str:
         f"{np.array2string(array, threshold=_SHOWN_VALUES)}"
         for name, array in result.outputs.items()
     ]
-    facts = pairs({"Settings": inline(result.settings), "Cycles": f"{result.predicted_cycles:,} predicted"})
+    cycles = f"{result.predicted_cycles:,} predicted"
+    facts = pairs(
+        {"Settings": inline(result.settings), "Cycles": cycles, "Counters": inline(result.counters)}
+    )
     return sections(
         *arrays, facts, loops(result.loops), layers(result.layers), cautions(result.clips, result.warnings)
     )

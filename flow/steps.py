@@ -47,9 +47,12 @@ class Modelled:
     warnings: tuple[str, ...]
     loops: list[Json] = field(default_factory=list)
     layers: list[Json] = field(default_factory=list)
+    counters: dict[str, int] = field(default_factory=dict)
+    """What the status registers hold."""
 
     def to_json(self) -> dict[str, object]:
         return {
+            **({"counters": self.counters} if self.counters else {}),
             "outputs": {
                 name: {"shape": list(array.shape), **_extremes(array)} for name, array in self.outputs.items()
             },
@@ -96,7 +99,16 @@ def model(
     warnings = job.warnings + outcome.warnings
     shown = job.settings | {r.name: r.shown(job.settings[r.name]) for r in accelerator.design.registers}
     cycles, design = accelerator.predict(job), accelerator.design
-    return Modelled(outcome.outputs, shown, cycles, outcome.clips, warnings, design.loops(), design.layers())
+    return Modelled(
+        outcome.outputs,
+        shown,
+        cycles,
+        outcome.clips,
+        warnings,
+        design.loops(),
+        design.layers(),
+        dict(outcome.readings),
+    )
 
 
 @blaming_user_code()

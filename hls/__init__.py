@@ -2,11 +2,14 @@
 
 from tilewright.hls.design import Design, Generator, Job
 from tilewright.hls.expr import Check, Register
+from tilewright.hls.frontends import calls  # noqa: F401 (it lets kernels take streams)
 from tilewright.hls.frontends.connect import memory_design, stream_design
 from tilewright.hls.frontends.declare import as_generator, design
+from tilewright.hls.frontends.feedback import feedback
 from tilewright.hls.frontends.formula import Index
 from tilewright.hls.frontends.loop_nest import loop_nest
 from tilewright.hls.frontends.procedure import procedure
+from tilewright.hls.frontends.rates import downsample, gather, repeat, scatter, skip, take, upsample
 from tilewright.hls.frontends.reduce import reduce
 from tilewright.hls.graph import Axis, Stream
 from tilewright.hls.insight import Picture, Plot
@@ -19,6 +22,9 @@ from tilewright.hls.kernel import (
     dot,
     emit,
     fma,
+    is_first,
+    is_last,
+    is_live,
     kernel,
     lookup,
     maximum,
@@ -28,21 +34,23 @@ from tilewright.hls.kernel import (
     state,
     update,
 )
-from tilewright.hls.nodes import kernel as _kernel_node  # noqa: F401 (it lets kernels take streams)
+from tilewright.hls.nodes.bincount import bincount
 from tilewright.hls.nodes.buffer import buffer
+from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.custom import custom
 from tilewright.hls.nodes.every_other import every_other
 from tilewright.hls.nodes.fifo import fifo
-from tilewright.hls.nodes.gather import gather
 from tilewright.hls.nodes.load import load
 from tilewright.hls.nodes.patches import Slide, patches
 from tilewright.hls.nodes.pingpong import pingpong
-from tilewright.hls.nodes.place import place
-from tilewright.hls.nodes.scatter import repeat, scatter
+from tilewright.hls.nodes.place import line, place
 from tilewright.hls.nodes.sink import sink
 from tilewright.hls.nodes.source import Video, source
 from tilewright.hls.nodes.split import split
+from tilewright.hls.nodes.status import status
 from tilewright.hls.nodes.store import store
+from tilewright.hls.nodes.stretch import stretch
+from tilewright.hls.nodes.switch import merge, switch
 from tilewright.hls.nodes.window import window
 from tilewright.hls.platform import Platform
 from tilewright.hls.procedures.builtins import unroll
@@ -74,7 +82,9 @@ __all__ = [
     "Unsigned",
     "Video",
     "array",
+    "as_channels",
     "as_generator",
+    "bincount",
     "buffer",
     "cast",
     "const",
@@ -82,17 +92,24 @@ __all__ = [
     "delay",
     "design",
     "dot",
+    "downsample",
     "emit",
     "every_other",
+    "feedback",
     "fifo",
     "fma",
     "gather",
+    "is_first",
+    "is_last",
+    "is_live",
     "kernel",
+    "line",
     "load",
     "lookup",
     "loop_nest",
     "maximum",
     "memory_design",
+    "merge",
     "minimum",
     "patches",
     "pingpong",
@@ -105,13 +122,19 @@ __all__ = [
     "scatter",
     "select",
     "sink",
+    "skip",
     "source",
     "split",
     "state",
+    "status",
     "store",
     "stream_design",
+    "stretch",
+    "switch",
+    "take",
     "tensor",
     "unroll",
     "update",
+    "upsample",
     "window",
 ]

@@ -21,13 +21,13 @@ from tilewright.hls.platform import Platform
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.tensor import Tensor
 from tilewright.hls.trained import Importer
-from tilewright.hls.types import Words
+from tilewright.hls.types import Type, Words
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
 Arrays = dict[str, Words]
-LINE_BITS = 20
+LINE_BITS, READING_BITS = 20, 32
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     fault: tuple[int, str] | None = None
     """If the job ends where Python would raise: the line's number, and what went wrong."""
+    readings: Mapping[str, int] = field(default_factory=dict)
+    """What each status register holds after the job, if it started again before it."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,16 @@ class Probe:
         return self.name if self.events else f"{self.name}_cycles"
 
 
+@dataclass(frozen=True)
+class Reading:
+    """A status register: a word that the core writes and software reads."""
+
+    name: str
+    type: Type
+    initial: int
+    doc: str
+
+
 @dataclass(kw_only=True, eq=False)
 class Design(ABC):
     """A compiled design.
@@ -102,12 +114,17 @@ class Design(ABC):
     outputs: tuple[Tensor | StreamPort, ...]
     registers: tuple[Register, ...] = ()
     probes: tuple[Probe, ...] = ()
+    readings: tuple[Reading, ...] = ()
+    settling: int = 0
+    """The most cycles by which `readings` may follow the last output beat."""
     read: PortShape | None = None
     write: PortShape | None = None
     can_fault: bool = False
     """Whether a job may end where Python would raise. The core then gives `fault_line`, after `done`."""
     follows_memory: bool = False
     """Whether it reads back what it wrote, and obeys what it reads. The core then takes `written` and `failed`."""
+    ring: Reading | None = None
+    """If a job goes round a ring of buffers in its one tensor: the count of those filled, a write to which stops it."""
     macs: int | None = None
     """Multiply-accumulate units built, where that means something."""
     reference: Callable[[Job], Arrays] | None = None
@@ -166,11 +183,15 @@ class Design(ABC):
         one pulse: `done` once it has taken every word that it asked for and the socket has its last write, or
         `refused`, with nothing read or written, if the registers do not agree with each other.
 
-        With `follows_memory`, `written` is high while every write request that the socket has taken can be read back.
+        With `follows_memory` or a `ring`, `written` is high while every write request that the socket has taken
+        can be read back.
         `failed` rises on a bus error, before the word at fault arrives. Such a core may refuse a job after a read.
 
         Without a memory port, `settings` may change at any time, with a pulse on `changed`; the core takes them up
         between frames.
+
+        `readings.NAME` carries each status register, and a pulse on its bit of `restarts` says that software wrote to
+        it. Without a memory port, `idle` then shows that no token is on its way to one.
 
         Stream ports are `inputs.NAME` and `outputs.NAME`, which the core registers itself. Beside a memory port,
         beats may be offered before `start`, and a refused job must take and give none.
@@ -180,12 +201,19 @@ class Design(ABC):
         if self.read and self.write:
             members |= {"start": In(1), "done": Out(1), "refused": Out(1)}
             members |= {"read": Out(read_port(self.read)), "write": Out(write_port(self.write))}
-        if self.follows_memory:
+        if self.follows_memory or self.ring:
             members |= {"written": In(1), "failed": In(1)}
         if self.can_fault:
             members |= {"fault_line": Out(LINE_BITS)}
         if self.streams:
             members |= {"inputs": In(_streams(self.inputs)), "outputs": Out(_streams(self.outputs))}
+        if self.readings:
+            shapes = {r.name: Out(Shape(r.type.width, r.type.signed)) for r in self.readings}
+            members |= {
+                "readings": Out(wiring.Signature(shapes)),
+                "restarts": In(len(self.readings)),
+                "idle": Out(1),
+            }
         if not self.uses_memory:
             members |= {"changed": In(1)}
         return wiring.Signature(members)

@@ -94,7 +94,7 @@ class StreamPort:
 
     def beats(self, array: Words) -> Beats:
         """The beats that carry `array`. Its live items, in order, are the array's in C order."""
-        *outer, items = self.counts(array)
+        *outer, items = self.counts(array) if array.size else (0, 1)
         packets, length = math.prod(outer), ceil_div(items, self.lanes)
         words = to_bits(array, self.type).reshape(packets, items, self.type.words)
         if spare := length * self.lanes - items:
@@ -104,7 +104,7 @@ class StreamPort:
         last, first = np.zeros((2, packets, length), np.bool_)
         last[:, -1] = True
         if self.video:
-            first[:: outer[-1], 0] = True
+            first[:: max(outer[-1], 1), 0] = True
         return Beats(
             words.reshape(-1, self.lanes, self.type.words), count.ravel(), last.ravel(), first.ravel()
         )

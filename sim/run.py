@@ -128,8 +128,12 @@ def write_plan(folder: Path, accelerator: Accelerator, trials: list[Trial], opti
         "bench": accelerator.wrapper.bench,
         "offsets": {slot.name: slot.offset for slot in registers.fixed},
         "counters": {
-            s.name: s.offset for s in registers.slots if s in registers.counters or s.name == "error_line"
+            s.name: s.offset
+            for s in registers.slots
+            if s in (*registers.counters, *registers.readings) or s.name == "error_line"
         },
+        "restarts": [] if accelerator.design.uses_memory else [slot.offset for slot in registers.readings],
+        "settling": accelerator.design.settling,
         "defaults": registers.writes({}) if any(job.reset_after for job in jobs) else [],
         "knobs": knobs,
         "jobs": list(map(vars, jobs)),

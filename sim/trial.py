@@ -57,6 +57,10 @@ class Trial:
             clips=outcome.clips,
             warnings=job.warnings + outcome.warnings,
         )
+        self._readings = dict(outcome.readings)
+        for name, modelled in outcome.readings.items():
+            if (due := int(np.squeeze(self._expected.get(name, modelled)))) != modelled:
+                self.result.faults.append(f"the model gives {modelled} for {name}, and the reference {due}")
         if reference:
             self._expected = {
                 name: self._check_model(name, np.asarray(self._expected[name]), modelled)
@@ -144,6 +148,7 @@ class Trial:
             self._check_status()
         ended = seen.complete and self._reset_after is None
         if ended:
+            self._check_readings()
             result.outputs = self._image.read(files)
             for name, actual in result.outputs.items():
                 self._compare(name, actual)
@@ -183,6 +188,15 @@ class Trial:
             count, examples = compare(name, self._expected[name], actual, words)
             self.result.mismatches += count
             self.result.examples += examples
+
+    def _check_readings(self) -> None:
+        counters = self.result.counters
+        for slot in self._accelerator.registers.readings:
+            if slot.signed:
+                counters[slot.name] = (counters[slot.name] + (1 << 31)) % (1 << 32) - (1 << 31)
+            seen, due = counters[slot.name], self._readings[slot.name]
+            if seen != due and self._raw is None and not self._options.bus_error:
+                self.result.faults.append(f"the status register {slot.name} reads {seen}, not {due}")
 
     def _check_status(self) -> None:
         allowed = [Status(0)]

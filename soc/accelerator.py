@@ -77,7 +77,7 @@ class Accelerator:
         check_name(self.stem, "module")
         for port in (*self.design.inputs, *self.design.outputs):
             check_name(getattr(port, "label", port.name), "port")
-        for slot in (*self.registers.settings, *self.registers.counters):
+        for slot in (*self.registers.settings, *self.registers.counters, *self.registers.readings):
             check_name(slot.name, "register")
 
     @cached_property

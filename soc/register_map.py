@@ -9,14 +9,14 @@ import enum
 from dataclasses import dataclass
 
 from tilewright.errors import InputError
-from tilewright.hls.design import LINE_BITS, Design
+from tilewright.hls.design import LINE_BITS, READING_BITS, Design, Reading
 from tilewright.hls.expr import MOST_REGISTERS, Register, Settings
 
 ADDRESS_BITS = 12
 CONTROL, GLOBAL_ENABLE, IRQ_ENABLE, IRQ_STATUS, STATUS, CYCLES = 0x00, 0x04, 0x08, 0x0C, 0x10, 0x18
 ERROR_LINE = 0x14
 SETTINGS, SETTING_STEP = 0x20, 8
-COUNTERS, COUNTER_STEP = 0x800, 4
+COUNTERS, READINGS, COUNTER_STEP = 0x800, 0xC00, 4
 CYCLE_BITS, COUNTER_BITS = 48, 32
 assert SETTINGS + SETTING_STEP * MOST_REGISTERS <= COUNTERS
 
@@ -42,6 +42,12 @@ class Slot:
     access: str
     doc: str
     setting: Register | None = None
+    reading: Reading | None = None
+
+    @property
+    def signed(self) -> bool:
+        """Whether it is a status register that reads as a signed 32-bit word."""
+        return self.reading is not None and self.reading.type.signed
 
     @property
     def words(self) -> int:
@@ -53,6 +59,8 @@ class Slot:
             entry |= {"signed": r.type.signed, "low": r.low, "high": r.high}
             entry |= {"multiple": r.multiple, "default": r.default, "frac": r.frac}
             entry |= {"float": str(r.format)} if r.format else {}
+        if self.reading:
+            entry |= {"signed": self.signed, "frac": self.reading.type.frac}
         return entry
 
 
@@ -75,23 +83,29 @@ _STREAM_SLOTS = (Slot("status", STATUS, 1, "r", "A setting is illegal, so the la
 
 @dataclass(frozen=True)
 class RegisterMap:
-    """All registers of a design. A stream design with no settings has none."""
+    """All registers of a design. A stream design with no settings and no status registers has none."""
 
     fixed: tuple[Slot, ...] = ()
     settings: tuple[Slot, ...] = ()
     counters: tuple[Slot, ...] = ()
+    readings: tuple[Slot, ...] = ()
 
     @classmethod
     def of(cls, design: Design) -> RegisterMap:
         fixed: tuple[Slot, ...] = (
-            _JOB_SLOTS if design.uses_memory else _STREAM_SLOTS if design.registers else ()
+            _JOB_SLOTS if design.uses_memory else _STREAM_SLOTS if design.registers or design.readings else ()
         )
         fixed = _FAULT_SLOTS if design.can_fault else fixed
         if not fixed:
             return cls()
         for kind, count, most in [
             ("registers", len(design.registers), MOST_REGISTERS),
-            ("probes", len(design.probes), ((1 << ADDRESS_BITS) - COUNTERS) // COUNTER_STEP),
+            (
+                "probes",
+                len(design.probes),
+                ((READINGS if design.readings else 1 << ADDRESS_BITS) - COUNTERS) // COUNTER_STEP,
+            ),
+            ("status registers", len(design.readings), ((1 << ADDRESS_BITS) - READINGS) // COUNTER_STEP),
         ]:
             if count > most:
                 raise InputError(f"A design has at most {most} {kind}, not {count}.")
@@ -103,9 +117,13 @@ class RegisterMap:
             Slot(p.counter, COUNTERS + COUNTER_STEP * index, COUNTER_BITS, "r", p.doc)
             for index, p in enumerate(design.probes)
         )
-        result = cls(fixed, settings, counters)
+        readings = tuple(
+            Slot(r.name, READINGS + COUNTER_STEP * index, READING_BITS, "wc", r.doc, reading=r)
+            for index, r in enumerate(design.readings)
+        )
+        result = cls(fixed, settings, counters, readings)
         names = [slot.name.lower() for slot in result.slots]
-        for slot in settings:
+        for slot in (*settings, *readings):
             if names.count(slot.name.lower()) > 1:
                 raise InputError(f"The register name {slot.name!r} is taken. Use one such as my_{slot.name}.")
             if slot.width > 8 * SETTING_STEP:
@@ -114,7 +132,7 @@ class RegisterMap:
 
     @property
     def slots(self) -> tuple[Slot, ...]:
-        return (*self.fixed, *self.settings, *self.counters)
+        return (*self.fixed, *self.settings, *self.counters, *self.readings)
 
     @property
     def settable(self) -> list[tuple[Slot, Register]]:
@@ -122,8 +140,8 @@ class RegisterMap:
 
     @property
     def tallies(self) -> list[Slot]:
-        """Every register that counts: the job's cycles, where there are jobs, and then the probes'."""
-        return [*(slot for slot in self.fixed if slot.offset == CYCLES), *self.counters]
+        """Every register that counts: the job's cycles, where there are jobs, the probes', and the status registers."""
+        return [*(slot for slot in self.fixed if slot.offset == CYCLES), *self.counters, *self.readings]
 
     def writes(self, values: Settings) -> list[tuple[int, int]]:
         """The (offset, word) pairs that give each register its value, or else its default."""

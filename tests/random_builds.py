@@ -79,6 +79,14 @@ def dft(rng, target):
     return parameters, lambda: ({"x": _samples(rng, Signed(16)[n, 2], rng.randint(1, 20))}, {})
 
 
+def fft(rng, target):
+    stages = rng.randint(3, 7)
+    parameters = {"n": 1 << stages, "ssr": rng.choice([1, 1, 2, 4, 8]), "inverse": rng.random() < 0.5}
+    parameters |= {"shift": rng.choice([0, 3, rng.randint(0, 23)]), "out_bits": rng.randint(2, 32)}
+    parameters |= {"order": rng.choice(["natural", "bit_reversed"]), "guard_bits": rng.randint(0, 3)}
+    return parameters, lambda: ({"x": _samples(rng, Signed(16)[1 << stages, 2], rng.randint(1, 3))}, {})
+
+
 def color_detect(rng, target):
     def job():
         ranges = {name: rng.randint(0, 255) for name in ("low1", "high1", "low2", "high2")}
@@ -150,7 +158,7 @@ def bottleneck(rng, target):
     return parameters, job
 
 
-DRAWS = [gemm, conv, bottleneck, farrow, fir, dft, color_detect]
+DRAWS = [gemm, conv, bottleneck, farrow, fir, fft, dft, color_detect]
 
 
 def _scattered(rng, accelerator, inputs, settings):

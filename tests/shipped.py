@@ -10,6 +10,7 @@ SMALL = {
     "gemm": ({"dtype": "int8", "macs": 2, "tile": 4}, {"m": 5, "n": 7, "k": 3}),
     "farrow": ({}, {"tokens": 151}),
     "fir": ({"taps": [3, -700, 0, 20000, 9]}, {"tokens": 151}),
+    "fft": ({"n": 8, "shift": 3}, {"tokens": 19}),
     "dft": ({"n": 4, "ssr": 2}, {"tokens": 37}),
     "color_detect": ({"pixels": 2}, {"height": 5, "width": 29}),
     "conv": (

@@ -45,13 +45,21 @@ class Core(wiring.Component):
             else:
                 link(m, site.streams[port.name], getattr(self.outputs, port.name))
         probes = Cat(Cat(site.probes[probe]).any() for probe in design.probes)
+        for number, reading in enumerate(design.readings):
+            m.d.comb += site.restarts[reading.name].eq(self.restarts[number])
+            if not design.uses_memory:
+                m.d.comb += getattr(self.readings, reading.name).eq(site.readings[reading.name])
         if design.uses_memory:
             self._run_jobs(m, site, processes, probes)
             return m
         m.submodules[PROCESSES] = processes
         m.d.comb += self.probes.eq(probes)
+        if site.gates or design.readings:
+            empty = self._empty(m, site, list(ports.values()))
+        if design.readings:
+            m.d.comb += self.idle.eq(empty)
         if site.gates:
-            self._change_between_frames(m, site, list(ports.values()))
+            self._change_between_frames(m, site, empty)
             with m.If(derived.restart):
                 m.d.sync += [latched[name].eq(value) for name, value in written.items()]
         return m
@@ -79,8 +87,15 @@ class Core(wiring.Component):
         if self.design.can_fault:
             with m.If(self.done | self.start):
                 m.d.sync += self.fault_line.eq(site.fault_line)
+        for reading in self.design.readings:
+            # The nodes go back into reset after a job, and software reads these then.
+            with m.If(~halted | self.start):
+                m.d.sync += getattr(self.readings, reading.name).eq(site.readings[reading.name])
+        ends = Cat(finished).all() | Cat(site.stopped).any() if site.stopped else Cat(finished).all()
         broken = Cat(derived(check.margin) < 0 for check in self.design.checks).any()
-        m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & Cat(finished).all())]
+        m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & ends)]
+        if self.design.ring:
+            m.d.comb += [site.written.eq(self.written), site.failed.eq(self.failed)]
         m.d.comb += site.pause.eq(Cat(site.results_wait * self.serial).any())
         m.d.sync += [
             self.refused.eq(busy & derived.settled & broken & ~self.refused),
@@ -89,23 +104,28 @@ class Core(wiring.Component):
             self.probes.eq(probes & (~halted).replicate(len(probes))),
         ]
 
-    def _change_between_frames(self, m: Module, site: Site, ports: Sequence[Ports]) -> None:
-        """After a register is written, the next frame waits until the graph is empty and the new values are in.
-
-        So every node sees the same values for a whole frame, and frames follow with no gap while none is written.
-        """
+    def _empty(self, m: Module, site: Site, ports: Sequence[Ports]) -> Value:
+        """High while the graph holds no token."""
         # A token is never out of sight, on no port of any node, for longer than the slowest node takes.
         active = [port.valid for sides in ports for side in sides for port in side] + site.busy
-        hidden, derived = max(node.latency for node in self.graph.nodes) + 2, site.value
-        quiet, moved, stale = Signal(range(hidden + 1), init=hidden), Signal(), Signal(init=1)
+        hidden = max(node.latency for node in self.graph.nodes) + 2
+        quiet, moved = Signal(range(hidden + 1), init=hidden), Signal()
         m.d.sync += moved.eq(Cat(active).any())
         with m.If(moved):
             m.d.sync += quiet.eq(0)
         with m.Elif(quiet != hidden):
             m.d.sync += quiet.eq(quiet + 1)
+        return (quiet == hidden) & ~moved
+
+    def _change_between_frames(self, m: Module, site: Site, empty: Value) -> None:
+        """After a register is written, the next frame waits until the graph is empty and the new values are in.
+
+        So every node sees the same values for a whole frame, and frames follow with no gap while none is written.
+        """
+        derived, stale = site.value, Signal(init=1)
         between, offered = (Cat(each).all() for each in zip(*site.gates, strict=True))
         m.d.sync += [
-            derived.restart.eq(stale & (quiet == hidden) & ~moved & between & ~derived.restart),
+            derived.restart.eq(stale & empty & between & ~derived.restart),
             stale.eq(self.changed | (stale & ~derived.restart)),
         ]
         m.d.comb += site.go.eq(~stale & derived.settled & between & offered)

@@ -19,6 +19,7 @@ from tilewright.hls.graph.derived import settling_time
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.model import run_model
 from tilewright.hls.graph.pacing import cycles
+from tilewright.hls.graph.routes import routed
 from tilewright.hls.graph.sizing import size_fifos
 from tilewright.hls.graph.skips import size_skips
 from tilewright.hls.graph.timing import Timing
@@ -55,9 +56,9 @@ class GraphDesign(Design):
         ends = {end: bool(node.inputs) for node in graph.nodes if (end := node.end)}
         self.inputs = tuple(end for end, is_output in ends.items() if not is_output)
         self.outputs = tuple(node.end for node in graph.nodes if node.end and node.inputs)
-        if len(
-            set(names := [getattr(end, "label", end.name) for end in (*self.inputs, *self.outputs)])
-        ) < len(names):
+        self.readings = (*self.readings, *graph.readings)
+        names = [getattr(end, "label", end.name) for end in (*self.inputs, *self.outputs, *self.readings)]
+        if len(set(names)) < len(names):
             raise CompileError(
                 f"Each port and tensor needs a name of its own, and these are {', '.join(names)}."
             )
@@ -68,6 +69,9 @@ class GraphDesign(Design):
             self.probes, self.depths = (*self.probes, LOAD_STALL, STORE_STALL, *faults), size_skips(graph)
         else:
             self.probes, self.depths = tuple(faults), size_fifos(graph)
+            held = sum(node.latency + 2 for node in graph.nodes) + sum(self.depths.values())
+            slowest = max(node.interval * node.firings for node in graph.nodes)
+            self.settling = held * slowest if self.readings else 0
 
     def core(self) -> wiring.Component:
         return Core(self, self.graph, self.depths, serial=self.serial)
@@ -82,22 +86,35 @@ class GraphDesign(Design):
         if self.tensors:
             outcome = run_model(graph, job)
             return replace(outcome, warnings=outcome.warnings + warnings)
-        # Video goes a frame at a time, to keep the memory small, unless `delay` carries across frames.
-        apart = self.streams[0].video and not any(node.keeps_history for node in graph.nodes)
+        graph = routed(graph, job.settings)
+        # Video goes a frame at a time, to keep the memory small, unless history or a status register spans frames.
+        apart = (
+            self.streams[0].video
+            and not self.readings
+            and not any(node.keeps_history for node in graph.nodes)
+        )
         parts = [run_model(graph, part) for part in (stream_jobs.apart(graph, job) if apart else [job])]
         outputs = stream_jobs.joined(graph, job, [part.outputs for part in parts])
         return Outcome(
-            outputs, merge_clips(clip for part in parts for clip in part.clips), parts[0].warnings + warnings
+            outputs | stream_jobs.idle_ports(self.graph.sinks, graph),
+            merge_clips(clip for part in parts for clip in part.clips),
+            parts[0].warnings + warnings,
+            readings={reading.name: reading.initial for reading in self.readings} | dict(parts[0].readings),
         )
 
     def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
         graph = self.graph
         if self.tensors:
             return Timing(graph, job, mem_latency, half_duplex=in_turn, serial=self.serial).cycles()
-        delays = {edge: edge_latency(depth) for edge, depth in self.depths.items()}
+        derived = max((settling_time(expr) for node in graph.nodes for expr in node.expressions()), default=0)
+        graph = routed(graph, job.settings)
+        delays = {
+            edge: edge_latency(self.depths[own])
+            for edge, own in graph.whole_edges.items()
+            if own in self.depths
+        }
         # Where kernels hold their inputs this is a bound: each input is taken to stay for as long as it may.
         slowdown = math.prod(node.firings for node in graph.nodes)
-        derived = max((settling_time(expr) for node in graph.nodes for expr in node.expressions()), default=0)
         return max(derived - _HEAD_START, 0) + slowdown * cycles(
             graph, stream_jobs.traffic(graph, job), job.settings, delays
         )
@@ -121,7 +138,8 @@ class GraphDesign(Design):
         """Of streams, the items on the first input that a longer job adds, over the cycles that it adds."""
         if not self.streams:
             return super().rate()
-        job, port = self.job({}, {}), self.streams[0]
+        job = self.job({}, {})
+        port = next(port for port in self.streams if job.inputs[port.name].size)
         longer = [
             self.job({name: np.concatenate([a] * n) for name, a in job.inputs.items()}, {}) for n in (2, 4)
         ]

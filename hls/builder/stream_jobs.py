@@ -16,10 +16,13 @@ from tilewright.hls.graph.counts import (
     Traffic,
     count_tokens,
     fitting_frames,
+    lengthened,
     shortest_packets,
     steady_state_height,
 )
 from tilewright.hls.graph.graph import Graph
+from tilewright.hls.graph.routes import routed
+from tilewright.hls.ieee import from_bits
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.types import Words
 from tilewright.hls.words import as_words, check_names, check_settings, random_words
@@ -40,10 +43,16 @@ def plan(
     graph: Graph, stimulus: Mapping[str, Stimulus], arrays: Mapping[str, Words], chosen: Settings, seed: int
 ) -> Job:
     """Completes the arrays and settings that the user gave."""
-    ports, registers = _ports(graph.sources), graph.registers
-    check_names("input", arrays, [port.name for port in ports.values()])
+    whole, registers = graph, graph.registers
+    check_names("input", arrays, [port.name for port in _ports(graph.sources).values()])
     check_settings(registers, chosen)
     settings = {register.name: register.default for register in registers} | dict(chosen)
+    graph = routed(whole, settings)
+    ports, idle = _ports(graph.sources), idle_ports(whole.sources, graph)
+    if unread := [name for name in idle if name in arrays and arrays[name].size]:
+        raise InputError(
+            f"With these settings, input {unread[0]} leads to no output. Leave it out, or choose its way."
+        )
     words = {node: _checked(port, arrays[port.name]) for node, port in ports.items() if port.name in arrays}
     known = {node: ports[node].counts(array) for node, array in words.items()}
     # One token beside a longer input is a constant.
@@ -90,7 +99,19 @@ def plan(
                 else random_words(rng, port.type, shape)
             )
             words[node] = as_words(f"The stimulus of {port.name}", made, port.type)
-    return Job({port.name: words[node] for node, port in ports.items()}, settings)
+    return Job({port.name: words[node] for node, port in ports.items()} | idle, settings)
+
+
+def idle_ports(ends: Sequence[Node], part: Graph) -> Arrays:
+    """An empty array for each of the ports `ends` that is not in `part` of their graph."""
+    busy = {node.port for node in part.nodes}
+    return {
+        port.name: from_bits(
+            np.empty((*(0,) * (1 + port.video), *port.token_shape), port.type.dtype), port.type
+        )
+        for port in _ports(ends).values()
+        if port not in busy
+    }
 
 
 def _checked(port: StreamPort, array: Words) -> Words:
@@ -114,12 +135,17 @@ def _checked(port: StreamPort, array: Words) -> Words:
 def _packet_counts(graph: Graph, settings: Settings, known: Traffic) -> Traffic:
     """Lengths in proportion to the first input given, or else of about `BEATS` beats."""
     shortest = shortest_packets(graph, settings)
+    least = lengthened(graph, settings, shortest)
     for model, (packets, length) in known.items():
-        return {source: (packets, ceil_div(n * length, shortest[model])) for source, n in shortest.items()}
+        more = length - least[model]
+        return {
+            s: (packets, max(least[s] + ceil_div(n * more, shortest[model]), 1)) for s, n in shortest.items()
+        }
     times = max(min(ceil_div(BEATS * source.framing.lanes, n) for source, n in shortest.items()), 4)
-    least = count_tokens(graph, {source: (1, n) for source, n in shortest.items()}, settings)
-    times = min(times, AMPLE_TOKENS // max(map(math.prod, least.values())) or 1)
-    return {source: (1, n * times) for source, n in shortest.items()}
+    fewest = count_tokens(graph, {source: (1, n) for source, n in least.items()}, settings)
+    times = min(times, AMPLE_TOKENS // max(map(math.prod, fewest.values())) or 1)
+    lengths = lengthened(graph, settings, {s: least[s] + n * (times - 1) for s, n in shortest.items()})
+    return {source: (1, n) for source, n in lengths.items()}
 
 
 def _default_frame(graph: Graph, chosen: Settings, settings: Settings) -> Counts:
@@ -146,8 +172,11 @@ def apart(graph: Graph, job: Job) -> list[Job]:
     """A job for each packet or frame."""
     if not _several(graph, job):
         return [job]
-    parts = zip(*job.inputs.values(), strict=True)
-    return [Job(dict(zip(job.inputs, arrays, strict=True)), job.settings) for arrays in parts]
+    count = max(map(len, job.inputs.values()))
+    return [
+        Job({name: a[n] if a.size else a for name, a in job.inputs.items()}, job.settings)
+        for n in range(count)
+    ]
 
 
 def joined(graph: Graph, job: Job, parts: Sequence[Arrays]) -> Arrays:
@@ -164,11 +193,22 @@ def joined(graph: Graph, job: Job, parts: Sequence[Arrays]) -> Arrays:
     return outputs
 
 
-def by_signal(graph: Graph, reference: Callable[[Job], Arrays], job: Job) -> Arrays:
-    """Runs a reference that knows only one signal, or one frame, on a job that may have several."""
+def by_signal(whole: Graph, reference: Callable[[Job], Arrays], job: Job) -> Arrays:
+    """Runs a reference that knows only one signal, or one frame, on a job that may have several.
+
+    Only where history crosses packets whose ends also matter is it given them all at once. What it gives for a status
+    register counts only if it saw the whole job.
+    """
+    graph = routed(whole, job.settings)
     parts, counts = apart(graph, job), traffic(graph, job)
     if parts[1:] and any(
         node.keeps_history and not counts[node][-1] % node.framing.lanes for node in graph.nodes
     ):
-        parts = [Job({name: np.concatenate(array) for name, array in job.inputs.items()}, job.settings)]
-    return joined(graph, job, [reference(part) for part in parts])
+        joint = {name: np.concatenate(array) if array.size else array for name, array in job.inputs.items()}
+        by_packet = not graph.sources[0].framing.video and any(node.by_packet for node in graph.nodes)
+        parts = [job if by_packet else Job(joint, job.settings)]
+    results = [reference(part) for part in parts]
+    readings = {
+        r.name: results[0][r.name] for r in graph.readings if r.name in results[0] and not results[1:]
+    }
+    return joined(graph, job, results) | idle_ports(whole.sinks, graph) | readings

@@ -13,12 +13,13 @@ from tilewright.hls.graph import Node, Stream
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.insight import Picture, Plot
 from tilewright.hls.nodes.sink import Sink
+from tilewright.hls.nodes.status import Status
 from tilewright.hls.platform import Platform
 
 
 def stream_design(
     name: str,
-    outputs: Stream | Sink | Sequence[Sink] | Mapping[str, Stream],
+    outputs: Stream | Sink | Sequence[Sink | Status] | Mapping[str, Stream | Status],
     platform: Platform,
     *,
     inputs: Sequence[Stream] = (),
@@ -44,8 +45,15 @@ def stream_design(
     """
     if isinstance(outputs, Stream | Sink):
         outputs = {"y": outputs} if isinstance(outputs, Stream) else [outputs]
-    sinks = [Sink(*pair) for pair in outputs.items()] if isinstance(outputs, Mapping) else list(outputs)
-    ends = [*(stream.node for stream in inputs), *sinks]
+    if isinstance(outputs, Mapping):
+        outputs = [
+            end.named(key) if isinstance(end, Status) else Sink(key, end) for key, end in outputs.items()
+        ]
+    if not any(isinstance(end, Sink) for end in outputs):
+        raise CompileError(
+            f"Design {name} needs an output stream beside its status registers. Return its input, as y."
+        )
+    ends = [*(stream.node for stream in inputs), *outputs]
     graph = Graph(ends, platform, registers=registers, multipliers=multipliers, ii=ii)
     if len({source.framing.video for source in graph.sources}) > 1:
         raise CompileError("The inputs must be all video, or none. Pass a slow value in as a register.")

@@ -17,9 +17,11 @@ from tilewright.hls.expr import Register
 from tilewright.hls.frontends.connect import stream_design
 from tilewright.hls.graph import Stream
 from tilewright.hls.ieee import from_bits
+from tilewright.hls.insight import Picture, Plot
 from tilewright.hls.kernel import Kernel
 from tilewright.hls.kernel.pipeline import MOST_II
 from tilewright.hls.nodes.source import MOST_LANES, Video, source
+from tilewright.hls.nodes.status import Status
 from tilewright.hls.platform import Platform
 from tilewright.hls.source import Line, definition, here
 from tilewright.hls.symbolic import Function, Traceable, by_name, tracing
@@ -56,6 +58,7 @@ def design(
     reference: Function | None = None,
     stimulus: Mapping[str, Stimulus] | None = None,
     memory: Sequence[str] = (),
+    plots: Function | None = None,
 ) -> Callable[[Function], Generator]: ...
 def design(
     function: Function | None = None,
@@ -64,6 +67,7 @@ def design(
     reference: Function | None = None,
     stimulus: Mapping[str, Stimulus] | None = None,
     memory: Sequence[str] = (),
+    plots: Function | None = None,
 ) -> Traceable:
     """Make a generator of a function on streams, or of a kernel.
 
@@ -76,10 +80,12 @@ def design(
     an output does not fit int64. The result can still be called, as the function could.
 
     The ports named in `memory` are tensors, which the design reads or writes by DMA, a packet or a frame a job.
+    `plots` gives the report a `Plot` or a `Picture`, or a list of them. It is passed, by name, whichever inputs,
+    outputs, registers and parameters it asks for.
     """
     if function is None:
-        return lambda function: _generator(function, reference, stimulus, memory)
-    return _generator(function, reference, stimulus, memory)
+        return lambda function: _generator(function, reference, stimulus, memory, plots)
+    return _generator(function, reference, stimulus, memory, plots)
 
 
 def as_generator(candidate: object) -> Generator | None:
@@ -105,6 +111,7 @@ def _generator(
     reference: Function | None,
     stimulus: Mapping[str, Stimulus] | None,
     memory: Sequence[str],
+    plots: Function | None,
 ) -> Generator:
     plain = function.function if isinstance(function, Kernel) else function
     signature = (
@@ -135,11 +142,11 @@ def _generator(
         inputs = {key: source(key, type, lanes=p.lanes, channels=p.channels) for key, type in ports.items()}
         with tracing():
             outputs = by_name(function(**inputs, **{key: getattr(p, key) for key in own}))
-        if not outputs or not all(isinstance(stream, Stream) for stream in outputs.values()):
+        if not outputs or not all(isinstance(end, Stream | Status) for end in outputs.values()):
             raise CompileError(f"Design {name} must return its output: a stream, a tuple of them, or a dict.")
 
         held = {key: value for key, value in defaults.items() if isinstance(value, TypedRegister | Register)}
-        exact = any(stream.type.high >> 63 for stream in outputs.values())
+        exact = any(end.type.high >> 63 for end in outputs.values() if isinstance(end, Stream))
         expected = reference and by_arguments(
             reference, name, list(outputs), p.model_dump(), held, exact=exact
         )
@@ -157,6 +164,7 @@ def _generator(
             inputs=list(inputs.values()),
             reference=expected,
             stimulus=stimulus,
+            plots=plots and _by_name(plots, name, p.model_dump()),
             multipliers=p.multipliers,
             ii=p.ii,
             memory=[memory] if isinstance(memory, str) else memory,
@@ -200,16 +208,27 @@ def by_arguments(
             },
             **wide,
         }
-        wanted = inspect.signature(reference).parameters
-        if missing := [key for key, a in wanted.items() if key not in known and a.default is a.empty]:
-            raise CompileError(
-                f"The reference of {name} asks for {missing[0]}, but can have: {', '.join(known)}."
-            )
-        result = reference(**{key: known[key] for key in wanted if key in known})
+        result = reference(**_asked_for(reference, f"The reference of {name}", known))
         results = result if isinstance(result, tuple) else (result,)
         return result if isinstance(result, dict) else dict(zip(outputs, results, strict=False))
 
     return expected
+
+
+def _by_name(plots: Function, name: str, parameters: Json) -> Callable[[Job, Arrays], list[Plot | Picture]]:
+    def figures(job: Job, outputs: Arrays) -> list[Plot | Picture]:
+        known = {**parameters, **job.settings, **job.inputs, **outputs}
+        made = plots(**_asked_for(plots, f"The plots function of {name}", known))
+        return [made] if isinstance(made, Plot | Picture) else list(made)
+
+    return figures
+
+
+def _asked_for(function: Function, what: str, known: Json) -> Json:
+    wanted = inspect.signature(function).parameters
+    if missing := [key for key, a in wanted.items() if key not in known and a.default is a.empty]:
+        raise CompileError(f"{what} asks for {missing[0]}, but can have: {', '.join(known)}.")
+    return {key: known[key] for key in wanted if key in known}
 
 
 def _blame(built: Design, line: Line) -> None:
@@ -224,18 +243,17 @@ def _by_channel(reference: Callable[[Job], Arrays], channels: int) -> Callable[[
     """`reference`, run on each of the interleaved signals in turn."""
 
     def expected(job: Job) -> Arrays:
-        tokens = min(map(len, job.inputs.values()))
-        order = np.argsort(np.arange(tokens) % channels, kind="stable")
+        tokens = min(len(array) for array in job.inputs.values() if array.size)
         parts = [
             reference(
                 Job({name: array[channel::channels] for name, array in job.inputs.items()}, job.settings)
             )
             for channel in range(min(channels, tokens))
         ]
-        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return {
-            name: array[np.argsort(order)] if len(array) == tokens else array
-            for name, array in joined.items()
-        }
+        outputs = {}
+        for name in (name for name, array in parts[0].items() if np.ndim(array)):
+            joined = np.concatenate([part[name] for part in parts])
+            outputs[name] = joined[np.argsort(np.argsort(np.arange(len(joined)) % channels, kind="stable"))]
+        return outputs
 
     return expected

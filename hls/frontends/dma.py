@@ -10,8 +10,8 @@ from tilewright.errors import InputError
 from tilewright.formats.documents import Json
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
-from tilewright.hls.design import Arrays, Design, Job
-from tilewright.hls.expr import Expr, Register, Settings, as_expr
+from tilewright.hls.design import READING_BITS, Arrays, Design, Job, Reading
+from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr
 from tilewright.hls.frontends.port_sizes import probe_sizes, rate_checks
 from tilewright.hls.graph import Node
 from tilewright.hls.graph.graph import Graph
@@ -19,22 +19,27 @@ from tilewright.hls.insight import Activity, Rate
 from tilewright.hls.nodes.job_port import JobSink, JobSource
 from tilewright.hls.nodes.nested import Nested
 from tilewright.hls.nodes.source import MOST_PIXELS
-from tilewright.hls.nodes.stream_dma import StreamLoad, StreamStore
+from tilewright.hls.nodes.stream_dma import RingStore, StreamLoad, StreamStore
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Words
-from tilewright.hls.words import check_names, check_settings, random_words
+from tilewright.hls.types import Unsigned, Words
+from tilewright.hls.words import check_names, check_settings, random_words, unique_name
 
-MOST_TOKENS = (1 << 24) - 1
+MOST_TOKENS, MOST_BUFFERS = (1 << 24) - 1, 1 << 16
 
 
 @dataclass(kw_only=True, eq=False)
 class DmaDesign(GraphDesign):
-    """One job is one packet, or one frame, on every port of `inner`, which is reset between jobs."""
+    """One job is one frame, or so many `packets` so many `laps` over, on every port of `inner`.
+
+    That is reset between jobs.
+    """
 
     inner: Design
     sizes: dict[StreamPort, tuple[Register, ...]]
     """The tokens of each port's packet, or the height and width of its frame."""
+    packets: Register | None = None
+    laps: Register | None = None
 
     @property
     def origin(self) -> Design:
@@ -44,15 +49,20 @@ class DmaDesign(GraphDesign):
         check_settings(self.registers, settings)
         own = {r.name: settings[r.name] for r in self.inner.registers if r.name in settings}
         job = self.inner.job(inputs or self._stimulus(own, settings, seed), own, seed=seed)
-        fixed, arrays = job.settings | dict(settings), job.inputs
+        fixed = job.settings | dict(settings)
+        job = self._in_packets(job, fixed, repeat=not inputs) if self.packets is not None else job
+        arrays = job.inputs
         if len({id(sizes) for sizes in self.sizes.values() if sizes}) > 1:
             arrays = arrays | self.inner.model(job).outputs
         for port, sizes in ((port, sizes) for port, sizes in self.sizes.items() if port.name in arrays):
-            if port.holds_several(array := arrays[port.name]):
+            if port.holds_several(
+                array := arrays[port.name][0] if self.packets is not None else arrays[port.name]
+            ):
                 kind = "frame" if port.video else "packet"
                 raise InputError(
                     f"A job with DMA is one {kind}, and input {port.name} has shape {array.shape}. "
-                    f"Give one {kind}, of shape {array.shape[1:]}."
+                    f"Give one {kind}, of shape {array.shape[1:]}"
+                    + ("." if port.video else f", or build the design with -p max_packets={len(array)}.")
                 )
             for size, length in zip(sizes, array.shape, strict=False):
                 if fixed.setdefault(size.name, length) != length:
@@ -62,6 +72,30 @@ class DmaDesign(GraphDesign):
         in_memory = {t.name: job.inputs[t.name] for t in self.tensors if t.name in job.inputs}
         placed = tensor_jobs.plan(self, {}, in_memory, fixed, seed)
         return Job(job.inputs | placed.inputs, placed.settings)
+
+    def _in_packets(self, job: Job, fixed: dict[str, int], *, repeat: bool) -> Job:
+        """`job` with an axis for packets, whose registers go into `fixed`. With `repeat` it gets as many as are set."""
+        assert self.packets is not None
+        ports = self.inner.streams[: len(self.inner.inputs)]
+        arrays = {p.name: a if p.holds_several(a) else a[None] for p in ports for a in [job.inputs[p.name]]}
+        total, laps = len(arrays[ports[0].name]), fixed.get(self.laps.name, 1) if self.laps is not None else 1
+        if repeat:
+            total = fixed.get(self.packets.name, min(3, self.packets.high)) * laps
+            if total * max(array.nbytes for array in arrays.values()) > tensor_jobs.MOST_BYTES:
+                raise InputError(
+                    f"A job of {total:,} such packets is over the 1 GiB that the model may use. Set fewer."
+                )
+            arrays = {
+                name: np.stack([np.roll(a[0], n, 0) for n in range(total)]) for name, a in arrays.items()
+            }
+        packets = fixed.setdefault(self.packets.name, max(total // laps, 1))
+        laps = fixed.setdefault(self.laps.name, max(total // packets, 1)) if self.laps is not None else 1
+        if packets * laps != total:
+            product = f"{self.packets} x {self.laps}" if self.laps is not None else self.packets
+            raise InputError(
+                f"The input has {total} packets, so {product} must be {total}, not {packets * laps}."
+            )
+        return replace(job, inputs=arrays)
 
     def rate(self) -> Rate | None:
         """That of the design inside, or less if the bus cannot carry it."""
@@ -102,9 +136,41 @@ class DmaDesign(GraphDesign):
         return {port.name: random_words(np.random.default_rng(seed), port.type, shape)}
 
 
-def with_dma(design: Design, bus: int = 64, names: Collection[str] | None = None) -> Design:
-    """`design` with its stream ports, or those in `names`, as dense arrays in memory, on a bus of `bus` bits."""
+def with_dma(
+    design: Design,
+    bus: int = 64,
+    names: Collection[str] | None = None,
+    *,
+    max_packets: int = 1,
+    ring: bool = False,
+) -> Design:
+    """`design` with its stream ports, or those in `names`, as dense arrays in memory, on a bus of `bus` bits.
+
+    A job may have up to `max_packets`. With `ring`, only the output is in memory, and a job goes round its packets.
+    """
     design, ports = design.origin, design.origin.streams
+    if (ring or max_packets > 1) and any(port.video for port in ports):
+        raise InputError(f"A job of {design.name} is one frame of video. Leave max_packets and ring out.")
+    if ring and (len(design.outputs) > 1 or set(names or ()) - {ports[-1].name}):
+        raise InputError(
+            f"A ring captures a design's only output, from inputs that are streams, and {design.name} has other "
+            "outputs or reads memory. Leave ring out."
+        )
+    names = [ports[-1].name] if ring else names
+    taken = {register.name for register in design.registers}
+    packets = laps = filled = None
+    if ring or max_packets > 1:
+        doc = "Buffers in the ring, a packet each" if ring else "Packets of a job, back to back"
+        packets = Register(
+            unique_name("packets", taken), 1, max_packets if max_packets > 1 else MOST_BUFFERS, 1, doc
+        )
+    if ring:
+        laps = Register(
+            unique_name("laps", taken), 1, (1 << 32) - 1, 1, "Times that a job goes round the ring"
+        )
+        doc = "Buffers filled in this job. A write ends the job after the one that is filling"
+        filled = Reading(unique_name("filled", taken), Unsigned(READING_BITS), 0, doc)
+    outer = () if packets is None else (packets,)
     check_names("port", names or (), [port.name for port in ports])
     existing, probed = {register.name: register for register in design.registers}, probe_sizes(design)
     sizes = {ports[0]: _size_registers(ports[0], existing, first=True)}
@@ -117,11 +183,14 @@ def with_dma(design: Design, bus: int = 64, names: Collection[str] | None = None
             needed = port.video or port in design.inputs or names is None or port.name in names
             sizes[port] = _size_registers(port, existing, first=False) if needed else ()
     tensors = {
-        port: _tensor(port, sizes[port], design) for port in ports if names is None or port.name in names
+        port: _tensor(port, (*outer, *sizes[port]), design)
+        for port in ports
+        if names is None or port.name in names
     }
 
     def lines(port: StreamPort) -> Expr:
-        return sizes[port][0] if port.video else as_expr(1)
+        counts = sizes[port][:1] if port.video else [count for count in (packets, laps) if count is not None]
+        return as_expr(math.prod(counts))
 
     count = len(design.inputs)
     loads = [
@@ -130,28 +199,48 @@ def with_dma(design: Design, bus: int = 64, names: Collection[str] | None = None
     ]
     nested = Nested(design, [load.outputs[0] for load in loads])
     stores: list[Node] = [
-        StreamStore(port, tensors[port], bus, stream)
-        if port in tensors
-        else JobSink(port, lines(port), stream)
+        JobSink(port, lines(port), stream)
+        if port not in tensors
+        else StreamStore(port, tensors[port], bus, stream)
+        if laps is None or filled is None
+        else RingStore(port, tensors[port], bus, stream, laps, filled)
         for port, stream in zip(ports[count:], nested.outputs, strict=True)
     ]
     registers = [
         *design.registers,
         *(r for own in sizes.values() for r in own),
         *(t.address for t in tensors.values()),
+        *(register for register in (packets, laps) if register is not None),
     ]
-    reference = design.reference
+    checks = [
+        *rate_checks(probed, {port.name: own[0] for port, own in sizes.items() if own and not port.video})
+    ]
+    if ring:
+        what, fix = (
+            f"The remainder of a buffer's bytes by {bus // 8}",
+            "Make each packet whole words of the bus.",
+        )
+        checks.append(Check(tensors[ports[-1]].strides[0] % (bus // 8), as_expr(0), what, fix))
+
+    def reference(job: Job) -> Arrays:
+        assert design.reference
+        outputs = design.reference(nested.own_job(job))
+        last_lap = slice(-packets.value(job.settings) if packets is not None else None, None)
+        return outputs | {ports[-1].name: outputs[ports[-1].name][last_lap]}
+
     return DmaDesign(
         name=design.name,
         graph=Graph(stores, design.platform, registers=registers, bus=bus),
         probes=tuple(probe for probe in design.probes if not probe.events),
-        reference=reference and (lambda job: reference(nested.own_job(job))),
+        readings=design.readings,
+        reference=reference if design.reference else None,
         macs=design.macs,
         job_macs=lambda job: design.work(nested.own_job(job)),
-        software=design.software,
-        checks=tuple(
-            rate_checks(probed, {port.name: own[0] for port, own in sizes.items() if own and not port.video})
-        ),
+        software=None if outer else design.software,
+        checks=tuple(checks),
+        ring=filled,
+        packets=packets,
+        laps=laps,
         inner=design,
         sizes=sizes,
     )

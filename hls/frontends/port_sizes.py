@@ -9,8 +9,9 @@ from tilewright.errors import InputError
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.design import Design
 from tilewright.hls.expr import Check, Register, Settings, as_expr
-from tilewright.hls.graph.counts import Traffic, count_tokens, fitting_frames, shortest_packets
+from tilewright.hls.graph.counts import Traffic, count_tokens, fitting_frames, lengthened, shortest_packets
 from tilewright.hls.graph.graph import Graph
+from tilewright.hls.graph.routes import every_route, routed
 
 Sizes = dict[str, tuple[int, ...]]
 """For each port, its tokens, or its height and width."""
@@ -22,6 +23,11 @@ def probe_sizes(design: Design) -> list[Sizes]:
         return []
     defaults = {r.name: r.default for r in design.registers}
     limits = [{r.name: value} for r in design.registers for value in (r.low, r.high)]
+    if any(len(part.sources + part.sinks) < len(design.streams) for part in every_route(design.graph)):
+        raise InputError(
+            f"In {design.name}, a `switch` or a `merge` can leave a port idle, and a job with DMA moves data on every "
+            "port. Use stream ports, or let the ways meet inside the design."
+        )
     return [
         {
             node.port.name: (*counts[1:-1], counts[-1] // node.port.group_size)
@@ -34,6 +40,10 @@ def probe_sizes(design: Design) -> list[Sizes]:
 
 
 def _counts(graph: Graph, settings: Settings) -> Iterator[Traffic]:
+    try:
+        graph = routed(graph, settings)
+    except InputError:
+        return
     if graph.sources[0].framing.video:
         for height, width in ((24, 60), (96, 96), (25, 61)):
             with suppress(InputError):
@@ -41,8 +51,11 @@ def _counts(graph: Graph, settings: Settings) -> Iterator[Traffic]:
         return
     for times, more in ((1, 0), (7, 0), (7, 1)):
         with suppress(InputError):
-            lengths = shortest_packets(graph, settings).items()
-            inputs = {s: (1, n * times + more * s.block(settings)) for s, n in lengths}
+            shortest = shortest_packets(graph, settings)
+            least = lengthened(graph, settings, shortest)
+            inputs = {
+                s: (1, least[s] + n * (times - 1) + more * s.block(settings)) for s, n in shortest.items()
+            }
             yield count_tokens(graph, inputs, settings)
 
 

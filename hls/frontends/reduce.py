@@ -3,8 +3,11 @@
 from tilewright.errors import CompileError
 from tilewright.hls.expr import Constant, as_expr
 from tilewright.hls.frontends.formula import Subscript
-from tilewright.hls.graph import Axis, Stream, framing_of
-from tilewright.hls.kernel import cast, kernel, maximum, minimum
+from tilewright.hls.frontends.rates import by_channel, downsample
+from tilewright.hls.graph import Axis, Folding, Framing, Stream, framing_of
+from tilewright.hls.graph.process import check_count
+from tilewright.hls.kernel import cast, kernel, maximum, minimum, position, select, state, update
+from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.fold import Fold
 from tilewright.hls.nodes.gather import gather
 from tilewright.hls.nodes.reduction import reduce_axis
@@ -44,7 +47,28 @@ def reduce(source: Traceable, over: Traceable, *, op: str = "sum", into: Type | 
         return reduce_axis(source, over, op, into)
     if isinstance(over, TypedRegister):
         raise CompileError("`reduce` needs the limits of its count. Use Register(name, 1, largest, default).")
-    count, lanes = as_expr(over), framing_of(source.order, "reduce").lanes
+    count, framing = as_expr(over), framing_of(source.order, "reduce")
+    lanes = framing.lanes
+    if framing.channels > 1 and isinstance(count, Constant):
+        return _by_channel(source, check_count("reduce", count.number), op, into, framing)
     if lanes > 1 and isinstance(count, Constant) and count.number % lanes == 0:
         source, count = across_lanes(gather(source, lanes), op), count // lanes
     return Fold(source, count, op, into).outputs[0]
+
+
+def _by_channel(source: Stream, count: int, op: str, into: Type | None, framing: Framing) -> Stream:
+    """Each channel keeps a running total. Floats, which add in pairs, and channels that change lanes are sorted
+    out first.
+    """
+    if source.type.is_float or framing.channels % framing.lanes:
+        return as_channels(reduce(by_channel(source, count), count, op=op, into=into), framing.channels)
+    type = Folding.of(op, source.type, count, into).total
+
+    @kernel(afresh=True)
+    def running(x: Traceable) -> Traceable:
+        total = state(type)
+        joined = total + x if op == "sum" else (maximum if op == "max" else minimum)(total, x)
+        update(total, following := cast(select(position(count) == 0, x, joined), type))
+        return following
+
+    return downsample(running(source), count, count - 1)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from tilewright.errors import CompileError, InputError
+from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.expr import Settings
 from tilewright.hls.graph.framing import Counts, is_variable
 from tilewright.hls.graph.graph import Edge, Graph, ancestors
@@ -41,10 +42,15 @@ def _walk(graph: Graph, traffic: Traffic, settings: Settings, *, strict: bool = 
     """Fills in `traffic`, which holds the sources', pausing at each node.
 
     A kernel that sets its own rate counts as giving a token for each that it takes. Unless `strict`, any count will
-    then do for what follows it.
+    then do for what follows it. If `strict`, a node that shifts the length counts so too, to leave only proportions.
     """
     for node in graph.nodes:
-        arriving = [stream.node.counts_out(traffic[stream.node], settings) for stream in node.inputs]
+        arriving = [
+            traffic[feeder]
+            if strict and feeder.shifts_length
+            else feeder.counts_out(traffic[feeder], settings)
+            for feeder in (stream.node for stream in node.inputs)
+        ]
         if not strict and any(is_variable(stream.order) for stream in node.inputs):
             packets, length = max(arriving)
             arriving = [(packets, length + -length % node.block(settings))]
@@ -81,6 +87,50 @@ def shortest_packets(graph: Graph, settings: Settings) -> dict[Node, int]:
         for side, factor in scaled:
             lengths = {source: n * (factor if source in side else 1) for source, n in lengths.items()}
     raise CompileError("No lengths of the inputs balance the rates of this graph. Change a rate on one path.")
+
+
+def lengthened(graph: Graph, settings: Settings, lengths: Mapping[Node, int]) -> dict[Node, int]:
+    """Multiples of `shortest_packets`, made longer where a node that shifts a length leaves another short."""
+    lengths = dict(lengths)
+    if not any(node.shifts_length for node in graph.nodes):
+        return lengths
+    shortest = shortest_packets(graph, settings)
+    usual: Traffic = {source: (1, length) for source, length in shortest.items()}
+    list(_walk(graph, usual, settings))
+    for _ in range(8 * len(graph.edges) + 64):
+        if not (found := _shortfall(graph, settings, lengths)):
+            return lengths
+        node, more, sides = found
+        for source in set(ancestors(*sides)) & set(lengths):
+            lengths[source] += ceil_div(more * shortest[source], usual[node][-1])
+    raise CompileError(
+        f"No length of the inputs suits {node.name}, since `skip`, `take` or a flush changes the length on one path. "
+        "Make the paths that meet equally long, and give each node whole groups."
+    )
+
+
+def _shortfall(
+    graph: Graph, settings: Settings, lengths: Mapping[Node, int]
+) -> tuple[Node, int, list[Node]] | None:
+    """The first node that needs more tokens, how many, and the nodes that must give them."""
+    traffic: Traffic = {source: (1, length) for source, length in lengths.items()}
+    try:
+        for node in _walk(graph, traffic, settings, strict=False):
+            have, block = traffic[node][-1], node.block(settings)
+            if have < node.least_tokens:
+                return node, node.least_tokens - have, [node]
+            try:
+                node.counts_out(traffic[node], settings)
+            except InputError:
+                return node, -have % block or 1, [node]
+            if node.port and have % block:
+                return node, -have % block, [node]
+    except Unbalanced as error:
+        (fewer, edge), (more, _) = sorted(
+            zip(error.counts, error.edges, strict=True), key=lambda pair: pair[0]
+        )
+        return edge.consumer, more[-1] - fewer[-1], [edge.stream.node]
+    return None
 
 
 def fitting_frames(

@@ -55,21 +55,28 @@ class Graph:
             seen[node.name] += 1
             name = node.name if uses[node.name] == 1 else unique_name(f"{node.name}_{seen[node.name]}", taken)
             copies[node] = node.in_graph(self, name, [copies[s.node].outputs[s.number] for s in node.inputs])
-        self.nodes = list(copies.values())
-        self.sources = [node for node in self.nodes if node.port and not node.inputs]
-        self.sinks = [node for node in self.nodes if node.port and node.inputs]
-        self.readers: dict[Stream, list[Edge]] = {s: [] for node in self.nodes for s in node.outputs}
-        for node in self.nodes:
-            for port, source in enumerate(node.inputs):
-                self.readers[source].append(Edge(node, port))
-        self.edges = [edge for edges in self.readers.values() for edge in edges]
+        self.connect(list(copies.values()))
+        self.whole_edges = {edge: edge for edge in self.edges}
+        """For each edge, the same one in the graph that this may be a part of."""
         self.needs_whole_frames = any(node.reach[0] for node in self.nodes)
         read = (
             expr for node in sorted(self.nodes, key=lambda n: bool(n.port)) for expr in node.expressions()
         )
         self.registers = tuple(dict.fromkeys((*registers, *(r for expr in read for r in expr.registers()))))
+        self.readings = tuple(node.reading for node in self.nodes if node.reading)
         for node in self.nodes:
             node.check()
+
+    def connect(self, nodes: list[Node]) -> None:
+        """Makes these its nodes."""
+        self.nodes = nodes
+        self.sources = [node for node in nodes if node.port and not node.inputs]
+        self.sinks = [node for node in nodes if node.port and node.inputs]
+        self.readers: dict[Stream, list[Edge]] = {s: [] for node in nodes for s in node.outputs}
+        for node in nodes:
+            for port, source in enumerate(node.inputs):
+                self.readers[source].append(Edge(node, port))
+        self.edges = [edge for edges in self.readers.values() for edge in edges]
 
     def leaving(self, node: Node) -> list[Edge]:
         return [edge for stream in node.outputs for edge in self.readers[stream]]

@@ -32,6 +32,7 @@ class Run:
     def __init__(self, job: Job) -> None:
         self.job, self.settings = job, job.settings
         self.outputs: Arrays = {}
+        self.readings: dict[str, int] = {}
         self.warnings: dict[str, None] = {}
         self.fault: tuple[int, str] | None = None
         self._clips: list[Clip] = []
@@ -84,4 +85,4 @@ def run_model(graph: Graph, job: Job) -> Outcome:
         elif isinstance(node.outputs[0].order, Framing):
             # In order, so that a long chain needs no deep recursion.
             run.tokens(node.outputs[0], {})
-    return Outcome(run.outputs, merge_clips(run._clips), tuple(run.warnings), run.fault)
+    return Outcome(run.outputs, merge_clips(run._clips), tuple(run.warnings), run.fault, run.readings)

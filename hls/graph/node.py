@@ -13,7 +13,8 @@ from amaranth.lib import stream
 
 from tilewright.formats.documents import Json
 from tilewright.hdl.streams import fired, new_stream
-from tilewright.hls.expr import Expr, Settings
+from tilewright.hls.design import Reading
+from tilewright.hls.expr import Expr, Settings, as_expr
 from tilewright.hls.graph.framing import Counts, Framing, Steps, framing_of
 from tilewright.hls.graph.stream import Order, Stream
 from tilewright.hls.insight import Origin
@@ -76,6 +77,9 @@ class Node(ABC):
     transfer: Transfer | None = None
     """What it reads from memory, or if it has an input, writes."""
 
+    reading: Reading | None = None
+    """The status register that it writes."""
+
     @property
     def end(self) -> StreamPort | Tensor | None:
         """The design's input or output that it stands for."""
@@ -124,6 +128,13 @@ class Node(ABC):
     """The most tokens that it may give for one, if that depends on the data."""
     sets_own_rate = False
     keeps_history = False
+    """Whether it remembers tokens from one packet or frame in the next."""
+    by_packet = False
+    """Whether its results change with where the packets end, even between whole firings."""
+    shifts_length = False
+    """Whether the length of its output is out of proportion to its input's."""
+    least_tokens = 1
+    """The shortest packet that shows all that it does."""
     reach = (0, 0, 1)
     """The lines and pixels that it spans, and its stride down the frame. If it spans any, it needs whole frames."""
     fifo_depth = 0
@@ -133,6 +144,17 @@ class Node(ABC):
     def framing(self) -> Framing:
         """Of its first input, or of a source's output."""
         return framing_of((self.inputs or self.outputs)[0].order, self.name)
+
+    choice: Expr | None = None
+    """The run-time value that chooses among its inputs or its outputs."""
+
+    def takes(self, port: int) -> Expr:
+        """Whether it passes on what comes by that input."""
+        return as_expr(True)
+
+    def gives(self, number: int) -> Expr:
+        """Whether that output carries tokens."""
+        return as_expr(True)
 
     def rate_expressions(self) -> Sequence[Expr]:
         """The run-time values that change its rate."""

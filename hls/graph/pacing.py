@@ -89,7 +89,7 @@ def _cycles_in_step(
                     delays.get(Edge(node, port), 0) + steps.latency,
                 )
                 own[longest] = max(own.get(longest, 0), before + after)
-    ends = (pair for node in graph.nodes if not node.outputs for pair in latencies[node].items())
+    ends = (pair for node in graph.sinks for pair in latencies[node].items())
     return max(latency + (steps.count - 1) * interval + 1 for interval, latency in ends)
 
 
@@ -106,7 +106,7 @@ def cycles(graph: Graph, traffic: Traffic, settings: Settings, delays: Mapping[E
         offers[node] = given(
             steps, earliest(steps, [offers[e.stream.node] + np.int32(delays.get(e, 0)) for e in edges])
         )
-        end = end if node.outputs else max(end, int(offers[node][-1]) + 1)
+        end = max(end, int(offers[node][-1]) + 1) if node in graph.sinks else end
         readers.subtract(edge.stream.node for edge in edges)
         offers = {other: times for other, times in offers.items() if readers[other]}
     return end

@@ -30,19 +30,15 @@ class RateChange(Node):
         if (channels := self.framing.channels) > 1:
             raise CompileError(
                 f"{name} would mix the tokens of {channels} interleaved channels. Use channels=1, and "
-                f"make each token an array of all channels: {source.type[channels]}."
+                f"make each token an array of all channels: {source.type[channels]}. To mix them, use "
+                "as_channels(x, 1)."
             )
 
     def block(self, settings: Settings) -> int:
         return self.consume
 
     def counts_out(self, counts: Counts, settings: Settings) -> Counts:
-        if counts[-1] % self.consume:
-            raise InputError(
-                f"{self.name} takes {self.consume} tokens at a time, "
-                f"and a {'line' if self.framing.video else 'packet'} "
-                f"reaches it with {counts[-1]}. Give it {counts[-1] + -counts[-1] % self.consume}."
-            )
+        check_whole(self, counts, self.consume)
         return (*counts[:-1], counts[-1] // self.consume * self.produce)
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
@@ -72,6 +68,15 @@ class RateChange(Node):
 def in_firings(firings: int, interval: int, first: int, beats: int) -> NDArray[np.intp]:
     """Steps `first` to `first + beats - 1` of each firing, where firings start `interval` steps apart."""
     return (np.arange(firings)[:, None] * interval + np.arange(first, first + beats)).ravel()
+
+
+def check_whole(node: Node, counts: Counts, block: int) -> None:
+    """Refuses packets or lines that end within a firing of `block` tokens."""
+    if counts[-1] % block:
+        raise InputError(
+            f"{node.name} takes {block} tokens at a time, and a {'line' if node.framing.video else 'packet'} "
+            f"reaches it with {counts[-1]}. Give it {counts[-1] + -counts[-1] % block}."
+        )
 
 
 def check_count(user: str, count: int) -> int:

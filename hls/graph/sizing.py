@@ -24,11 +24,20 @@ from tilewright.hls.graph.framing import Steps
 from tilewright.hls.graph.graph import Edge, Graph, ancestors
 from tilewright.hls.graph.node import Node
 from tilewright.hls.graph.pacing import Times, earliest, given, latest, taken
+from tilewright.hls.graph.routes import every_route
 from tilewright.hls.graph.trials import largest_trials, other_trials
 
 
 def size_fifos(graph: Graph) -> dict[Edge, int]:
     """The depth of each edge that needs a FIFO, for any values that the registers allow."""
+    depths: dict[Edge, int] = {}
+    for part in every_route(graph):
+        for edge, depth in _size_route(part).items():
+            depths[part.whole_edges[edge]] = max(depth, depths.get(part.whole_edges[edge], 0))
+    return depths
+
+
+def _size_route(graph: Graph) -> dict[Edge, int]:
     _require_depths(graph)
     forced = {Edge(node, 0): node.fifo_depth for node in graph.nodes if node.fifo_depth}
     largest = [_all_steps(graph, *trial) for trial in largest_trials(graph)]

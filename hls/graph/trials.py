@@ -19,6 +19,7 @@ from tilewright.hls.graph.counts import (
     busiest,
     count_tokens,
     fitting_frames,
+    lengthened,
     shortest_packets,
     steady_state_height,
 )
@@ -95,9 +96,10 @@ def _trials(graph: Graph, settings: Settings, *, narrow: bool = False) -> Iterat
         lanes = math.lcm(*(source.framing.lanes for source in sources))
         times = ceil_div(settled, lanes * min(shortest.values()))
         # Where a few input tokens keep some node busy for long, fewer of them last long enough.
-        slowest, _ = busiest(count_tokens(graph, {s: (1, n * lanes) for s, n in shortest.items()}, settings))
+        least = lengthened(graph, settings, {source: n * lanes for source, n in shortest.items()})
+        slowest, _ = busiest(count_tokens(graph, {source: (1, n) for source, n in least.items()}, settings))
         times = lanes * max(2, min(times, max(AMPLE_TOKENS // 2, settled) // slowest))
-        yield (
-            count_tokens(graph, {source: (2, n * times) for source, n in shortest.items()}, settings),
-            settings,
+        lengths = lengthened(
+            graph, settings, {s: n * (times - lanes) + least[s] for s, n in shortest.items()}
         )
+        yield count_tokens(graph, {source: (2, n) for source, n in lengths.items()}, settings), settings

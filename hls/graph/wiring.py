@@ -39,8 +39,16 @@ class Site:
         """By the name of a stream port, the end that it connects to."""
         self.probes: dict[Probe, list[Value]] = defaultdict(list)
         """A probe counts while any of its conditions holds."""
+        self.readings: dict[str, Value] = {}
+        """By name, what each status register holds."""
+        self.restarts: dict[str, Signal] = defaultdict(lambda: Signal(name="restart"))
+        """By name, a pulse when software writes to a status register."""
         self.finished: list[Value] = []
         """A job ends once all of these are high."""
+        self.stopped: list[Value] = []
+        """Or once any of these is."""
+        self.written, self.failed = Signal(name="written"), Signal(name="failed")
+        """Those of `Design.signature`, for a ring."""
         self.fault_line: Value = Const(0)
         """The source line at which the job went wrong, or 0."""
         self.busy: list[Value] = []

@@ -22,6 +22,7 @@ from tilewright.hls.kernel.functions import (
     reinterpret,
     select,
 )
+from tilewright.hls.kernel.marks import is_first, is_last, is_live
 from tilewright.hls.kernel.pipeline import Pipeline, compile_kernel
 from tilewright.hls.kernel.trace import Kernel, Static, kernel
 from tilewright.hls.kernel.traced import Traced
@@ -43,6 +44,9 @@ __all__ = [
     "emit",
     "fma",
     "frexp",
+    "is_first",
+    "is_last",
+    "is_live",
     "kernel",
     "ldexp",
     "lookup",

@@ -54,9 +54,17 @@ class Cell:
 
 
 def find_cells(
-    graph: Graph, live: dict[Node, int], target: Target, budget: float, body: Callable[[ops.Call], Body]
+    graph: Graph,
+    live: dict[Node, int],
+    target: Target,
+    budget: float,
+    body: Callable[[ops.Call], Body],
+    early: set[Node],
 ) -> list[Cell]:
-    """The cells, each after those it reads. The last one stands for the outputs."""
+    """The cells, each after those it reads. The last one stands for the outputs.
+
+    The nodes in `early` need their first argument a cycle before their own stage.
+    """
     cells: dict[Node, Cell] = {}
 
     def connect(reader: Cell, value: Node, mask: int, offset: int) -> None:
@@ -76,6 +84,7 @@ def find_cells(
             cell = Cell(node, Timing(budget, latency))
         else:
             cell, offsets = Cell(node, node.op.timing(node, live[node], target, budget)), [0] * len(node.args)
+        offsets = [-1, *offsets[1:]] if node in early else offsets
         for (arg, mask), offset in zip(reads(node, live[node]), offsets, strict=True):
             connect(cell, arg, mask, offset)
         varies = node.op.history or isinstance(node.op, ops.Input)

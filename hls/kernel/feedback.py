@@ -11,7 +11,7 @@ import numpy as np
 
 from tilewright.hls.kernel import ops, precision
 from tilewright.hls.kernel.arrays import objects
-from tilewright.hls.kernel.functions import const
+from tilewright.hls.kernel.functions import const, require_count
 from tilewright.hls.kernel.graph import Graph, Node, ordered, rewrite
 from tilewright.hls.kernel.values import ComplexValue, real_scalar
 from tilewright.hls.kernel.words import assemble, parts_of, words_of
@@ -33,6 +33,7 @@ class _Word:
     type: Type
     initial: int
     line: Line
+    tokens: int
     serial: int = field(default_factory=_serials.__next__)
     next: Node | None = None
 
@@ -43,14 +44,18 @@ class _Open(ops.State):
     word: _Word = field(kw_only=True)
 
 
-def state(type: Type, initial: Traceable = 0) -> Traceable:
-    """A value that the kernel keeps from one firing to the next, in each channel. Say what it becomes with `update`."""
+def state(type: Type, initial: Traceable = 0, *, tokens: int = 1) -> Traceable:
+    """A value that the kernel keeps from one firing to the next, in each channel. Say what it becomes with `update`.
+
+    With `tokens`, an update shows that many firings later, which gives the way to it as many times longer.
+    """
+    require_count(tokens, 1, "state")
     if not isinstance(type, Type):
         raise mistake(f"state() needs a type, not {type!r}.", "Write state(Signed(24)).")
     type.check_token()
     line, starts = here(), const(np.broadcast_to(initial, type.dims), type)
     type = precision.for_line(type)
-    words = (_Word(type.scalar, part.node.low, line) for part in parts_of(starts, type.complex))
+    words = (_Word(type.scalar, part.node.low, line, int(tokens)) for part in parts_of(starts, type.complex))
     return assemble(type, (Node(_Open(0, 0, word=word), (), type.low, type.high, line) for word in words))
 
 
@@ -119,7 +124,10 @@ def close_loops(outputs: Graph, emission: Emission | None) -> Graph:
                 )
         found |= dict.fromkeys(words)
         pending = [word.next for word in words if word.next]
-    keys = {w: ops.State(index, w.initial) for index, w in enumerate(sorted(found, key=lambda w: w.serial))}
+    keys = {
+        w: ops.State(index, w.initial, tokens=w.tokens)
+        for index, w in enumerate(sorted(found, key=lambda w: w.serial))
+    }
     roots = [
         Node(ops.Update(key), [w.next or ops.const(0)], w.type.low, w.type.high, w.line)
         for w, key in keys.items()

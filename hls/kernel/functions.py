@@ -121,8 +121,11 @@ def frexp(x: FloatValue) -> tuple[Value, Value]:
 
 
 def reinterpret(word: Traceable, type: Type) -> Traceable:
-    """The float of `type` whose bits are the low ones of `word`. It undoes `x.raw`."""
-    return each(lambda item: FloatValue(real_scalar(item).bits(0, type.width).node, type.scalar), word)
+    """The value of `type` whose bits are the low ones of `word`. It undoes `x.raw`, and counts as no overflow."""
+    if type.is_float:
+        return each(lambda item: FloatValue(real_scalar(item).bits(0, type.width).node, type.scalar), word)
+    whole = Type(type.width, 0, type.signed)
+    return each(lambda item: Typed(ops.wrap(real_scalar(item).raw.node, whole, here()), type.scalar), word)
 
 
 def const(number: Traceable, type: Type) -> Traceable:
@@ -185,7 +188,7 @@ def dot(a: Traceable, b: Traceable) -> Traceable:
 @on_tokens
 def delay(value: Traceable, tokens: int = 1) -> Traceable:
     """`value` as it was `tokens` tokens ago in the same channel, and zero before the first."""
-    _require_count(tokens, 0, "delay")
+    require_count(tokens, 0, "delay")
 
     def part(x: Value) -> Value:
         return kind_of([x])(ops.delay(x.node, int(tokens), here()), x.frac)
@@ -195,7 +198,7 @@ def delay(value: Traceable, tokens: int = 1) -> Traceable:
 
 def position(period: int) -> Value:
     """How many tokens came before this one in the same channel, modulo `period`."""
-    _require_count(period, 1, "position")
+    require_count(period, 1, "position")
     return Value(ops.count(int(period), here()))
 
 
@@ -250,7 +253,7 @@ def _require_type(given: Traceable, function: str) -> None:
         )
 
 
-def _require_count(given: Traceable, least: int, function: str) -> None:
+def require_count(given: Traceable, least: int, function: str) -> None:
     if not isinstance(given, numbers.Integral) or not least <= int(given) <= MAX_COUNT:
         raise mistake(
             f"{function}() needs a constant count from {least} to {MAX_COUNT}, not {given!r}.",

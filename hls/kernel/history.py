@@ -5,6 +5,8 @@ from __future__ import annotations
 from amaranth.hdl import Const, Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 
+from tilewright.hdl.ram import ram
+
 
 class History:
     """The state of one pipeline stage. It moves on `step`, and goes back to its start on `restart`.
@@ -19,8 +21,15 @@ class History:
         self._full: dict[int, Value] = {}
         self._counters: dict[tuple[int, ...], Signal] = {}
 
-    def delay(self, value: Value, beats: int, name: str) -> Value:
-        """`value` as it was `beats` steps ago, or zero."""
+    def delay(self, value: Value, beats: int, name: str, *, cleared: bool = True) -> Value:
+        """`value` as it was `beats` steps ago. Before that it is zero if `cleared`, and otherwise anything."""
+        if not cleared:
+            if beats > self._shift_register:
+                value, beats = (
+                    self._in_ram(value, beats - 1, name, ram(len(value), 1 << (beats - 2).bit_length())),
+                    1,
+                )
+            return self._in_registers(value, beats, f"{name}_line")
         if beats == 2:
             value = self._register(value, f"{name}_1")
         elif beats > 2:
@@ -29,19 +38,28 @@ class History:
         return self._register(value, name)
 
     def keep(
-        self, value: Value, reader: History, distance: int, initial: int, *, clocked: bool
+        self,
+        value: Value,
+        reader: History,
+        distance: int,
+        initial: int,
+        *,
+        clocked: bool,
+        cleared: bool = True,
     ) -> tuple[Value, Value]:
         """Store `value` for `reader` to see `distance` steps on. Gives what it reads, and whether that is stored yet.
 
         With `clocked`, the word read comes a cycle later.
         """
+        if distance == 1 and not cleared:
+            return self._in_registers(value, 1, f"state_s{self._stage}"), Const(1)
         if distance == 1:
             register = Signal(len(value), name=f"state_s{self._stage}", reset_less=True)
             self._update(register, value, initial)
             return register, Const(1)
-        ram = Memory(shape=len(value), depth=distance, init=[])
-        self._m.submodules += ram
-        write, read = ram.write_port(), ram.read_port(domain="sync" if clocked else "comb")
+        ring = Memory(shape=len(value), depth=distance, init=[])
+        self._m.submodules += ring
+        write, read = ring.write_port(), ring.read_port(domain="sync" if clocked else "comb")
         self._m.d.comb += [
             write.addr.eq(self.counter(distance, 0, 1)),
             write.data.eq(value),
@@ -60,7 +78,9 @@ class History:
             following = count + whole % period
             if part:
                 following += self.counter(divisor, first, part) >= divisor - part
-            if period.bit_count() > 1:
+            if period.bit_count() > 1 and (whole, part) == (1, 0):
+                following = Mux(count == period - 1, 0, following)
+            elif period.bit_count() > 1:
                 following = Mux(following >= period, following - period, following)
             self._update(count, following, first // divisor % period)
         return self._counters[key]
@@ -89,14 +109,15 @@ class History:
                 value = register
         return value
 
-    def _in_ram(self, value: Value, depth: int, name: str) -> Value:
-        ram = self._m.submodules[f"{name}_ram"] = Memory(shape=len(value), depth=depth, init=[])
-        write, read = ram.write_port(), ram.read_port()
+    def _in_ram(self, value: Value, depth: int, name: str, ring: Memory | None = None) -> Value:
+        """`ring` may be longer than `depth`."""
+        ring = self._m.submodules[f"{name}_ram"] = ring or Memory(shape=len(value), depth=depth, init=[])
+        write, read = ring.write_port(), ring.read_port()
         self._m.d.comb += [
-            write.addr.eq(self.counter(depth, 0, 1)),
+            write.addr.eq(self.counter(ring.depth, 0, 1)),
             write.data.eq(value),
             write.en.eq(self._step),
-            read.addr.eq(self.counter(depth, 1, 1)),
+            read.addr.eq(self.counter(ring.depth, ring.depth - depth + 1, 1)),
             read.en.eq(self._step),
         ]
         return read.data

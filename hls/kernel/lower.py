@@ -156,6 +156,15 @@ class _Lowering:
             self.histories[key] = History(self.m, step, restart, stage, self.pipeline.target.shift_register)
         return self.histories[key]
 
+    def _history_of(self, node: Node | None, stage: int, *, of_inputs: bool = True) -> History:
+        """`_history`, or in a crowded pipeline one with a step signal for `node` alone."""
+        pipeline = self.pipeline
+        if not (node and stage and pipeline.crowded and node in pipeline.stale):
+            return self._history(stage, of_inputs=of_inputs)
+        valid = self._register(self.valid(stage - 1), f"{self.names[node]}_{OWN}_valid", reset_less=False)
+        reset = ResetSignal(allow_reset_less=True)
+        return History(self.m, valid & self.ports.enable, reset, stage, pipeline.target.shift_register)
+
     def _shape(self, node: Node) -> tuple[int, bool]:
         return self.live[node].bit_length(), node.signed
 
@@ -203,6 +212,8 @@ class _Lowering:
             return
         width, signed = self._shape(node)
         args = [self._value(arg, stage, mask) for arg, mask in reads(node, self.live[node])]
+        if node in self.pipeline.crowded and stage:
+            args[0] = self._register(self._value(node.args[0], stage - 1), f"{name}_{OWN}_control")
         value: Value
         if isinstance(node.op, ops.Update):
             self.next_states[node.op.state] = stage, fit(args[0], node.width, False)
@@ -224,7 +235,10 @@ class _Lowering:
         elif isinstance(node.op, ops.Input):
             value = self._port(self.ports.i, self.pipeline.traced.inputs, node, node.op)
         elif isinstance(node.op, ops.Delay):
-            value = self._history(stage).delay(fit(args[0], width, False), node.op.tokens, f"{name}_s{stage}")
+            word, cleared = fit(args[0], width, False), node not in self.pipeline.stale
+            value = self._history_of(node, stage).delay(
+                word, node.op.tokens, f"{name}_s{stage}", cleared=cleared
+            )
         elif isinstance(node.op, ops.Count):
             value = self._history(stage).counter(*astuple(node.op))
         elif isinstance(node.op, ops.Lookup) and len(node.op.table) > MAX_MULTIPLEXED_TABLE:
@@ -245,10 +259,10 @@ class _Lowering:
             return
         (cell, kept), (stage, value) = self.states[key], self.next_states[key]
         reader = self._history(self.pipeline.schedule.stage[cell], of_inputs=False)
-        distance, clocked = max(self.pipeline.channels // self.pipeline.lanes, 1), cell.timing.latency > 0
+        distance, clocked = self.pipeline.distance * key.tokens, cell.timing.latency > 0
         initial = key.initial % (1 << len(kept))
-        word, stored = self._history(stage, of_inputs=False).keep(
-            value, reader, distance, initial, clocked=clocked
+        word, stored = self._history_of(cell.node, stage, of_inputs=False).keep(
+            value, reader, distance, initial, clocked=clocked, cleared=cell.node not in self.pipeline.stale
         )
         self.m.d.comb += kept.eq(
             Mux(self._register(stored, "state_stored") if clocked else stored, word, initial)

@@ -29,7 +29,7 @@ class Placement:
 
 
 def place(cells: list[Cell], budget: float, target: Target, *, ii: int, distance: int) -> Placement:
-    """The smallest interval from `ii` up. State is read `distance` beats after it is written.
+    """The smallest interval from `ii` up. A channel has every `distance`th beat.
 
     Costly operators are shared only if `ii` is above 1, and those inside a loop only if that costs no time.
     """
@@ -79,12 +79,14 @@ def _between(cells: list[Cell], starts: list[Cell], ends: list[Cell]) -> set[Cel
 
 class _Attempt:
     def __init__(self, cells: list[Cell], budget: float, ii: int, distance: int, shared: set[Cell]) -> None:
-        self.cells, self.budget, self.ii, self.window, self.shared = cells, budget, ii, ii * distance, shared
+        self.cells, self.budget, self.ii, self.shared = cells, budget, ii, shared
         self.copies = {kind: ceil_div(count, ii) for kind, count in Counter(map(_kind, shared)).items()}
         reads = {cell.op: cell for cell in _of(cells, ops.State)}
         self.loops = [
             (reads[c.op.state], c) for c in cells if isinstance(c.op, ops.Update) and c.op.state in reads
         ]
+        self.window = {c: ii * distance * op.tokens for op, c in reads.items() if isinstance(op, ops.State)}
+        """For each read of state, the cycles until the read that needs its update."""
         self.holds = _of(cells, ops.Hold)
         self.history = _of(cells, ops.Delay, ops.Count) if self.holds else []
         bound = [*_of(cells, ops.State, ops.Update, ops.Hold), *self.history]
@@ -101,8 +103,10 @@ class _Attempt:
             stage = self.stage
             if slow := [hold for hold in self.holds if stage[hold] >= self.ii]:
                 return self._lines(_between(self.cells, self.cells, slow))
-            late = [(read, write) for read, write in self.loops if stage[write] - stage[read] >= self.window]
-            needs = [(read, stage[write] - self.window + 1) for read, write in late]
+            late = [
+                (read, write) for read, write in self.loops if stage[write] - stage[read] >= self.window[read]
+            ]
+            needs = [(read, stage[write] - self.window[read] + 1) for read, write in late]
             needs += [(write, stage[read]) for read, write in self.loops]
             needs += [(self.cells[-1], stage[write]) for _, write in self.loops]
             needs += [
@@ -119,7 +123,7 @@ class _Attempt:
     def _too_long(self, read: Cell, write: Cell) -> set[Cell]:
         loop = _between(self.cells, [read], [write])
         stages = [self.stage[cell] for cell in loop - {read}]
-        return loop if stages and max(stages) - min(stages) >= self.window else set()
+        return loop if stages and max(stages) - min(stages) >= self.window[read] else set()
 
     def _lines(self, cells: set[Cell]) -> list[Line]:
         return sorted({cell.node.line for cell in cells if cell.node and cell.node.line})

@@ -13,6 +13,7 @@ from tilewright.hls.kernel import ops, report
 from tilewright.hls.kernel.cells import Body, find_cells, state_timing
 from tilewright.hls.kernel.demand import demand, trim
 from tilewright.hls.kernel.graph import Graph, Node, Timing, is_shift, ordered, uses
+from tilewright.hls.kernel.lag import crowding, holding_data
 from tilewright.hls.kernel.lanes import unroll
 from tilewright.hls.kernel.lower import Datapath
 from tilewright.hls.kernel.modulo import SLACK, place
@@ -61,9 +62,9 @@ def compile_kernel(
         if not isinstance(count, numbers.Integral) or not 1 <= count <= most:
             raise CompileError(f"{name} must be a whole number from 1 to {most:,}, not {count!r}.")
     for node in ordered(traced.graph):
-        if isinstance(node.op, ops.Delay):
+        if isinstance(node.op, ops.Delay | ops.State):
             check_depth(
-                f"{node.line}: this delay",
+                f"{node.line}: this {node.op.kind}",
                 node.op.tokens * channels // lanes,
                 "Shorten it, or use fewer channels.",
             )
@@ -96,6 +97,8 @@ class Pipeline:
     ) -> None:
         self.traced, self.platform, self.lanes, self.channels = traced, platform, lanes, channels
         self.target, self.ii = TARGETS[platform.target], ii
+        self.distance = max(channels // lanes, 1)
+        """Beats from one token of a channel to its next."""
         self.budget = 1000 / platform.clock_mhz - self.target.register
         """The nanoseconds that a stage has for logic."""
 
@@ -105,6 +108,12 @@ class Pipeline:
         graph = absorb_negations(map_sums(graph, self.target, multipliers, late, ii))
         self.graph = unroll(trim(graph), lanes, channels)
         self.live = demand(self.graph)
+        self.stale = holding_data(self.graph) if traced.lag else set()
+        """Among these is the history that reset leaves as it is."""
+        self.crowded = (
+            crowding(self.graph, self.stale) if traced.lag and not self.target.copies_drivers else set()
+        )
+        """The operations that have a copy of their control signal. If there are any, so has each delay line."""
 
         self.bodies = bodies
         """Every shared kernel under the top one, each after those that it calls."""
@@ -182,21 +191,20 @@ class Pipeline:
         def body(call: ops.Call) -> Body:
             return Body(self.bodies[call.body].latency, self.bodies[call.body].offsets)
 
-        cells = find_cells(self.graph, self.live, self.target, self.budget, body)
+        cells = find_cells(self.graph, self.live, self.target, self.budget, body, self.crowded)
         inputs = {cell.op: cell for cell in cells if isinstance(cell.op, ops.Input)}
         late = {cell.node for key, cell in inputs.items() if cell.node and key in self._late}
-        distance = max(self.channels // self.lanes, 1)
         crosses = self.lanes >= WIDE_LANES and self.channels % self.lanes
         crosses = crosses and any(isinstance(cell.op, ops.Delay) for cell in cells)
         wire = min(CROSSING_LUTS * self.target.lut, self.budget) if crosses else 0
         for cell in cells:
             if isinstance(cell.op, ops.State):
-                cell.timing = state_timing(distance, self.target, self.budget)
+                cell.timing = state_timing(self.distance * cell.op.tokens, self.target, self.budget)
             elif isinstance(cell.op, ops.Input):
                 cell.timing = Timing(wire)
             elif isinstance(cell.op, ops.Delay):
                 cell.timing = Timing(0, exit=wire)
-        self.placement = place(cells, self.budget, self.target, ii=self.ii, distance=distance)
+        self.placement = place(cells, self.budget, self.target, ii=self.ii, distance=self.distance)
         self.ii = self.placement.ii
         self.schedule = schedule(cells, self.budget, late, self.placement)
         stages = {word: self.schedule.stage[cell] for word, cell in inputs.items()}

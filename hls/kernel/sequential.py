@@ -22,7 +22,7 @@ class Recurrence:
         self.leaves = [node for node in looped if isinstance(node.op, ops.State)]
         self.updates = {root.op.state: root.args[0] for root in roots if isinstance(root.op, ops.Update)}
         self.states: dict[Operation, deque[int]] = {
-            s: deque([s.initial] * channels, channels) for s in self.updates
+            s: deque([s.initial] * channels * s.tokens, channels * s.tokens) for s in self.updates
         }
         lengths = {node: node.op.tokens * channels for node in looped if isinstance(node.op, ops.Delay)}
         self.delays = {node: deque([0] * length, length) for node, length in lengths.items()}

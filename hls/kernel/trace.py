@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
+import numbers
 import re
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import overload
 
 import numpy as np
@@ -15,7 +16,10 @@ import numpy as np
 from tilewright.errors import CompileError
 from tilewright.hls.kernel import ops, precision
 from tilewright.hls.kernel.feedback import EMITTED, HELD, Emission, close_loops
+from tilewright.hls.kernel.functions import MAX_COUNT
 from tilewright.hls.kernel.graph import Node, ordered, ranged
+from tilewright.hls.kernel.lag import DUE, ENDS
+from tilewright.hls.kernel.marks import LAST, LIVE, MARKS
 from tilewright.hls.kernel.traced import Traced
 from tilewright.hls.kernel.words import assemble, output_type, type_of, words_of
 from tilewright.hls.source import Line, definition, here, mistake
@@ -34,14 +38,52 @@ class Static:
     high: int | None = None
 
 
+@dataclass(frozen=True)
+class Packets:
+    """What a kernel does at the ends of packets. `kernel` describes the fields."""
+
+    afresh: bool = False
+    flush: int = 0
+    lag: int = 0
+    block: int = 1
+
+    def __post_init__(self) -> None:
+        for name, least in (("flush", 0), ("lag", 0), ("block", 1)):
+            if (
+                not isinstance(count := getattr(self, name), numbers.Integral)
+                or not least <= int(count) <= MAX_COUNT
+            ):
+                raise mistake(
+                    f"A kernel cannot have {name}={count!r}.",
+                    f"Give a whole number from {least} to {MAX_COUNT:,}.",
+                )
+            vars(self)[name] = int(count)
+        if self.lag > 2 * self.block or (self.block > 1 and not self.lag):
+            raise mistake(
+                f"A lag goes with a block, and is 1 firing to 2 blocks long; not {self.lag} with blocks of "
+                f"{self.block}.",
+                "Write kernel(lag=7, block=8). For results that follow a packet of any length, use flush=.",
+            )
+        if self.lag and (self.afresh or self.flush):
+            raise mistake(
+                "A kernel with a lag flushes itself, and keeps its blocks apart.",
+                "Leave afresh and flush out.",
+            )
+
+
 class Kernel:
     """A function from one token on each input to one on each output. Make one with `@kernel`."""
 
     def __init__(
-        self, function: Callable[..., Traceable], *, shared: bool = False, ii: int | None = None
+        self,
+        function: Callable[..., Traceable],
+        *,
+        shared: bool = False,
+        ii: int | None = None,
+        packets: Packets | None = None,
     ) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.shared, self.ii = function, shared, ii
+        self.function, self.shared, self.ii, self.packets = function, shared, ii, packets or Packets()
         self.name: str = function.__name__
         self._line = definition(function)
         self.signature = signature_of(function, self._line)
@@ -54,6 +96,10 @@ class Kernel:
         for argument in (*args, *kwargs.values()):
             if hasattr(argument, "apply_kernel"):
                 return argument.apply_kernel(self, args, kwargs)
+        if self.packets != Packets():
+            raise mistake(
+                f"{self.name} has afresh, flush or lag, so no kernel can call it.", "Call it on a stream."
+            )
         try:
             bound = self.signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -89,11 +135,13 @@ class Kernel:
         constant. An argument left out takes its default, or else its annotation as a token input.
         """
         traced, _, outside = self._trace(arguments or {})
-        if stray := [node for node in outside if isinstance(node.op, ops.Input)]:
+        inputs = [(node.op.name, node.line) for node in outside if isinstance(node.op, ops.Input)]
+        if stray := [line for name, line in inputs if name not in MARKS]:
             raise mistake(
-                f"{self.name} uses a signal of another kernel.", "Pass it as an argument.", stray[0].line
+                f"{self.name} uses a signal of another kernel.", "Pass it as an argument.", stray[0]
             )
-        return traced
+        marks = dict.fromkeys(sorted(name for name, _ in inputs), Type(1, signed=False))
+        return replace(traced, inputs=traced.inputs | marks, lag=self.packets.lag, block=self.packets.block)
 
     def _trace(self, arguments: Mapping[str, Traceable]) -> tuple[Traced, Traceable, list[Node]]:
         """Also gives what the function returned, and the inputs that it read which are not its arguments."""
@@ -125,9 +173,17 @@ class Kernel:
         emission = result if isinstance(result, Emission) else None
         results = self._results(emission.value if emission else result)
         wanted = {EMITTED: emission.when, HELD: emission.hold} if emission else {}
+        if self.packets.lag:
+            if emission:
+                raise mistake(
+                    "A kernel with a lag cannot use emit().", "Drop tokens in the next kernel.", emission.line
+                )
+            wanted = self._late_marks()
         flags = {name: (Type(1, signed=False), [flag]) for name, flag in wanted.items() if flag}
         if taken := flags.keys() & results.keys():
-            raise mistake(f"With emit(), no output can be called {min(taken)}.", "Rename it.", self._line)
+            raise mistake(
+                f"With emit() or a lag, no output can be called {min(taken)}.", "Rename it.", self._line
+            )
         results |= flags
         graph = close_loops([node for _, words in results.values() for node in words], emission)
         outputs = {name: type for name, (type, _) in results.items()}
@@ -135,6 +191,15 @@ class Kernel:
         own = {id(node.op) for node in ports}
         outside = [n for n in ordered(graph) if isinstance(n.op, ops.Port) and id(n.op) not in own]
         return Traced(self.name, inputs, statics, outputs, graph, tuple(flags), most), result, outside
+
+    def _late_marks(self) -> dict[str, Node | None]:
+        """Each token's marks, as late as its results. They share one delay line."""
+        line = self._line
+        live, last = (Node(ops.Input(name), (), 0, 1, line) for name in (LIVE, LAST))
+        both = ops.delay(
+            ops.select(live, ops.linear([(last, 2)], 1, line), ops.const(0), line), self.packets.lag, line
+        )
+        return {DUE: ops.field(both, 0, 1, line), ENDS: ops.field(both, 1, 1, line)}
 
     def _run(self, arguments: dict[str, Traceable]) -> Traceable:
         bound = inspect.BoundArguments(self.signature, arguments)
@@ -146,7 +211,7 @@ class Kernel:
         return annotation if isinstance(annotation, Type) else None
 
     def _check_port(self, name: str) -> None:
-        if not _PORT.fullmatch(name) or name == "signature":
+        if not _PORT.fullmatch(name) or name in ("signature", *MARKS):
             raise mistake(
                 f"{name!r} cannot be the name of a port.",
                 "Use ASCII letters, digits and underscores, with a letter first, such as y_1.",
@@ -212,10 +277,24 @@ class Kernel:
 def kernel(function: Callable[..., Traceable], /) -> Kernel: ...
 @overload
 def kernel(
-    *, shared: bool = False, ii: int | None = None
+    *,
+    shared: bool = False,
+    ii: int | None = None,
+    afresh: bool = False,
+    flush: int = 0,
+    lag: int = 0,
+    block: int = 1,
 ) -> Callable[[Callable[..., Traceable]], Kernel]: ...
 def kernel(
-    function: Callable[..., Traceable] | None = None, /, *, shared: bool = False, ii: int | None = None
+    function: Callable[..., Traceable] | None = None,
+    /,
+    *,
+    shared: bool = False,
+    ii: int | None = None,
+    afresh: bool = False,
+    flush: int = 0,
+    lag: int = 0,
+    block: int = 1,
 ) -> Traceable:
     """Make a function a `Kernel`.
 
@@ -223,12 +302,13 @@ def kernel(
     Verilog module that each call instantiates, unless it has history or reads a register that it was not
     passed, which always inlines. With `ii`, it
     takes a beat that often and shares its multipliers, whatever the design's own `ii`.
+
+    With `afresh`, its history and state start again after each `tlast`. With `flush`, it fires that many more times in
+    each channel, on zeros, at the end of each packet. With `lag`, it works on blocks of `block` tokens, and what it
+    returns belongs to the token of `lag` firings ago: fillers between blocks push the last results out.
     """
-    return (
-        Kernel(function, shared=shared, ii=ii)
-        if function
-        else functools.partial(Kernel, shared=shared, ii=ii)
-    )
+    make = functools.partial(Kernel, shared=shared, ii=ii, packets=Packets(bool(afresh), flush, lag, block))
+    return make(function) if function else make
 
 
 def kernel_of(

@@ -27,6 +27,9 @@ class Traced:
     """Firings for one input, at most."""
     model: Callable[[Sequence[Numbers]], Numbers] | None = field(default=None, repr=False)
     """For a shared kernel of one output word, a quicker way to it than the graph."""
+    lag: int = 0
+    """Firings from a token to its results, which depend only on the token's own `block` tokens."""
+    block: int = 1
 
     @functools.cached_property
     def stateful(self) -> bool:

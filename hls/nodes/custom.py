@@ -51,7 +51,18 @@ class Custom(RateChange):
         super().__init__(
             name, source, consume=check_count("custom", consume), produce=check_count("custom", produce)
         )
-        self.one_lane()
+        lanes = self.framing.lanes
+        self.firing = consume, produce
+        if lanes % consume == 0:
+            self.consume, self.produce = consume, produce = lanes, produce * lanes // consume
+        if consume % lanes or (produce % lanes and produce > lanes):
+            raise CompileError(
+                f"Custom node {name} takes beats of {lanes} tokens, so `consume` must be a factor or a "
+                f"multiple of {lanes}, and "
+                f"`produce` too unless it fits one beat; not {consume} and {produce}."
+            )
+        self.taken, self.given = consume, produce = consume // lanes, max(produce // lanes, 1)
+        """Beats of a firing."""
         self.hardware, self.function, self.latency = hardware, model, latency
         self.period = consume + latency + produce - 1 if interval is None else interval
         if not 1 <= latency <= MOST_CYCLES or not max(consume, produce) <= self.period <= 2 * MOST_CYCLES:
@@ -59,28 +70,28 @@ class Custom(RateChange):
                 f"Custom node {name} needs a latency from 1 to {MOST_CYCLES:,} and an interval from "
                 f"{max(consume, produce)} to {2 * MOST_CYCLES:,}, not {latency:,} and {self.period:,}."
             )
-        self.resized(type)
+        self.resized(type, lanes=min(lanes, self.produce))
 
     def cycles(self, counts: Counts) -> int:
         return math.prod(counts) // self.consume * self.period
 
     def steps(self, counts: Counts, settings: Settings) -> Steps:
         firings = math.prod(counts) // self.consume
-        takes = in_firings(firings, self.period, 0, self.consume)
-        gives = in_firings(firings, self.period, self.consume - 1, self.produce)
+        takes = in_firings(firings, self.period, 0, self.taken)
+        gives = in_firings(firings, self.period, self.taken - 1, self.given)
         return Steps(int(gives[-1]) + 1, self.latency, takes, gives)
 
     def apply(self, tokens: Words, counts: Counts, settings: Settings) -> Words:
-        firings, type = tokens.reshape(-1, self.consume, *self.type.shape), self.outputs[0].type
+        firings, type = tokens.reshape(-1, self.firing[0], *self.type.shape), self.outputs[0].type
         wide = (
             from_bits(firings, self.type)
             if self.type.is_float
             else firings.astype(np.int64 if self.type.width < 64 else object)
         )
         result = as_words(f"The model of {self.name}", np.asarray(self.function(wide)), type)
-        if result.size != len(firings) * self.produce * type.words:
+        if result.size != len(firings) * self.firing[1] * type.words:
             raise CompileError(
-                f"The model of {self.name} must give shape {(len(firings), self.produce, *type.shape)}, "
+                f"The model of {self.name} must give shape {(len(firings), self.firing[1], *type.shape)}, "
                 f"not {result.shape}."
             )
         return result
@@ -104,9 +115,9 @@ class Custom(RateChange):
             return counter
 
         # The block sees bare tokens. Each firing's marks wait beside it, in a queue no slower than it is.
-        m.d.comb += taken_all.eq(place(i, self.consume, "taken") == self.consume - 1)
-        given = place(o, self.produce, "given")
-        in_flight = (self.latency + self.produce - 1) // self.period + 2
+        m.d.comb += taken_all.eq(place(i, self.taken, "taken") == self.taken - 1)
+        given = place(o, self.given, "given")
+        in_flight = (self.latency + self.given - 1) // self.period + 2
         depth = in_flight if fifo_latency(in_flight) <= self.latency else 2
         first = first_in_group(m, i, taken_all)
         m.submodules.marks = marks = Fifo(data.StructLayout({"last": 1, "first": len(first)}), depth)
@@ -120,12 +131,13 @@ class Custom(RateChange):
             marks.i.payload.first.eq(first),
             o.valid.eq(block.o.valid & marks.o.valid),
             o.payload.data.eq(block.o.payload),
-            o.payload.last.eq(mark.last & (given == self.produce - 1)),
+            o.payload.last.eq(mark.last & (given == self.given - 1)),
             block.o.ready.eq(o.ready & marks.o.valid),
-            marks.o.ready.eq(fired(o) & (given == self.produce - 1)),
+            marks.o.ready.eq(fired(o) & (given == self.given - 1)),
         ]
         if self.framing.video:
             m.d.comb += o.payload.first.eq(mark.first & (given == 0))
+        m.d.comb += [o.payload.keep.eq(-1)] if "keep" in self.outputs[0].layout.members else []
         site.busy.append(marks.o.valid)
         return [source], [o]
 
@@ -146,6 +158,7 @@ def custom(
     Each firing takes `consume` tokens and gives `produce` of `type` (by default the input's), the first of them
     `latency` cycles after the last input. A firing can start every `interval` cycles; by default, only when the
     one before has ended. `model` maps raw words of shape (firings, consume, ...) to (firings, produce, ...).
+    With lanes, a payload is a whole beat, the first token lowest, which may hold several firings.
     """
     rates = {"consume": consume, "produce": produce, "latency": latency}
     return Custom(source, hardware, model, type or source.type, interval=interval, **rates).outputs[0]

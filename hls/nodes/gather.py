@@ -22,12 +22,13 @@ from tilewright.hls.graph.process import (
     first_in_group,
     keep_of,
 )
+from tilewright.hls.types import Words
 
 
 class Gather(RateChange):
     """A beat a clock in. Latency 1, or 0 where a beat holds whole groups."""
 
-    def __init__(self, source: Stream, count: int) -> None:
+    def __init__(self, source: Stream, count: int, partial: bool) -> None:
         super().__init__("gather", source, consume=count)
         lanes = self.framing.lanes
         if count % lanes and lanes % count:
@@ -36,12 +37,23 @@ class Gather(RateChange):
                 f"Use {math.gcd(count, lanes)} lanes."
             )
         self.pieces = max(count // lanes, 1)
+        self.partial = partial and lanes == 1 and not self.framing.video
         self.latency = int(self.pieces > 1)
         self.resized(source.type[count], lanes=max(lanes // count, 1))
 
+    def counts_out(self, counts: Counts, settings: Settings) -> Counts:
+        filled = self.partial and counts[0] == 1
+        return super().counts_out((1, counts[1] + -counts[1] % self.consume) if filled else counts, settings)
+
     def steps(self, counts: Counts, settings: Settings) -> Steps:
         beats = self.framing.beats(counts)
-        return Steps(beats, self.latency, gives=np.arange(self.pieces - 1, beats, self.pieces))
+        return Steps(
+            beats, self.latency, gives=np.minimum(np.arange(0, beats, self.pieces) + self.pieces, beats) - 1
+        )
+
+    def apply(self, tokens: Words, counts: Counts, settings: Settings) -> Words:
+        spare = -counts[-1] % self.consume
+        return np.concatenate([tokens, tokens[:, -1:].repeat(spare, axis=1)], axis=1) if spare else tokens
 
     def build(self, m: Module, site: Site) -> Ports:
         i, o = self.new_ports()
@@ -54,6 +66,6 @@ class Gather(RateChange):
         return [i], [o]
 
 
-def gather(source: Stream, count: int) -> Stream:
-    """Make each `count` tokens of type `T` one token of type `T[count]`."""
-    return Gather(source, check_count("gather", count)).outputs[0]
+def gather(source: Stream, count: int, *, partial: bool = False) -> Stream:
+    """`frontends.rates.gather`, for one channel."""
+    return Gather(source, check_count("gather", count), partial).outputs[0]

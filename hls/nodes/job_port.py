@@ -35,6 +35,11 @@ class JobSource(Node):
         o, running, begun = new_stream(self.port.layout, "o"), Signal(), Signal()
         link(m, i, aligner.i, first=i.payload.first if self.port.video else aligner.between)
         link(m, aligner.o, o)
+        if not self.port.video and not self.size[0].same(1):
+            # Until a source of many packets shows `tlast`, it is taken not to drive it, as an ADC does not.
+            driven = Signal()
+            m.d.sync += driven.eq(driven | (fired(i) & i.payload.last))
+            m.d.comb += aligner.i.payload.last.eq(i.payload.last | (~driven & aligner.o.payload.last))
         m.d.sync += [running.eq(1), begun.eq(begun | fired(o))]
         site.finished.append(over := begun & aligner.between)
         with m.If(over | ~running):

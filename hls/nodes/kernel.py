@@ -7,32 +7,39 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from amaranth.hdl import Module
-from amaranth.lib import data, stream
+from amaranth.hdl import Module, Value
+from amaranth.lib import data, stream, wiring
 
 from tilewright.errors import CompileError, InputError
 from tilewright.formats.documents import Json
+from tilewright.hdl.flusher import Flusher
 from tilewright.hdl.pipeline import PipelineControl
 from tilewright.hdl.streams import Fork, Join, link, new_stream, rejoin_frames
 from tilewright.hdl.token_filter import TokenFilter
-from tilewright.hls.expr import Expr
+from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph import (
+    Counts,
     Framing,
     Node,
     Places,
     Ports,
     Run,
     Site,
+    Steps,
     Stream,
+    marks,
     nest_of,
 )
 from tilewright.hls.graph.counts import balanced
 from tilewright.hls.graph.framing import is_variable
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.lanes import AlongAxis
+from tilewright.hls.graph.process import check_whole
 from tilewright.hls.insight import Origin
 from tilewright.hls.kernel import Kernel, Pipeline, Static, compile_kernel, naming, ops, precision
 from tilewright.hls.kernel.feedback import EMITTED, HELD
+from tilewright.hls.kernel.lag import DUE, ENDS, evaluate_blocks
+from tilewright.hls.kernel.marks import FIRST, LAST, LIVE, MARKS
 from tilewright.hls.kernel.trace import port
 from tilewright.hls.symbolic import Traceable, tracing
 from tilewright.hls.typed_register import TypedRegister
@@ -41,25 +48,6 @@ from tilewright.hls.words import unique_name
 
 STALLED_BITS, STALLED_BITS_WITH_COPIES = 300, 4096
 """The most flip-flops that one stall signal is asked to reach. Larger pipelines run free, on credits."""
-
-
-def call_kernel(kernel: Kernel, args: Sequence[Traceable], kwargs: Mapping[str, Traceable]) -> Traceable:
-    """Add a node. Gives its output stream, or several in the form in which the kernel returns them."""
-    try:
-        bound = kernel.signature.bind(*args, **kwargs)
-    except TypeError as error:
-        raise CompileError(f"Kernel {kernel.name} cannot take these arguments: {error}.") from None
-    bound.apply_defaults()
-    node = KernelNode(kernel, bound.arguments)
-    names = node.results
-    return node.outputs[0] if names == ["y"] else Results(zip(names, node.outputs, strict=True))
-
-
-class Results(dict[str, Stream]):
-    """A kernel's output streams by name. Unpacking gives the streams, so `low, high = split(x)` works."""
-
-    def __iter__(self) -> Traceable:
-        return iter(self.values())
 
 
 class KernelNode(Node):
@@ -92,32 +80,45 @@ class KernelNode(Node):
             traced = kernel.trace({**arguments, **statics, **types})
         self.traced = replace(traced, statics={name: each.type for name, each in self.registers.items()})
         self.ii = kernel.ii
-        self.order = leading.order
-        if self.traced.stateful and not isinstance(self.order, Framing):
-            raise CompileError(
-                f"Kernel {kernel.name} uses `delay` or `state` inside a loop nest, where tokens have no fixed order. "
-                "Pass the neighbours in as lanes of a buffer."
-            )
+        self.order, self.packets = leading.order, kernel.packets
         self.beats = self.order if isinstance(self.order, Framing) else Framing()
-        if self.traced.flags and (
-            self.order != Framing() or (HELD in self.traced.flags and self.beats.channels > 1)
-        ):
-            raise CompileError(
-                f"Kernel {kernel.name} sets its own rate with emit(), so it needs packets of one lane "
-                f"(and to hold, one channel), not {self.order}."
-            )
-        if self.traced.flags or any(is_variable(s.order) for s in self.inputs):
+        self.marks = [name for name in MARKS if name in traced.inputs]
+        self.sets_own_rate, self.firings = bool({EMITTED, HELD} & set(traced.flags)), traced.most
+        self.keeps_history = traced.stateful and not traced.lag and not self.packets.afresh
+        self.by_packet = self.packets.afresh or (bool(self.marks) and not traced.lag)
+        self._check_order()
+        if self.sets_own_rate or any(is_variable(s.order) for s in self.inputs):
             self.order = replace(
-                self.beats, variable=True, channels=1 if self.traced.flags else self.beats.channels
+                self.beats, variable=True, channels=1 if self.sets_own_rate else self.beats.channels
             )
-        self.keeps_history, self.sets_own_rate, self.firings = (
-            traced.stateful,
-            bool(traced.flags),
-            traced.most,
-        )
         self.results = [name for name in self.traced.outputs if name not in self.traced.flags]
         for name in self.results:
             self.output(self.traced.outputs[name], self.order)
+
+    def _check_order(self) -> None:
+        traced, name = self.traced, self.name
+        if (traced.stateful or self.marks) and not isinstance(self.order, Framing):
+            raise CompileError(
+                f"Kernel {name} uses `delay`, `state` or a packet's marks inside a loop nest, where tokens have no "
+                "fixed order. Pass the neighbours in as lanes of a buffer."
+            )
+        if self.sets_own_rate and (
+            self.order != Framing() or (HELD in traced.flags and self.beats.channels > 1)
+        ):
+            raise CompileError(
+                f"Kernel {name} sets its own rate with emit(), so it needs packets of one lane "
+                f"(and to hold, one channel), not {self.order}."
+            )
+        if traced.lag and (self.order != Framing() or self.beats.channels > 1):
+            raise CompileError(
+                f"Kernel {name} has a lag, so it needs packets of one lane and one channel, not {self.order} in "
+                f"{self.beats.channels} channels. Make each beat one token with gather()."
+            )
+        if self.packets.afresh and HELD in traced.flags:
+            raise CompileError(
+                f"Kernel {name} holds its inputs, so it cannot start afresh by itself. Leave afresh out, and write "
+                "update(kept, select(is_last() & ~held, initial, value))."
+            )
 
     def _read_register(self, register: TypedRegister | Expr) -> Traceable:
         """A register that the kernel uses and was not passed becomes one more input."""
@@ -164,6 +165,19 @@ class KernelNode(Node):
         inside = path[0] == "datapath" and path[1:] and naming.locate(self.pipeline, path[1:])
         return inside or super().locate(path)
 
+    def block(self, settings: Settings) -> int:
+        return self.traced.block
+
+    def counts_out(self, counts: Counts, settings: Settings) -> Counts:
+        check_whole(self, counts, self.traced.block)
+        return counts
+
+    def steps(self, counts: Counts, settings: Settings) -> Steps:
+        if not (lag := self.traced.lag):
+            return super().steps(counts, settings)
+        tokens = np.arange(self.framing.beats(counts))
+        return Steps(len(tokens) + lag, self.latency, tokens, tokens + lag, self.interval)
+
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         if not precision.is_widened() and (lines := self.pipeline.placement.recurrence):
             run.warnings[
@@ -176,8 +190,10 @@ class KernelNode(Node):
                 run, inputs + [a.values(places[a.axis], run.settings) for a in self.along.values()]
             )
         counts = balanced(self, [array.shape[: 2 + self.beats.video] for array in inputs])
-        # A partial beat at the end of each packet or line makes `delay` start afresh.
-        runs = math.prod(counts[:-1]) if self.keeps_history and counts[-1] % self.beats.lanes else 1
+        inputs += [marks.modelled(name, self.counts_out(counts, run.settings)) for name in self.marks]
+        # A partial beat at the end of each packet or line makes `delay` start afresh too.
+        restarts = self.packets.afresh or counts[-1] % self.beats.lanes
+        runs = math.prod(counts[:-1]) if self.traced.stateful and restarts else 1
         parts = zip(*(array.reshape(runs, -1, *array.shape[len(counts) :]) for array in inputs), strict=True)
         results = [
             np.stack(each) for each in zip(*(self._evaluate(run, part) for part in parts), strict=True)
@@ -188,10 +204,13 @@ class KernelNode(Node):
         return [array.reshape(*counts, *s.type.shape) for array, s in zip(results, self.outputs, strict=True)]
 
     def _evaluate(self, run: Run, inputs: Sequence[Words]) -> list[Words]:
-        """For arrays with one row a token: the streams', and then those of `along`."""
+        """For arrays with one row a token: the streams', and then those of `along` or of `marks`."""
         statics = {name: register.value(run.settings) for name, register in self.registers.items()}
-        named = dict(zip((*self.streams, *self.along), inputs, strict=True))
-        outputs, clips = self.traced.evaluate(named, statics, channels=self.beats.channels)
+        named = dict(zip((*self.streams, *self.along, *self.marks), inputs, strict=True))
+        if self.traced.lag:
+            outputs, clips = evaluate_blocks(self.traced, named, statics)
+        else:
+            outputs, clips = self.traced.evaluate(named, statics, channels=self.beats.channels)
         run.clipped(self, clips)
         given = outputs[EMITTED] != 0 if EMITTED in self.traced.flags else slice(None)
         return [outputs[name][given] for name in self.results]
@@ -204,23 +223,22 @@ class KernelNode(Node):
         if self.beats.video and len(origins) > 1 and not self.graph.needs_whole_frames:
             inputs = [new_stream(source.layout, f"i{n}") for n, source in enumerate(self.inputs)]
             rejoin_frames(m, inputs, join.inputs)
-        marks = {name: shape for name, shape in self.inputs[0].layout.members.items() if name != "data"}
+        carried = {name: shape for name, shape in self.inputs[0].layout.members.items() if name != "data"}
         results = {name: getattr(datapath.o, name) for name in self.traced.outputs}
         layout = data.StructLayout({name: len(value) for name, value in results.items()})
         m.submodules.control = control = PipelineControl(
             layout,
-            data.StructLayout(marks),
+            data.StructLayout(carried),
             self.pipeline.latency,
             free_running=self.free_running,
             sliced=not self.pipeline.target.copies_drivers,
         )
         m.d.comb += [
-            control.i.valid.eq(join.o.valid & datapath.ready),
-            join.o.ready.eq(datapath.taken),
+            control.i.valid.eq(self._offer(m, site, join.o, first, datapath) & datapath.ready),
             datapath.enable.eq(control.enable),
             datapath.i_valid.eq(control.start),
             control.finished.eq(datapath.o_valid),
-            *(control.i.payload[name].eq(first[name]) for name in marks),
+            *(control.i.payload[name].eq(first[name]) for name in carried),
             *(control.results[name].eq(value) for name, value in results.items()),
         ]
         for name, way in zip(self.streams, join.inputs, strict=True):
@@ -232,10 +250,13 @@ class KernelNode(Node):
             m.d.comb += getattr(datapath.i, name).eq(
                 along.bits(m, nest, first.last, datapath.taken, site.value)
             )
-        if self.keeps_history and self.beats.lanes > 1:
+        if self.packets.afresh and self.traced.stateful:
+            m.d.comb += datapath.clear.eq(first.last)
+        elif self.traced.stateful and self.beats.lanes > 1:
             m.d.comb += datapath.clear.eq(~first.keep[-1])
 
-        branches = [given := self._at_own_rate(m, control.o) if self.sets_own_rate else control.o]
+        given = self._when_due(m, control.o) if self.traced.lag else control.o
+        branches = [given := self._at_own_rate(m, given) if self.sets_own_rate else given]
         if len(self.outputs) > 1:
             m.submodules.fork = fork = Fork(given.payload.shape(), len(self.outputs))
             link(m, given, fork.i)
@@ -243,8 +264,37 @@ class KernelNode(Node):
         outputs = [new_stream(output.layout, f"o{output.number}") for output in self.outputs]
         for name, branch, output in zip(self.results, branches, outputs, strict=True):
             token = branch.payload
-            link(m, branch, output, data=token.results[name], **{mark: token.marks[mark] for mark in marks})
+            link(m, branch, output, data=token.results[name], **{mark: token.marks[mark] for mark in carried})
         return inputs, outputs
+
+    def _offer(
+        self, m: Module, site: Site, tokens: stream.Interface, beat: data.View, datapath: wiring.Component
+    ) -> Value:
+        """Whether the datapath has something to fire on. Drives `tokens.ready`, and the marks that the kernel reads."""
+        wanted, taken, last = tokens.valid, datapath.taken, None
+        if self.traced.lag:
+            m.submodules.flusher = flusher = Flusher(self.traced.block, self.traced.lag)
+            m.d.comb += [flusher.offered.eq(wanted), flusher.last.eq(beat.last), flusher.fire.eq(taken)]
+            site.busy.append(flusher.owed)
+            wanted, taken, last = flusher.wanted, flusher.taken, flusher.ends
+        m.d.comb += tokens.ready.eq(taken)
+        if LAST in self.marks:
+            m.d.comb += getattr(datapath.i, LAST).eq(marks.lasts(beat) if last is None else last)
+        if FIRST in self.marks:
+            m.d.comb += getattr(datapath.i, FIRST).eq(marks.starts(m, self.beats, beat, taken) & tokens.valid)
+        if LIVE in self.marks:
+            m.d.comb += getattr(datapath.i, LIVE).eq(tokens.valid.replicate(self.beats.lanes))
+        return wanted
+
+    def _when_due(self, m: Module, firings: stream.Interface) -> stream.Interface:
+        """The firings that give a token's results."""
+        results, tokens = firings.payload.results, new_stream(firings.payload.shape(), "due")
+        link(m, firings, tokens, marks=results[ENDS])
+        m.d.comb += [
+            tokens.valid.eq(firings.valid & results[DUE]),
+            firings.ready.eq(tokens.ready | ~results[DUE]),
+        ]
+        return tokens
 
     def _at_own_rate(self, m: Module, firings: stream.Interface) -> stream.Interface:
         """The tokens that the firings give."""
@@ -257,6 +307,3 @@ class KernelNode(Node):
         link(m, firings, wanted.i, data=token.results, last=last, wanted=token.results[EMITTED])
         link(m, wanted.o, tokens, results=wanted.o.payload.data, marks=wanted.o.payload.last)
         return tokens
-
-
-Stream.apply_kernel = lambda stream, *call: call_kernel(*call)

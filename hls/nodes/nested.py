@@ -37,6 +37,7 @@ class Nested(Node):
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         outcome = self.design.model(self.own_job(run.job))
         run.clipped(self, outcome.clips)
+        run.readings |= outcome.readings
         run.warnings |= dict.fromkeys(outcome.warnings)
         return [outcome.outputs[port.name] for port in self.design.outputs]
 
@@ -76,6 +77,10 @@ class Nested(Node):
             m.d.comb += getattr(core.settings, register.name).eq(site.value(register))
         for probe, condition in zip(self.design.probes, core.probes, strict=True):
             site.probes[probe] += [] if probe.events else [condition]
+        for number, reading in enumerate(self.design.readings):
+            site.readings[reading.name] = getattr(core.readings, reading.name)
+            m.d.comb += core.restarts[number].eq(site.restarts[reading.name])
+        site.finished += [core.idle] if self.design.readings else []
         inputs = [getattr(core.inputs, port.name) for port in self.design.inputs]
         return inputs, [getattr(core.outputs, port.name) for port in self.design.outputs]
 

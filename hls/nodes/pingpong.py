@@ -1,6 +1,8 @@
 """`pingpong`: a two-slot buffer between the stages of a stream design."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from amaranth.hdl import Cat, Module, Signal
@@ -9,6 +11,7 @@ from tilewright.errors import CompileError
 from tilewright.hdl.pattern import Count, Walker, all_set
 from tilewright.hdl.plm import Geometry, Order, Plm
 from tilewright.hdl.streams import fired, link
+from tilewright.hdl.transposer import Digit, Side, Transposer
 from tilewright.hls.expr import Settings
 from tilewright.hls.graph import (
     Counts,
@@ -26,28 +29,39 @@ from tilewright.hls.graph.process import (
 )
 from tilewright.hls.types import Words
 
+MOST_PLM_AXES = 4
+"""A PLM keeps an address for each axis. For more axes, as in a bit reversal, a `Transposer` is smaller."""
+
 
 class PingPong(RateChange):
-    """A token a clock each way. A block starts to leave `Plm.LATENCY` cycles after its last token came."""
+    """A beat a clock each way. A block starts to leave `latency + 1` cycles after its last beat came."""
 
     latency = Plm.LATENCY - 1
 
     def __init__(self, source: Stream, shape: tuple[int, ...], axes: tuple[int, ...], times: int) -> None:
         size = check_count("pingpong", math.prod(check_count("pingpong", n) for n in shape))
         super().__init__("pingpong", source, consume=size, produce=size * check_count("pingpong", times))
-        self.one_lane()
         if sorted(axes) != list(range(len(shape))):
             raise CompileError(
                 f"`axes` must name each axis of {shape} once, as {tuple(range(len(shape)))} does, not {axes}."
             )
         self.shape, self.axes, self.times = shape, axes, times
-        self.resized(source.type)
+        lanes = self.framing.lanes
+        self.banked = lanes > 1 or len(shape) > MOST_PLM_AXES
+        if self.banked:
+            self.sides = _sides(shape, axes, times, lanes)
+            self.latency = Transposer.latency(*self.sides) - 1
+        self.resized(source.type, lanes=lanes)
+
+    @property
+    def ends_in_fifo(self) -> bool:
+        return self.banked
 
     def steps(self, counts: Counts, settings: Settings) -> Steps:
         blocks = math.prod(counts) // self.consume
-        takes = in_firings(blocks, self.produce, 0, self.consume)
-        gives = np.arange(blocks * self.produce) + self.consume
-        return Steps(len(gives) + self.consume, self.latency, takes, gives)
+        consume, produce = self.consume // self.framing.lanes, self.produce // self.framing.lanes
+        gives = np.arange(blocks * produce) + consume
+        return Steps(len(gives) + consume, self.latency, in_firings(blocks, produce, 0, consume), gives)
 
     def apply(self, tokens: Words, counts: Counts, settings: Settings) -> Words:
         blocks = tokens.reshape(-1, *self.shape, self.type.words)
@@ -55,6 +69,17 @@ class PingPong(RateChange):
         return np.repeat(ordered, self.times, axis=0)
 
     def build(self, m: Module, site: Site) -> Ports:
+        return self._in_banks(m) if self.banked else self._in_one_ram(m)
+
+    def _in_banks(self, m: Module) -> Ports:
+        port, o = self.new_ports()
+        m.submodules.banks = banks = Transposer(self.type.bits, *self.sides)
+        i = whole_groups(m, port, banks.completes)
+        link(m, i, banks.i, first=first_in_group(m, i, banks.completes).any())
+        link(m, banks.o, o, keep=-1)
+        return [port], [o]
+
+    def _in_one_ram(self, m: Module) -> Ports:
         port, o = self.new_ports()
         sizes = {f"axis{n}": size for n, size in enumerate(self.shape)}
         read = {"again": self.times} | {f"axis{n}": self.shape[n] for n in self.axes}
@@ -79,6 +104,37 @@ class PingPong(RateChange):
             m.d.sync += block_starts.eq(block_ends)
         link(m, plm.o, o, last=flags[0] & block_ends, first=flags[1] & block_starts)
         return [port], [o]
+
+
+def _sides(shape: tuple[int, ...], axes: tuple[int, ...], times: int, lanes: int) -> tuple[Side, Side]:
+    """Each axis is cut into digits where a beat ends on either side."""
+    orders = range(len(shape))[::-1], axes[::-1]
+    in_beat = [_in_beat(shape, order, lanes) for order in orders]
+    cuts = [sorted({1, size, *(each[axis] for each in in_beat)}) for axis, size in enumerate(shape)]
+    if any(math.prod(each.values()) != lanes for each in in_beat) or any(
+        high % low for own in cuts for low, high in pairwise(own)
+    ):
+        raise CompileError(
+            f"`pingpong` cannot move blocks of {shape} by the axes {axes} in beats of {lanes}. On each side a beat "
+            "must be whole axes and an equal part of one more, as it is when the sizes are powers of two. "
+            "Use other lanes, or gather() them into one token."
+        )
+    digits = [{high: Digit(high // low) for low, high in pairwise(own)} for own in cuts]
+    sides = []
+    for order, part, again in zip(orders, in_beat, (1, times), strict=True):
+        placed = [(digit, top <= part[axis]) for axis in order for top, digit in digits[axis].items()]
+        beats = [digit for digit, is_lane in placed if not is_lane] + [Digit(again)] * (again > 1)
+        sides.append(Side(tuple(beats), tuple(digit for digit, is_lane in placed if is_lane)))
+    return sides[0], sides[1]
+
+
+def _in_beat(shape: tuple[int, ...], fastest_first: Sequence[int], lanes: int) -> dict[int, int]:
+    """How much of each axis a beat spans."""
+    spans = {}
+    for axis in fastest_first:
+        spans[axis] = math.gcd(shape[axis], lanes)
+        lanes = lanes // spans[axis] if spans[axis] == shape[axis] else 1
+    return spans
 
 
 def pingpong(

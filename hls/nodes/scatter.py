@@ -100,7 +100,7 @@ class Scatter(RateChange):
 
 
 def scatter(source: Stream, *, lanes: int | None = None) -> Stream:
-    """Make each token of type `T[n]` into `n` tokens of type `T`, `lanes` a beat (by default as many as now)."""
+    """`frontends.rates.scatter`, for one channel."""
     framing_of(source.order, "scatter")
     if not source.type.dims:
         raise CompileError(
@@ -111,5 +111,5 @@ def scatter(source: Stream, *, lanes: int | None = None) -> Stream:
 
 
 def repeat(source: Stream, count: int, *, lanes: int | None = None) -> Stream:
-    """Give each token `count` times, `lanes` a beat (by default as many as now)."""
+    """`frontends.rates.repeat`, for one channel."""
     return Scatter("repeat", source, check_count("repeat", count), source.type, lanes).outputs[0]

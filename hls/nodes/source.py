@@ -21,6 +21,7 @@ from tilewright.hls.graph import (
 from tilewright.hls.graph.process import (
     check_count,
 )
+from tilewright.hls.graph.routes import wanted
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.types import Type, Words
 
@@ -81,9 +82,12 @@ class Source(Node):
         admitted, between = Signal(), Signal()
         m.d.sync += admitted.eq(o.valid & ~o.ready)
         m.d.comb += between.eq(starts & ~admitted)
-        site.gates.append((between, held.valid))
+        # A port whose tokens lead nowhere, as the registers stand, is held back and not waited for.
+        leads_on = wanted(self.graph)[self]
+        unwanted = Const(0) if leads_on.same(True) else ~site.value(leads_on)
+        site.gates.append((between, held.valid | unwanted))
         link(m, held, o)
-        with m.If(between & ~site.go):
+        with m.If(between & (~site.go | unwanted)):
             m.d.comb += [o.valid.eq(0), held.ready.eq(0)]
         return [], [o]
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from amaranth.hdl import Cat, Module, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import stream
 
+from tilewright.hdl.dma import Storer
 from tilewright.hdl.fifo import Fifo
-from tilewright.hdl.pattern import Walker
+from tilewright.hdl.pattern import Walker, all_set
 from tilewright.hdl.regroup import BeatsToWords, DenseArray, WordsToBeats
 from tilewright.hdl.streams import fired, link, new_stream
-from tilewright.hls.expr import as_expr
+from tilewright.hls.design import Reading
+from tilewright.hls.expr import Expr, as_expr
 from tilewright.hls.graph import (
     Axis,
     Framing,
@@ -34,7 +37,7 @@ CHUNK_WORDS = 64
 
 
 class _StreamTransfer(Node):
-    """With `items`, the whole tensor is one packet of so many."""
+    """With `items`, the whole tensor is one packet of so many. An axis before a port's own counts its packets."""
 
     transfer: Transfer
     plan: SlotPlan
@@ -50,8 +53,9 @@ class _StreamTransfer(Node):
     ) -> None:
         super().__init__(f"{verb}_{port.name}", inputs)
         self.role, self.stream, self.tensor = verb, port, tensor
-        self.lines = tensor.shape[0] if port.video else as_expr(1)
-        self.line_items = as_expr(items) if items else tensor.shape[port.video] * port.group_size
+        lined = port.video or (not items and len(tensor.shape) > 1 + len(port.token_shape))
+        self.lines = tensor.shape[0] if lined else as_expr(1)
+        self.line_items = as_expr(items) if items else tensor.shape[lined] * port.group_size
         # To the DMA engine the array is one row of units: its elements, or bus words if those are narrower.
         unit, self.item_bits = min(tensor.type.width, bus), tensor.type.width * port.type.words
         axis = Axis("unit", self.line_items * (self.item_bits // unit) * self.lines)
@@ -133,13 +137,80 @@ class StreamStore(_StreamTransfer):
         link(m, beats.o, words.i, data=beats.o.payload.data)
         link(m, words.o, storer.i, data=words.o.payload, last=Cat(place.flags))
 
-        filled, whole = Signal(range(CHUNK_WORDS)), Signal(range(5))
-        chunk_in = fired(beats.o) & (beats.o.payload.last | filled.all())
-        m.d.sync += [
-            filled.eq(filled + fired(beats.o)),
-            whole.eq(whole + chunk_in - (place.step & place.flags[1])),
-        ]
-        with m.If(whole == 0):
+        whole = Signal(range(2 * CHUNK_WORDS + 4 if self.short_chunks else 5))
+        m.d.sync += whole.eq(whole + self.chunk_ends(m, site, beats.o) - (place.step & place.flags[-1]))
+        with m.If((whole == 0) | self.held(m, site, storer, place)):
             m.d.comb += [storer.i.valid.eq(0), words.o.ready.eq(0)]
         m.d.comb += [place.step.eq(fired(storer.i)), site.slot_state[self].blocked.eq(i.valid & ~i.ready)]
         return [i], []
+
+    short_chunks = False
+    """Whether any chunk but the last may be short, so that the FIFO can hold many."""
+
+    def chunk_ends(self, m: Module, site: Site, words: stream.Interface) -> Value:
+        """High as the last word of a chunk enters the FIFO."""
+        filled = Signal(range(CHUNK_WORDS))
+        m.d.sync += filled.eq(filled + fired(words))
+        return fired(words) & (words.payload.last | filled.all())
+
+    def held(self, m: Module, site: Site, storer: Storer, place: Walker) -> Value:
+        """High while no chunk may start."""
+        return Const(0)
+
+
+class RingStore(StreamStore):
+    """Writes the packets of `tensor` `laps` times over. A packet must be whole bus words.
+
+    After each packet it waits until the memory has answered every write, and counts the packet in `filled`. A write to
+    that register, or a bus error, ends the job there.
+    """
+
+    short_chunks = True
+
+    def __init__(
+        self, port: StreamPort, tensor: Tensor, bus: int, source: Stream, laps: Expr, filled: Reading
+    ) -> None:
+        super().__init__(port, tensor, bus, source)
+        self.reading, self.filled, unit = filled, filled, min(tensor.type.width, bus)
+        axes = (
+            Axis("lap", laps),
+            Axis("packet", self.lines),
+            Axis("unit", self.line_items * (self.item_bits // unit)),
+        )
+        nest = Nest(
+            (axes[0].by(1), axes[1].by(1), axes[2].by(CHUNK_WORDS * bus // unit), axes[2].by(bus // unit))
+        )
+        sizes, strides = tuple(axis.size for axis in axes), (as_expr(0), tensor.strides[0])
+        self.transfer = Transfer(
+            Tensor(tensor.name, Type(unit), sizes, tensor.address, strides), axes, [nest], 3
+        )
+        self.plan, self.lines = SlotPlan(2, CHUNK_WORDS * bus, 3, nest, nest), self.lines * laps
+
+    def model(self, run: Run, places: Places) -> Sequence[Words]:
+        super().model(run, places)
+        packets = run.outputs[self.tensor.name]
+        run.outputs[self.tensor.name] = packets[-self.tensor.shape[0].value(run.settings) :]
+        run.readings[self.filled.name] = len(packets)
+        return []
+
+    def chunk_ends(self, m: Module, site: Site, words: stream.Interface) -> Value:
+        m.submodules.entry = entry = Walker(self.transfer.counts(site.value))
+        m.d.comb += entry.step.eq(fired(words))
+        return entry.step & entry.flags[-1]
+
+    def held(self, m: Module, site: Site, storer: Storer, place: Walker) -> Value:
+        inside, waiting, calm = Signal(range(32)), Signal(), Signal(2)
+        filled, stopping, stopped = Signal(self.filled.type.width, name="filled"), Signal(), Signal()
+        m.d.sync += [
+            inside.eq(inside + place.step - fired(storer.port.data)),
+            calm.eq(Mux(waiting & (inside == 0) & ~storer.port.request.valid, Cat(1, calm), 0)),
+            stopping.eq(stopping | site.restarts[self.filled.name] | site.failed),
+        ]
+        with m.If(place.step & all_set(place.flags[2:])):
+            m.d.sync += waiting.eq(1)
+        with m.If(waiting & calm.all() & site.written):
+            m.d.sync += [waiting.eq(0), calm.eq(0), filled.eq(filled + ~site.failed), stopped.eq(stopping)]
+        site.readings[self.filled.name] = filled
+        site.finished.append(~waiting)
+        site.stopped.append(stopped)
+        return waiting | stopped

@@ -336,6 +336,8 @@ class Builtins(Expressions):
             not terms
             or traced.stateful
             or traced.flags
+            or traced.inputs.keys() - terms.keys()
+            or kernel.packets.flush
             or any(t.frac or t.shape for t in traced.outputs.values())
         ):
             raise self.refuse(

@@ -4,6 +4,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from tilewright.hls.design import READING_BITS
 from tilewright.soc import register_map as at
 from tilewright.soc.axi.lite import LitePort
 from tilewright.soc.axi.settings import in_ram, in_registers, suit_ram
@@ -15,19 +16,24 @@ class _Control(wiring.Component):
     """The settings and probe counters that every design has.
 
     `bus` is an AXI4-Lite slave with the timing of `LitePort`. `settings.NAME` carries each register, and `probes`
-    takes a bit for each counter, which shows it 2 cycles later.
+    takes a bit for each counter, which shows it 2 cycles later. `readings` takes a word for each status register, and
+    its bit of `restarts` pulses a cycle after a write to it.
     """
 
     def __init__(self, registers: RegisterMap, members: dict[str, wiring.Member]) -> None:
         self._map = registers
         shapes = {r.name: Out(Shape(r.type.width, r.type.signed)) for _, r in registers.settable}
         shared = {"bus": In(lite_signature()), "settings": Out(wiring.Signature(shapes))}
+        count = len(registers.readings)
+        shared |= {"readings": In(READING_BITS).array(count), "restarts": Out(count)}
         super().__init__(shared | {"probes": In(len(registers.counters))} | members)
 
     def attach(self, m: Module, bus: wiring.PureInterface, core: wiring.Component) -> None:
         """In the parent `m`, join it to the top module's `bus` and to the settings and probes of `core`."""
         wiring.connect(m, wiring.flipped(bus), self.bus)
         m.d.comb += self.probes.eq(core.probes)
+        for slot, word in zip(self._map.readings, self.readings, strict=True):
+            m.d.comb += [word.eq(getattr(core.readings, slot.name)), core.restarts.eq(self.restarts)]
         for slot in self._map.settings:
             m.d.comb += getattr(core.settings, slot.name).eq(getattr(self.settings, slot.name))
 
@@ -40,6 +46,9 @@ class _Control(wiring.Component):
         m.d.sync += seen.eq(self.probes & counting.replicate(len(seen)))
         for slot, event in zip(self._map.counters, seen, strict=True):
             _add_counter(m, port, slot.name, slot.offset, slot.width, event, clear)
+        for slot, word, restart in zip(self._map.readings, self.readings, self.restarts, strict=True):
+            port.show(slot.offset, word)
+            m.d.sync += restart.eq(port.written(slot.offset))
 
 
 class JobControl(_Control):

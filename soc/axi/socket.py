@@ -130,5 +130,5 @@ class AxiJobSocket(AxiSocket):
             master.suppress.eq(control.failed),
             top.irq.eq(control.irq),
         ]
-        if design.follows_memory:
+        if design.follows_memory or design.ring:
             m.d.comb += [core.written.eq(master.written), core.failed.eq(control.failed)]

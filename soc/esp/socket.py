@@ -72,6 +72,11 @@ class EspSocket(Socket):
                 f"The ESP socket has no stream ports, and {design.name} has {design.streams[0].name}. "
                 "Build it with -p dma=true, or use --socket axi."
             )
+        if design.readings:
+            raise InputError(
+                f"The ESP socket has no status registers, and {design.name} has {design.readings[0].name}. "
+                "Give it as an output, or use --socket axi."
+            )
         return cls(design, name, options)
 
     def __init__(self, design: Design, name: str | None, options: EspOptions) -> None:

@@ -17,7 +17,7 @@ from tilewright.sim import Aborted, BusError, Misframed, Options, simulate, simu
 from tilewright.soc import Accelerator, Status
 from tilewright.soc.axi.control import JobControl
 
-STREAMS = ("farrow", "fir", "dft", "color_detect")
+STREAMS = ("farrow", "fir", "fft", "dft", "color_detect")
 FULL = pytest.mark.full
 
 
@@ -113,7 +113,7 @@ def test_any_latency_and_a_slave_that_waits_for_write_data(name):
         assert_passed([simulate(accelerator, small_job(accelerator, seed), options)])
 
 
-@designs(STREAMS, "dft")
+@designs([name for name in STREAMS if name != "fft"], "dft")
 def test_junk_in_dead_lanes_changes_nothing(name):
     accelerator = native(name, **RAGGED.get(name, {}))
     job, port = small_job(accelerator), accelerator.design.inputs[0]

@@ -59,11 +59,12 @@ class Count(Stored):
 
 
 class State(Stored):
-    """What the channel's last firing left."""
+    """What the channel's firing of `tokens` firings ago left."""
 
     index: int
     initial: int
     lane: int = 0
+    tokens: int = 1
     history, levels = True, property(lambda self: LOOP_LEVELS * (self.index + 1))
 
 

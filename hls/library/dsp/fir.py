@@ -53,7 +53,9 @@ def fir(
             outputs.append(cast(total, into, "half_up", "saturate") if into else total)
         return outputs if given > 1 else outputs[0]
 
-    y = kernel(ii=cycles if cycles > 1 else None)(polyphase)(gather(x, taken) if taken > 1 else x)
+    y = kernel(ii=cycles if cycles > 1 else None)(polyphase)(
+        gather(x, taken, partial=up == 1) if taken > 1 else x
+    )
     return scatter(y, lanes=out_lanes) if given > 1 else y
 
 

@@ -18,7 +18,7 @@ class StreamBench(Bench):
         for offset, default in self.plan.defaults if self._just_reset else ():
             _expect(f"offset {offset:#05x} after a reset", await self.access(offset), default)
         self._just_reset = bool(job.reset_after)
-        for offset, value in job.writes:
+        for offset, value in (*job.writes, *((offset, 0) for offset in self.plan.restarts)):
             await self.access(offset, value)
         with self.measuring():
             await self.start(index)
@@ -33,6 +33,7 @@ class StreamBench(Bench):
         if job.reset_after:
             await self.cycles(1)
             self.set(running=0)
+        await self.cycles(self.plan.settling)
         self.seen.counters = await self.counters()
         if self.plan.offsets:
             self.seen.status = await self.access(self.plan.offsets["status"])

@@ -20,6 +20,7 @@ from tilewright.hls import (
     reduce,
     repeat,
     scatter,
+    source,
     window,
 )
 from tilewright.sim import Options, simulate, simulate_jobs
@@ -158,11 +159,11 @@ def test_inputs_that_do_not_suit(generator, shape, message):
         flow.model(generator, {"x": np.zeros(shape, int)})
 
 
-def test_a_rate_change_refuses_interleaved_channels():
+def test_pingpong_refuses_interleaved_channels():
     with pytest.raises(
         CompileError, match=re.escape("make each token an array of all channels: Signed(16)[3]")
     ):
-        flow.build(blocks, {"channels": 3})
+        pingpong(source("x", Signed(16), channels=3), 4)
 
 
 COUNT = Register("c", 1, 8, 8)

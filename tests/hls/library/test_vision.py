@@ -28,5 +28,5 @@ def test_thresholds_equal_opencv(level):
 
 
 def test_an_unknown_kind_lists_the_known():
-    with pytest.raises(CompileError, match=r"no threshold 'otsu'\. Use one of binary, binary_inv"):
+    with pytest.raises(CompileError, match=r"(?s)no threshold 'otsu'.*Use one of binary, binary_inv"):
         threshold.trace({"value": BYTE, "level": 3, "kind": "otsu"})

@@ -1,9 +1,7 @@
 """Kernels on 8-bit pixels. An RGBA pixel is four bytes, with R first."""
 
-from collections.abc import Collection
-
-from tilewright.errors import CompileError
 from tilewright.hls.kernel import cast, kernel, lookup, maximum, minimum, select
+from tilewright.hls.library.checks import one_of
 from tilewright.hls.symbolic import Traceable
 from tilewright.hls.types import Unsigned
 
@@ -11,15 +9,10 @@ BYTE = Unsigned(8)
 RGBA = BYTE[4]
 
 
-def _require(what: str, given: str, known: Collection[str]) -> None:
-    if given not in known:
-        raise CompileError(f"There is no {what} {given!r}. Use one of {', '.join(known)}.")
-
-
 @kernel
 def rgba2hue(pixel: Traceable, hue: str = "opencv") -> Traceable:
     """The hue, 0 to 255: as OpenCV's `COLOR_RGB2HSV_FULL` gives it, or as AMD's mlir-aie kernel does."""
-    _require("hue arithmetic", hue, ("opencv", "aie"))
+    one_of("hue arithmetic", hue, ("opencv", "aie"))
     r, g, b = pixel[:3]
     spread = cast(maximum(maximum(r, g), b) - minimum(minimum(r, g), b), BYTE)
     if hue == "opencv":
@@ -46,7 +39,7 @@ def threshold(value: Traceable, level: Traceable, kind: str = "binary", maxval: 
         "tozero": (value, 0),
         "tozero_inv": (0, value),
     }
-    _require("threshold", kind, results)
+    one_of("threshold", kind, results)
     return select(value > level, *results[kind])
 
 

@@ -1,0 +1,143 @@
+"""Rate changes for any lanes and channels, from the nodes that handle the plain cases.
+
+With several channels, each acts on every channel by itself, and the channels still take turns afterwards.
+"""
+
+import math
+
+import numpy as np
+
+from tilewright.errors import CompileError
+from tilewright.hls.graph import Framing, Stream, framing_of
+from tilewright.hls.graph.process import MOST_BLOCK, check_count
+from tilewright.hls.kernel import const, delay, kernel, position, select
+from tilewright.hls.nodes import gather as plain_gather
+from tilewright.hls.nodes import scatter as plain_scatter
+from tilewright.hls.nodes.channels import as_channels
+from tilewright.hls.nodes.cut import Cut
+from tilewright.hls.nodes.decimate import Decimate
+from tilewright.hls.nodes.pingpong import pingpong
+from tilewright.hls.symbolic import Traceable
+
+
+def gather(source: Stream, count: int, *, partial: bool = False) -> Stream:
+    """Make each `count` tokens of type `T` one token of type `T[count]`.
+
+    With `partial`, a job's only packet may end within a group, which its last token then fills.
+    """
+    channels = _framing("gather", source).channels
+    if channels == 1:
+        return plain_gather.gather(source, count, partial=partial)
+    return as_channels(plain_gather.gather(by_channel(source, check_count("gather", count)), count), channels)
+
+
+def by_channel(source: Stream, count: int) -> Stream:
+    """One signal, with `count` tokens of each channel in turn."""
+    return _transposed(as_channels(source, 1), count, _framing("gather", source).channels)
+
+
+def scatter(source: Stream, *, lanes: int | None = None) -> Stream:
+    """Make each token of type `T[n]` into `n` tokens of type `T`, `lanes` a beat (by default as many as now)."""
+    channels = _framing("scatter", source).channels
+    if channels == 1:
+        return plain_scatter.scatter(source, lanes=lanes)
+    runs = plain_scatter.scatter(as_channels(source, 1), lanes=lanes)
+    return as_channels(_transposed(runs, channels, source.type.dims[0]), channels)
+
+
+def repeat(source: Stream, count: int, *, lanes: int | None = None) -> Stream:
+    """Give each token `count` times, `lanes` a beat (by default as many as now)."""
+    framing = _framing("repeat", source)
+    if framing.channels == 1:
+        return plain_scatter.repeat(source, count, lanes=lanes)
+    if lanes in (None, framing.lanes) and not framing.channels % framing.lanes:
+        return as_channels(pingpong(as_channels(source, 1), framing.channels, times=count), framing.channels)
+    runs = plain_scatter.repeat(as_channels(source, 1), count, lanes=lanes)
+    return as_channels(_transposed(runs, framing.channels, count), framing.channels)
+
+
+def upsample(source: Stream, factor: int, *, lanes: int | None = None) -> Stream:
+    """Put `factor - 1` zeros after each token, `lanes` a beat (by default as many as now)."""
+
+    @kernel(afresh=True)
+    def stuff(x: Traceable) -> source.type:  # type: ignore[name-defined]
+        return select(position(factor) == 0, x, const(0, source.type.scalar))
+
+    return stuff(repeat(source, check_count("upsample", factor), lanes=lanes))
+
+
+def downsample(source: Stream, factor: int, phase: int = 0) -> Stream:
+    """Keep `x[phase::factor]` of each packet or line. Of several lanes, the fewest that keep up are left."""
+    framing, factor = _framing("downsample", source), check_count("downsample", factor)
+    lanes, channels = framing.lanes, framing.channels
+    if not isinstance(phase, int | np.integer) or not 0 <= phase < factor:
+        raise CompileError(f"`downsample` by {factor} needs a phase from 0 to {factor - 1}, not {phase!r}.")
+    if channels % lanes == 0:
+        return Decimate(source, factor, int(phase)).outputs[0]
+    whole_beats = lanes % channels == 0 and factor * channels % lanes == 0
+    group = lanes if whole_beats else math.lcm(lanes, factor * channels)
+    later = phase * channels // group
+    kept = [n for n in range(group) if (later * group + n) // channels % factor == phase]
+
+    @kernel
+    def pick(tokens: Traceable) -> source.type[len(kept)]:  # type: ignore[name-defined]
+        return tokens[kept]
+
+    picked = pick(plain_gather.gather(as_channels(source, 1), group))
+    picked = Decimate(picked, factor * channels // lanes, later).outputs[0] if whole_beats else picked
+    enough = next(n for n in range(-(-lanes // factor), len(kept) + 1) if len(kept) % n == 0)
+    return as_channels(plain_scatter.scatter(picked, lanes=enough), channels)
+
+
+def skip(source: Stream, count: int) -> Stream:
+    """Drop the first `count` tokens of each packet or line, in each channel."""
+    framing = _framing("skip", source)
+    if isinstance(count, int | np.integer) and count == 0:
+        return source
+    tokens = check_count("skip", count) * framing.channels
+    # A delay moves the first token that stays to the start of a beat.
+    if late := -tokens % framing.lanes:
+
+        @kernel(afresh=True, flush=late)
+        def realign(x: Traceable) -> source.type:  # type: ignore[name-defined]
+            return delay(x, late)
+
+        return as_channels(
+            Cut("skip", realign(as_channels(source, 1)), tokens + late).outputs[0], framing.channels
+        )
+    return Cut("skip", source, tokens).outputs[0]
+
+
+def take(source: Stream, count: int) -> Stream:
+    """Keep the first `count` tokens of each packet or line, in each channel, and end it there."""
+    return Cut("take", source, check_count("take", count) * _framing("take", source).channels).outputs[0]
+
+
+def _framing(user: str, source: Traceable) -> Framing:
+    if not hasattr(source, "order"):
+        raise CompileError(f"`{user}` takes a stream, not {type(source).__name__}.")
+    return framing_of(source.order, user)
+
+
+def _transposed(source: Stream, rows: int, columns: int) -> Stream:
+    """Each block of `rows` by `columns` tokens, column by column."""
+    if 1 in (rows, columns):
+        return source
+    if rows * columns > MOST_BLOCK:
+        raise CompileError(
+            f"A rate change over all channels spans {rows * columns:,} tokens, and may span {MOST_BLOCK:,}."
+        )
+    lanes = framing_of(source.order, "pingpong").lanes
+    group = math.lcm(rows * columns, lanes)
+    if (
+        group == rows * columns
+        and all(size % lanes == 0 or lanes % size == 0 for size in (rows, columns))
+        and (lanes.bit_count() == 1)
+    ):
+        return pingpong(source, (rows, columns), axes=(1, 0))
+
+    @kernel
+    def transpose(tokens: Traceable) -> source.type[group]:  # type: ignore[name-defined]
+        return tokens[np.arange(group).reshape(-1, rows, columns).swapaxes(1, 2).ravel()]
+
+    return plain_scatter.scatter(transpose(plain_gather.gather(source, group)), lanes=lanes)

@@ -1,0 +1,82 @@
+"""Cascaded integrator-comb filters, which change the rate by a large factor with no multiplier."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from tilewright.hls import (
+    ComplexValue,
+    Stream,
+    Unsigned,
+    cast,
+    delay,
+    downsample,
+    kernel,
+    state,
+    update,
+    upsample,
+)
+from tilewright.hls.kernel import reinterpret
+from tilewright.hls.library.checks import need_fixed, need_stream, whole
+from tilewright.hls.library.dsp.fir import fir
+from tilewright.hls.source import mistake
+from tilewright.hls.symbolic import Traceable
+from tilewright.hls.types import Type
+
+
+def cic(
+    x: Stream, *, up: int = 1, down: int = 1, stages: int = 3, comb_delay: int = 1, into: Type | None = None
+) -> Stream:
+    """`upfirdn(taps, x, up, down)`, where `taps` is `stages` boxcars of `comb_delay` times the factor, convolved.
+
+    The words are exact. The binary point moves by the bits that they grow, so the gain is at most 1, and is 1 for a
+    power of two. With `into`, they are rounded half up and saturated to that type.
+    """
+    framing, sample = need_stream("cic", x), need_fixed("cic", x)
+    up, down = whole("cic", "up", up, 1, 1 << 16), whole("cic", "down", down, 1, 1 << 16)
+    stages, comb_delay = whole("cic", "stages", stages, 1, 8), whole("cic", "comb_delay", comb_delay, 1, 8)
+    if (up > 1) == (down > 1):
+        raise mistake(
+            "cic() either interpolates or decimates.", "Give one of up and down, as in cic(x, down=16)."
+        )
+    growth = ((up * down * comb_delay) ** stages // up - 1).bit_length()
+    exact, parts = replace(sample, width=sample.width + growth, frac=sample.frac + growth), 1 + x.type.complex
+    width = exact.width
+
+    @kernel
+    def words(x: Traceable) -> Traceable:
+        return [part.raw for part in (x.real, x.imag)[:parts]]
+
+    def integrate(words: Traceable) -> Traceable:
+        # The totals overflow all the time. Modulo the output's range, the combs undo that.
+        for _ in range(stages):
+            totals = state(Unsigned(width)[parts])
+            update(totals, words := [word.bits(0, width) for word in totals + words])
+        return words
+
+    def comb(words: Traceable) -> Traceable:
+        for _ in range(stages):
+            words = [word - delay(word, comb_delay) for word in words]
+        return words
+
+    def result(words: Traceable) -> Traceable:
+        values = [reinterpret(word, exact) for word in words]
+        return cast(
+            ComplexValue(*values) if x.type.complex else values[0], into or exact, "half_up", "saturate"
+        )
+
+    if framing.channels % framing.lanes:
+        # An integrator cannot take several samples of one signal in a clock, but the same taps as a FIR can.
+        taps = functools.reduce(np.convolve, [np.ones(up * down * comb_delay, object)] * stages)
+        return kernel(result)(words(fir(x, taps, up=up, down=down)))
+
+    @kernel
+    def integrators(x: Traceable) -> Traceable:
+        return result(integrate(x)) if up > 1 else integrate(words(x))
+
+    @kernel
+    def combs(x: Traceable) -> Traceable:
+        return comb(words(x)) if up > 1 else result(comb(x))
+
+    return integrators(upsample(combs(x), up)) if up > 1 else combs(downsample(integrators(x), down))

@@ -1,0 +1,17 @@
+"""The size of a complex number. Call these inside a kernel, or on streams."""
+
+from tilewright.hls import kernel
+from tilewright.hls.library.arithmetic import sqrt
+from tilewright.hls.symbolic import Traceable
+
+
+@kernel
+def power(z: Traceable) -> Traceable:
+    """`abs(z) ** 2`, exactly."""
+    return z.real * z.real + z.imag * z.imag
+
+
+@kernel
+def magnitude(z: Traceable) -> Traceable:
+    """`abs(z)` with the fraction bits of `z`, rounded down: under one step of error."""
+    return sqrt(power(z), max(z.real.type.frac, z.imag.type.frac, 0))

@@ -1,0 +1,83 @@
+"""A numerically controlled oscillator, and the mixer that it drives."""
+
+import math
+import numbers
+
+from tilewright.hls import Signed, Stream, Unsigned, cast, gather, kernel, scatter, state, update
+from tilewright.hls.library.checks import need_fixed, need_stream, whole
+from tilewright.hls.library.dsp.circle import on_circle
+from tilewright.hls.source import mistake
+from tilewright.hls.symbolic import Traceable
+from tilewright.hls.types import Type
+
+PHASE_BITS = 32
+
+
+@kernel
+def phasor(turns: Traceable, bits: int = 16, table_bits: int = 12) -> Traceable:
+    """`exp(2 pi j turns)` as a `Complex[Signed(bits, bits - 1)]`, one step short of full scale.
+
+    The angle is rounded down to `table_bits`, so it is up to `2**-table_bits` of a turn behind.
+    """
+    bits, table_bits = whole("phasor", "bits", bits, 2, 32), whole("phasor", "table_bits", table_bits, 4, 18)
+    index = cast(turns, Signed(max(turns.type.width - turns.type.frac, 0) + table_bits + 1, table_bits)).raw
+    type = Signed(bits, bits - 1)
+    return cast(on_circle(index, table_bits, type, 1 - 2.0 ** (1 - bits)), type)
+
+
+def nco(x: Stream, step: Traceable, *, bits: int = 16, table_bits: int = 12) -> Stream:
+    """A `phasor` for each token of `x`. It starts at 1, and then turns by `step` for each token of a channel.
+
+    `step` is a number of turns, or a register or a stream. If either has fraction bits it counts turns, and otherwise
+    `2**-32` of a turn.
+    """
+    framing = need_stream("nco", x)
+    if isinstance(step, numbers.Real):
+        if not -1 < float(step) < 1:
+            raise mistake(
+                f"nco() cannot turn by {step} for each sample.", "Give the frequency over the sample rate."
+            )
+        step = round(math.ldexp(float(step), PHASE_BITS))
+    # One signal in several lanes takes that many steps in a clock.
+    lanes = framing.lanes if framing.channels == 1 else 1
+
+    @kernel
+    def oscillator(pace: Traceable, steps: Traceable) -> Traceable:
+        phases = [start := state(Unsigned(PHASE_BITS))]
+        if isinstance(step, Stream) and lanes > 1:
+            phases += [start + sum(map(_word, steps[:count])) for count in range(1, lanes + 1)]
+        else:
+            phases += [start + count * _word(steps) for count in range(1, lanes + 1)]
+        update(start, phases.pop().bits(0, PHASE_BITS))
+        points = [phasor(phase.bits(0, PHASE_BITS) >> PHASE_BITS, bits, table_bits) for phase in phases]
+        return points if lanes > 1 else points[0]
+
+    if lanes == 1:
+        return oscillator(x, step)
+    return scatter(
+        oscillator(gather(x, lanes), gather(step, lanes) if isinstance(step, Stream) else step), lanes=lanes
+    )
+
+
+def _word(step: Traceable) -> Traceable:
+    if isinstance(step, int) or not step.type.frac:
+        return step
+    return cast(step, Signed(max(step.type.width - step.type.frac, 0) + PHASE_BITS + 1, PHASE_BITS)).raw
+
+
+def mixer(
+    x: Stream, step: Traceable, *, into: Type | None = None, bits: int = 16, table_bits: int = 12
+) -> Stream:
+    """`x` times `nco(x, step)`, which moves it up by `step`. It is rounded half up to `into`, and saturated.
+
+    By default that has one whole bit more than `x`, which a turned corner of its range needs.
+    """
+    need_stream("mixer", x)
+    sample = need_fixed("mixer", x)
+    type = into or Signed(sample.width + 1 + (not sample.signed), sample.frac)
+
+    @kernel
+    def mix(x: Traceable, carrier: Traceable) -> Traceable:
+        return cast(x * carrier, type, "half_up", "saturate")
+
+    return mix(x, nco(x, step, bits=bits, table_bits=table_bits))
