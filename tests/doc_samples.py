@@ -32,6 +32,7 @@ def write(page, folder):
             arrays(frames=(3, 12, 2))
         case "conv":
             arrays(x=(8, 8, 4), w=(8, 4, 3, 3))
+            np.save(folder / "maps.npy", random.random((4, 4, 256), "f4"))
         case "fir":
             arrays(samples=200)
             table("lowpass.csv", 16)
