@@ -79,6 +79,7 @@ nav:
       - GEMM: gemm.md
       - FIR: fir.md
       - Farrow: farrow.md
+      - FFT: fft.md
       - DFT: dft.md
       - Colour detect: color-detect.md
       - Convolution and bottleneck: conv.md
