@@ -50,6 +50,8 @@ nav:
       - Examples: examples.md
   - How to write a design:
       - Streams and dataflow: dataflow.md
+      - Signal processing: dsp.md
+      - Vision: vision.md
       - Procedures: procedures.md
       - Loop nests: memory.md
       - Networks: networks.md

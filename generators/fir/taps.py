@@ -9,7 +9,7 @@ from tilewright.errors import InputError
 from tilewright.formats import Layout, read_array, read_table
 from tilewright.formats.choices import Source
 from tilewright.generators.fir.parameters import Parameters
-from tilewright.hls.library.dsp.fir import MOST_TAPS
+from tilewright.hls.library.dsp.polyphase import MOST_TAPS
 
 Taps = NDArray[np.int64]
 """Shape (taps,), or with `complex_taps`, (taps, 2)."""

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from tilewright.hls import Stream, array, kernel, select, window
-from tilewright.hls.kernel import reinterpret
+from tilewright.hls import Stream, array, kernel, reinterpret, select, window
 from tilewright.hls.library.checks import need_pixels, one_of, whole
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Traceable

@@ -11,9 +11,9 @@ from tilewright.hls import (
     maximum,
     minimum,
     place,
+    reinterpret,
     select,
 )
-from tilewright.hls.kernel import reinterpret
 from tilewright.hls.library.checks import need_pixels, one_of
 from tilewright.hls.library.vision.borders import neighbours
 from tilewright.hls.library.vision.pixels import BYTE

@@ -5,14 +5,38 @@ import pytest
 from random_graphs import Builder
 
 from tilewright.errors import InputError
+from tilewright.hls.graph.graph import ancestors
 from tilewright.sim import Options, simulate
 from tilewright.soc import Accelerator
 
-QUICK = 6
+QUICK, SEEDS = 6, 150
+
+
+def test_every_kind_of_stream_node_is_drawn():
+    drawn = set()
+    for builder in map(Builder, range(40)):
+        ends = builder.ends(builder.outputs()).values()
+        drawn |= {type(node).__name__ for node in ancestors(*(getattr(end, "node", end) for end in ends))}
+    assert drawn >= {
+        *(
+            "Source",
+            "KernelNode",
+            "Gather",
+            "Scatter",
+            "Fold",
+            "PingPong",
+            "WindowNode",
+            "Custom",
+            "PlaceNode",
+            "LineNode",
+        ),
+        *("Pad", "Cut", "Decimate", "Channels", "Switch", "Merge", "LoopNode", "Status", "Bincount"),
+        *("StretchRows", "StretchColumns"),
+    }
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(QUICK), *(pytest.param(n, marks=pytest.mark.full) for n in range(QUICK, 150))]
+    "seed", [*range(QUICK), *(pytest.param(n, marks=pytest.mark.full) for n in range(QUICK, SEEDS))]
 )
 def test_never_hangs_and_runs_as_predicted(seed):
     builder = Builder(seed)

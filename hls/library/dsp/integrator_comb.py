@@ -13,13 +13,13 @@ from tilewright.hls import (
     delay,
     downsample,
     kernel,
+    reinterpret,
     state,
     update,
     upsample,
 )
-from tilewright.hls.kernel import reinterpret
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
-from tilewright.hls.library.dsp.fir import fir
+from tilewright.hls.library.dsp.polyphase import fir
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Traceable
 from tilewright.hls.types import Type

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tilewright.hls import Signed, Stream, as_channels, cast, const, delay, dot, kernel, lookup, place
 from tilewright.hls.library.checks import need_fixed, need_stream, power_of_two, whole
-from tilewright.hls.library.dsp.fft import MOST_POINTS, fft
+from tilewright.hls.library.dsp.fourier import MOST_POINTS, fft
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Traceable
 from tilewright.hls.types import Type
