@@ -15,7 +15,9 @@ TAPS = signal.firwin2(47, [0, 0.2, 0.4, 0.6, 1], [1, 1.07, 1.3, 0, 0])
 
 
 @design(
-    stimulus={"x": lambda rng, shape: signals.tones(rng, shape[0], {0.21: 0.1, 0.27: 0.4, -0.1: 0.3}, 0.01)},
+    stimulus={
+        "x": lambda rng, shape: signals.tones(rng, 8 * shape[0], {0.21: 0.1, 0.27: 0.4, -0.1: 0.3}, 0.01)
+    },
     plots=lambda x, y: [signals.spectrum("The capture", x), signals.spectrum("After tuning", y)],
 )
 def down_converter(x: Complex[Signed(8, 7)]):

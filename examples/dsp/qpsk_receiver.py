@@ -28,7 +28,7 @@ def timing_loop(x, correction):
 
 
 @design(
-    stimulus={"x": lambda rng, shape: signals.qpsk(rng, shape[0], snr_db=20, ppm=100)[0]},
+    stimulus={"x": lambda rng, shape: signals.qpsk(rng, 8 * shape[0], snr_db=20, ppm=100)[0]},
     plots=lambda y: signals.constellation("Symbols, after lock", y[len(y) // 2 :]),
 )
 def qpsk_receiver(x: SAMPLE):

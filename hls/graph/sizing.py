@@ -30,14 +30,19 @@ from tilewright.hls.graph.trials import largest_trials, other_trials
 
 def size_fifos(graph: Graph) -> dict[Edge, int]:
     """The depth of each edge that needs a FIFO, for any values that the registers allow."""
-    depths: dict[Edge, int] = {}
-    for part in every_route(graph):
-        for edge, depth in _size_route(part).items():
-            depths[part.whole_edges[edge]] = max(depth, depths.get(part.whole_edges[edge], 0))
-    return depths
+    parts, depths = list(every_route(graph)), dict[Edge, int]()
+    # A FIFO that one route needs delays the others too: go round until none is slower than they assumed.
+    while True:
+        assumed = {edge: edge_latency(depth) for edge, depth in depths.items()}
+        for part in parts:
+            delays = {edge: assumed[whole] for edge, whole in part.whole_edges.items() if whole in assumed}
+            for edge, depth in _size_route(part, delays).items():
+                depths[part.whole_edges[edge]] = max(depth, depths.get(part.whole_edges[edge], 0))
+        if len(parts) < 2 or assumed == {edge: edge_latency(depth) for edge, depth in depths.items()}:
+            return depths
 
 
-def _size_route(graph: Graph) -> dict[Edge, int]:
+def _size_route(graph: Graph, least_delays: Mapping[Edge, int]) -> dict[Edge, int]:
     _require_depths(graph)
     forced = {Edge(node, 0): node.fifo_depth for node in graph.nodes if node.fifo_depth}
     largest = [_all_steps(graph, *trial) for trial in largest_trials(graph)]
@@ -48,7 +53,7 @@ def _size_route(graph: Graph) -> dict[Edge, int]:
 
     def sized(slack: Mapping[Edge, int]) -> dict[Edge, int]:
         # A FIFO delays what passes through it, which moves the schedule: go round until none is slower than assumed.
-        delays = {edge: edge_latency(depth) for edge, depth in forced.items()}
+        delays = {**least_delays, **{edge: edge_latency(depth) for edge, depth in forced.items()}}
         while True:
             depths = dict(forced)
             for trials, timing in ((largest, delays), (others, delays), (timeless, None)):

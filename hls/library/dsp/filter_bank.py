@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from tilewright.hls import Signed, Stream, as_channels, cast, const, delay, dot, kernel, lookup, place
 from tilewright.hls.library.checks import need_fixed, need_stream, power_of_two, whole
 from tilewright.hls.library.dsp.fourier import MOST_POINTS, fft
+from tilewright.hls.library.dsp.polyphase import finest
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Traceable
 from tilewright.hls.types import Type
@@ -41,9 +42,7 @@ def channeliser(
     result = into or Signed(max(sample.width + (not sample.signed) - sample.frac + gain + frac, 2), frac)
     # A row for each place in a block. The transform divides by `channels` again.
     phases = np.pad(weights, (0, -len(weights) % channels)).reshape(-1, channels).T[::-1] * float(channels)
-    table = const(
-        phases, Signed(tap_bits, tap_bits - 2 - math.floor(math.log2(1.001 * np.abs(phases).max())))
-    )
+    table = const(phases, finest(phases, tap_bits))
 
     @kernel
     def branches(x: Traceable, phase: Traceable) -> Traceable:

@@ -11,7 +11,7 @@ from tilewright.hls.symbolic import Symbolic, Traceable
 from tilewright.hls.types import Type
 
 MOST_TAPS, MOST_FACTOR = 4096, 1024
-TAP = Signed(18, 16)
+TAP_BITS = 18
 
 
 def fir(
@@ -20,15 +20,15 @@ def fir(
     *,
     up: int = 1,
     down: int = 1,
-    tap_type: Type = TAP,
+    tap_type: Type | None = None,
     into: Type | None = None,
     ii: int = 1,
 ) -> Stream:
     """`scipy.signal.upfirdn(taps, x, up, down)` without its tail: `up` outputs for each `down` inputs.
 
-    `taps` is a list of numbers, real or complex, or an array `register`. Floats are rounded to `tap_type`. The output
-    is exact, or with `into`, rounded half up and saturated to that type. `ii` is the fewest cycles from one beat of
-    `x` to the next: a slower input lets products share multipliers.
+    `taps` is a list of numbers, real or complex, or an array `register`. Floats are rounded to `tap_type`: by default
+    18 bits, as fine as the largest allows. The output is exact, or with `into`, rounded half up and saturated to that
+    type. `ii` is the fewest cycles from one beat of `x` to the next: a slower input lets products share multipliers.
     """
     lanes = need_stream("fir", x).lanes
     up, down = whole("fir", "up", up, 1, MOST_FACTOR), whole("fir", "down", down, 1, MOST_FACTOR)
@@ -71,7 +71,7 @@ def block_size(up: int, down: int, lanes: int) -> tuple[int, int]:
     return taken, next(n for n in range(1, beat + 1) if beat % n == 0 and beat // n <= cycles)
 
 
-def _weights(taps: Traceable, tap_type: Type, sample: Type) -> Traceable:
+def _weights(taps: Traceable, tap_type: Type | None, sample: Type) -> Traceable:
     """The taps, as values that a kernel can multiply by."""
     shape = taps.type.dims if hasattr(taps, "type") else np.shape(taps)
     if len(shape) != 1 or not 1 <= shape[0] <= MOST_TAPS:
@@ -83,4 +83,14 @@ def _weights(taps: Traceable, tap_type: Type, sample: Type) -> Traceable:
         return taps
     if sample.is_float:
         return const(values, sample.scalar)
-    return values.tolist() if values.dtype.kind in "iu" else const(values, tap_type)
+    if values.dtype.kind in "iu":
+        return values.tolist()
+    if values.dtype.kind not in "fc" or not np.isfinite(values).all():
+        raise mistake("fir() needs taps that are finite numbers.", "Give a list such as [0.25, 0.5, 0.25].")
+    return const(values, tap_type or finest(values, TAP_BITS))
+
+
+def finest(values: np.ndarray, bits: int) -> Type:
+    """The signed type of `bits` that holds the parts of all `values`, once rounded, with the most fraction bits."""
+    peak = float(max(np.abs(values.real).max(), np.abs(values.imag).max())) or 1.0
+    return Signed(bits, bits - 2 - math.floor(math.log2(peak * (1 + 2.0 ** (1 - bits)))))
