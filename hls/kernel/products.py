@@ -2,7 +2,7 @@
 
 from tilewright.hls.kernel import ops
 from tilewright.hls.kernel.demand import demand
-from tilewright.hls.kernel.graph import Graph, Node, rewrite
+from tilewright.hls.kernel.graph import Graph, Node, ordered, rewrite
 from tilewright.hls.source import Line
 from tilewright.hls.targets import Target
 
@@ -10,10 +10,21 @@ Term = tuple[Node, int]
 
 SMALLEST_DSP_PRODUCT = 9
 """Yosys leaves a product of fewer bits than this in LUTs."""
+MANY_DSPS, SLIVER_BITS = 96, 5
+"""A kernel that would take more DSP blocks than this spends none on the few bits by which an operand overhangs one."""
 
 
 def map_products(graph: Graph, target: Target, multipliers: str) -> Graph:
     """Leave only multiplications that fit one DSP block each."""
+    mapped = _mapped(graph, target, multipliers, 0)
+    crowded = (
+        multipliers == "auto" and sum(isinstance(node.op, ops.Mul) for node in ordered(mapped)) > MANY_DSPS
+    )
+    return _mapped(graph, target, multipliers, SLIVER_BITS) if crowded else mapped
+
+
+def _mapped(graph: Graph, target: Target, multipliers: str, sliver: int) -> Graph:
+    """Up to `sliver` low bits of an operand go to logic, if the rest then fits a DSP block."""
     live = demand(graph)
 
     def replace(node: Node, args: list[Node]) -> Node:
@@ -22,12 +33,16 @@ def map_products(graph: Graph, target: Target, multipliers: str) -> Graph:
         bits = live[node].bit_length()
         narrow, wide = sorted(args, key=lambda arg: min(arg.width, bits))
         small = narrow.width < 3 or min(bits, node.width) < SMALLEST_DSP_PRODUCT
+        over = min(wide.signed_width, bits) - target.multiplier_shape[0]
         if (
             small
             or multipliers == "logic"
             or (multipliers == "auto" and not (target.prefers_dsp or target.standard_cells))
         ):
             terms = _partial_products(wide, narrow, node.line)
+        elif 0 < over <= sliver and narrow.signed_width <= target.multiplier_shape[1]:
+            terms = _partial_products(narrow, ops.field(wide, 0, over, node.line), node.line)
+            terms.append((ops.multiplier(ops.shr(wide, over, node.line), narrow, node.line), 1 << over))
         else:
             terms = dsp_products(wide, narrow, bits, target, node.line)
         total = ops.linear(terms, 0, node.line)
