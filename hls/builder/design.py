@@ -60,7 +60,8 @@ class GraphDesign(Design):
         names = [getattr(end, "label", end.name) for end in (*self.inputs, *self.outputs, *self.readings)]
         if len(set(names)) < len(names):
             raise CompileError(
-                f"Each port and tensor needs a name of its own, and these are {', '.join(names)}."
+                f"Each port and tensor needs a name of its own, and these are {', '.join(names)}. "
+                "Rename an argument, or return a dict that names the results."
             )
         aligned = graph.sources if graph.needs_whole_frames or graph.memory_ports else []
         faults = [framing_faults(source.port) for source in aligned if source.port]
