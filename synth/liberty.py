@@ -154,7 +154,9 @@ class _Reader:
             for name in port.names:
                 for part in (port, *port.each("pin")):
                     self._add(pins.setdefault(name, Pin()), part)
-        is_gate = not any(cell.each("bus", "memory")) and any(pin.get("function") for pin in cell.each("pin"))
+        is_gate = not any(cell.each("bus", "memory", "ff")) and any(
+            pin.get("function") for pin in cell.each("pin")
+        )
         return Cell(float(cell.get("area", "0")), pins, any(cell.each("ff")), is_gate)
 
     def _add(self, pin: Pin, group: _Group) -> None:

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from tilewright.errors import InputError, ToolError
@@ -36,6 +37,13 @@ class Cells:
     def by_name(self) -> dict[str, Cell]:
         return {name: cell for library in self.libraries for name, cell in library.cells.items()}
 
+    @property
+    def driver(self) -> str:
+        """The smallest gate with one input, which is about as strong as a flip-flop."""
+        gates = {name: cell for name, cell in self.by_name.items() if cell.is_gate}
+        timed = (name for name, cell in gates.items() if any(pin.arcs for pin in cell.pins.values()))
+        return min(timed, key=lambda name: (len(gates[name].pins), gates[name].area))
+
 
 @dataclass(frozen=True)
 class Ram:
@@ -61,8 +69,8 @@ class CellArea:
 
 def read_cells(libraries: Sequence[Path], macros: Path | None) -> Cells:
     cells = Cells([read_library(path) for path in libraries], read_text(macros) if macros else "")
-    for kind, found in [("flip-flop", "is_flop"), ("gate", "is_gate")]:
-        if not any(getattr(cell, found) for cell in cells.by_name.values()):
+    for kind, found in [("flip-flop", attrgetter("is_flop")), ("gate", attrgetter("is_gate"))]:
+        if not any(map(found, cells.by_name.values())):
             raise InputError(
                 f"There is no {kind} in {' or '.join(map(str, libraries))}. "
                 "Add the library that has them, with another --liberty."
@@ -92,13 +100,15 @@ def map_to_cells(
         *(f"blackbox {ram}" for ram in sorted(rams - mapped)),
         f"{target.synthesis} -top {top}",
         f"dfflibmap {flags}",
-        f"abc {flags} -script mapping.abc",
+        f"abc {flags} -script mapping.abc -constr driver.txt",
         "opt_clean; hierarchy -purge_lib; write_json netlist.json",
         "opt_clean -purge; splitnets; write_verilog -noattr -noexpr -simple-lhs gates.v",
     ]
     files |= {
         "design.v": blocks.mark_registers(accelerator.verilog),
         "macros.v": cells.macros,
+        # ABC buffers a register's output only if it is told what drives it.
+        "driver.txt": f"set_driving_cell {cells.driver}\nset_load 0\n",
         "mapping.abc": f"strash; {mapping}; topo; buffer -p -N 10; upsize; dnsize",
     }
     period = 1000 / accelerator.design.platform.clock_mhz
@@ -184,9 +194,7 @@ def _survey(module: Json, library: Mapping[str, Cell], period: float, memory_cel
     steps = [(hop.ns, min(signals[hop.bit])[2]) for hop in path if hop.bit in signals]
     for cell in module["cells"].values():
         kind = library.get(cell["type"])
-        if (kind is None or not kind.is_gate or kind.is_flop) and path[-1].bit in blocks.bits_of(
-            cell, "input"
-        ):
+        if (kind is None or not kind.is_gate) and path[-1].bit in blocks.bits_of(cell, "input"):
             steps += [
                 (delay, min(signals[bit])[2]) for bit in blocks.bits_of(cell, "output") if bit in signals
             ][:1]

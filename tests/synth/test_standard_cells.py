@@ -108,6 +108,7 @@ def test_rams_are_black_boxes_until_they_are_mapped(library, tmp_path):
     sizes = {"INV": 1, "BUF": 2, "NAND": 2, "NOR": 2, "DFF": 9, ram.module: 0}
     assert boxed.area_um2 == sum(sizes[kind] * count for kind, count in boxed.cells.items())
     assert boxed.area_um2 == sum(boxed.standard_cells.blocks_um2.values()) and boxed.ffs == boxed.cells["DFF"]
+    assert boxed.standard_cells.path.steps[0].arrival_ns < 0.15, "a register drives too many loads"
     assert 0.2 < boxed.delay_ns < 2 and boxed.fmax_mhz is None and not boxed.missed_clock
 
     (macros := tmp_path / "macros.v").write_text(WRAPPER % ram.module.removeprefix("echo_ram_"))
@@ -128,6 +129,7 @@ def test_bad_libraries_and_options(library, tmp_path):
         (echo, {"liberty": cut}, "not a whole Liberty library"),
         (echo, {"liberty": Path(__file__)}, "not a whole Liberty library"),
         (echo, {"liberty": library("gates", GATES)}, "no flip-flop"),
+        (echo, {"liberty": library("flops", FLOP)}, "no gate"),
         (echo, {"liberty": whole, "pnr": True}, "not asic"),
         (flow.build(echo, target="ecp5"), {"liberty": whole}, "Use --target asic"),
         (flow.build(echo, target="asic"), {}, "as in --liberty"),
