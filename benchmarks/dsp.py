@@ -72,6 +72,8 @@ def figures() -> Iterator[Figure]:
     yield Figure("`fir`, `down=4`: outputs that differ from `upfirdn`", wrong, 0)
     yield Figure("`fir`, `down=4`: inputs a clock", 4000 / (long.cycles - short.cycles), least=1)
     yield from area("`fir`, `down=4`", decimator, dsps=8)
+    on_dsps = flow.build("fir", {"taps": TAPS.tolist(), "down": 4, "multipliers": "dsp"})
+    yield from area("`fir`, `down=4`, `multipliers=dsp`", on_dsps, dsps=8)
     yield Figure("`spectrum_analyser`: largest error, against the peak", spectrum_error(), unit=" dB")
     gain, clean = recovered_tone()
     yield Figure("`down_converter`: the tone's gain", gain, unit=" dB")

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.figure import Figure, area, generating, simulated
+from benchmarks.figure import Figure, area, simulated
 from tilewright import flow
 
 PARAMETERS = {"n": 1024, "shift": 5, "out_bits": 22}
@@ -20,4 +20,3 @@ def figures() -> Iterator[Figure]:
     error = long.outputs["y"] @ [1, 1j] - exact
     yield Figure("SNR", 20 * np.log10(np.linalg.norm(exact) / np.linalg.norm(error)), least=85, unit=" dB")
     yield from area("1 lane", design, luts=3_400, ffs=3_600, dsps=20)
-    yield generating("fft", 3)

@@ -24,6 +24,7 @@ _BARE_HEX = re.compile(r"[@$]?[0-9a-fA-F][0-9a-fA-F_]*[hH]?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _STARTS_WITH_NUMBER = re.compile(r"""[\s"',;|]*[-+]?[.,]?\d""")
 _QUOTED = re.compile(r'"[^"]*"')
+_SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _MISSING = {"nan", "inf", "infinity", "na", "n/a", "#n/a", "null", "none"}
 _COMMENTS = ("#", "%", "//", "```")
 _MOST_NOTES = 5
@@ -245,7 +246,7 @@ def _bare_hex(data: list[list[str]], above: list[list[str]]) -> str | None:
 
 
 def _is_comment(line: str) -> bool:
-    return line.startswith(_COMMENTS) and not re.match(r"#(N/A|[A-Z/0]+[!?])", line)
+    return line.startswith(_COMMENTS) and not _SHEET_ERROR.match(line)
 
 
 def _is_preamble(rows: list[list[str]]) -> bool:
@@ -258,6 +259,8 @@ def _is_heading(row: list[str]) -> bool:
     """Whether a row is words, and not data with a slip in it."""
     cells = [cell for cell in row if cell]
     if not cells or _STARTS_WITH_NUMBER.match(cells[0]) or cells[0].lower().lstrip("+-") in _MISSING:
+        return False
+    if _SHEET_ERROR.fullmatch(cells[0]):
         return False
     return 2 * sum(bool(_DECIMAL.fullmatch(cell)) for cell in cells) < len(cells) and any(
         map(str.isalpha, cells[0])

@@ -140,15 +140,16 @@ class Transposer(wiring.Component):
         more, fewer = fired(self.i) & put.ends, control.start & get.ends
         with m.If(more != fewer):
             m.d.sync += [filled.eq(Mux(more, filled + 1, filled - 1)), room.eq(fewer | (filled == 0))]
-        with m.If(more):
-            m.d.sync += marks[put.slot].eq(Cat(self.i.payload.last, self.i.payload.first))
+        for slot in range(2):
+            with m.If(more & (put.slot == slot)):
+                m.d.sync += marks[slot].eq(Cat(self.i.payload.last, self.i.payload.first))
         m.d.sync += flying.eq(Cat(control.start, flying))
         m.d.comb += [
             self.i.ready.eq(room),
             self.completes.eq(put.ends),
             control.i.valid.eq(filled != 0),
-            control.i.payload.last.eq(marks[get.slot].last & get.ends),
-            control.i.payload.first.eq(marks[get.slot].first & get.starts),
+            control.i.payload.last.eq(Mux(get.slot, marks[1].last, marks[0].last) & get.ends),
+            control.i.payload.first.eq(Mux(get.slot, marks[1].first, marks[0].first) & get.starts),
             control.finished.eq(flying[-1]),
         ]
         token = control.o.payload

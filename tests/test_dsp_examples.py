@@ -36,6 +36,7 @@ def test_the_receiver_makes_no_error_after_lock_as_the_clocks_slip(ppm, symbols)
     assert quality > 19
 
 
+@pytest.mark.full
 def test_the_camera_is_within_one_of_opencv():
     assert dsp.camera(18, 30, flow.model)[1] <= 1
 

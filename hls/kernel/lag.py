@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 DUE, ENDS = "result_due", "result_ends"
 """The outputs that such a kernel gains: whether a firing gives a result, and whether that ends a packet."""
 MOST_LOADS = 128
-GAP = 3
-"""Fillers between the blocks of the model's second run."""
+GAP = 67
+"""Fillers before the block in the model's second run."""
 
 
 def holding_data(graph: Graph) -> set[Node]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from pyslang.driver import Driver
+from random_graphs import Builder
 from shipped import every_design, small
 from small_jobs import assert_passed, native, small_job
 
@@ -12,6 +13,7 @@ from tilewright import flow
 from tilewright.errors import InputError, ToolError
 from tilewright.hls import Signed, kernel
 from tilewright.sim import Options, simulate
+from tilewright.soc import Accelerator
 from tilewright.toolchain import require
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
@@ -119,3 +121,23 @@ def test_keywords_inside_a_kernel_are_escaped(tmp_path):
 def test_a_name_that_cannot_stand_is_refused(name):
     with pytest.raises(InputError, match=re.compile("keyword|not an identifier|at most 64")):
         flow.build("dft", {"n": 2}, name=name)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("design", "parameters"),
+    [
+        ("fft", {"n": 32, "ssr": 4, "scaling": [2, 2, 1], "ring": True}),
+        ("examples/dsp/camera.py", {}),
+        ("examples/dsp/qpsk_receiver.py", {}),
+    ],
+)
+def test_the_librarys_designs_are_clean(design, parameters, tmp_path):
+    path = Path(__file__).parents[2] / design
+    check(flow.build(path if path.suffix else design, parameters), tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", [0, 4, 14, 16, 25])
+def test_random_graphs_are_clean(seed, tmp_path):
+    check(Accelerator(Builder(seed).design()), tmp_path)

@@ -59,6 +59,7 @@ def test_a_tlast_on_every_frame_costs_no_cycle_and_the_last_frame_comes_out():
     assert result.cycles == result.predicted_cycles < (8 + 2) * 16 + 20
 
 
+@pytest.mark.full
 def test_a_tlast_within_a_transform_ends_it_and_the_next_packet_is_right():
     accelerator, x = flow.build("fft", {"n": 8, "shift": 3}), noise(2, 8)
     x[1, 3:] = x[1, 2]
@@ -70,6 +71,7 @@ def test_a_tlast_within_a_transform_ends_it_and_the_next_packet_is_right():
     )
 
 
+@pytest.mark.full
 def test_a_scaling_schedule_counts_the_bins_that_overflow():
     x = noise(3, 16) >> 3
     assert check({"n": 16, "scaling": [1, 1]}, x).counters["overflows"] == 0

@@ -28,24 +28,20 @@ def test_a_symmetric_decimator_equals_scipy_at_an_input_a_clock_on_8_multipliers
     assert flow.build("fir", parameters).design.estimate()["dsps"] <= 8
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("up", "down", "lanes"),
     [
         (3, 2, 1),
         (2, 4, 4),
-        *(
-            pytest.param(*case, marks=full)
-            for case in [
-                (1, 1, 3),
-                (9, 1, 1),
-                (2, 1, 4),
-                (1, 3, 2),
-                (3, 2, 2),
-                (2, 3, 6),
-                (5, 4, 8),
-                (1, 8, 2),
-            ]
-        ),
+        (1, 1, 3),
+        (9, 1, 1),
+        (2, 1, 4),
+        (1, 3, 2),
+        (3, 2, 2),
+        (2, 3, 6),
+        (5, 4, 8),
+        (1, 8, 2),
     ],
 )
 def test_any_rate_equals_scipy(up, down, lanes):
@@ -55,7 +51,8 @@ def test_any_rate_equals_scipy(up, down, lanes):
     assert y.tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("loadable", [False, pytest.param(True, marks=full)])
+@pytest.mark.full
+@pytest.mark.parametrize("loadable", [False, True])
 def test_complex_taps_on_complex_samples(loadable):
     taps, x = np.array([[3, -4], [0, 700], [-32768, 9]]), full_range(Complex[Signed(16)], 40, 3)
     parameters = {
@@ -69,6 +66,7 @@ def test_complex_taps_on_complex_samples(loadable):
     assert (y @ [1, 1j]).tolist() == signal.upfirdn(taps @ [1, 1j], x @ [1, 1j], 1, 2)[:20].tolist()
 
 
+@pytest.mark.full
 def test_loaded_taps_are_rounded_and_saturated():
     parameters = {"taps": [0, 0], "loadable": True, "shift": 4, "out_bits": 8, "ii": 2}
     result = check(parameters, np.array([1, 3, 9000, -9000]), {"taps_0": 8, "taps_1": -1})
@@ -87,6 +85,12 @@ def test_loaded_taps_are_rounded_and_saturated():
 def test_a_file_holds_words_or_real_values(tmp_path, text, words):
     (path := tmp_path / ("taps.coe" if "radix" in text else "taps.txt")).write_text(text)
     assert tap_words(Parameters(taps=path)).tolist() == words
+
+
+def test_a_spreadsheets_error_in_place_of_the_first_tap_is_no_header(tmp_path):
+    (tmp_path / "taps.csv").write_text("tap\n#REF!\n2\n")
+    with pytest.raises(InputError, match="line 2: '#REF!' is not a number"):
+        tap_words(Parameters(taps=tmp_path / "taps.csv"))
 
 
 def test_taps_from_numpy(tmp_path):

@@ -45,6 +45,7 @@ def test_a_loop_runs_at_full_rate_on_its_initial_tokens():
     assert result.cycles == result.predicted_cycles < 60 + 10
 
 
+@pytest.mark.full
 def test_channels_and_a_longer_interval_stand_in_for_tokens():
     x = words(30, 2)
     expected = np.transpose([looped(channel, [400]) for channel in x.T])

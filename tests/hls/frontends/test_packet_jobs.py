@@ -27,7 +27,8 @@ def through(x: Signed(16)):
     return x
 
 
-@pytest.mark.parametrize("socket", ["axi", pytest.param("esp", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("socket", ["axi", "esp"])
 def test_each_packet_of_a_job_ends_with_tlast_and_history_runs_on(socket):
     accelerator, x = flow.build(two, {"dma": True, "max_packets": 9, "lanes": 1}, socket=socket), words(3, 7)
     results = simulate_jobs(accelerator, [accelerator.job({"x": each}, {}) for each in (x, x[0])], STALLED)
@@ -53,9 +54,13 @@ def test_a_ring_holds_the_last_lap(tokens, packets, laps):
     )
 
 
+@pytest.mark.full
 def test_the_driver_captures_a_sample_every_clock_stops_and_notices_an_overrun(tmp_path):
     flow.generate(flow.build(through, {"ring": True}), tmp_path)
-    subprocess.run(["cc", "-Wall", "-Werror", "-fsyntax-only", tmp_path / "through.c"], check=True)
+    subprocess.run(
+        ["cc", "-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", tmp_path / "through.c"],
+        check=True,
+    )
     simulation = build("icarus", {"through.v": (tmp_path / "through.v").read_text()}, "through")
     simulation.run(Path(__file__).parents[2] / "ring_bench.py", tmp_path)
     assert 'name="a_capture_is_unbroken"' in (tmp_path / "results.xml").read_text()

@@ -45,13 +45,15 @@ def test_a_cic_by_a_power_of_two_has_a_gain_of_one():
     assert flow.model(block, {"x": np.full(64, 255)}).outputs["y"][-1] == 255
 
 
-@pytest.mark.parametrize(("up", "down", "lanes"), [(2, 3, 1), pytest.param(1, 2, 2, marks=full)])
+@pytest.mark.full
+@pytest.mark.parametrize(("up", "down", "lanes"), [(2, 3, 1), (1, 2, 2)])
 def test_fir_keeps_channels_apart(up, down, lanes):
     x, taps = words(24, 3), [3, -1, 0, 7, 2]
     block = built(lambda x: fir(x, taps, up=up, down=down), channels=3, lanes=lanes)
     check(block, x.ravel(), signal.upfirdn(taps, x, up, down, axis=0)[: 24 * up // down].ravel())
 
 
+@pytest.mark.full
 def test_a_decimator_takes_any_length():
     x = words(23)
     check(built(lambda x: fir(x, [1, 2, 3, 4, 5], down=4)), x, np.convolve(x, [1, 2, 3, 4, 5])[:23:4])
@@ -63,7 +65,8 @@ def test_fir_on_floats():
     assert y.tolist() == signal.upfirdn([0.5, 0.25, 0], x, 3).tolist()
 
 
-@pytest.mark.parametrize("lanes", [1, pytest.param(3, marks=full)])
+@pytest.mark.full
+@pytest.mark.parametrize("lanes", [1, 3])
 def test_nco_is_within_its_tables_step(lanes):
     block = built(lambda x: nco(x, register("step", Signed(20, 20))), lanes=lanes)
     y = run(block, words(300), {"step": -77777})
@@ -111,12 +114,14 @@ def test_sos_is_within_two_steps_even_on_the_input_that_peaks_highest(name):
     assert modelled.clips == ()
 
 
+@pytest.mark.full
 def test_sos_in_hardware():
     x, sections = words(30, 4, 2), signal.butter(3, 0.3, output="sos")
     y = run(built(lambda x: sos(x, sections), PAIR, channels=4), x.reshape(-1, 2))
     assert np.abs(2048 * y - signal.sosfilt(sections, x @ [1, 1j], axis=0).ravel()).max() < 2 * 2**0.5
 
 
+@pytest.mark.full
 def test_power_and_magnitude():
     x = np.concatenate([words(60, 2), [[-2048, -2048], [0, 0], [3, -4]]])
     squares = (x**2).sum(1)
@@ -124,9 +129,8 @@ def test_power_and_magnitude():
     check(block, x, {"y": np.floor(np.sqrt(squares)), "p": squares})
 
 
-@pytest.mark.parametrize(
-    ("channels", "lanes"), [(8, 1), pytest.param(16, 2, marks=full), pytest.param(2, 1, marks=full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize(("channels", "lanes"), [(8, 1), (16, 2), (2, 1)])
 def test_a_channeliser_is_a_mixer_a_filter_and_a_decimator_for_each_channel(channels, lanes):
     taps, x = signal.firwin(3 * channels - 1, 1 / channels), words(10 * channels, 2)
     block = built(lambda x: channeliser(x, channels, taps), PAIR, lanes=lanes)

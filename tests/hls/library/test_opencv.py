@@ -136,7 +136,8 @@ def test_resize(scale):
     assert modelled(lambda x: resize(x, scale, interpolation="nearest"), x).tolist() == nearest.tolist()
 
 
-@pytest.mark.parametrize("lanes", [2, pytest.param(1, marks=full)])
+@pytest.mark.full
+@pytest.mark.parametrize("lanes", [2, 1])
 def test_filters_in_hardware(lanes):
     def expect(x):
         return cv2.erode(cv2.medianBlur(cv2.filter2D(x, -1, BINOMIAL), 3), CROSS)
@@ -144,14 +145,14 @@ def test_filters_in_hardware(lanes):
     two_frames(lambda x: erode(median(filter2d(x, BINOMIAL)), CROSS), expect, picture(5, 7), lanes=lanes)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("rows", "columns", "shape"),
     [
         ([0, 3, 1], [2, 0, 0, 1], (5, 7)),
-        *(
-            pytest.param(*case, marks=full)
-            for case in [([2], [3], (3, 1)), ([1, 0], [1, 0], (4, 64)), ([1, 2], [1], (3, 64))]
-        ),
+        ([2], [3], (3, 1)),
+        ([1, 0], [1, 0], (4, 64)),
+        ([1, 2], [1], (3, 64)),
     ],
 )
 def test_stretch_in_hardware(rows, columns, shape):
@@ -172,6 +173,7 @@ def test_histogram_in_hardware(lanes):
     )
 
 
+@pytest.mark.full
 def test_bincount_of_packets_at_a_token_a_clock():
     x = picture(3, 50) >> 6
     result = check(

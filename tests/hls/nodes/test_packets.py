@@ -66,6 +66,7 @@ def test_a_flush_gives_the_tail_with_no_further_input(lanes, length):
     check(built(smooth, lanes=lanes), x, [np.convolve(packet, [1, 2, 3]) for packet in x])
 
 
+@pytest.mark.full
 def test_a_flushed_filter_meets_its_own_input_again():
     x = words(2, 20)
     expected = [np.convolve(packet, [1, 2, 3])[2:] - packet for packet in x]
@@ -74,6 +75,7 @@ def test_a_flushed_filter_meets_its_own_input_again():
     assert flow.model(accelerator).outputs["y"].shape > (1000,)
 
 
+@pytest.mark.full
 def test_a_held_input_flushes_state():
     @kernel
     def with_checksum(x):

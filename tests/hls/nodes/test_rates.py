@@ -80,11 +80,13 @@ def test_the_prediction_is_exact(name):
     assert result.cycles == result.predicted_cycles
 
 
+@pytest.mark.full
 def test_downsampling_keeps_tlast_of_a_ragged_packet():
     x = words(3, 10)
     check(built(lambda x: downsample(x, 4)), x, x[:, ::4])
 
 
+@pytest.mark.full
 def test_cuts_crop_video_for_a_window():
     x = words(2, 3, 12)
     cropped = x[..., 2:9:2]
@@ -93,6 +95,7 @@ def test_cuts_crop_video_for_a_window():
     check(accelerator, x, np.pad(cropped, ((0, 0), (0, 0), (1, 0)))[..., :-1])
 
 
+@pytest.mark.full
 def test_lines_are_numbered_from_each_frame():
     x = words(2, 5, 3)
     check(built(lambda x: line(x, 3), Video(WORD), lanes=2), x, 0 * x + np.arange(5)[:, None] % 3)
@@ -132,6 +135,7 @@ def test_pingpong_takes_lanes_at_full_rate(shape, axes, times, lanes):
     assert result.cycles == result.predicted_cycles < (expected.size + x[0, 0].size) // lanes + 12
 
 
+@pytest.mark.full
 def test_custom_takes_lanes():
     x = words(2, 12)
     check(built(lambda x: custom(x, lambda: Stage(36), lambda tokens: tokens, interval=1), lanes=3), x, x)

@@ -3,6 +3,7 @@ import subprocess
 import pytest
 from packet_bench import WORD, built, words
 from small_jobs import assert_passed
+from systemrdl import RDLCompiler
 
 from tilewright import flow
 from tilewright.errors import CompileError, InputError
@@ -32,6 +33,7 @@ def test_software_reads_what_the_hardware_wrote_in_each_job(parameters):
     assert flow.model(accelerator, {"x": arrays[0]}).counters == expected(arrays[0])
 
 
+@pytest.mark.full
 def test_the_bench_finds_a_wrong_register():
     accelerator = built(lambda x: {"y": x, "peak": status(x, "max")})
     verilog = accelerator.verilog.replace(") > $signed(", ") < $signed(")
@@ -49,7 +51,10 @@ def test_the_drivers_read_and_restart_it(tmp_path):
     assert (driver.read("peak"), driver.read("count")) == (-5, 2**32 - 5)
     driver.restart("least")
     assert memory[0xC04] == 0
-    subprocess.run(["cc", "-Wall", "-Werror", "-fsyntax-only", next(tmp_path.rglob("meter.c"))], check=True)
+    subprocess.run(
+        ["cc", "-Wall", "-Wextra", "-Werror", "-pedantic", "-fsyntax-only", tmp_path / "meter.c"], check=True
+    )
+    RDLCompiler().compile_file(str(tmp_path / "meter.rdl"))
 
 
 def test_mistakes():

@@ -37,6 +37,7 @@ def ways(x, first):
     return merge([a, downsample(b, 2), repeat(c, 3)], WAYS)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("first", [lambda x: switch(x, WAYS), lambda x: (x, x, x)], ids=["switch", "fork"])
 def test_ways_of_different_rates_meet_again(first):
     x = words(2, 6)
