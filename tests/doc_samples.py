@@ -30,6 +30,8 @@ def write(page, folder):
             arrays(a=(9, 7), b=(7, 5))
         case "dft":
             arrays(frames=(3, 12, 2))
+        case "fft":
+            random.integers(-9999, 9999, (512, 2)).astype("<i2").tofile(folder / "capture.cs16")
         case "conv":
             arrays(x=(8, 8, 4), w=(8, 4, 3, 3))
             np.save(folder / "maps.npy", random.random((4, 4, 256), "f4"))

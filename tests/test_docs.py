@@ -14,7 +14,7 @@ from pathlib import Path
 import doc_samples
 import pytest
 
-from tilewright import flow
+from tilewright import flow, hls
 from tilewright.cli.commands import app
 
 ROOT = Path(__file__).parent.parent
@@ -85,5 +85,7 @@ def test_the_site_builds_with_its_api_and_no_broken_anchor(tmp_path):
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     api = (tmp_path / "api.html").read_text()
-    assert [name for name in flow.__all__ if f'id="tilewright.flow.{name}"' not in api] == []
+    shown = set(re.findall(r'id="tilewright\.[\w.]+\.(\w+)"', api))
+    public = {name: getattr(module, name) for module in (flow, hls) for name in module.__all__}
+    assert [name for name, value in public.items() if hasattr(value, "__name__") and name not in shown] == []
     assert "software model. Inputs that are not given" in api
