@@ -56,6 +56,10 @@ def write_outputs(design: object, outputs: Arrays, files: Mapping[str, File]) ->
     """Write the named `outputs` as raw words, and return the files made."""
     accelerator = as_accelerator(design)
     check_outputs(accelerator, files)
+    if idle := [name for name in files if not outputs[name].size]:
+        raise InputError(
+            f"With these settings, output {idle[0]} is idle, so there is nothing to write. Leave it out."
+        )
     return [
         written
         for name, path in files.items()

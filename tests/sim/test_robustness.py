@@ -126,7 +126,7 @@ def test_an_early_or_missing_tlast_is_passed_on_and_the_data_is_right(name):
     accelerator = native(name)
     job = small_job(accelerator, tokens=28)
     jobs = []
-    for beats in ([3, 9], []):
+    for beats in ([7, 23] if name == "fft" else [3, 9], []):
         jobs += [Aborted(job, 1), Misframed(job, {"x": beats, "y": beats})]
     jobs += [Aborted(job, 1)] * (name in ("farrow", "fir"))
     assert_passed(simulate_jobs(accelerator, [*jobs, job], icarus(stall=0.3)))

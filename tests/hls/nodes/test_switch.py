@@ -72,8 +72,14 @@ def test_mistakes(make, text):
 
 def test_dma_needs_every_port_busy():
     with pytest.raises(InputError, match="can leave a port idle"):
-        flow.build(design(_two), {"dma": True})
+        flow.build(design(two_ways), {"dma": True})
 
 
-def _two(x: WORD):
+def test_an_idle_output_is_not_written(tmp_path):
+    accelerator = flow.build(design(two_ways))
+    with pytest.raises(InputError, match="output y1 is idle"):
+        flow.write_outputs(accelerator, flow.model(accelerator).outputs, {"y1": tmp_path / "y.csv"})
+
+
+def two_ways(x: WORD):
     return switch(x, WAY)
