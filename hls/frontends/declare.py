@@ -113,6 +113,11 @@ def _generator(
     memory: Sequence[str],
     plots: Function | None,
 ) -> Generator:
+    if isinstance(function, Generator):
+        raise CompileError(
+            f"{function.name} is a design already, so leave @design out. A procedure is its own reference, and "
+            "@loop_nest takes one as `reference=`."
+        )
     plain = function.function if isinstance(function, Kernel) else function
     signature = (
         function.signature if isinstance(function, Kernel) else inspect.signature(function, eval_str=True)

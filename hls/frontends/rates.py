@@ -66,14 +66,18 @@ def upsample(source: Stream, factor: int, *, lanes: int | None = None) -> Stream
     return stuff(repeat(source, check_count("upsample", factor), lanes=lanes))
 
 
-def downsample(source: Stream, factor: int, phase: int = 0) -> Stream:
-    """Keep `x[phase::factor]` of each packet or line. Of several lanes, the fewest that keep up are left."""
+def downsample(source: Stream, factor: int, phase: int = 0, *, evenly: bool = False) -> Stream:
+    """Keep `x[phase::factor]` of each packet or line. Of several lanes, the fewest that keep up are left.
+
+    With `evenly`, the kept tokens must lie `factor` apart across packets too, so only a job's only packet may end
+    within a group.
+    """
     framing, factor = _framing("downsample", source), check_count("downsample", factor)
     lanes, channels = framing.lanes, framing.channels
     if not isinstance(phase, int | np.integer) or not 0 <= phase < factor:
         raise CompileError(f"`downsample` by {factor} needs a phase from 0 to {factor - 1}, not {phase!r}.")
     if channels % lanes == 0:
-        return Decimate(source, factor, int(phase)).outputs[0]
+        return Decimate(source, factor, int(phase), evenly).outputs[0]
     whole_beats = lanes % channels == 0 and factor * channels % lanes == 0
     group = lanes if whole_beats else math.lcm(lanes, factor * channels)
     later = phase * channels // group
@@ -84,7 +88,7 @@ def downsample(source: Stream, factor: int, phase: int = 0) -> Stream:
         return tokens[kept]
 
     picked = pick(plain_gather.gather(as_channels(source, 1), group))
-    picked = Decimate(picked, factor * channels // lanes, later).outputs[0] if whole_beats else picked
+    picked = Decimate(picked, factor * channels // lanes, later, evenly).outputs[0] if whole_beats else picked
     enough = next(n for n in range(-(-lanes // factor), len(kept) + 1) if len(kept) % n == 0)
     return as_channels(plain_scatter.scatter(picked, lanes=enough), channels)
 

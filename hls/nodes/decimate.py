@@ -24,10 +24,11 @@ class Decimate(Node):
 
     latency = 1
 
-    def __init__(self, source: Stream, factor: int, phase: int) -> None:
+    def __init__(self, source: Stream, factor: int, phase: int, evenly: bool = False) -> None:
         super().__init__("downsample", [source])
         self.factor, self.phase, self.run = factor, phase, self.framing.channels // self.framing.lanes
         self.group = check_count("downsample", factor * self.framing.channels)
+        self.evenly = evenly
         self.ends_early = not phase and self.framing.channels == 1
         """Whether a packet may end within a group."""
         size = self.framing.size
@@ -38,7 +39,8 @@ class Decimate(Node):
         return self.group
 
     def counts_out(self, counts: Counts, settings: Settings) -> Counts:
-        check_whole(self, counts, 1 if self.ends_early else self.group)
+        uneven = self.evenly and math.prod(counts[:-1]) > 1
+        check_whole(self, counts, 1 if self.ends_early and not uneven else self.group)
         return (*counts[:-1], ceil_div(counts[-1], self.factor))
 
     def steps(self, counts: Counts, settings: Settings) -> Steps:

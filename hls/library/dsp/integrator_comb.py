@@ -79,4 +79,8 @@ def cic(
     def combs(x: Traceable) -> Traceable:
         return comb(words(x)) if up > 1 else result(comb(x))
 
-    return integrators(upsample(combs(x), up)) if up > 1 else combs(downsample(integrators(x), down))
+    return (
+        integrators(upsample(combs(x), up))
+        if up > 1
+        else combs(downsample(integrators(x), down, evenly=True))
+    )

@@ -8,7 +8,7 @@ from packet_bench import WORD, built, check, words
 from scipy import signal
 
 from tilewright import flow
-from tilewright.errors import CompileError
+from tilewright.errors import CompileError, InputError
 from tilewright.hls import Complex, Float32, Signed, Unsigned, kernel, register
 from tilewright.hls.library.dsp import channeliser, cic, fft, fir, magnitude, mixer, nco, power, sos
 
@@ -38,6 +38,13 @@ def test_cic_is_exact(up, down, lanes, channels):
     expected = signal.upfirdn(taps, x, up, down, axis=0)[: 80 * up // down]
     block = built(lambda x: cic(x, up=up, down=down, comb_delay=2), PAIR, lanes=lanes, channels=channels)
     check(block, x.reshape(-1, 2), expected.reshape(-1, 2))
+
+
+@pytest.mark.parametrize("block", [lambda x: cic(x, down=2, stages=2), lambda x: fir(x, [1, 2, 1], down=2)])
+def test_a_decimator_refuses_packets_that_would_break_its_phase(block):
+    assert flow.model(built(block), {"x": np.full((2, 8), 100)}).outputs["y"][1].tolist() == [400] * 4
+    with pytest.raises(InputError, match="2"):
+        flow.model(built(block), {"x": np.full((2, 7), 100)})
 
 
 def test_a_cic_by_a_power_of_two_has_a_gain_of_one():

@@ -3,6 +3,8 @@ import pytest
 
 from benchmarks.procedures import FLOORS, FOLDER, data
 from tilewright import flow
+from tilewright.errors import CompileError
+from tilewright.hls import Signed, design, procedure
 
 full = pytest.mark.full
 
@@ -53,3 +55,12 @@ def test_the_timeline_shows_a_procedure_at_work():
     result = flow.sim(built("merge_sort"), timeline=True)
     (states,) = (track.states for track in result.timeline.tracks if track.name == "merge_sort")
     assert sum(states["working"]) > 0.9 * result.cycles
+
+
+def test_design_above_a_procedure_is_refused():
+    with pytest.raises(CompileError, match="leave @design out"):
+
+        @design
+        @procedure
+        def total(x: Signed(8)[4]):
+            return x[0]
