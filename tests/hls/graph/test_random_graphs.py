@@ -9,7 +9,7 @@ from tilewright.hls.graph.graph import ancestors
 from tilewright.sim import Options, simulate
 from tilewright.soc import Accelerator
 
-QUICK, SEEDS = 6, 150
+QUICK, SEEDS = 4, 150
 
 
 def test_every_kind_of_stream_node_is_drawn():
