@@ -115,11 +115,12 @@ def held_lines(path: Path, text: str) -> list[Line]:
             missing = _STARTS_WITH_NUMBER.match(above) and (
                 line.strip(" ") or _DECIMAL.fullmatch(above.strip())
             )
-            gap = gap or (number if missing else 0)
+            gap = gap or (number if missing or above.strip().isidentifier() else 0)
         elif not _is_comment(bare):
-            held.append((number, line))
-            if gap:
+            # Under a lone name, an empty row is a missing value only in a file of one column.
+            if gap and (_STARTS_WITH_NUMBER.match(held[-1][1]) or _DECIMAL.fullmatch(bare)):
                 gaps.append(gap)
+            held.append((number, line))
             gap = 0
     if gaps:
         note(f"{path}, line {gaps[0]}{_and_more(gaps)}: an empty row among the data was skipped.")

@@ -8,7 +8,7 @@ import pytest
 from scipy.io import wavfile
 
 from tilewright.errors import InputError, InputWarning
-from tilewright.formats import Layout, read_array, write_array
+from tilewright.formats import Layout, read_array, read_table, write_array
 
 REAL, IQ = Layout(), Layout((2,), complex=True)
 Q15, BYTES = Layout((2,), complex=True, frac=15), Layout((2,), complex=True, bits=8, frac=7)
@@ -113,3 +113,9 @@ def test_bad_files(tmp_path, name, layout, text):
     wavfile.write("stereo.wav", 8000, STEREO)
     with pytest.raises(InputError, match=text):
         read_array([name], layout)
+
+
+def test_an_empty_first_cell_under_a_header_is_noted(tmp_path):
+    (path := tmp_path / "taps.csv").write_text("tap\n\n1\n2\n")
+    with pytest.warns(InputWarning, match="line 2: an empty row"):
+        assert read_table(path).ravel().tolist() == [1, 2]

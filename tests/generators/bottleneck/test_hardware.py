@@ -39,7 +39,10 @@ def unclamped(y):
     "parameters",
     [
         {},
-        {"macs": 150, "stride": 2, "out_channels": 24, "channels": 12, "mid_channels": 4, "pack": True},
+        pytest.param(
+            {"macs": 150, "stride": 2, "out_channels": 24, "channels": 12, "mid_channels": 4, "pack": True},
+            marks=pytest.mark.full,
+        ),
         pytest.param(
             {"macs": 16, "channels": 3, "mid_channels": 5, "projection": True}, marks=pytest.mark.full
         ),

@@ -124,7 +124,7 @@ def finished(source):
         (lambda: finished(buffered([j.by(1), i.by(1)])), "Reorder them with a buffer."),
         (lambda: finished(buffered(source=loaded(8))), "Use 4 lanes, or a smaller power of two."),
         (lambda: buffered() + buffered([j.by(1), i.by(1)]), "Bring both to the same rate and order."),
-        (lambda: previous(buffered()), "uses `delay` or `state` inside a loop nest"),
+        (lambda: previous(buffered()), "`state` or a packet's marks inside a loop nest"),
         (lambda: reduce(buffered(), Axis("k", 3)), "found no loop over k"),
         (lambda: reduce(buffered(), i, op="mean"), "Use 'sum'"),
     ],
