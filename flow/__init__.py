@@ -1,22 +1,38 @@
 """The Python API. Each command is a function here, which takes NumPy arrays and returns a typed result."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tilewright.flow.accuracy import Accuracy, accuracy
-from tilewright.flow.boards import Bitstream, board, build_board
 from tilewright.flow.building import build
 from tilewright.flow.catalog import Description, describe, list_designs
 from tilewright.flow.data import check_outputs, read_inputs, read_settings, write_outputs
-from tilewright.flow.exploring import Exploration, explore
-from tilewright.flow.importing import Imported, import_weights
 from tilewright.flow.programs import CacheStatus, ToolStatus, cache_status, tools
 from tilewright.flow.report import Report
 from tilewright.flow.steps import Modelled, generate, model, run, sim, synth
-from tilewright.flow.system import soc
 from tilewright.sim import Options, Result
-from tilewright.sim.serial_port import SimulatedPort
-from tilewright.sim.system import SystemResult
 from tilewright.soc import Accelerator
-from tilewright.soc.board import BoardSystem
 from tilewright.synth import Synthesis
+
+if TYPE_CHECKING:
+    from tilewright.flow.boards import Bitstream, board, build_board
+    from tilewright.flow.exploring import Exploration, explore
+    from tilewright.flow.importing import Imported, import_weights
+    from tilewright.flow.system import soc
+    from tilewright.sim.serial_port import SimulatedPort
+    from tilewright.sim.system import SystemResult
+    from tilewright.soc.board import BoardSystem
+
+_ON_FIRST_USE = {
+    "flow.boards": ("Bitstream", "board", "build_board"),
+    "flow.exploring": ("Exploration", "explore"),
+    "flow.importing": ("Imported", "import_weights"),
+    "flow.system": ("soc",),
+    "sim.serial_port": ("SimulatedPort",),
+    "sim.system": ("SystemResult",),
+    "soc.board": ("BoardSystem",),
+}
+"""What most commands do not need, by its module."""
 
 __all__ = [
     "Accelerator",
@@ -56,3 +72,14 @@ __all__ = [
     "tools",
     "write_outputs",
 ]
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _ON_FIRST_USE.items():
+        if name in names:
+            return getattr(import_module(f"tilewright.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -24,10 +24,8 @@ from tilewright.hls.design import Arrays, Clip
 from tilewright.hls.platform import Platform
 from tilewright.hls.types import Words
 from tilewright.sim import Options, Progress, Result, simulate
-from tilewright.sim.board import run_on_board
 from tilewright.sim.export import bench_folder
 from tilewright.soc import Accelerator
-from tilewright.soc.board import BoardSystem
 from tilewright.soc.deliverables import deliverables, small_job
 from tilewright.synth import Device, Synthesis
 from tilewright.synth.closure import Closure
@@ -126,8 +124,12 @@ def sim(
     `options` are the fields of `Options`. What `build_board` gave runs through its serial pins: on the board at the
     serial `port`, or else in simulation.
     """
+    from tilewright.soc.board import BoardSystem
+
     chosen = Options(**options)  # type: ignore[arg-type]
     if isinstance(design, BoardSystem):
+        from tilewright.sim.board import run_on_board
+
         for tensor in design.accelerator.design.tensors:
             if tensor.address.name in (settings or {}):
                 raise InputError(f"The board's driver places the tensors itself. Leave {tensor.address} out.")

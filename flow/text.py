@@ -6,7 +6,7 @@ from tilewright.formats.documents import Json
 from tilewright.hls.design import Clip
 from tilewright.hls.targets import FABRICS
 from tilewright.sim import Result
-from tilewright.sim.board import BoardResult
+from tilewright.sim.result import BoardResult
 from tilewright.synth import Synthesis
 from tilewright.synth.standard_cells import CellArea
 from tilewright.synth.timing import TimedPath

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from types import ModuleType
 from unittest.mock import patch
 
@@ -16,28 +15,12 @@ from tilewright.hls.ieee import from_bits, native_dtype, to_bits
 from tilewright.hls.tensor import Tensor
 from tilewright.hls.types import Type, Words
 from tilewright.sim.options import Options
-from tilewright.sim.result import Result
+from tilewright.sim.result import BoardResult
 from tilewright.sim.serial_port import SimulatedPort
 from tilewright.sim.trial import Trial
 from tilewright.soc import Status
 from tilewright.soc.board import BoardSystem
 from tilewright.toolchain.progress import Progress, told
-
-
-@dataclass(kw_only=True)
-class BoardResult(Result):
-    """`cycles` is the design's own count. A stream design has none, since the serial line sets its pace."""
-
-    board: str
-    port: str | None
-    """None in simulation."""
-
-    @property
-    def passed(self) -> bool:
-        return bool(self.outputs) and not self.mismatches and not self.faults
-
-    def to_json(self) -> dict[str, object]:
-        return super().to_json() | {"board": self.board, "port": self.port}
 
 
 def load_driver(system: BoardSystem) -> ModuleType:

@@ -118,3 +118,19 @@ class Result:
             "warnings": list(self.warnings),
             "tools": self.tools,
         }
+
+
+@dataclass(kw_only=True)
+class BoardResult(Result):
+    """`cycles` is the design's own count. A stream design has none, since the serial line sets its pace."""
+
+    board: str
+    port: str | None
+    """None in simulation."""
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.outputs) and not self.mismatches and not self.faults
+
+    def to_json(self) -> dict[str, object]:
+        return super().to_json() | {"board": self.board, "port": self.port}
