@@ -21,7 +21,9 @@ def import_weights(
     prefix: Annotated[str, Option(metavar="NAME", help="The block in the file, such as layer1.1.")] = "",
     norm: Annotated[
         str | None,
-        Option(metavar="NAME|none", help="For conv, the batch norm to fold, where names do not tell."),
+        Option(
+            metavar="NAME|none", help="For a single layer, the batch norm to fold, where names do not tell."
+        ),
     ] = None,
     epsilon: Annotated[
         float | None, Option(metavar="E", help="Batch norm's; 1e-5 by default, or 1e-3 for Keras's names.")

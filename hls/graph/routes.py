@@ -6,7 +6,8 @@ Counting, sizing, the model and the prediction all work on that part, in which n
 import copy
 import itertools
 import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from tilewright.errors import CompileError, InputError
@@ -26,35 +27,18 @@ def wanted(graph: Graph) -> dict[Node, Expr]:
     for node in reversed(graph.nodes):
         found[node] = as_expr(not graph.leaving(node))
         for edge in graph.leaving(node):
-            way = _both(
-                _both(node.gives(edge.stream.number), edge.consumer.takes(edge.port)), found[edge.consumer]
-            )
-            found[node] = _either(found[node], way)
+            open_edge = _joined(operator.and_, node.gives(edge.stream.number), edge.consumer.takes(edge.port))
+            way = _joined(operator.and_, open_edge, found[edge.consumer])
+            found[node] = _joined(operator.or_, found[node], way)
     return found
 
 
-def _both(a: Expr, b: Expr) -> Expr:
-    return (
-        (b if a else a)
-        if isinstance(a, Constant)
-        else _both(b, a)
-        if isinstance(b, Constant)
-        else a
-        if a.same(b)
-        else a & b
-    )
-
-
-def _either(a: Expr, b: Expr) -> Expr:
-    return (
-        (a if a else b)
-        if isinstance(a, Constant)
-        else _either(b, a)
-        if isinstance(b, Constant)
-        else a
-        if a.same(b)
-        else a | b
-    )
+def _joined(gate: Callable[[Expr, Expr], Expr], a: Expr, b: Expr) -> Expr:
+    """The and, or the or, of two conditions. It needs no gate if one of them is a constant, or they are the same."""
+    for fixed, other in ((a, b), (b, a)):
+        if isinstance(fixed, Constant):
+            return other if bool(fixed) == (gate is operator.and_) else fixed
+    return a if a.same(b) else gate(a, b)
 
 
 def routed(graph: Graph, settings: Settings) -> Graph:
