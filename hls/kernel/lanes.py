@@ -7,7 +7,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tilewright.hls.kernel import ops
+from tilewright.hls.kernel.cells import Cell
 from tilewright.hls.kernel.graph import Graph, Node, ordered, share
+
+WIDE_LANES = 4
+"""A value that reaches so many lanes lies far from some of them."""
 
 
 def unroll(graph: Graph, lanes: int, channels: int) -> Graph:
@@ -17,6 +21,23 @@ def unroll(graph: Graph, lanes: int, channels: int) -> Graph:
         copies[node] = [_copy(node, copies, lane, lanes, channels) for lane in range(lanes)]
     outputs = [copies[node][lane] for lane in range(lanes) for node in graph]
     return _chain_delays(share(outputs, trimmed=True))
+
+
+def crossings(graph: Graph, lanes: int, cells: list[Cell]) -> set[Cell]:
+    """Of an unrolled graph, the cells at which a value that many lanes share goes on to fewer of them."""
+    reached: dict[Node | None, int] = defaultdict(int)
+    for place, node in enumerate(graph):
+        reached[node] |= 1 << place * lanes // len(graph)
+    for node in reversed(ordered(graph)):
+        for arg in node.args:
+            reached[arg] |= reached[node]
+    wide = (cell for cell in cells if reached[cell.node].bit_count() >= WIDE_LANES and not cell.steady)
+    return {
+        edge.reader
+        for cell in wide
+        for edge in cell.outputs
+        if edge.reader.node and 2 * reached[edge.reader.node].bit_count() <= reached[cell.node].bit_count()
+    }
 
 
 def _copy(node: Node, copies: dict[Node, list[Node]], lane: int, lanes: int, channels: int) -> Node:

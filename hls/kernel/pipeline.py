@@ -12,9 +12,9 @@ from tilewright.hdl.ram import check_depth
 from tilewright.hls.kernel import ops, report
 from tilewright.hls.kernel.cells import Body, find_cells, state_timing
 from tilewright.hls.kernel.demand import demand, trim
-from tilewright.hls.kernel.graph import Graph, Node, Timing, is_shift, ordered, uses
+from tilewright.hls.kernel.graph import Graph, Node, is_shift, ordered, uses
 from tilewright.hls.kernel.lag import crowding, holding_data
-from tilewright.hls.kernel.lanes import unroll
+from tilewright.hls.kernel.lanes import crossings, unroll
 from tilewright.hls.kernel.lower import Datapath
 from tilewright.hls.kernel.modulo import SLACK, place
 from tilewright.hls.kernel.products import map_products
@@ -29,8 +29,10 @@ from tilewright.hls.targets import TARGETS
 
 MULTIPLIERS = ("auto", "dsp", "logic")
 MOST_II, MOST_CHANNELS = 4096, 1 << 20
-WIDE_LANES, CROSSING_LUTS = 4, 1.5
-"""From so many lanes up, the wire that takes a token to the lanes that remember it is as slow as so many LUTs."""
+SMALL_LUTS, SMALL_DSPS = 3000, 8
+"""A kernel within these is placed tightly, so none of its wires is long."""
+CROSSING_LUTS = 1.5
+"""The wire that takes a value to many lanes is as slow as so many LUTs."""
 
 
 def compile_kernel(
@@ -76,6 +78,8 @@ def compile_kernel(
         )
     pipeline = Pipeline(traced, platform, lanes, channels, multipliers, {}, shared=False, ii=ii)
     pipeline.check_clock()
+    if pipeline.is_small:
+        pipeline.target = pipeline.target.for_chains(platform.clock_mhz)
     pipeline.place(margin)
     return pipeline
 
@@ -137,6 +141,15 @@ class Pipeline:
                 total += cell.timing.latency * self.live[cell.node].bit_length()
         return total
 
+    @property
+    def is_small(self) -> bool:
+        built = [node for node, mask in self.live.items() if mask and node.args and not node.op.is_wiring]
+        return (
+            not self.bodies
+            and sum(isinstance(node.op, ops.Mul) for node in built) <= SMALL_DSPS
+            and sum(node.op.luts(node, self.live[node]) for node in built) <= SMALL_LUTS
+        )
+
     def bits(self, node: Node) -> int:
         """The width of the hardware's result for `node`."""
         if isinstance(node.op, ops.Call):
@@ -194,16 +207,13 @@ class Pipeline:
         cells = find_cells(self.graph, self.live, self.target, self.budget, body, self.crowded)
         inputs = {cell.op: cell for cell in cells if isinstance(cell.op, ops.Input)}
         late = {cell.node for key, cell in inputs.items() if cell.node and key in self._late}
-        crosses = self.lanes >= WIDE_LANES and self.channels % self.lanes
-        crosses = crosses and any(isinstance(cell.op, ops.Delay) for cell in cells)
-        wire = min(CROSSING_LUTS * self.target.lut, self.budget) if crosses else 0
+        far = crossings(self.graph, self.lanes, cells)
         for cell in cells:
             if isinstance(cell.op, ops.State):
                 cell.timing = state_timing(self.distance * cell.op.tokens, self.target, self.budget)
-            elif isinstance(cell.op, ops.Input):
-                cell.timing = Timing(wire)
-            elif isinstance(cell.op, ops.Delay):
-                cell.timing = Timing(0, exit=wire)
+            elif cell in far:
+                delay = cell.timing.delay + CROSSING_LUTS * self.target.lut
+                cell.timing = cell.timing._replace(delay=min(delay, max(self.budget, cell.timing.delay)))
         self.placement = place(cells, self.budget, self.target, ii=self.ii, distance=self.distance)
         self.ii = self.placement.ii
         self.schedule = schedule(cells, self.budget, late, self.placement)

@@ -46,4 +46,5 @@ TARGET = Target(
     counters=False,
     shift_register=8,
     shares_reset=True,
+    chains_below_mhz=120.0,
 )

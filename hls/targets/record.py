@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+LEAST_SHARE = 0.75
+"""Of its price alone, what a LUT or an adder costs in the longest chain."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,15 @@ class Target:
     """Whether a whole tile's flip-flops have one reset pin, which makes it costly to place those that use it."""
     copies_drivers: bool = False
     """Whether its usual tools copy a driver that has many loads, so that a control signal may reach further."""
+    chains_below_mhz: float = 0
+    """Below this clock a stage chains so many LUTs and adders that slow and quick wires even out. 0 if unknown."""
+
+    def for_chains(self, clock_mhz: float) -> Target:
+        """With LUTs and adders priced for a stage of `clock_mhz`, in a kernel that is placed tightly."""
+        if clock_mhz >= self.chains_below_mhz:
+            return self
+        share = max(clock_mhz / self.chains_below_mhz, LEAST_SHARE)
+        return replace(self, lut=self.lut * share, carry=self.carry * share, carry_bit=self.carry_bit * share)
 
     def adder(self, bits: int) -> float:
         return self.lut if bits <= 2 else self.carry + self.carry_bit * bits

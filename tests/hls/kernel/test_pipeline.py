@@ -85,9 +85,32 @@ def test_a_shared_difference_takes_the_sign_that_needs_no_negation():
 def test_history_that_crosses_many_lanes_is_given_time_for_its_wires():
     def latency(lanes, channels=1):
         options = {"platform": Platform("ecp5", 160), "lanes": lanes, "channels": channels}
-        return compiled(lambda x: x + delay(x) + delay(x, 2), [WORD], **options).latency
+        return compiled(lambda x: x + delay(x) + delay(x, 2) + delay(x, 3), [WORD], **options).latency
 
     assert (latency(2), latency(8), latency(8, channels=8)) == (1, 2, 1)
+
+
+def test_a_sum_that_many_lanes_share_is_given_that_time_too():
+    def function(x):
+        total = (x + delay(x)).bits(0, 16)
+        return sum(delay(total, n) ^ n for n in range(8))
+
+    pipeline = compiled(function, [WORD], platform=Platform("ecp5", 160), lanes=8)
+    gates = [cell for cell in pipeline.schedule.cells if cell.node and cell.op.label == "xor"]
+    assert max(cell.timing.delay for cell in gates) == 2.5 * pipeline.target.lut
+
+
+def test_a_small_kernel_chains_more_in_a_slow_stage_than_a_large_one():
+    def function(a, b):
+        for _ in range(12):
+            a = (a + b).bits(0, 16) ^ b.bits(0, 16)
+        return a
+
+    def latency(clock, lanes):
+        return compiled(function, [WORD, WORD], platform=Platform("ecp5", clock), lanes=lanes).latency
+
+    assert (latency(100, 1), latency(100, 16)) == (4, 6)
+    assert latency(125, 1) == latency(125, 16)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
