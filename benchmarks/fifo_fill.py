@@ -1,6 +1,5 @@
 """How full the compiler's FIFOs get, from the handshakes in a waveform."""
 
-import re
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -25,9 +24,7 @@ def deepest_fills(accelerator: Accelerator, job: Job) -> tuple[Result, list[int]
         elif words[:1] == ["$upscope"]:
             scopes.pop()
         elif words[:1] == ["$var"] and scopes and "_fifo" in scopes[-1]:
-            # A wire inside the module may have a port's name, which then ends in $ and a number.
-            if (name := words[4].lstrip("\\")) in _ports(accelerator.verilog, scopes[-1]):
-                codes[scopes[-1]][name.partition("$")[0]] = words[3]
+            codes[scopes[-1]][words[4]] = words[3]
 
     held, deepest, high = dict.fromkeys(codes, 0), dict.fromkeys(codes, 0), set[str]()
     for moment in changes.split("\n#"):
@@ -41,8 +38,3 @@ def deepest_fills(accelerator: Accelerator, job: Job) -> tuple[Result, list[int]
                 deepest[name] = max(deepest[name], held[name])
         high = (high | raised) - {line[1:] for line in lines if line[:1] == "0"}
     return result, list(deepest.values())
-
-
-def _ports(verilog: str, instance: str) -> list[str]:
-    (listed,) = re.findall(rf"^module \w+_{instance}\((.*?)\);", verilog, re.MULTILINE | re.DOTALL)
-    return re.findall(r"[\w$]+", listed)

@@ -9,7 +9,7 @@ _OUT_OF_MEMORY = re.compile(
 MAX_CYCLES = 20_000_000
 """How long a procedure may run, by default."""
 WASM_GIGABYTES = 10
-"""The address space that the WebAssembly builds of Yosys and nextpnr need."""
+"""The address space that the WebAssembly build of nextpnr needs."""
 
 
 def address_space_advice(printed: str) -> str | None:
@@ -21,5 +21,5 @@ def address_space_advice(printed: str) -> str | None:
         f"it ran out of address space, which `ulimit -v` limits to {limit / 2**30:.1f} GB. WebAssembly programs "
         f"reserve up to {WASM_GIGABYTES} GB of it, and use little. Run `ulimit -v unlimited` or "
         f"`ulimit -v {WASM_GIGABYTES << 20}` first; on a cluster, ask for that much virtual memory, or limit "
-        "resident memory instead. docs/tools.md has builds that need less."
+        "resident memory instead. A native nextpnr needs less."
     )

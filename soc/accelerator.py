@@ -11,7 +11,6 @@ from amaranth.hdl import Shape
 from amaranth.lib import wiring
 from pydantic import BaseModel
 
-from tilewright.hdl.plain_flops import with_plain_flops
 from tilewright.hdl.verilog import to_verilog
 from tilewright.hls.design import Design, Job
 from tilewright.hls.expr import Settings
@@ -137,10 +136,11 @@ class Accelerator:
     def verilog(self) -> str:
         """The text of `NAME.v`."""
         target = TARGETS[self.design.platform.target]
-        text = to_verilog(Top(self.wrapper), self.top, memory_modules=target.standard_cells)
         # Stream ports lead to the long pipelines in which a shared reset pin costs most.
-        if target.shares_reset and self.streams:
-            text = with_plain_flops(text)
+        plain = target.shares_reset and bool(self.streams)
+        text = to_verilog(
+            Top(self.wrapper), self.top, memory_modules=target.standard_cells, plain_flops=plain
+        )
         return self._header() + with_waivers(self.wrapper.annotate(text))
 
     @cached_property

@@ -6,7 +6,6 @@ WAIVERS = {
     "WIDTHEXPAND": "narrow operands are extended by the language's rules; nothing is truncated unseen",
     "UNSIGNED": "a comparison with zero that a parameter makes constant is left to synthesis",
     "CMPCONST": "so is one with the largest value",
-    "CASEOVERLAP": "the cases of a multiplexer overlap on paper, but its select is one-hot",
     "VARHIDDEN": "a signal may have the name of the instance that it is in",
 }
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tilewright.hdl.memory_modules import RamShape
+from tilewright.hdl.verilog.memory_modules import RamShape
 
 
 def ram_modules(verilog: str, top: str) -> dict[str, RamShape]:

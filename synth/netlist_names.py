@@ -49,10 +49,7 @@ class NetlistNames:
         ]
         for bit in bits:
             if bit in self._registers:
-                # Where a register drives a port, the Verilog may declare it by the port's name.
-                module, _, name = self._registers[bit].rpartition(".")
-                own_names = (w for w in self._wires[bit] if w.rpartition(".")[0] == module and "__" not in w)
-                return next(own_names, self._registers[bit]) if "__" in name else self._registers[bit]
+                return self._registers[bit]
         if not own.startswith(f"{INSTANCE}.") or re.match(r"driven|taken\d", own):
             return HARNESS
         return next(iter(self.wires(cell)), re.sub(self._fabric.made_up, "", own.partition(".")[2]))

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 
 from amaranth.hdl import Array as Choice
-from amaranth.hdl import Cat, Const, Instance, Module, Mux, Shape, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib.memory import Memory
 
 from tilewright.hdl.ram import ram
+from tilewright.hdl.verilog import is_known
 from tilewright.hls.ieee import to_bits
 from tilewright.hls.procedures.program import Array
 
@@ -137,7 +138,4 @@ def _known(m: Module, word: Value) -> Value:
 
     A step reads before it knows whether it should, and an X would spread from there to the interlocks.
     """
-    known = Signal()
-    widths = {"p_A_WIDTH": 1, "p_B_WIDTH": 1, "p_Y_WIDTH": 1, "p_A_SIGNED": 0, "p_B_SIGNED": 0}
-    m.submodules += Instance("$eqx", i_A=word == word, i_B=Const(1), o_Y=known, **widths)
-    return Mux(known, word, 0)
+    return Mux(is_known(m, word), word, 0)

@@ -68,13 +68,14 @@ class Splitter(wiring.Component):
         empty, issue = Signal(init=1), Signal()
         outstanding = Signal(range(IN_FLIGHT + 1))
         note = Signal(self.note)
+        final = blocks_left == 0
         burst, has_room = Signal(self.burst.payload.shape()), Signal()
         m.d.comb += [
             self.request.ready.eq(empty),
             self.idle.eq(empty & (outstanding == 0)),
             issue.eq(~empty & has_room & (~outstanding[-1] | self.retire)),
-            note.final.eq(blocks_left == 0),
-            note.len.eq(Mux(note.final, last_beat - beat, ~beat)),
+            note.final.eq(final),
+            note.len.eq(Mux(final, last_beat - beat, ~beat)),
             note.head.eq(head),
             note.tail.eq(tail),
             note.spills.eq(tail < head),

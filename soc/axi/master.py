@@ -138,7 +138,7 @@ class Master(wiring.Component):
             ends.eq(spilling | (words.payload.last & ~note.spills)),
             words.ready.eq(notes.valid & beats.ready & ~spilling),
             beats.valid.eq(notes.valid & (words.valid | spilling)),
-            beats.payload.data.eq(shifted & _widen(beats.payload.live, granule_bits)),
+            beats.payload.data.eq(shifted & _widen(live, granule_bits)),
             beats.payload.live.eq(live),
             beats.payload.last.eq(sent == note.len),
             notes.ready.eq(fired(beats) & beats.payload.last),

@@ -32,7 +32,7 @@ def slang(path, top):
     # As SystemVerilog, which has more keywords. Icarus holds the file to Verilog-2005.
     driver = Driver()
     driver.addStandardArgs()
-    parsed = driver.parseCommandLine(f'slang -Werror -Wno-case-too-complex --top {top} "{path}"')
+    parsed = driver.parseCommandLine(f'slang -Werror --top {top} "{path}"')
     if not (
         parsed and driver.processOptions() and driver.parseAllSources() and driver.runFullCompilation(True)
     ):

@@ -16,18 +16,14 @@ GENERATE = (
 )
 
 
-def test_generate_names_the_limit_and_a_value_that_works(tmp_path):
-    run = limited(4, GENERATE, tmp_path)
-    said = " ".join(run.stderr.split())
-    assert run.returncode == 3 and "Traceback" not in said
-    assert "`ulimit -v` limits to 4.0 GB" in said and f"ulimit -v {10 << 20}" in said
-    assert limited(10, GENERATE, tmp_path).returncode == 0
+def test_generate_needs_little_address_space(tmp_path):
+    assert limited(2, GENERATE, tmp_path).returncode == 0 and (tmp_path / "out/dft.v").exists()
 
 
-def test_any_outside_program_gets_the_same_advice(tmp_path):
+def test_an_outside_program_that_runs_out_names_the_limit_and_a_value_that_works(tmp_path):
     script = (
         "import sys; from tilewright.toolchain import run; run([sys.executable, '-c', 'bytearray(5 << 30)'])"
     )
-    assert (
-        "failed: it ran out of address space, which `ulimit -v` limits" in limited(4, script, tmp_path).stderr
-    )
+    said = limited(4, script, tmp_path).stderr
+    assert "failed: it ran out of address space, which `ulimit -v` limits to 4.0 GB" in said
+    assert f"ulimit -v {10 << 20}" in said

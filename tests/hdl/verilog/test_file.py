@@ -90,7 +90,7 @@ def test_registers_power_up_unknown_and_reset_to_their_values():
 def test_only_roms_have_contents_and_a_component_may_own_its_clock():
     text = to_verilog(Memories(), "unit")
     assert sorted(modules(text)["unit"].split(", ")) == ["aclk", "address", "y"]
-    assert re.findall(r"(\w+)\[\d\] = 8'h(\w+)", text) == [("rom", word) for word in ("07", "08", "09", "0a")]
+    assert re.findall(r"(\w+)\[\d\] = 8'h(\w+)", text) == [("rom", word) for word in "789a"]
 
 
 def test_a_signed_signal_addresses_a_memory_by_its_bits():

@@ -1,0 +1,108 @@
+"""One Verilog file: a component, and the modules that it shares among its instances."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from amaranth.hdl import ClockSignal, Fragment, Instance, ResetSignal, Signal, Value, ValueLike
+from amaranth.lib import wiring
+
+from tilewright.errors import InputError
+from tilewright.hdl.verilog import reading, text
+from tilewright.hdl.verilog.loops import check_loops
+from tilewright.hdl.verilog.memory_modules import MemoryModules
+from tilewright.hdl.verilog.names import Names, identifier
+
+
+class Shared:
+    """A component that is emitted as one module, however often it is instantiated.
+
+    With `reset=False` the module has no reset port, which suits one whose registers are all `reset_less`;
+    `clock=False` is for pure logic. Only `to_verilog` can resolve the instances: Amaranth's own simulator
+    cannot run them, and `EnableInserter` does not reach inside.
+    """
+
+    def __init__(
+        self, name: str, component: wiring.Component, *, clock: bool = True, reset: bool = True
+    ) -> None:
+        self.name, self.component = name, component
+        self.clock, self.reset = clock, clock and reset
+        self._flows = {port: flow for port, (_, flow) in _ports(component).items()}
+
+    def instance(self, **ports: ValueLike) -> Instance:
+        """A copy in the `sync` domain. Each keyword is a port, with its path joined by `_`."""
+        if unknown := sorted(ports.keys() - self._flows.keys()):
+            raise TypeError(f"{self.name} has the ports {', '.join(self._flows)}, not {unknown[0]}")
+        wires = [(self._flows[port][0], port, value) for port, value in ports.items()]
+        wires += [("i", "clk", ClockSignal())] * self.clock
+        wires += [("i", "rst", ResetSignal(allow_reset_less=True))] * self.reset
+        return Instance(_Reference(self), *wires)
+
+
+class _Reference(str):
+    """An instance's module name that leads back to its definition, even in a copy of the instance."""
+
+    shared: Shared
+
+    def __new__(cls, shared: Shared) -> _Reference:
+        reference = super().__new__(cls, shared.name)
+        reference.shared = shared
+        return reference
+
+
+def to_verilog(
+    component: wiring.Component, name: str, *, memory_modules: bool = False, plain_flops: bool = False
+) -> str:
+    """One self-sufficient file, whose top module is `name` and whose other modules start with it.
+
+    Ports are the signature's paths joined with `_`, and `clk` and `rst` unless the component defines `sync`
+    itself. Only ROMs have initial values, and with `memory_modules` not even they: see `MemoryModules`.
+    `plain_flops` is that of `Logic`.
+    """
+    if identifier(name) != name:
+        raise InputError(
+            f"A module name is letters, digits and underscores, such as {identifier(name)}, not {name!r}."
+        )
+    file = _File(name, memory_modules, plain_flops)
+    file.add(component, file.claim(name))
+    return "\n".join([*file.modules, *(file.memories.texts if file.memories else [])])
+
+
+class _File:
+    def __init__(self, prefix: str, memory_modules: bool, plain_flops: bool) -> None:
+        self._prefix, self._plain_flops = prefix, plain_flops
+        self.claim = Names().claim
+        self.modules: list[str] = []
+        self.memories = MemoryModules(lambda name: self.claim(f"{prefix}_{name}")) if memory_modules else None
+        self._shared: dict[Shared, str] = {}
+
+    def add(self, component: wiring.Component, name: str, *, reset: bool = True) -> None:
+        fragment, place = Fragment.get(component, None), len(self.modules)
+        if self.memories:
+            self.memories.replace_in(fragment)
+        for part in _fragments(fragment):
+            if isinstance(part, Instance) and isinstance(part.type, _Reference):
+                part.type = self._define(part.type.shared)
+        netlist = reading.read(fragment, name, _ports(component), reset=reset, plain_flops=self._plain_flops)
+        check_loops(netlist)
+        self.modules[place:place] = text.modules(netlist, self.claim)
+
+    def _define(self, shared: Shared) -> str:
+        if shared not in self._shared:
+            self._shared[shared] = self.claim(f"{self._prefix}_{shared.name}")
+            self.add(shared.component, self._shared[shared], reset=shared.reset)
+        return self._shared[shared]
+
+
+def _ports(component: wiring.Component) -> dict[str, tuple[Signal, str]]:
+    ports = {}
+    for path, member, value in component.signature.flatten(component):
+        if len(wire := Value.cast(value)):
+            ports["_".join(map(str, path))] = wire, "input" if member.flow == wiring.In else "output"
+    return ports
+
+
+def _fragments(fragment: Fragment) -> Iterator[Fragment]:
+    for child, *_ in fragment.subfragments:
+        yield child
+        yield from _fragments(child)
