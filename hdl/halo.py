@@ -39,7 +39,7 @@ class Gathering:
 
 
 class HaloPlm(Plm):
-    """A staged `Plm`, with its ports, latency and rate, whose tokens hold elements at fixed offsets from an address.
+    """A `Plm`, with its ports, latency and rate, whose tokens hold elements at fixed offsets from an address.
 
     Neighbouring elements lie in different banks, each with an address of its own, so any run of them is one read.
     """
@@ -50,9 +50,10 @@ class HaloPlm(Plm):
         gathering: Gathering,
         counts: Sequence[Count],
         last_lane: Mapping[str, ValueLike],
+        staged: int,
     ) -> None:
         self.gathering, self.taps = gathering, len(gathering.offsets) // geometry.read.words
-        super().__init__(geometry, counts, last_lane, staged=True)
+        super().__init__(geometry, counts, last_lane, staged=staged)
 
     def banks(self, m: Module, handover: Handover, walker: Walker, advance: Value) -> list[Value]:
         plan, bits, later = self.gathering, self.geometry.element_bits, delayer(m, advance)
@@ -78,7 +79,7 @@ class HaloPlm(Plm):
                     ),
                     read.en.eq(advance),
                 ]
-                fetched.append(later(read.data, f"word{copy}_{bank}"))
+                fetched.append(self.through_stages(later, read.data, f"word{copy}_{bank}"))
             turn = self.beside_word(later, start[:low], f"turn{copy}")
             words |= {
                 first + n: pick(fetched[n:] + fetched[:n], turn)

@@ -24,8 +24,8 @@ class SlotPlan:
     read: Nest
     row_axis: Axis | None = None
     """The axis along which the reader can follow the writer through a slot."""
-    staged: bool = False
-    """Whether reading takes one cycle more."""
+    staged: int = 0
+    """How many cycles more reading takes."""
     quick: bool = False
     """Whether it takes one less."""
 

@@ -91,6 +91,13 @@ class _Lowering:
         self.names = signal_names(pipeline)
         self.chains: dict[Node, tuple[Cell, str, list[Value]]] = {}
         """For each value, its cell, its name, and its copies in the stages from the one it appears in."""
+        self.twins = {
+            (edge.value, pipeline.schedule.stage[cell] + 1)
+            for cell in pipeline.schedule.cells
+            if cell.timing.operands
+            for edge in cell.inputs
+        }
+        """The values and stages for which an operation has a register of its own, which synthesis must not share."""
         self.flags: dict[str, list[Value]] = {}
         self.histories: dict[tuple[int, bool], History] = {}
         self.phase = Signal(range(pipeline.ii), name="phase")
@@ -193,7 +200,8 @@ class _Lowering:
         while len(chain) <= age:
             # No other beat comes for `ii` cycles, so one register spans that many stages.
             start = ready + (len(chain) - 1) * ii
-            register = Signal(chain[-1].shape(), name=f"{name}_s{start + 1}", reset_less=True)
+            own = f"_{OWN}" * ((node, start + 1) in self.twins)
+            register = Signal(chain[-1].shape(), name=f"{name}{own}_s{start + 1}", reset_less=True)
             self.updates.append(
                 register.eq(Mux(self.valid(start), chain[-1], register) if ii > 1 else chain[-1])
             )
