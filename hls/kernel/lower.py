@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple
 from itertools import accumulate
@@ -12,6 +13,7 @@ from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from tilewright.hdl.delay_line import delay_line
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.verilog import OWN, Shared, identifier
 from tilewright.hls.kernel import ops
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 
 MAX_MULTIPLEXED_TABLE = 8
 """A longer table is written as a ROM."""
+NARROWEST_LINE = 8
+"""Fewer bits would not repay a delay line's counter."""
 
 
 def _words(types: dict[str, Type], lanes: int = 1) -> wiring.Signature:
@@ -89,8 +93,8 @@ class _Lowering:
         self.updates: list[object] = []
         """The assignments to every register that `enable` freezes."""
         self.names = signal_names(pipeline)
-        self.chains: dict[Node, tuple[Cell, str, list[Value]]] = {}
-        """For each value, its cell, its name, and its copies in the stages from the one it appears in."""
+        self.chains: dict[Node, tuple[Cell, str, dict[int, Value]]] = {}
+        """For each value, its cell, its name, and its copies by their age."""
         self.twins = {
             (edge.value, pipeline.schedule.stage[cell] + 1)
             for cell in pipeline.schedule.cells
@@ -98,6 +102,11 @@ class _Lowering:
             for edge in cell.inputs
         }
         """The values and stages for which an operation has a register of its own, which synthesis must not share."""
+        self.stops: dict[Node, set[int]] = defaultdict(set)
+        """The stages in which each value is read."""
+        for cell, stage in pipeline.schedule.stage.items():
+            for edge in cell.inputs:
+                self.stops[edge.value].add(stage + edge.offset)
         self.flags: dict[str, list[Value]] = {}
         self.histories: dict[tuple[int, bool], History] = {}
         self.phase = Signal(range(pipeline.ii), name="phase")
@@ -197,16 +206,29 @@ class _Lowering:
         ready = self.pipeline.schedule.stage[cell] + cell.timing.latency
         ii = 1 if cell.steady else self.pipeline.ii
         age = min(stage - ready, 1) if cell.steady else ceil_div(stage - ready, ii)
-        while len(chain) <= age:
+        self.stops[node].add(stage)
+        while age not in chain:
+            oldest = max(built for built in chain if built < age)
+            start, value = ready + oldest * ii, chain[oldest]
+            if cycles := self._line_length(node, start, len(value)) * (ii == 1 and not cell.steady):
+                line = f"{name}_s{start + cycles}"
+                chain[oldest + cycles] = delay_line(self.m, value, cycles, self.ports.enable, line)
+                continue
             # No other beat comes for `ii` cycles, so one register spans that many stages.
-            start = ready + (len(chain) - 1) * ii
             own = f"_{OWN}" * ((node, start + 1) in self.twins)
-            register = Signal(chain[-1].shape(), name=f"{name}{own}_s{start + 1}", reset_less=True)
-            self.updates.append(
-                register.eq(Mux(self.valid(start), chain[-1], register) if ii > 1 else chain[-1])
+            register = chain[oldest + 1] = Signal(
+                value.shape(), name=f"{name}{own}_s{start + 1}", reset_less=True
             )
-            chain.append(register)
+            self.updates.append(register.eq(Mux(self.valid(start), value, register) if ii > 1 else value))
         return chain[age]
+
+    def _line_length(self, node: Node, stage: int, bits: int) -> int:
+        """The stages from `stage` on that `node` passes in distributed RAM, or 0. A shared kernel has no reset for that."""
+        lengths = self.pipeline.target.delay_lines
+        unread = min(stop for stop in self.stops[node] if stop > stage) - stage
+        if not lengths or unread < lengths.start or bits < NARROWEST_LINE or isinstance(self.ports, _Body):
+            return 0
+        return min(unread, lengths[-1])
 
     def _port(self, group: object, types: dict[str, Type], node: Node, port: ops.Port) -> Value:
         type = types[port.name]
@@ -259,7 +281,7 @@ class _Lowering:
             self.m.d.comb += value.eq(self._logic(cell, node, args, stage))
             for extra in range(cell.timing.latency - cell.timing.operands):
                 value = self._register(value, f"{name}_s{stage + extra + 1}")
-        self.chains[node] = cell, name, [fit(value, width, signed)]
+        self.chains[node] = cell, name, {0: fit(value, width, signed)}
 
     def _store_state(self, key: ops.State) -> None:
         """Join a state's two ends, once both are placed."""
@@ -334,7 +356,7 @@ class _Lowering:
         for result in {edge.value: None for edge in cell.outputs}:
             assert isinstance(result.op, ops.Result)
             value = fit(wire[starts[result.op.word] : starts[result.op.word + 1]], *self._shape(result))
-            self.chains[result] = cell, f"{name}_{result.op.word}", [value]
+            self.chains[result] = cell, f"{name}_{result.op.word}", {0: value}
 
     def _instance(self, call: ops.Call, args: Sequence[Value], name: str, suffix: str) -> Value:
         """A copy of a shared kernel. Gives its outputs side by side."""

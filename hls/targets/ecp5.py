@@ -45,6 +45,7 @@ TARGET = Target(
     ram=5.2,
     counters=False,
     shift_register=8,
+    delay_lines=range(8, 18),
     shares_reset=True,
     chains_below_mhz=120.0,
 )

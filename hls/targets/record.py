@@ -97,6 +97,8 @@ class Target:
     """Whether the LUT before each cell of a carry chain has inputs to spare, which can count bits."""
     shift_register: int
     """The longest history that is cheaper in shift registers than in RAM."""
+    delay_lines: range = range(0)
+    """The delays between two stages that are cheaper in distributed RAM, where synthesis has no shift registers."""
     shares_reset: bool = False
     """Whether a whole tile's flip-flops have one reset pin, which makes it costly to place those that use it."""
     copies_drivers: bool = False

@@ -178,6 +178,28 @@ def test_multipliers_that_share_an_operand_keep_their_own_registers():
     assert (kept(100), kept(160), kept(160, ii=2)) == (0, 4, 2)
 
 
+def test_a_value_that_waits_for_a_multipliers_result_is_not_merged_with_its_operand():
+    pipeline = compiled(lambda a, b: a * b + a, [WORD] * 2, Platform("ecp5", 160))
+    assert re.search(r"\(\* keep \*\) always .* a_0_own_s1 <= ", to_verilog(pipeline.datapath(), "k"))
+
+
+@pytest.mark.parametrize(
+    ("products", "target", "rings"), [(2, "ecp5", 0), (3, "ecp5", 1), (9, "ecp5", 2), (9, "xc7", 0)]
+)
+def test_a_long_wait_is_spent_in_distributed_ram_where_there_are_no_shift_registers(products, target, rings):
+    def function(a, b):
+        for _ in range(products):
+            a = (a * a + 1).bits(3, 19)
+        return a - b
+
+    a, b = full_range(WORD, 200).astype(int), full_range(WORD, 200, 1).astype(int)
+    case = Case(compiled(function, [WORD] * 2, Platform(target, 160)), {"a": a, "b": b})
+    assert to_verilog(case.pipeline.datapath(), "k").count('ram_style = "distributed"') == rings
+    for _ in range(products):
+        a = (a * a + 1) >> 3 & 0xFFFF
+    assert list(simulate([case])[0]["y"]) == list(a - b)
+
+
 def test_a_faster_clock_takes_more_stages():
     latencies = [
         compiled(lambda x: abs(x[0] * x[1] + x[2] * x[3]), [WORD[4]], Platform("xcup", clock)).latency
