@@ -33,7 +33,7 @@ class Trees:
     """Builds adders. It keeps each as a combination of the sums' own variables, which gives tight ranges."""
 
     def __init__(self, target: Target) -> None:
-        self._counters = target.counters
+        self._counters, self._post_adder = target.counters, target.post_adder
         self._levels: dict[Node, int] = {}
         self._late: set[Node] = set()
         self._forms: dict[Node, tuple[Counter[Node], int]] = {}
@@ -44,13 +44,25 @@ class Trees:
 
     def scaled(self, terms: list[Term], line: Line | None) -> Term:
         """The sum of `terms`, as a node times whichever signed power of two is cheapest."""
-        terms, _ = self._compressed(terms, 0, None, line)
+        terms, _ = self._compressed(self._paired(terms, line), 0, None, line)
         return self._reduce(terms, None, line)
 
     def total(self, terms: list[Term], offset: int, bits: int, line: Line | None) -> Node:
         """The sum of `terms` and `offset`, of which only the low `bits` bits will be read."""
-        terms, offset = self._compressed(terms, offset, bits, line)
+        terms, offset = self._compressed(self._paired(terms, line), offset, bits, line)
         return self._total(terms, offset, bits, line)
+
+    def _paired(self, terms: list[Term], line: Line | None) -> list[Term]:
+        """The same sum, with every second product added to one of the same weight by its DSP block's own adder."""
+        paired, single = [], dict[int, Node]()
+        for node, scale in terms:
+            if not (self._post_adder and isinstance(node.op, ops.Mul)):
+                paired.append((node, scale))
+            elif scale in single:
+                paired.append((self._adder([(single.pop(scale), 1), (node, 1)], 0, line), scale))
+            else:
+                single[scale] = node
+        return paired + [(node, scale) for scale, node in single.items()]
 
     def _total(self, terms: list[Term], offset: int, bits: int | None, line: Line | None) -> Node:
         roomy = [term for term in terms if 0 < offset < term[1]]

@@ -89,6 +89,8 @@ class Target:
     """The signed widths of a DSP block's operands, the wider first."""
     packed_spacing: int | None = None
     """Bits between two 8-bit factors that share one operand of a DSP block, if it is wide enough."""
+    post_adder: bool = False
+    """Whether synthesis moves the adder after a product into its DSP block."""
     prefers_dsp: bool
     """Whether `multipliers="auto"` may count on the device having DSP blocks."""
     ram: float

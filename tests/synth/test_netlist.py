@@ -6,6 +6,8 @@ import pytest
 from shipped import SMALL
 from small_jobs import assert_passed, native, small_job
 
+from tilewright import flow
+from tilewright.hls import Signed, design, kernel
 from tilewright.hls.targets import TARGETS
 from tilewright.sim import Options, simulate
 from tilewright.toolchain import require
@@ -41,3 +43,20 @@ def test_the_netlist_matches_the_reference(name, target, tmp_path):
     if name == "dft":
         spoiled = re.sub(r"\.CI\([^)]*\)", ".CI(1'h0)", cells)
         assert simulate(accelerator, job, options, verilog=spoiled + models).mismatches
+
+
+@design(reference=lambda a, b: (a * b).sum(axis=-1))
+@kernel
+def five_products(a: Signed(12)[5], b: Signed(17)[5]):
+    return a @ b
+
+
+@pytest.mark.parametrize("clock", [100, 200])
+def test_on_xc7_every_second_product_is_added_inside_its_dsp_block(clock, tmp_path):
+    accelerator = flow.build(five_products, target="xc7", clock=clock)
+    cells, models = netlist(accelerator, "xc7", tmp_path)
+    # The top three bits choose what the block's adder adds to the product.
+    modes = [int(mode, 16) >> 4 for mode in re.findall(r"\.OPMODE\(7'h(\w+)\)", cells)]
+    assert (len(modes), len(modes) - modes.count(0)) == (5, 2)
+    options = Options(simulator="icarus", stall=0.1)
+    assert_passed([simulate(accelerator, accelerator.job({}, {}), options, verilog=cells + models)])
