@@ -26,7 +26,7 @@ DESIGNS = [
     ("Bottleneck, 32 channels", "bottleneck", BOTTLENECK, 100, 100, None),
     ("Farrow, 8 lanes", "farrow", {"lanes": 8}, 160, None, 1280),
     ("Farrow, 16 lanes", "farrow", {"lanes": 16}, 150, None, 2000),
-    ("Farrow, 8 lanes, no DSP", "farrow", {"lanes": 8, "multipliers": "logic"}, 160, None, None),
+    ("Farrow, 8 lanes, in 48 DSP blocks", "farrow", {"lanes": 8}, 150, None, None),
     ("DFT, folded, SSR 16", "dft", {"arch": "folded", "ssr": 16}, 160, None, 2400),
     ("DFT, folded, SSR 64", "dft", {"arch": "folded", "ssr": 64}, 160, None, None),
 ]

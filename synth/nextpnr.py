@@ -102,7 +102,8 @@ def run_router(
 
 
 def _advice(top: str, device: Device, short: Sequence[str]) -> str:
-    other = ", or with -p multipliers=logic if it has that" if any("DSP" in line for line in short) else ""
+    lacks_dsps = any("DSP" in line for line in short)
+    other = ", or with -p multipliers=logic if it has that" if lacks_dsps else ", or for a slower --clock"
     return (
         f"{top} does not fit the {device.target} {device.name}: with its harness it needs {'; '.join(short)}. "
         f"Choose a larger --device, or build a smaller design{other}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from functools import partial
 
 from amaranth.lib import wiring
 
@@ -48,8 +49,9 @@ def compile_kernel(
     """Optimise and schedule a kernel.
 
     A beat holds `lanes` consecutive tokens, and token `t` belongs to channel `t % channels`. `multipliers`
-    puts products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper ("auto"). A beat
-    enters every `ii` cycles, which lets operations share operators; or less often, if feedback needs longer.
+    puts products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper and meets the clock
+    ("auto"). A beat enters every `ii` cycles, which lets operations share operators; or less often, if feedback
+    needs longer.
     Stages leave `margin` nanoseconds of the period unused, as far as the slowest operation allows.
     """
     if platform.target not in TARGETS:
@@ -76,9 +78,14 @@ def compile_kernel(
             f"Use one lane, or give each lane channels of its own: channels={channels + -channels % lanes}.",
             kept.line,
         )
-    pipeline = Pipeline(traced, platform, lanes, channels, multipliers, {}, shared=False, ii=ii)
+    build = partial(Pipeline, traced, platform, lanes, channels, shared=False, ii=ii)
+    pipeline = build(multipliers, {})
+    crowd = pipeline.target.crowd if multipliers == "auto" and not pipeline.bodies else None
+    if crowd and platform.clock_mhz > crowd.mhz and pipeline.dsps >= crowd.dsps * ii:
+        in_logic = build("logic", {})
+        pipeline = in_logic if in_logic.luts <= crowd.luts else pipeline
     pipeline.check_clock()
-    if pipeline.is_small:
+    if not pipeline.bodies and pipeline.dsps <= SMALL_DSPS and pipeline.luts <= SMALL_LUTS:
         pipeline.target = pipeline.target.for_chains(platform.clock_mhz)
     pipeline.place(margin)
     return pipeline
@@ -142,13 +149,15 @@ class Pipeline:
         return total
 
     @property
-    def is_small(self) -> bool:
-        built = [node for node, mask in self.live.items() if mask and node.args and not node.op.is_wiring]
-        return (
-            not self.bodies
-            and sum(isinstance(node.op, ops.Mul) for node in built) <= SMALL_DSPS
-            and sum(node.op.luts(node, self.live[node]) for node in built) <= SMALL_LUTS
-        )
+    def dsps(self) -> int:
+        """Its products in DSP blocks, before any share one. Those of shared kernels do not count."""
+        return sum(isinstance(node.op, ops.Mul) for node, mask in self.live.items() if mask)
+
+    @property
+    def luts(self) -> int:
+        """An estimate, likewise."""
+        built = ((node, mask) for node, mask in self.live.items() if mask and node.args)
+        return sum(node.op.luts(node, mask) for node, mask in built if not node.op.is_wiring)
 
     def bits(self, node: Node) -> int:
         """The width of the hardware's result for `node`."""

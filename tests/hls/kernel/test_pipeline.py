@@ -200,6 +200,23 @@ def test_a_long_wait_is_spent_in_distributed_ram_where_there_are_no_shift_regist
     assert list(simulate([case])[0]["y"]) == list(a - b)
 
 
+@pytest.mark.parametrize(
+    ("options", "dsps"),
+    [
+        ({}, 0),
+        ({"platform": Platform("ecp5", 150)}, 32),
+        ({"platform": Platform("xc7", 160)}, 32),
+        ({"multipliers": "dsp"}, 32),
+        ({"lanes": 31}, 31),
+        ({"ii": 2}, 32),
+        ({"lanes": 150}, 150),
+    ],
+)
+def test_products_go_to_logic_where_so_many_dsp_blocks_would_miss_the_clock_and_logic_has_room(options, dsps):
+    options = {"platform": Platform("ecp5", 160), "lanes": 32} | options
+    assert compiled(lambda a, b: a * b, [WORD] * 2, **options).dsps == dsps
+
+
 def test_a_faster_clock_takes_more_stages():
     latencies = [
         compiled(lambda x: abs(x[0] * x[1] + x[2] * x[3]), [WORD[4]], Platform("xcup", clock)).latency
