@@ -9,6 +9,7 @@ from benchmarks.figure import ROOT
 GROUPS = (
     "gemm",
     "farrow",
+    "farrow_routed",
     "dft",
     "fft",
     "fft_routed",

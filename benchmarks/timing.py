@@ -1,4 +1,4 @@
-"""Routed clock rates on the ECP5. With a cold cache this takes about three hours."""
+"""Routed clock rates on the ECP5. With a cold cache this takes about an hour."""
 
 from collections.abc import Iterator
 
@@ -24,9 +24,6 @@ DESIGNS = [
     ("DFT, mac_array, SSR 2", "dft", {"arch": "mac_array", "ssr": 2}, 125, 125, None),
     ("Conv, 16 MACs", "conv", {"macs": 16, "max_row": 2048, "max_filter": 2048}, 100, 100, None),
     ("Bottleneck, 32 channels", "bottleneck", BOTTLENECK, 100, 100, None),
-    ("Farrow, 8 lanes", "farrow", {"lanes": 8}, 160, None, 1280),
-    ("Farrow, 16 lanes", "farrow", {"lanes": 16}, 150, None, 2000),
-    ("Farrow, 8 lanes, in 48 DSP blocks", "farrow", {"lanes": 8}, 150, None, None),
     ("DFT, folded, SSR 16", "dft", {"arch": "folded", "ssr": 16}, 160, None, 2400),
     ("DFT, folded, SSR 64", "dft", {"arch": "folded", "ssr": 64}, 160, None, None),
 ]

@@ -41,6 +41,7 @@ module master_proof #(parameter WLAST = 0) (
   wire [3:0] axi_arcache, axi_awcache;
   wire [2:0] axi_arsize, axi_awsize, axi_arprot, axi_awprot;
   wire [1:0] axi_arburst, axi_awburst, axi_wstrb;
+  wire written;
   dut dut (.*);
   after_reset start (.*);
   offer #(24) ar (clk, rst, axi_arvalid, axi_arready, {axi_araddr, axi_arlen});
@@ -50,22 +51,23 @@ module master_proof #(parameter WLAST = 0) (
   burst_rules #(2, 4) aw_rules (live && axi_awvalid, axi_awaddr, axi_awlen);
 
   // Bursts that have had their address, or all their data, and no answer yet.
-  reg [3:0] reads, writes, written;
+  reg [3:0] reads, writes, filled;
   reg was_reset = 0;
   wire addressed = axi_awvalid && axi_awready, beat = axi_wvalid && axi_wready;
   always @(posedge clk) begin
     reads <= reads + (axi_arvalid && axi_arready) - (axi_rvalid && axi_rready && axi_rlast);
     writes <= writes + addressed - axi_bvalid;
-    written <= written + (beat && axi_wlast) - axi_bvalid;
-    if (rst) {reads, writes, written} <= 0;
+    filled <= filled + (beat && axi_wlast) - axi_bvalid;
+    if (rst) {reads, writes, filled} <= 0;
     was_reset <= rst;
   end
   always @* if (live) begin
     assume (read_request_payload[19:16] != 0 && write_request_payload[19:16] != 0);
-    assume ((!axi_rvalid || reads != 0) && (!axi_bvalid || writes != 0 && written != 0));
+    assume ((!axi_rvalid || reads != 0) && (!axi_bvalid || writes != 0 && filled != 0));
     assert (reads <= 8 && writes <= 8 && axi_bready);
     assert ({axi_arsize, axi_awsize, axi_arburst, axi_awburst} == {3'd1, 3'd1, 2'd1, 2'd1});
     if (idle) assert (reads == 0 && writes == 0 && !axi_arvalid && !axi_awvalid);
+    if (written) assert (writes == 0 && !axi_awvalid);
     if (was_reset) assert (!axi_arvalid && !axi_awvalid && !axi_wvalid);
   end
 

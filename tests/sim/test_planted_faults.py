@@ -72,7 +72,6 @@ WASTEFUL = {
 }
 HARMLESS = {
     ("color_detect", "rgba2hue_datapath", "inclusive"): "where green equals blue, both formulas give one hue",
-    ("color_detect", "rgba2hue_datapath", "stuck_low"): "the bit is among those that rounding drops",
 }
 
 
@@ -98,6 +97,9 @@ def runs(accelerator):
         # The first row of the first input lies across a 4 KB boundary.
         yield [small_job(accelerator, **{accelerator.design.inputs[0].address.name: 0x20FFF})], {}
         yield [first, first], {"bus_error": BusError("read", 2)}
+    if accelerator.design.name == "conv":
+        # The rows do not fill the ring a whole number of times.
+        yield [small_job(accelerator, height=7)], {}
 
 
 def results(name, verilog):
