@@ -68,7 +68,8 @@ class Values:
         if kind is SwitchValue:
             choices, signed = _alike(*[self.number(choice) for _, choice in value.cases])
             cases = [(patterns, bits) for (patterns, _), bits in zip(value.cases, choices, strict=True)]
-            return self.logic.choose(self.bits(value.test), cases, constant(0, len(value))), signed
+            zero = constant(0, max(map(len, choices), default=0))
+            return self.logic.choose(self.bits(value.test), cases, zero), signed
         if kind is Part:
             return self._part(value), False
         if kind in (ClockSignal, ResetSignal):

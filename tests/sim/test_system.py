@@ -84,7 +84,7 @@ def test_a_wrong_answer_fails_and_a_design_without_software_has_no_cpu_figure():
     design.software, design.reference = None, lambda job: {"c": built.design.reference(job)["c"] ^ 1}
     result = flow.soc(Accelerator(design, parameters=built.parameters), None, settings)
     assert not result.passed and result.mismatches == 35 and result.cpu_cycles is None
-    assert "35 values differ from NumPy's" in result.faults[1]
+    assert "35 values differ from the reference" in result.faults[1]
 
 
 def test_an_input_that_is_left_out_gets_a_warning():

@@ -34,6 +34,9 @@ def netlist(accelerator, target, folder):
 @pytest.mark.parametrize(("name", "target"), [*((name, "ice40") for name in SMALL), ("farrow", "xc7")])
 def test_the_netlist_matches_the_reference(name, target, tmp_path):
     accelerator = native(name)
+    if accelerator.design.uses_memory:
+        # For the default target it asks for distributed RAM, which the iCE40 lacks.
+        accelerator = flow.build(name, SMALL[name][0], target=target)
     cells, models = netlist(accelerator, target, tmp_path)
     assert "always" not in cells
     job, options = small_job(accelerator), Options(simulator="icarus", stall=0.1)
