@@ -36,14 +36,15 @@ class Transfer:
 
     def __post_init__(self) -> None:
         """An axis must cover the tensor's, or leave a constant margin that holds its offset. A halo may be shorter."""
-        extents = self.tensor.extents
+        # A size that can only be 1 becomes a constant in any sum, so both sides are compared as sums.
+        extents = [extent + 0 for extent in self.tensor.extents]
         if len(self.axes) != len(extents) or not all(
             axis not in axis.factors
             or (0 <= offset <= (spare := extent.high - axis.size.high) and extent.same(axis.size + spare))
             for extent, axis, offset in zip(extents, self.axes, self.offsets, strict=False)
         ):
             raise CompileError(
-                f"Tensor {self.tensor.name} has shape ({', '.join(map(str, extents))}), so its axes need those "
+                f"Tensor {self.tensor.name} has shape ({', '.join(map(str, self.tensor.extents))}), so its axes need those "
                 f"sizes, not ({', '.join(str(axis.size) for axis in self.axes)})."
             )
 

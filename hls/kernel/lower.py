@@ -17,6 +17,7 @@ from tilewright.hdl.delay_line import delay_line
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.verilog import OWN, Shared, identifier
 from tilewright.hls.kernel import ops
+from tilewright.hls.kernel.absorption import would_be_misread
 from tilewright.hls.kernel.cells import Cell
 from tilewright.hls.kernel.demand import reads, stored
 from tilewright.hls.kernel.graph import ALL, Node
@@ -333,7 +334,8 @@ class _Lowering:
             return node.op.top_bits(args, mask)
         readers = (edge.reader for edge in cell.outputs if pipeline.schedule.stage[edge.reader] == stage)
         feeds_adder = any(isinstance(reader.op, ops.Linear) for reader in readers)
-        return node.op.logic(node, args, mask.bit_length(), padding=int(feeds_adder))
+        apart = feeds_adder or (pipeline.target.adders_in_dsp and would_be_misread(cell, self.live))
+        return node.op.logic(node, args, mask.bit_length(), padding=int(apart))
 
     def _rom(self, lookup: ops.Lookup, index: Value, width: int, name: str, *, registered: bool) -> Value:
         words = [entry % (1 << width) for entry in lookup.table]

@@ -99,8 +99,10 @@ class Target:
     """The signed widths of a DSP block's operands, the wider first."""
     packed_spacing: int | None = None
     """Bits between two 8-bit factors that share one operand of a DSP block, if it is wide enough."""
+    adders_in_dsp: bool = False
+    """Whether a DSP block has an adder on each side of its multiplier."""
     post_adder: bool = False
-    """Whether synthesis moves the adder after a product into its DSP block."""
+    """Whether Yosys uses the second."""
     prefers_dsp: bool
     """Whether `multipliers="auto"` may count on the device having DSP blocks."""
     crowd: Crowd | None = None

@@ -33,6 +33,7 @@ TARGET = Target(
     multiplier=LOGIC["multiplier"] + 2 * WIRE,
     multiplier_stage=LOGIC["multiplier_stage"] + 2 * WIRE,
     multiplier_shape=(25, 18),
+    adders_in_dsp=True,
     post_adder=True,
     prefers_dsp=True,
     ram=LOGIC["ram"] + WIRE,

@@ -29,6 +29,7 @@ TARGET = Target(
     multiplier=2.9,
     multiplier_stage=1.2,
     multiplier_shape=(27, 18),
+    adders_in_dsp=True,
     prefers_dsp=True,
     ram=1.1,
     counters=True,

@@ -2,12 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
 from shipped import SMALL
 from small_jobs import assert_passed, native, small_job
 
 from tilewright import flow
-from tilewright.hls import Signed, design, kernel
+from tilewright.hls import Signed, cast, delay, design, kernel
 from tilewright.hls.targets import TARGETS
 from tilewright.sim import Options, simulate
 from tilewright.toolchain import require
@@ -63,3 +64,39 @@ def test_on_xc7_every_second_product_is_added_inside_its_dsp_block(clock, tmp_pa
     assert (len(modes), len(modes) - modes.count(0)) == (5, 2)
     options = Options(simulator="icarus", stall=0.1)
     assert_passed([simulate(accelerator, accelerator.job({}, {}), options, verilog=cells + models)])
+
+
+def wrapped(word, bits):
+    return (word + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+
+
+def narrow_sums_by_numpy(x):
+    a, b, c, d, e, f, g, h, k = np.moveaxis(x, -1, 0)
+    before = np.concatenate([[0], wrapped(f + g, 16)[:-1]])
+    products = [
+        wrapped(a + b, 16) * k,
+        ((a >> 1) + (c & 1)) * k,
+        (d + e) % (1 << 17) * k,
+        before * k,
+        (g + h) * k,
+    ]
+    return np.stack([*products, wrapped(a * h, 20) + k], axis=-1)
+
+
+@design(reference=narrow_sums_by_numpy)
+@kernel
+def narrow_sums(x: Signed(16)[9]) -> Signed(64)[6]:
+    a, b, c, d, e, f, g, h, k = x
+    halved = cast(a >> 1, Signed(15)) + c.bits(0, 1)
+    sums = [cast(a + b, Signed(16)), halved, (d + e).bits(0, 17), delay(cast(f + g, Signed(16))), g + h]
+    return [*(total * k for total in sums), cast(a * h, Signed(20)) + k]
+
+
+@pytest.mark.parametrize(("target", "clock"), [("xc7", 100), ("xc7", 200), ("xcup", 250)])
+def test_yosys_moves_into_a_dsp_block_only_the_sums_that_do_not_wrap(target, clock, tmp_path):
+    accelerator = flow.build(narrow_sums, target=target, clock=clock)
+    cells, models = netlist(accelerator, "xc7", tmp_path)
+    job, options = accelerator.job({}, {}), Options(simulator="icarus")
+    assert_passed(
+        [simulate(accelerator, job, options), simulate(accelerator, job, options, verilog=cells + models)]
+    )
