@@ -39,7 +39,7 @@ class Gathering:
 
 
 class HaloPlm(Plm):
-    """A `Plm`, with its ports, latency and rate, whose tokens hold elements at fixed offsets from an address.
+    """A staged `Plm`, with its ports, latency and rate, whose tokens hold elements at fixed offsets from an address.
 
     Neighbouring elements lie in different banks, each with an address of its own, so any run of them is one read.
     """
@@ -50,10 +50,9 @@ class HaloPlm(Plm):
         gathering: Gathering,
         counts: Sequence[Count],
         last_lane: Mapping[str, ValueLike],
-        staged: int,
     ) -> None:
         self.gathering, self.taps = gathering, len(gathering.offsets) // geometry.read.words
-        super().__init__(geometry, counts, last_lane, staged=staged)
+        super().__init__(geometry, counts, last_lane, staged=True)
 
     def banks(self, m: Module, handover: Handover, walker: Walker, advance: Value) -> list[Value]:
         plan, bits, later = self.gathering, self.geometry.element_bits, delayer(m, advance)
@@ -79,7 +78,7 @@ class HaloPlm(Plm):
                     ),
                     read.en.eq(advance),
                 ]
-                fetched.append(self.through_stages(later, read.data, f"word{copy}_{bank}"))
+                fetched.append(later(read.data, f"word{copy}_{bank}"))
             turn = self.beside_word(later, start[:low], f"turn{copy}")
             words |= {
                 first + n: pick(fetched[n:] + fetched[:n], turn)

@@ -118,8 +118,8 @@ class Plm(wiring.Component):
 
     `counts` are those of the read order's loops. `last_lane` gives, for each axis with several read lanes,
     the last lane that is inside the data at the far edge; lanes past it read as zero. `swapped` chooses the
-    second write order. With `kept`, a PLM of one slot leaves reset full, with what it held before. The
-    RAM's word goes through `staged` registers before the lanes are picked, each of which takes one more cycle.
+    second write order. With `kept`, a PLM of one slot leaves reset full, with what it held before. With
+    `staged`, the RAM's word has a register of its own before the lanes are picked, which takes one more cycle.
     With `quick` it takes one less: distributed RAM is read with no clock, or `o` comes straight from block RAM.
     """
 
@@ -135,7 +135,7 @@ class Plm(wiring.Component):
         *,
         swapped: ValueLike = 0,
         kept: ValueLike = 0,
-        staged: int = 0,
+        staged: bool = False,
         quick: bool = False,
     ) -> None:
         self.geometry, self.counts, self.last_lane, self.swapped = geometry, counts, last_lane, swapped
@@ -284,12 +284,7 @@ class Plm(wiring.Component):
         """`value`, as late as the word that is fetched with it."""
         if not self.clocked_read:
             return value
-        return later(self.through_stages(later, value, f"{name}_early"), name)
-
-    def through_stages(self, later: Callable[[Value, str], Value], value: Value, name: str) -> Value:
-        for stage in range(self.staged):
-            value = later(value, f"{name}_s{stage + 1}")
-        return value
+        return later(later(value, f"{name}_early") if self.staged else value, name)
 
     def banks(self, m: Module, handover: Handover, walker: Walker, advance: Value) -> list[Value]:
         """Adds the RAM, writes `i` to it, and returns the words of the token that `walker` asked for."""
@@ -306,7 +301,7 @@ class Plm(wiring.Component):
         ]
         if self.clocked_read:
             m.d.comb += port.en.eq(advance)
-        word = self.through_stages(later, port.data.as_value(), "word")
+        word = later(port.data.as_value(), "word") if self.staged else port.data.as_value()
         group = Cat(
             self.beside_word(later, signal, f"fetched_{axis}") for axis, signal in cursor.group.items()
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilewright.hls.targets import ROOM_FOR_WIRES, TARGETS
+from tilewright.hls.targets import TARGETS
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,6 @@ class Platform:
 
     def margin(self, node: str) -> float:
         return dict(self.margins_ns).get(node, 0.0)
-
-    def ram_is_far(self, node: str) -> bool:
-        """Whether a block RAM of `node` needs a register with no logic after it, which is free to lie beside it."""
-        target = TARGETS[self.target]
-        return target.register + ROOM_FOR_WIRES * target.ram + self.margin(node) > 1000 / self.clock_mhz
 
     @property
     def lut_ram(self) -> bool:

@@ -24,8 +24,8 @@ class SlotPlan:
     read: Nest
     row_axis: Axis | None = None
     """The axis along which the reader can follow the writer through a slot."""
-    staged: int = 0
-    """How many cycles more reading takes."""
+    staged: bool = False
+    """Whether reading takes one cycle more."""
     quick: bool = False
     """Whether it takes one less."""
 

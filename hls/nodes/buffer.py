@@ -117,7 +117,7 @@ class Buffer(Storage):
         path = target.register + target.ram + target.gate(choices + choices.bit_length())
         path += platform.margin(self.name)
         block = geometry.in_block_ram
-        staged = block * ((choices > 1 and path > 1000 / platform.clock_mhz) + platform.ram_is_far(self.name))
+        staged = choices > 1 and block and path > 1000 / platform.clock_mhz
         # A store puts each word straight into a queue.
         stored = all(edge.consumer.transfer for edge in self.graph.leaving(self))
         quick = platform.lut_ram and not staged and (stored or not block)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from amaranth.hdl import Module
@@ -68,13 +67,9 @@ class HaloBuffer(Storage):
             source.type.width, extents, tuple(loop.axis.name for loop in per), (written,), order
         )
         check_depth(f"Buffer {name}", 2 * self.gathering.size, "Use smaller tiles.")
+        bits = len(self.gathering.copies) * self.gathering.size * source.type.width
+        self.plan = SlotPlan(2, bits, len(per), self.writes[0], self.nest, staged=True)
         self.output(source.type.scalar[(len(taps), *self.lanes.values())], self.nest)
-
-    @cached_property
-    def plan(self) -> SlotPlan:  # type: ignore[override]
-        bits = len(self.gathering.copies) * self.gathering.size * self.geometry.element_bits
-        staged = 1 + self.graph.platform.ram_is_far(self.name)
-        return SlotPlan(2, bits, len(self.geometry.outer), self.writes[0], self.nest, staged=staged)
 
     @staticmethod
     def _flat(place: Sequence[int], pitches: Sequence[int]) -> int:
@@ -120,6 +115,6 @@ class HaloBuffer(Storage):
         last_lane = {
             axis.name: site.value(axis.last_in(lanes)) for axis, lanes in self.lanes.items() if lanes > 1
         }
-        m.submodules.plm = plm = HaloPlm(self.geometry, self.gathering, counts, last_lane, self.plan.staged)
+        m.submodules.plm = plm = HaloPlm(self.geometry, self.gathering, counts, last_lane)
         self.show_slots(m, site, plm)
         return [plm.i], [plm.o]

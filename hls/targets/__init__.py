@@ -4,9 +4,9 @@ import importlib
 import pkgutil
 
 from tilewright.errors import InputError
-from tilewright.hls.targets.record import ROOM_FOR_WIRES, Area, Fabric, Part, Target
+from tilewright.hls.targets.record import Area, Fabric, Part, Target
 
-__all__ = ["FABRICS", "ROOM_FOR_WIRES", "TARGETS", "Area", "Fabric", "Part", "Target", "find_target"]
+__all__ = ["FABRICS", "TARGETS", "Area", "Fabric", "Part", "Target", "find_target"]
 
 _FILES = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "record"]
 _FOUND: list[Target] = [importlib.import_module(f"{__name__}.{name}").TARGET for name in _FILES]

@@ -7,8 +7,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-ROOM_FOR_WIRES = 1.2
-"""A stage must be this much longer than a multiplier or a block RAM to reach it from logic that lies anywhere."""
 LEAST_SHARE = 0.75
 """Of its price alone, what a LUT or an adder costs in the longest chain."""
 

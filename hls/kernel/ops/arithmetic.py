@@ -9,9 +9,11 @@ from amaranth.hdl import Cat, Const, Value
 from tilewright.hls.kernel.graph import Node, Numbers, Operation, Timing, is_shift, ranged, trailing_zeros
 from tilewright.hls.kernel.operators import above, fit, shifted
 from tilewright.hls.source import Line
-from tilewright.hls.targets import ROOM_FOR_WIRES, Target
+from tilewright.hls.targets import Target
 
 FEWEST_COMPARED = 9
+ROOM_FOR_WIRES = 1.2
+"""A stage must be this much longer than a multiplier to reach it from logic that lies anywhere in a large design."""
 
 
 class Linear(Operation):
