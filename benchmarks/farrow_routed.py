@@ -1,4 +1,4 @@
-"""The Farrow filter's routed rate on the ECP5. With a cold cache this takes about 45 minutes."""
+"""The Farrow filter's routed rate on the ECP5. With a cold cache this takes about 30 minutes."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from tilewright import flow
 from tilewright.synth import choose_device, route
 
 # Lanes, the clock asked for, and the least throughput.
-BUILDS = [(12, 150, 2000), (8, 160, 1280), (8, 150, None)]
+BUILDS = [(8, 160, 1280), (10, 150, 2000)]
 
 
 def figures() -> Iterator[Figure]:
