@@ -77,12 +77,18 @@ class Register(NamedTuple):
     """The asynchronous reset, if it has one."""
 
 
+class Lane(NamedTuple):
+    """The part of a word from bit `start` up that one enable writes."""
+
+    enable: Bits
+    start: int
+    data: Bits
+
+
 class WritePort(NamedTuple):
     clock: Clock
     address: Bits
-    data: Bits
-    enables: Bits
-    """Each for an equal part of a word."""
+    lanes: Sequence[Lane]
 
 
 class ReadPort(NamedTuple):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from amaranth.hdl import ClockDomain, Fragment, Instance, Shape, Signal, Value
@@ -151,7 +152,11 @@ class _Reader:
         if not width or not depth:
             return
         writes = [
-            parts.WritePort(clock(port._domain), *map(values.bits, (port._addr, port._data, port._en)))
+            parts.WritePort(
+                clock(port._domain),
+                values.bits(port._addr),
+                self._lanes(*map(values.bits, (port._en, port._data))),
+            )
             for port in memory._write_ports
         ]
         reads = [
@@ -166,6 +171,24 @@ class _Reader:
         ]
         contents = () if writes else memory._data._init._raw
         module.memories.append(parts.Memory(name, width, depth, contents, memory._attrs, writes, reads))
+
+    def _lanes(self, enables: Bits, data: Bits) -> list[parts.Lane]:
+        """Neighbours whose enables are one wire are one lane. Yosys's time grows faster than the square of their number."""
+        width, lanes = len(data) // len(enables), []
+        for _, group in groupby(range(len(enables)), lambda lane: self._origin(enables[lane])):
+            together = list(group)
+            start, stop = together[0] * width, (together[-1] + 1) * width
+            lanes.append(parts.Lane((enables[together[0]],), start, data[start:stop]))
+        return lanes
+
+    def _origin(self, bit: int) -> int:
+        """The bit that `bit` is assigned, if the statements that have been read tell, and else itself."""
+        if isinstance(net := self.netlist.sources[bit], Net):
+            place = bit - net.bits[0]
+            for driver in self._drivers.get(net, ()):
+                if driver.value and not driver.clock and driver.mask >> place & 1:
+                    return driver.value[place]
+        return bit
 
     def _instance(self, instance: Instance, name: str, module: Module, values: Values) -> None:
         inputs, outputs = {}, {}

@@ -164,7 +164,7 @@ class _Writer:
             return f"{name}[{read(address) if address else 0}]"
 
         def written(port: WritePort, target: str, also: str = "") -> Iterator[str]:
-            for enable, start, data in _lanes(port):
+            for enable, start, data in port.lanes:
                 part = f"[{start + len(data) - 1}:{start}]" * (len(data) < memory.width)
                 yield f"  if ({also}{read(enable)}) {target}{part} <= {read(data)};"
 
@@ -219,7 +219,7 @@ def _read_by_cells(module: Module) -> Iterator[Bits]:
     for memory in module.memories:
         for write in memory.writes:
             yield from (write.clock.bit, write.address)
-            for enable, _, data in _lanes(write):
+            for enable, _, data in write.lanes:
                 yield from (enable, data)
         for port in memory.reads:
             yield from (port.clock.bit if port.clock else (), port.address, port.enable)
@@ -228,13 +228,6 @@ def _read_by_cells(module: Module) -> Iterator[Bits]:
     for message in module.messages:
         yield from (message.clock.bit if message.clock else (), message.when)
         yield from (bits for bits, _ in message.values)
-
-
-def _lanes(port: WritePort) -> Iterator[tuple[Bits, int, Bits]]:
-    """Each enable, the place of its part of a word, and that part."""
-    width = len(port.data) // len(port.enables)
-    for lane, enable in enumerate(port.enables):
-        yield (enable,), lane * width, port.data[lane * width : (lane + 1) * width]
 
 
 def _initial(net: Net) -> str:

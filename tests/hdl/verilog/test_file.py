@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from amaranth.hdl import ClockDomain, Module, ResetInserter, Signal, signed
+from amaranth.hdl import Cat, ClockDomain, Module, ResetInserter, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -113,3 +113,24 @@ def test_a_signed_signal_addresses_a_memory_by_its_bits():
 def test_a_name_that_is_not_plain_is_refused():
     with pytest.raises(InputError, match=r"such as my_filter_v, not 'my filter\.v'"):
         to_verilog(Step(1), "my filter.v")
+
+
+def test_lanes_of_a_ram_that_share_an_enable_are_written_together():
+    class Wide(wiring.Component):
+        halves: In(2)
+        word: In(64)
+        y: Out(64)
+
+        def elaborate(self, platform):
+            m = Module()
+            m.submodules.ram = ram = Memory(shape=64, depth=1, init=[])
+            write = ram.write_port(granularity=8)
+            enables = Cat(half.replicate(4) for half in self.halves)
+            m.d.comb += [
+                write.en.eq(enables),
+                write.data.eq(self.word),
+                self.y.eq(ram.read_port(domain="comb").data),
+            ]
+            return m
+
+    assert re.findall(r"ram\[0\]\[(\S+)\] <=", to_verilog(Wide(), "unit")) == ["31:0", "63:32"]
