@@ -112,12 +112,12 @@ class Buffer(Storage):
     @cached_property
     def plan(self) -> SlotPlan:  # type: ignore[override]
         platform, geometry = self.graph.platform, self.geometry
-        # A block RAM may leave too little of its cycle for picking each lane's bank.
+        # A block RAM may leave too little of its cycle for picking each lane's bank, and for zeroing those past an edge.
         target, choices = TARGETS[platform.target], math.prod(geometry.banks.values()) // geometry.read.words
         path = target.register + target.ram + target.gate(choices + choices.bit_length())
         path += platform.margin(self.name)
         block = geometry.in_block_ram
-        staged = choices > 1 and block and path > 1000 / platform.clock_mhz
+        staged = (choices > 1 or geometry.read.words > 1) and block and path > 1000 / platform.clock_mhz
         # A store puts each word straight into a queue.
         stored = all(edge.consumer.transfer for edge in self.graph.leaving(self))
         quick = platform.lut_ram and not staged and (stored or not block)
