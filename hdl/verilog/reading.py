@@ -173,7 +173,7 @@ class _Reader:
         module.memories.append(parts.Memory(name, width, depth, contents, memory._attrs, writes, reads))
 
     def _lanes(self, enables: Bits, data: Bits) -> list[parts.Lane]:
-        """Neighbours whose enables are one wire are one lane. Yosys's time grows faster than the square of their number."""
+        """Neighbours whose enables are one wire are one lane. Yosys takes many minutes over hundreds of lanes."""
         width, lanes = len(data) // len(enables), []
         for _, group in groupby(range(len(enables)), lambda lane: self._origin(enables[lane])):
             together = list(group)

@@ -44,8 +44,8 @@ class Transfer:
             for extent, axis, offset in zip(extents, self.axes, self.offsets, strict=False)
         ):
             raise CompileError(
-                f"Tensor {self.tensor.name} has shape ({', '.join(map(str, self.tensor.extents))}), so its axes need those "
-                f"sizes, not ({', '.join(str(axis.size) for axis in self.axes)})."
+                f"Tensor {self.tensor.name} has shape ({', '.join(map(str, self.tensor.extents))}), so its axes "
+                f"need those sizes, not ({', '.join(str(axis.size) for axis in self.axes)})."
             )
 
     @property

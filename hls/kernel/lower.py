@@ -224,7 +224,7 @@ class _Lowering:
         return chain[age]
 
     def _line_length(self, node: Node, stage: int, bits: int) -> int:
-        """The stages from `stage` on that `node` passes in distributed RAM, or 0. A shared kernel has no reset for that."""
+        """The stages from `stage` on that `node` waits in RAM. None in a shared kernel, which has no reset."""
         lengths = self.pipeline.target.delay_lines
         unread = min(stop for stop in self.stops[node] if stop > stage) - stage
         if not lengths or unread < lengths.start or bits < NARROWEST_LINE or isinstance(self.ports, _Body):

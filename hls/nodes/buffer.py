@@ -112,7 +112,7 @@ class Buffer(Storage):
     @cached_property
     def plan(self) -> SlotPlan:  # type: ignore[override]
         platform, geometry = self.graph.platform, self.geometry
-        # A block RAM may leave too little of its cycle for picking each lane's bank, and for zeroing those past an edge.
+        # A block RAM may leave too little of its cycle to pick each lane's bank, or to zero lanes past an edge.
         target, choices = TARGETS[platform.target], math.prod(geometry.banks.values()) // geometry.read.words
         path = target.register + target.ram + target.gate(choices + choices.bit_length())
         path += platform.margin(self.name)
