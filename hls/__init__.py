@@ -1,5 +1,8 @@
 """The language: types, kernels, dataflow graphs and loop nests. See docs/language.md and docs/dataflow.md."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tilewright.hls.design import Design, Generator, Job
 from tilewright.hls.expr import Check, Register
 from tilewright.hls.frontends import calls  # noqa: F401 (it lets kernels take streams)
@@ -8,7 +11,6 @@ from tilewright.hls.frontends.declare import as_generator, design
 from tilewright.hls.frontends.feedback import feedback
 from tilewright.hls.frontends.formula import Index
 from tilewright.hls.frontends.loop_nest import loop_nest
-from tilewright.hls.frontends.procedure import procedure
 from tilewright.hls.frontends.rates import downsample, gather, repeat, scatter, skip, take, upsample
 from tilewright.hls.frontends.reduce import reduce
 from tilewright.hls.graph import Axis, Stream
@@ -54,10 +56,16 @@ from tilewright.hls.nodes.stretch import stretch
 from tilewright.hls.nodes.switch import merge, switch
 from tilewright.hls.nodes.window import window
 from tilewright.hls.platform import Platform
-from tilewright.hls.procedures.builtins import unroll
 from tilewright.hls.tensor import tensor
 from tilewright.hls.typed_register import register
 from tilewright.hls.types import BFloat16, Complex, Float, Float16, Float32, Float64, Signed, Unsigned
+
+if TYPE_CHECKING:
+    from tilewright.hls.frontends.procedure import procedure
+    from tilewright.hls.procedures.builtins import unroll
+
+_ON_FIRST_USE = {"procedure": "frontends.procedure", "unroll": "procedures.builtins"}
+"""Only a procedure pays for importing its compiler."""
 
 __all__ = [
     "Axis",
@@ -140,3 +148,13 @@ __all__ = [
     "upsample",
     "window",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_ON_FIRST_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -9,7 +9,13 @@ from tilewright import flow
 def test_generate_imports_nothing_of_boards_sweeps_or_amaranths_back_end(tmp_path):
     script = "import sys; from tilewright import flow; flow.generate('dft', 'out'); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
-    unused = ("tilewright.soc.board", "tilewright.flow.exploring", "tilewright.sim.system", "amaranth.back")
+    unused = (
+        "tilewright.soc.board",
+        "tilewright.flow.exploring",
+        "tilewright.sim.system",
+        "amaranth.back",
+        "tilewright.hls.procedures",
+    )
     assert "tilewright.hdl.verilog" in modules and not [name for name in modules if name.startswith(unused)]
 
 
