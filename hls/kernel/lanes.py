@@ -25,6 +25,8 @@ def unroll(graph: Graph, lanes: int, channels: int) -> Graph:
 
 def crossings(graph: Graph, lanes: int, cells: list[Cell]) -> set[Cell]:
     """Of an unrolled graph, the cells at which a value that many lanes share goes on to fewer of them."""
+    if lanes < WIDE_LANES:
+        return set()
     reached: dict[Node | None, int] = defaultdict(int)
     for place, node in enumerate(graph):
         reached[node] |= 1 << place * lanes // len(graph)
