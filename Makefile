@@ -9,7 +9,7 @@ SOURCES := cli errors flow formats generators hdl hls sim soc synth toolchain
 # Static tools cannot follow the folder mapping in pyproject.toml, so they get a link named like the package.
 LINKED := .cache/types
 
-.PHONY: demo test test-full lint bench manual dist verilog sim synth clean
+.PHONY: demo test test-full soak lint bench manual dist verilog sim synth clean
 
 demo: $(READY)
 	"$(BIN)/tilewright" run gemm -o build/demo
@@ -20,7 +20,11 @@ test: $(READY)
 
 test-full: $(READY)
 	"$(BIN)/tilewright" tools --install
-	"$(BIN)/pytest" -n 2 -q -m "" $(ARGS)
+	"$(BIN)/pytest" -n 2 -q -m "not soak" $(ARGS)
+
+soak: $(READY)
+	"$(BIN)/tilewright" tools --install
+	"$(BIN)/pytest" -n 2 -q -m soak $(ARGS)
 
 lint: $(READY)
 	"$(BIN)/ruff" check .

@@ -11,6 +11,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.sim import Simulator
 from kernel_bench import BENCH, icarus
+from tiers import tiered
 
 from tilewright.hdl.verilog import to_verilog
 from tilewright.toolchain import require
@@ -184,7 +185,7 @@ def check(seed, folder=None):
         require("verilator").run("--lint-only", "-Wno-lint", "-Wwarn-WIDTHTRUNC", "batch.v", cwd=folder)
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.full) for n in range(20, 600, 20))])
+@pytest.mark.parametrize("first", tiered(range(0, 600, 20), quick=1, full=4))
 def test_icarus_agrees_with_amaranth_and_nothing_is_truncated_unseen(first, tmp_path):
     for seed in range(first, first + 20):
         check(seed, tmp_path if seed == first else None)

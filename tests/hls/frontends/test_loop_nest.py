@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from tiers import tiered
 
 from tilewright import flow
 from tilewright.errors import CompileError
@@ -73,9 +74,7 @@ def random_nest(seed):
     ), sizes
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(QUICK), *(pytest.param(n, marks=pytest.mark.full) for n in range(QUICK, 60))]
-)
+@pytest.mark.parametrize("seed", tiered(range(60), quick=QUICK, full=4))
 def test_random_nests_match_numpy(seed):
     generator, sizes = random_nest(seed)
     accelerator = flow.build(generator)

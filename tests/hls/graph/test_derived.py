@@ -4,6 +4,7 @@ import random
 import pytest
 from amaranth.hdl import Signal
 from amaranth.sim import Simulator
+from tiers import tiered
 
 from tilewright.errors import CompileError
 from tilewright.hls.expr import Register, as_expr, choose
@@ -63,7 +64,7 @@ def random_expression(rng, depth):
     return f"({rng.choice([*forms, f'-{left}', f'abs({left})', f'~({left} - b)', f'({left}) ** 2'])})"
 
 
-@pytest.mark.parametrize("batch", [0, *(pytest.param(n, marks=pytest.mark.full) for n in range(1, 12))])
+@pytest.mark.parametrize("batch", tiered(range(12), quick=1, full=1))
 def test_random_expressions_equal_pythons(batch):
     rng = random.Random(batch)
     for _ in range(60):

@@ -3,13 +3,12 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from random_graphs import Builder
+from tiers import tiered
 
 from tilewright.errors import InputError
 from tilewright.hls.graph.graph import ancestors
 from tilewright.sim import Options, simulate
 from tilewright.soc import Accelerator
-
-QUICK, SEEDS = 4, 150
 
 
 def test_every_kind_of_stream_node_is_drawn():
@@ -35,9 +34,7 @@ def test_every_kind_of_stream_node_is_drawn():
     }
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(QUICK), *(pytest.param(n, marks=pytest.mark.full) for n in range(QUICK, SEEDS))]
-)
+@pytest.mark.parametrize("seed", tiered(range(150), quick=4, full=6))
 def test_never_hangs_and_runs_as_predicted(seed):
     builder = Builder(seed)
     design = builder.design()

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from kernel_bench import Case, full_range, simulate
+from tiers import tiered
 
 from tilewright import toolchain
 from tilewright.hdl.verilog import to_verilog
@@ -148,7 +149,7 @@ def _random_sums(seed):
     )
 
 
-@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 60), marks=pytest.mark.full)])
+@pytest.mark.parametrize("seeds", tiered([range(1), range(1, 6), range(6, 60)], quick=1, full=1))
 def test_counters_add_exactly(seeds):
     for case in map(_random_sums, seeds):
         expected, _ = case.pipeline.traced.evaluate(case.inputs, {})

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from kernel_bench import Case, full_range, simulate
 from random_kernels import as_kernel, exact, programs
+from tiers import tiered
 
 from tilewright.errors import CompileError
 from tilewright.hls.kernel import Static, compile_kernel
@@ -62,18 +63,17 @@ def check(count, first_seed, narrow=False):
             assert real(outputs, case.pipeline.traced.outputs) == expected, program
 
 
-@pytest.mark.parametrize("first_seed", [0, pytest.param(1, marks=pytest.mark.full)])
+@pytest.mark.parametrize("first_seed", tiered([0, 1], quick=1, full=1))
 def test_quick_set(first_seed):
     check(50, first_seed)
 
 
-@pytest.mark.full
+@pytest.mark.soak
 @pytest.mark.parametrize("first_seed", range(100, 120))
 def test_two_thousand(first_seed):
     check(100, first_seed)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("first_seed", range(200, 210))
+@pytest.mark.parametrize("first_seed", tiered(range(200, 210), full=1))
 def test_a_thousand_narrow(first_seed):
     check(100, first_seed, narrow=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from tiers import tiered
 
 pytest.importorskip("tflite_micro")
 from random_networks import random_model
@@ -69,8 +70,7 @@ def test_random_models_under_stalls(tmp_path):
     run(cases, tmp_path, SMALL, stall=0.3)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("first", range(0, 300, 50))
+@pytest.mark.parametrize("first", tiered(range(0, 300, 50), full=1))
 def test_300_random_models(first, tmp_path):
     models = [random_model(seed) for seed in range(first, first + 50)]
     cases = [(m.content(n + 1), x) for m in models for x in [m.example()] for n in range(len(m.operators))]

@@ -3,6 +3,7 @@ import traceback
 import numpy as np
 import pytest
 from random_programs import loaded, program_source
+from tiers import tiered
 
 from tilewright import flow
 from tilewright.hls.words import random_words
@@ -44,7 +45,6 @@ def test_a_few_equal_cpython(tmp_path):
     check(range(10, 14), tmp_path)
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("first", range(0, 2000, TOGETHER))
+@pytest.mark.parametrize("first", tiered(range(0, 2000, TOGETHER), full=3))
 def test_the_verilog_equals_cpython(first, tmp_path):
     check(range(first, first + TOGETHER), tmp_path)
