@@ -11,19 +11,20 @@ from tilewright.hls.design import Design
 from tilewright.hls.expr import Check, Register, Settings, as_expr
 from tilewright.hls.graph.counts import Traffic, count_tokens, fitting_frames, lengthened, shortest_packets
 from tilewright.hls.graph.graph import Graph
-from tilewright.hls.graph.routes import every_route, routed
+from tilewright.hls.graph.rate_settings import rate_settings
+from tilewright.hls.graph.routes import every_route
 
 Sizes = dict[str, tuple[int, ...]]
 """For each port, its tokens, or its height and width."""
 
 
 def probe_sizes(design: Design) -> list[Sizes]:
-    """The sizes for several inputs that the design takes, with each register at its default and its limits."""
+    """The sizes for several inputs that the design takes, on every route and at the ends of every count."""
     if not isinstance(design, GraphDesign) or any(node.sets_own_rate for node in design.graph.nodes):
         return []
     defaults = {r.name: r.default for r in design.registers}
-    limits = [{r.name: value} for r in design.registers for value in (r.low, r.high)]
-    if any(len(part.sources + part.sinks) < len(design.streams) for part in every_route(design.graph)):
+    routes = list(every_route(design.graph))
+    if any(len(part.sources + part.sinks) < len(design.streams) for part in routes):
         raise InputError(
             f"In {design.name}, a `switch` or a `merge` can leave a port idle, and a job with DMA moves data on every "
             "port. Use stream ports, or let the ways meet inside the design."
@@ -34,16 +35,13 @@ def probe_sizes(design: Design) -> list[Sizes]:
             for node, counts in traffic.items()
             if node.port
         }
-        for change in ({}, *limits)
-        for traffic in _counts(design.graph, defaults | change)
+        for part in routes
+        for counts in rate_settings(part) or [{}]
+        for traffic in _counts(part, defaults | counts)
     ]
 
 
 def _counts(graph: Graph, settings: Settings) -> Iterator[Traffic]:
-    try:
-        graph = routed(graph, settings)
-    except InputError:
-        return
     if graph.sources[0].framing.video:
         for height, width in ((24, 60), (96, 96), (25, 61)):
             with suppress(InputError):

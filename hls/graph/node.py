@@ -157,7 +157,7 @@ class Node(ABC):
         return as_expr(True)
 
     def rate_expressions(self) -> Sequence[Expr]:
-        """The run-time values that change its rate."""
+        """The run-time values that change its rate. `rate_settings.count_in` gives each one's value."""
         return ()
 
     def block(self, settings: Settings) -> int:

@@ -1,7 +1,7 @@
 """The runs that FIFOs are sized on. Between them they hold the worst case of every legal setting.
 
 A branch lags behind its fork by a + b / c + d * c tokens for a `reduce` by c, and by a + b * w in frames w wide. The
-difference of two lags is largest near an end of the register's range, at a value that lines up with no block. So the
+difference of two lags is largest near an end of the range of c, at a value that lines up with no block. So the
 trials take a few neighbouring values at each end.
 """
 
@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from tilewright.errors import CompileError, InputError
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.expr import Register, Settings
+from tilewright.hls.expr import Settings
 from tilewright.hls.graph.counts import (
     AMPLE_TOKENS,
     Traffic,
@@ -24,9 +24,8 @@ from tilewright.hls.graph.counts import (
     steady_state_height,
 )
 from tilewright.hls.graph.graph import Graph
+from tilewright.hls.graph.rate_settings import count_in, rate_settings
 
-LOWEST, HIGHEST = 12, 6
-"""How many values are tried at each end of a register's range."""
 Trial = tuple[Traffic, Settings]
 
 
@@ -53,32 +52,13 @@ def other_trials(graph: Graph) -> Iterator[Trial]:
 
 
 def _settings(graph: Graph) -> list[Settings]:
-    """One for each set of counts that is tried, the largest values first."""
+    """One for each set of counts that is tried, the registers' largest values first."""
     counts = [count for node in graph.nodes for count in node.rate_expressions()]
-    registers = list({register: None for count in counts for register in count.registers()})
     largest = {register.name: register.high for register in graph.registers}
-    values = sorted({value for register in registers for value in _ends(register)})
-    # Registers that must agree move together; and each moves alone, with the others at either end.
-    tried = [{r.name: _nearest(r, value) for r in registers} for value in values]
-    for others in ({}, {register.name: _nearest(register, register.low) for register in registers}):
-        tried += [others | {register.name: value} for register in registers for value in _ends(register)]
     distinct: dict[tuple[int, ...], Settings] = {}
-    for settings in (largest, *(largest | each for each in tried)):
-        distinct.setdefault(tuple(count.value(settings) for count in counts), settings)
+    for settings in (largest, *(largest | each for each in rate_settings(graph))):
+        distinct.setdefault(tuple(count_in(count, settings) for count in counts), settings)
     return list(distinct.values())
-
-
-def _legal(register: Register) -> range:
-    return range(register.low + -register.low % register.multiple, register.high + 1, register.multiple)
-
-
-def _ends(register: Register) -> list[int]:
-    return [*_legal(register)[:LOWEST], *_legal(register)[-HIGHEST:]]
-
-
-def _nearest(register: Register, value: int) -> int:
-    legal = _legal(register)
-    return min(max(value - value % legal.step, legal[0]), legal[-1])
 
 
 def _trials(graph: Graph, settings: Settings, *, narrow: bool = False) -> Iterator[Trial]:

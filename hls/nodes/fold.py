@@ -25,6 +25,7 @@ from tilewright.hls.graph.process import (
     first_in_group,
     in_firings,
 )
+from tilewright.hls.graph.rate_settings import count_in
 from tilewright.hls.types import Type, Words
 
 
@@ -48,7 +49,7 @@ class Fold(RateChange):
         return [self.count]
 
     def block(self, settings: Settings) -> int:
-        return self.count.value(settings)
+        return count_in(self.count, settings)
 
     def counts_out(self, counts: Counts, settings: Settings) -> Counts:
         return (*counts[:-1], ceil_div(counts[-1], self.block(settings)))

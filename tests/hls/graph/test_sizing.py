@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from packet_bench import built, check, words
 
 from benchmarks.fifo_fill import deepest_fills
 from tilewright import flow
@@ -13,9 +14,11 @@ from tilewright.hls import (
     Video,
     cast,
     design,
+    downsample,
     fifo,
     gather,
     kernel,
+    merge,
     pingpong,
     reduce,
     repeat,
@@ -23,6 +26,7 @@ from tilewright.hls import (
     source,
     window,
 )
+from tilewright.hls.expr import choose
 from tilewright.sim import Options, simulate, simulate_jobs
 
 GLOW = str(Path(__file__).parents[3] / "examples" / "glow.py")
@@ -186,6 +190,47 @@ def test_no_count_hangs_or_loses_rate(generator):
     for result in simulate_jobs(accelerator, jobs, Options(simulator="icarus")):
         assert (result.passed, result.problems) == (True, [])
         assert result.cycles == pytest.approx(result.predicted_cycles, rel=0.03)
+
+
+N, WIDE = Register("n", 50, 150, 60), Register("n", 0, (1 << 32) - 1, 60)
+
+
+@pytest.mark.parametrize(
+    ("count", "n"),
+    [
+        (N % 100 + 1, 100),
+        (abs(N - 99) + 1, 99),
+        (choose(WIDE == 123_456_789, 1, 40), 123_456_789),
+        ((WIDE + 50) % 100 + 1, 1_000_050),
+    ],
+    ids=["remainder", "distance", "needle", "wide"],
+)
+def test_a_count_that_is_least_in_the_middle_of_its_register_does_not_hang(count, n):
+    x = words(128)
+    accelerator = built(lambda x: reduce(x, count) + reduce(scatter(gather(x, 64)), count))
+    check(accelerator, x, 2 * x, {"n": n})
+
+
+def test_counts_that_share_a_register_are_tried_together():
+    count, x = (WIDE + 50) % 100 + 1, words(128)
+    accelerator = built(lambda x: reduce(x, 2 * count) + reduce(reduce(scatter(gather(x, 64)), count), 2))
+    check(accelerator, x, 2 * x.reshape(-1, 2).sum(1), {"n": 1_000_050})
+
+
+def test_dma_finds_the_rates_between_the_limits_of_a_register():
+    way = Register("way", 0, 2, 0)
+
+    @design
+    def folded(x: WORD):
+        return reduce(x, choose(N == 100, 4, 1))
+
+    @design
+    def routed(x: WORD):
+        return merge([x, downsample(x, 4), x], way)
+
+    x = np.arange(8)
+    for generator, settings, y in ((folded, {"n": 100}, [6, 22]), (routed, {"way": 1}, [0, 4])):
+        check(flow.build(generator, {"dma": True}), x, y, settings)
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 5])
