@@ -166,7 +166,10 @@ class Model:
         return self.operator("CONCATENATION", inputs, self.like(inputs[0], shape), "Concatenation", axis=axis)
 
     def content(self, layers=None):
-        """The file, with only its first `layers`."""
+        return packed(self.file(layers))
+
+    def file(self, layers=None):
+        """The tables of the file, with only its first `layers`."""
         model, graph = schema.ModelT(), schema.SubGraphT()
         graph.tensors, graph.operators = self.tensors, self.operators[:layers]
         graph.inputs, graph.outputs = [self.x], self.outputs[:layers][-1:]
@@ -174,9 +177,7 @@ class Model:
         for number in self.codes:
             model.operatorCodes.append(code := schema.OperatorCodeT())
             code.builtinCode, code.deprecatedBuiltinCode = number, min(number, 127)
-        builder = flatbuffers.Builder()
-        builder.Finish(model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return model
 
     def save(self, path, layers=None):
         path.write_bytes(self.content(layers))
@@ -186,6 +187,12 @@ class Model:
         """An input, without the batch axis."""
         limits = np.iinfo(self.dtype(self.x))
         return self.rng.integers(limits.min, limits.max, self.shape(self.x)[1:], limits.dtype, endpoint=True)
+
+
+def packed(file):
+    builder = flatbuffers.Builder()
+    builder.Finish(file.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def micro(content, x, arena=1 << 22):

@@ -100,6 +100,7 @@ class Layer:
     takes_unsigned: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        require(self.output.constant is None, f"its output, {self.output.name}, is a constant")
         for each in (*self.inputs, self.output):
             require(each.signed or self.takes_unsigned, f"{each.name} is uint8")
         wanted = self.shape()
@@ -195,6 +196,9 @@ class Pool(Layer):
         pads = zip((*window.before, *window.after), 2 * window.size, strict=True)
         require(all(pad < size for pad, size in pads), "its padding must be less than its kernel")
         require(math.prod(window.size) < 1 << 16, "a pool may have at most 65,535 taps")
+        # TFLite Micro allows the scales this much difference.
+        same = self.x.zero == self.output.zero and abs(self.x.scale - self.output.scale) <= 1e-6
+        require(same or self.rescales, "its input and output must share one scale")
         return (1, *window.places(self.x.shape), self.x.shape[3])
 
     @property
@@ -267,10 +271,12 @@ class Quantize(Layer):
     """The same real values in other steps, with those below 0 times `slope`. A ReLU alone is this with a `clip`."""
 
     slope: float = 1.0
+    in_floats: bool = False
+    """Whether it is worked out in float32 with ties to even, as ONNX does, and not in fixed point."""
     takes_unsigned = True
 
     def shape(self) -> tuple[int, ...]:
-        require(0 <= self.slope < math.inf, f"its slope is {self.slope}, and must be 0 or more")
+        require(0 <= self.slope < math.inf, f"its slope is {self.slope:g}, and must be 0 or more")
         return self.x.shape
 
     @property
@@ -284,6 +290,7 @@ class Reshape(Layer):
 
     def shape(self) -> None:
         require(self.x.size == self.output.size, f"{self.x.shape} cannot become {self.output.shape}")
+        require(self.x.signed == self.output.signed, "its input and output must have one type")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -293,6 +300,7 @@ class Transpose(Layer):
 
     def shape(self) -> tuple[int, ...]:
         require(sorted(self.order) == list(range(len(self.x.shape))), f"{self.order} is no order of axes")
+        require(self.x.signed == self.output.signed, "its input and output must have one type")
         return tuple(self.x.shape[axis] for axis in self.order)
 
 
@@ -316,6 +324,8 @@ class Network:
     x: Activation
     y: Activation
     layers: tuple[Layer, ...]
+    ties_to_even: bool = False
+    """How a real input is rounded to a byte. Otherwise ties go away from zero."""
 
     @property
     def macs(self) -> int:
@@ -326,6 +336,8 @@ def network_of(
     path: Path, inputs: Sequence[Activation], outputs: Sequence[Activation], layers: Sequence[Layer]
 ) -> Network:
     """Keeps the layers that the output needs."""
+    if len({*inputs, *(layer.output for layer in layers)}) < len({*inputs}) + len(layers):
+        raise InputError(f"In {path}, a tensor is written twice. Export it again.")
     if len(inputs) != 1 or len(outputs) != 1:
         raise InputError(
             f"{path} has {len(inputs)} inputs and {len(outputs)} outputs, and a network may have one of each. "

@@ -1,6 +1,7 @@
 """Reads ONNX models in QDQ form."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +10,30 @@ import numpy as np
 from tilewright.errors import InputError
 from tilewright.formats.networks import layers
 from tilewright.formats.networks.layers import Activation, Network, Unsupported, require
-from tilewright.formats.networks.onnx_graph import Graph, Proto, Quantised, Stored, attributes, onnx, plain
-from tilewright.formats.networks.onnx_operators import OPERATORS
+from tilewright.formats.networks.onnx_graph import (
+    BYTES,
+    FLOATS,
+    Graph,
+    Proto,
+    Quantised,
+    Stored,
+    attributes,
+    onnx,
+    plain,
+    type_name,
+)
+from tilewright.formats.networks.onnx_operators import OPERATORS, apply_operator, check_operator
 
 _QUANTISE = (
     "Quantise it with onnxruntime.quantization.quantize_static, with quant_format=QuantFormat.QDQ and "
     "weight_type=QuantType.QInt8."
 )
+_OTHER_FORMS = ("QLinear", "QGemm", "DynamicQuantize", "ConvInteger", "MatMulInteger")
+"""How the names of operators start that have their quantisation built in."""
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+_INTEGERS = ("int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16", "int32")
+_MALFORMED = (Unsupported, ValueError, IndexError, TypeError)
+"""What a node raises if its inputs or attributes do not suit it."""
 
 
 def read_onnx(path: Path, content: bytes) -> Network:
@@ -30,36 +48,37 @@ def read_graph(path: Path, content: bytes) -> tuple[Network, Mapping[str, Stored
         model = onnx.load_model_from_string(content)
         onnx.load_external_data_for_model(model, str(path.parent))
         onnx.checker.check_model(model)
-    except (DecodeError, ValueError, onnx.checker.ValidationError) as error:
+        graph, nodes = Graph(model), list(model.graph.node)
+    except (DecodeError, ValueError, OSError, onnx.checker.ValidationError) as error:
         raise InputError(f"{layers.broken(path, 'ONNX')} ONNX says: {str(error).splitlines()[0]}") from error
-    graph, nodes = Graph(model), list(model.graph.node)
-    if not any(node.op_type == "DequantizeLinear" and _feeds_a_layer(graph, node) for node in nodes):
+    kinds = {node.op_type for node in nodes}
+    if not kinds & {"QuantizeLinear", "DequantizeLinear"} or any(k.startswith(_OTHER_FORMS) for k in kinds):
         raise InputError(
-            f"{path} is not quantised in QDQ form: no layer follows a DequantizeLinear. {_QUANTISE}"
+            f"{path} is not quantised in QDQ form, where layers follow a DequantizeLinear. {_QUANTISE}"
         )
     for node in nodes:
-        _fold(graph, node)
+        # The node fails again below, where it is reported.
+        with suppress(*_MALFORMED):
+            _fold(graph, node)
     try:
         inputs = [_input(graph, each) for each in model.graph.input if each.name not in graph.constants]
-    except Unsupported as error:
+    except _MALFORMED as error:
         raise InputError(f"In {path}, {error}.") from error
 
     problems = []
     for number, node in enumerate(nodes):
         try:
             _read(graph, node)
-        except (Unsupported, ValueError, IndexError) as error:
+        except _MALFORMED as error:
             problems.append(f"{number} {node.op_type}{f' ({node.name})' * bool(node.name)}: {error}")
     if problems:
         others = f"Replace those layers, or cut the model before them. These are supported: {', '.join(OPERATORS)}."
         quantising = any("quantised" in problem or "int8" in problem for problem in problems)
         raise layers.refusal(path, problems, _QUANTISE if quantising else others)
-    outputs = [_output(graph, graph.tensors[name]) for name in graph.outputs if name in graph.tensors]
-    return layers.network_of(path, inputs, outputs, graph.layers), graph.tensors
-
-
-def _feeds_a_layer(graph: Graph, node: Proto) -> bool:
-    return any(reader.op_type in OPERATORS for reader in graph.readers[node.output[0]])
+    if other := [name for name in graph.outputs if name not in graph.tensors]:
+        raise InputError(f"In {path}, the output {other[0]} is not a layer's result. Export it without that.")
+    outputs = [_output(graph, graph.tensors[name]) for name in graph.outputs]
+    return replace(layers.network_of(path, inputs, outputs, graph.layers), ties_to_even=True), graph.tensors
 
 
 def _fold(graph: Graph, node: Proto) -> bool:
@@ -74,23 +93,34 @@ def _fold(graph: Graph, node: Proto) -> bool:
     else:
         return False
     if node.op_type == "DequantizeLinear":
-        words, shape = given[node.input[0]], [1] * given[node.input[0]].ndim
-        if graph.operand(node, 1).size > 1:
-            shape[attributes(node).get("axis", 1)] = -1
-        scales, zeros = (
-            np.asarray(graph.operand(node, 1), np.float64),
-            np.asarray(graph.operand(node, 2, 0), np.int64),
-        )
-        if scales.ndim < 2:
-            graph.quantised[name] = Quantised(words, scales.reshape(shape), zeros.reshape(shape))
-        return scales.ndim < 2
-    if node.domain:
-        return False
+        graph.quantised[name] = _quantised_constant(graph, node)
+        return True
+    # A subgraph may read any tensor, whatever the node's own inputs are.
+    branches = any(each.type == onnx.AttributeProto.GRAPH for each in node.attribute)
+    require(
+        not (node.domain or branches or node.op_type.startswith(_RANDOM)), "this operator is not supported"
+    )
     from onnx.reference import ReferenceEvaluator
 
-    results = ReferenceEvaluator(node, opsets={"": graph.opset}).run(None, given)
+    try:
+        results = ReferenceEvaluator(node, opsets={"": graph.opset}).run(None, given)
+    except Exception as error:
+        raise Unsupported(f"its constant result cannot be worked out ({error})") from error
     constants.update(zip(node.output, map(np.asarray, results), strict=True))
     return True
+
+
+def _quantised_constant(graph: Graph, node: Proto) -> Quantised:
+    check_operator(node)
+    name, words, scales = node.input[0], graph.operand(node, 0), graph.scales(node)
+    require(words.dtype.name in _INTEGERS, f"{name} is {words.dtype.name}, not int8")
+    zeros, shape = np.asarray(graph.operand(node, 2, 0)).astype(np.int64), [1] * words.ndim
+    if scales.size > 1:
+        axis = attributes(node).get("axis", 1)
+        require(scales.shape == (words.shape[axis],), f"the scales of {name} do not run along axis {axis}")
+        shape[axis] = -1
+    narrow = words.dtype.name.endswith(("int2", "int4"))
+    return Quantised(words.astype(np.int8) if narrow else words, scales.reshape(shape), zeros.reshape(shape))
 
 
 def _read(graph: Graph, node: Proto) -> None:
@@ -98,7 +128,7 @@ def _read(graph: Graph, node: Proto) -> None:
         return
     known = [name for name in node.input if name in graph.tensors]
     if known or node.op_type not in ("Shape", "Gather", "Slice", "Cast"):
-        require(node.op_type in OPERATORS, "this operator is not supported")
+        check_operator(node)
     # What follows a layer that was refused has no input to be checked against.
     if all(
         name in known or name in graph.constants or name in graph.quantised for name in node.input if name
@@ -107,23 +137,30 @@ def _read(graph: Graph, node: Proto) -> None:
             known and (node.op_type in ("Add", "Concat") or known[0] == node.input[0]),
             "its input is a constant",
         )
-        graph.tensors[node.output[0]] = OPERATORS[node.op_type](graph, node, graph.tensors[known[0]])
+        graph.tensors[node.output[0]] = apply_operator(graph, node, graph.tensors[known[0]])
 
 
 def _input(graph: Graph, port: Proto) -> Activation:
     """A free batch size is 1."""
-    sizes = [size.dim_value for size in port.type.tensor_type.shape.dim]
+    sizes, kind = (
+        [size.dim_value for size in port.type.tensor_type.shape.dim],
+        port.type.tensor_type.elem_type,
+    )
     require(sizes and all(sizes[1:]), f"{port.name} has a size that is not fixed. Export it with fixed sizes")
-    unsigned = port.type.tensor_type.elem_type == onnx.TensorProto.UINT8
-    first = next((node for node in graph.readers[port.name] if node.op_type == "DequantizeLinear"), None)
-    steps = graph.stated(first) if first else graph.steps_for(port.name)
-    if steps is None or (first and steps.unsigned != unsigned):
+    require(kind in (*FLOATS, *BYTES), f"{port.name} is {type_name(kind)}, and must be float, int8 or uint8")
+    if kind in BYTES:
+        readers = graph.readers[graph.followed(port.name)]
+        first = next((node for node in readers if node.op_type == "DequantizeLinear"), None)
+        steps = first and graph.stated(first, kind == onnx.TensorProto.UINT8)
+    else:
+        steps = graph.steps_for(port.name)
+    if not steps:
         raise Unsupported(f"{port.name} is not quantised with one scale and zero point. {_QUANTISE[:-1]}")
     x = inside = Activation(port.name, (sizes[0] or 1, *sizes[1:]), steps.scale, steps.zero)
     if steps.unsigned:
         x = replace(inside, zero=inside.zero + 128, signed=False)
         graph.layers.append(layers.Quantize(inputs=(x,), output=inside))
-    graph.tensors[port.name] = Stored(inside, plain(len(sizes)), steps.unsigned)
+    graph.tensors[port.name] = Stored(inside, plain(len(sizes)), steps.unsigned, kind in BYTES)
     return x
 
 

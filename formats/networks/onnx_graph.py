@@ -1,6 +1,7 @@
 """An ONNX graph in QDQ form, while it is being turned into layers.
 
-There, each float operator stands between `DequantizeLinear` and `QuantizeLinear`. Here a tensor is bytes throughout.
+There, each float operator stands between `DequantizeLinear` and `QuantizeLinear`. Here a tensor is bytes throughout,
+and notes whether the file sees those integers or the real values that they stand for.
 ONNX keeps channels first, so each tensor notes how its axes are stored, and is transposed only where that matters.
 """
 
@@ -22,6 +23,10 @@ Proto = Any
 
 CLIPS = ("Relu", "Clip")
 MOVES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Dropout")
+KEEP_ORDER = (*CLIPS, *MOVES, "Pad", "MaxPool", "GlobalMaxPool")
+"""These only pick among values, so they give the same result before rounding as after it, and also work on integers."""
+FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
+BYTES = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
 
 
 class Steps(NamedTuple):
@@ -30,6 +35,18 @@ class Steps(NamedTuple):
     scale: float
     zero: int
     unsigned: bool
+
+    def nearest(self, real: float) -> float:
+        """The whole number of steps that `QuantizeLinear` makes of `real`, before it saturates."""
+        with np.errstate(over="ignore"):
+            return float(np.rint(np.float32(real) / np.float32(self.scale)))
+
+    def holds(self, real: float) -> bool:
+        """Whether `real` is a whole number of steps, but for the rounding of floats."""
+        return math.isclose(self.nearest(real) * self.scale, real, abs_tol=self.scale / 1000)
+
+    def rounded(self, clip: Clip) -> Clip:
+        return self.nearest(clip[0]) * self.scale, self.nearest(clip[1]) * self.scale
 
 
 class Quantised(NamedTuple):
@@ -47,6 +64,8 @@ class Stored:
     activation: Activation
     order: tuple[int, ...]
     unsigned: bool = False
+    integers: bool = False
+    """Whether the file sees the bytes themselves, as between `QuantizeLinear` and `DequantizeLinear`."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,6 +74,11 @@ class Stored:
     @property
     def steps(self) -> Steps:
         return Steps(self.activation.scale, self.activation.zero, self.unsigned)
+
+    def real(self, value: float) -> float:
+        """The real value of a number that an operator compares with this tensor, or puts into it."""
+        scale, zero, unsigned = self.steps
+        return (value - 128 * unsigned - zero) * scale if self.integers else value
 
 
 def plain(rank: int) -> tuple[int, ...]:
@@ -85,48 +109,75 @@ class Graph:
         require(node.input[place] in self.constants, f"{node.input[place]} must be a constant")
         return self.constants[node.input[place]]
 
-    def stated(self, node: Proto) -> Steps:
-        """Those of a `QuantizeLinear` or a `DequantizeLinear`."""
-        scale, zero = self.operand(node, 1), self.operand(node, 2)
-        require(scale.size == 1, f"{node.input[0]} has a scale for each channel")
-        if zero is None:
-            known = self.tensors.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
-            signed = (
-                not known.unsigned if known else attributes(node).get("output_dtype") == onnx.TensorProto.INT8
-            )
-            zero = np.zeros((), np.int8 if signed else np.uint8)
-        require(
-            zero.dtype in (np.int8, np.uint8), f"{node.input[0]} is quantised to {zero.dtype}, not to 8 bits"
-        )
-        unsigned = zero.dtype == np.uint8
-        return Steps(scale.item(), zero.item() - 128 * unsigned, unsigned)
+    def scales(self, node: Proto) -> np.ndarray:
+        """Those of a `QuantizeLinear` or a `DequantizeLinear`, which must work in floats and not by blocks."""
+        given, scales = attributes(node), np.asarray(self.operand(node, 1))
+        require(not given.get("block_size"), "it has a scale for each block. Use one for each output channel")
+        require(scales.dtype in (np.float16, np.float32), f"its scale is {scales.dtype}, not float32")
+        key = "precision" if node.op_type == "QuantizeLinear" else "output_dtype"
+        kind = given.get(key) or onnx.TensorProto.FLOAT
+        require(kind in FLOATS, f"its {key} is {type_name(kind)}, not float")
+        return scales.astype(np.float64)
+
+    def stated(self, node: Proto, unsigned: bool | None = None) -> Steps:
+        """The steps of a `QuantizeLinear`, or of a `DequantizeLinear` of bytes that are `unsigned` or not."""
+        name, scale, zero = node.input[0], self.scales(node), self.operand(node, 2)
+        require(scale.size == np.size(zero) == 1, f"{name} has a scale for each channel")
+        require(0 < scale.item() < math.inf, f"{name} has the scale {scale.item()}")
+        kinds = {
+            zero is not None and onnx.helper.np_dtype_to_tensor_dtype(zero.dtype),
+            attributes(node).get("output_dtype") if unsigned is None else BYTES[unsigned],
+        }
+        kind, *others = sorted(filter(None, kinds)) or [onnx.TensorProto.UINT8]
+        require(not others, f"{name} and its zero point differ in type")
+        require(kind in BYTES, f"{name} is quantised to {type_name(kind)}, not to int8 or uint8")
+        unsigned = bool(kind == onnx.TensorProto.UINT8)
+        return Steps(scale.item(), (0 if zero is None else zero.item()) - 128 * unsigned, unsigned)
+
+    def value_readers(self, name: str) -> list[Proto]:
+        return [node for node in self.readers[name] if node.op_type != "Shape"]
+
+    def followed(self, name: str) -> str:
+        """The last tensor that `name` becomes through nothing but operators that keep the order of values."""
+        while name not in self.outputs and len(readers := self.value_readers(name)) == 1:
+            if readers[0].op_type not in KEEP_ORDER:
+                break
+            name = readers[0].output[0]
+        return name
 
     def steps_for(self, name: str) -> Steps | None:
         """Those to which the float tensor `name` is next quantised."""
-        readers = [node for node in self.readers[name] if node.op_type != "Shape"]
-        if len(readers) == 1 and readers[0].op_type in (*CLIPS, *MOVES):
-            return self.steps_for(readers[0].output[0])
+        if (name := self.followed(name)) in self.outputs:
+            return None
+        readers = self.value_readers(name)
         found = {self.stated(node) if node.op_type == "QuantizeLinear" else None for node in readers}
         return found.pop() if len(found) == 1 else None
+
+    def is_last(self, node: Proto) -> bool:
+        """Whether its result only goes to the model's output, so that no later layer magnifies its rounding."""
+        return self.followed(node.output[0]) in self.outputs
+
+    def number(self, node: Proto, place: int, attribute: str, default: float) -> float:
+        """A single constant, which is an input in newer operator sets and an attribute in older ones."""
+        given = np.asarray(self.operand(node, place, attributes(node).get(attribute, default)), np.float64)
+        require(given.size == 1 and not np.isnan(given).any(), f"its {attribute} must be one number")
+        return float(given.item())
 
     def clip_of(self, node: Proto) -> Clip:
         if node.op_type == "Relu":
             return 0, math.inf
-        given = attributes(node)
-        low, high = (
-            self.operand(node, 1, given.get("min", -math.inf)),
-            self.operand(node, 2, given.get("max", math.inf)),
-        )
-        return np.asarray(low).item(), np.asarray(high).item()
+        low, high = self.number(node, 1, "min", -math.inf), self.number(node, 2, "max", math.inf)
+        # Where the bounds cross, ONNX gives the upper one.
+        return min(low, high), high
 
     def result(self, node: Proto) -> tuple[Steps, Clip]:
         """The steps of what a node computes, and the ReLU that follows it."""
         steps, readers = self.steps_for(node.output[0]), self.readers[node.output[0]]
         if steps is None:
             raise Unsupported("its result is not quantised")
-        if len(readers) == 1 and readers[0].op_type in CLIPS and node.output[0] not in self.outputs:
+        if len(readers) == 1 and readers[0].op_type in CLIPS:
             self.clipped.add(readers[0].output[0])
-            return steps, self.clip_of(readers[0])
+            return steps, steps.rounded(self.clip_of(readers[0]))
         return steps, layers.UNCLIPPED
 
     def add(
@@ -143,7 +194,7 @@ class Graph:
         x, steps = inputs[0], steps or inputs[0].steps
         output = Activation(f"layer {len(self.layers)}", tuple(shape), steps.scale, steps.zero)
         self.layers.append(kind(inputs=tuple(each.activation for each in inputs), output=output, **options))
-        return Stored(output, x.order if stored is None else tuple(stored), steps.unsigned)
+        return Stored(output, x.order if stored is None else tuple(stored), steps.unsigned, x.integers)
 
     def stored_as(self, x: Stored, order: Sequence[int]) -> Stored:
         if x.order == tuple(order):
@@ -161,7 +212,20 @@ class Graph:
     def rescaled(self, x: Stored, steps: Steps | None) -> Stored:
         if steps is None or steps[:2] == x.steps[:2]:
             return replace(x, unsigned=(steps or x.steps).unsigned)
-        return self.add(layers.Quantize, [x], x.activation.shape, steps)
+        return self.mapped(x, steps)
+
+    def mapped(self, x: Stored, steps: Steps | None, **options: Any) -> Stored:
+        """Each value through a table. `options` are those of `layers.Quantize`."""
+        return self.add(layers.Quantize, [x], x.activation.shape, steps, in_floats=True, **options)
+
+    def relabelled(self, x: Stored, steps: Steps) -> Stored:
+        """The same bytes, standing for other real values."""
+        return x if steps == x.steps else self.add(layers.Reshape, [x], x.activation.shape, steps)
+
+
+def type_name(kind: int) -> str:
+    known = kind in onnx.TensorProto.DataType.values()
+    return str(onnx.TensorProto.DataType.Name(kind)).lower() if known else f"type {kind}"
 
 
 def attributes(node: Proto) -> dict[str, Any]:

@@ -3,36 +3,51 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tilewright.formats.networks import layers
-from tilewright.formats.networks.layers import Activation, Window, require
-from tilewright.formats.networks.onnx_graph import CLIPS, Graph, Proto, Steps, Stored, attributes, plain
+from tilewright.formats.networks.layers import Activation, Unsupported, Window, require
+from tilewright.formats.networks.onnx_graph import (
+    CLIPS,
+    KEEP_ORDER,
+    Graph,
+    Proto,
+    Steps,
+    Stored,
+    attributes,
+    plain,
+)
 
 _CHANNELS_LAST = (0, 3, 1, 2)
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
 def _quantize(graph: Graph, node: Proto, x: Stored) -> Stored:
-    return graph.rescaled(x, graph.stated(node))
+    return replace(graph.rescaled(x, graph.stated(node)), integers=True)
 
 
 def _dequantize(graph: Graph, node: Proto, x: Stored) -> Stored:
-    steps = graph.stated(node)
-    return x if steps == x.steps else graph.add(layers.Reshape, [x], x.activation.shape, steps)
+    require(x.integers, "it takes integers, and its input is floats")
+    return replace(graph.relabelled(x, graph.stated(node, x.unsigned)), integers=False)
 
 
 def _weighted(graph: Graph, node: Proto, x: Stored, channel_axis: int) -> dict[str, Any]:
-    """The weights with their output channels first, their scales, and the bias."""
+    """The weights with their output channels first, their scales, and the bias as one row or several."""
     require(node.input[1] in graph.quantised, "its weights are not quantised constants")
     words, scales, zeros = graph.quantised[node.input[1]]
     weights = np.moveaxis(words - zeros, channel_axis, 0)
     require(-128 <= weights.min() <= weights.max() < 128, "its weights are not symmetric int8")
     require(scales.size in (1, scales.shape[channel_axis]), "its weights' scales run along another axis")
-    scales, real = scales.ravel(), np.ravel(graph.operand(node, 2, 0.0))
-    require(len(real) in (1, len(weights)), "its bias is not one value for each channel")
-    bias = np.broadcast_to(np.rint(real / (x.activation.scale * scales)), len(weights))
+    scales, real = scales.ravel(), np.atleast_2d(np.asarray(graph.operand(node, 2, 0.0), np.float64))
+    require(
+        real.ndim == 2 and real.shape[1] in (1, len(weights)), "its bias is not one value for each channel"
+    )
+    require((scales > 0).all(), "a scale of its weights is not above 0")
+    bias = np.rint(real / (x.activation.scale * scales)) * np.ones(len(weights))
+    bias = bias[0] if (bias == bias[0]).all() else bias
     require((np.abs(bias) < 2**31 + 256).all(), "its bias does not fit 32 bits")
     return {
         "weights": weights.astype(np.int8),
@@ -62,13 +77,20 @@ def _on_map(function: Callable[[Graph, Proto, Stored], Stored]) -> Callable[[Gra
 
 def _window(node: Proto, size: tuple[int, ...], x: Stored) -> Window:
     given, rank, shape = attributes(node), len(size), x.activation.shape
-    pads, mode = given.get("pads", [0] * 2 * rank), given.get("auto_pad", b"NOTSET")
+    pads, mode = given.get("pads", [0] * 2 * rank), given.get("auto_pad", b"").decode() or "NOTSET"
     steps = size, given.get("strides", [1] * rank), given.get("dilations", [1] * rank)
+    require(mode in _AUTO_PADS, f"its auto_pad is {mode}, and must be one of {', '.join(_AUTO_PADS)}")
+    require(mode == "NOTSET" or not any(pads), "it cannot have both pads and auto_pad")
+    require(tuple(given.get("kernel_shape", size)) == size, "its kernel_shape is not that of its weights")
+    require(
+        {*map(len, steps), len(pads) / 2} == {rank} and (rank == 2 or (rank, shape[2]) == (1, 1)),
+        "its kernel, strides, dilations and pads must each have the axes of its map",
+    )
     pairs = [(each[0], (*each, 1)[1]) for each in steps]
     window = Window(*pairs, *[(each[0], (*each, 0)[1]) for each in (pads[:rank], pads[rank:])])
-    if mode.startswith(b"SAME"):
+    if mode.startswith("SAME"):
         window = window.keeping(shape)
-        return window if mode == b"SAME_UPPER" else replace(window, before=window.after, after=window.before)
+        return window if mode == "SAME_UPPER" else replace(window, before=window.after, after=window.before)
     if not given.get("ceil_mode"):
         return window
     after = list(window.after)
@@ -83,11 +105,27 @@ def _window(node: Proto, size: tuple[int, ...], x: Stored) -> Window:
 @_on_map
 def _conv(graph: Graph, node: Proto, x: Stored) -> Stored:
     given, (steps, clip) = _weighted(graph, node, x, 0), graph.result(node)
-    weights = given.pop("weights")
+    weights, groups = given.pop("weights"), attributes(node).get("group", 1)
+    require(
+        weights.shape[1] * groups == x.shape[1],
+        f"weights of shape {weights.shape} do not suit {x.shape[1]} channels in {groups} groups",
+    )
     window = _window(node, weights.shape[2:], x)
     weights = weights.reshape(*weights.shape[:2], *window.size).transpose(0, 2, 3, 1)
     shape = (1, *window.places(x.activation.shape), len(weights))
     return graph.add(layers.Conv, [x], shape, steps, clip=clip, weights=weights, window=window, **given)
+
+
+def _with_bias_by_row(x: Stored, weights: np.ndarray, scales: np.ndarray, bias: np.ndarray) -> dict[str, Any]:
+    """A layer has one bias for each channel, so all rows become one, with the weights repeated along a diagonal."""
+    rows = len(bias)
+    require(x.shape[:-1] == (rows,), f"its bias has {rows} rows, and its input the shape {x.shape}")
+    require(rows**2 * weights.size <= layers.MOST_ELEMENTS, "its bias differs between too many rows")
+    return {
+        "weights": np.kron(np.eye(rows, dtype=np.int8), weights),
+        "scales": np.tile(scales, rows) if len(scales) > 1 else scales,
+        "bias": bias.ravel(),
+    }
 
 
 def _dense(graph: Graph, node: Proto, x: Stored) -> Stored:
@@ -97,13 +135,15 @@ def _dense(graph: Graph, node: Proto, x: Stored) -> Stored:
     require(np.ndim(graph.operand(node, 1)) == 2, "its weights must be a matrix")
     given, (steps, clip) = _weighted(graph, node, x, 0 if options.get("transB") else 1), graph.result(node)
     shape = (*x.shape[:-1], len(given["weights"]))
+    if given["bias"].ndim == 2:
+        given = _with_bias_by_row(x, **given)
     return graph.add(layers.Dense, [graph.stored_as(x, plain(len(shape)))], shape, steps, clip=clip, **given)
 
 
 @_on_map
 def _pool(graph: Graph, node: Proto, x: Stored) -> Stored:
     given = attributes(node)
-    require(len(node.output) == 1, "it cannot give indices")
+    require(not any(node.output[1:]), "it cannot give indices")
     window = _window(node, tuple(given.get("kernel_shape", x.shape[2:])), x)
     shape = (1, *window.places(x.activation.shape), x.shape[1])
     if "Max" in node.op_type:
@@ -114,13 +154,15 @@ def _pool(graph: Graph, node: Proto, x: Stored) -> Stored:
 
 
 def _axes(graph: Graph, node: Proto, rank: int, place: int = 1) -> list[int]:
-    return [int(axis) % rank for axis in graph.operand(node, place, attributes(node).get("axes", []))]
+    axes = graph.operand(node, place, attributes(node).get("axes", []))
+    return [normalize_axis_index(int(axis), rank) for axis in axes]
 
 
 def _mean(graph: Graph, node: Proto, x: Stored) -> Stored:
     given, rank = attributes(node), len(x.shape)
-    require(not given.get("noop_with_empty_axes"), "noop_with_empty_axes must be 0")
-    axes = _axes(graph, node, rank) or list(range(rank) if node.op_type == "ReduceMean" else range(2, rank))
+    if not (axes := _axes(graph, node, rank)) and given.get("noop_with_empty_axes"):
+        return x
+    axes = axes or list(range(rank) if node.op_type == "ReduceMean" else range(2, rank))
     steps, clip = graph.result(node)
     stored = tuple(x.order[axis] for axis in axes)
     shape = [1 if axis in stored else size for axis, size in enumerate(x.activation.shape)]
@@ -135,19 +177,21 @@ def _mean(graph: Graph, node: Proto, x: Stored) -> Stored:
 def _beside(graph: Graph, name: str, x: Stored) -> Stored:
     """Another input, stored as `x` is."""
     if name in graph.tensors:
-        require(len(graph.tensors[name].shape) == len(x.shape), "its inputs differ in rank")
-        return graph.stored_as(graph.tensors[name], x.order)
-    require(name in graph.quantised, f"{name} is not quantised")
-    words, scales, zeros = graph.quantised[name]
+        other = graph.tensors[name]
+        require(len(other.shape) == len(x.shape), "its inputs differ in rank")
+        alike = other.integers == x.integers and (other.unsigned == x.unsigned or not x.integers)
+        require(alike, "its inputs differ in type")
+        return graph.stored_as(other, x.order)
+    require(name in (graph.constants if x.integers else graph.quantised), f"{name} is not quantised")
+    words, scales, zeros = graph.quantised.get(name) or (graph.constants[name], np.ones(1), np.zeros(1, int))
     require(scales.size == 1 and words.ndim <= len(x.shape), f"{name} must have one scale, and no more axes")
     unsigned = words.dtype == np.uint8
     require(unsigned or words.dtype == np.int8, f"{name} is {words.dtype}")
     words = np.array(words.astype(np.int16) - 128 * unsigned, np.int8, ndmin=len(x.shape)).transpose(
         np.argsort(x.order)
     )
-    return Stored(
-        Activation(name, words.shape, scales.item(), zeros.item() - 128 * unsigned, True, words), x.order
-    )
+    constant = Activation(name, words.shape, scales.item(), zeros.item() - 128 * unsigned, True, words)
+    return Stored(constant, x.order, unsigned, x.integers)
 
 
 def _add(graph: Graph, node: Proto, x: Stored) -> Stored:
@@ -157,80 +201,144 @@ def _add(graph: Graph, node: Proto, x: Stored) -> Stored:
 
 
 def _concatenate(graph: Graph, node: Proto, x: Stored) -> Stored:
-    (steps, clip), axis = graph.result(node), x.order[attributes(node)["axis"]]
-    inputs, shape = (
-        [graph.rescaled(_beside(graph, name, x), steps) for name in node.input],
-        list(x.activation.shape),
-    )
+    inputs, clip = [_beside(graph, name, x) for name in node.input], layers.UNCLIPPED
+    if x.integers:
+        inputs = [graph.relabelled(each, x.steps) for each in inputs]
+    elif graph.steps_for(node.output[0]) or len({each.steps for each in inputs}) > 1:
+        steps, clip = graph.result(node)
+        inputs = [graph.rescaled(each, steps) for each in inputs]
+    axis, shape = x.order[attributes(node)["axis"]], list(x.activation.shape)
     shape[axis] = sum(each.activation.shape[axis] for each in inputs)
     y = graph.add(layers.Concatenate, inputs, shape, axis=axis)
-    return y if clip == layers.UNCLIPPED else graph.add(layers.Quantize, [y], shape, clip=clip)
+    return y if clip == layers.UNCLIPPED else graph.mapped(y, None, clip=clip)
 
 
 def _softmax(graph: Graph, node: Proto, x: Stored) -> Stored:
     rank = len(x.shape)
-    axis = attributes(node).get("axis", -1 if graph.opset >= 13 else 1) % rank
+    axis = attributes(node).get("axis", -1 if graph.opset >= 13 else 1)
+    axis = normalize_axis_index(axis, rank)
     require(graph.opset >= 13 or math.prod(x.shape[axis + 1 :]) == 1, "it must run along one axis")
     x = graph.stored_as(x, [*range(axis), rank - 1, *range(axis, rank - 1)])
     return graph.add(layers.Softmax, [x], x.activation.shape, Steps(1 / 256, -128, x.unsigned))
 
 
-def _relu(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _clip(graph: Graph, node: Proto, x: Stored) -> Stored:
     if node.output[0] in graph.clipped:
         return x
-    steps, shape = graph.steps_for(node.output[0]), x.activation.shape
-    if node.op_type in CLIPS:
-        return graph.add(layers.Quantize, [x], shape, steps, clip=graph.clip_of(node))
-    return graph.add(layers.Quantize, [x], shape, steps, slope=attributes(node).get("alpha", 0.01))
+    steps = None if x.integers else graph.steps_for(node.output[0])
+    low, high = map(x.real, graph.clip_of(node))
+    if steps is None:
+        # The result stays in the input's steps, which must hold each bound that the input can pass.
+        lowest, highest = ((byte - x.steps.zero) * x.steps.scale for byte in (-128, 127))
+        exact = all(x.steps.holds(min(max(bound, lowest), highest)) for bound in (low, high))
+        inside = low <= highest and lowest <= high
+        require(x.integers or (inside and (exact or graph.is_last(node))), "its result is not quantised")
+    return graph.mapped(x, steps, clip=(steps or x.steps).rounded((low, high)))
+
+
+def _leaky_relu(graph: Graph, node: Proto, x: Stored) -> Stored:
+    steps, slope = graph.steps_for(node.output[0]), attributes(node).get("alpha", 0.01)
+    require(steps or (slope <= 1 and graph.is_last(node)), "its result is not quantised")
+    return graph.mapped(x, steps, slope=slope)
 
 
 def _pad(graph: Graph, node: Proto, x: Stored) -> Stored:
-    given, rank, stored = attributes(node), len(x.shape), x.activation
+    given, rank = attributes(node), len(x.shape)
     require(given.get("mode", b"constant") == b"constant", "it can only pad with a constant")
     pads, widths = np.reshape(graph.operand(node, 1, given.get("pads")), (2, -1)), [(0, 0)] * rank
     for axis, before, after in zip(_axes(graph, node, rank, 3) or range(rank), *pads.tolist(), strict=True):
         widths[x.order[axis]] = before, after
-    fill = (
-        round(np.asarray(graph.operand(node, 2, given.get("value", 0))).item() / stored.scale) + stored.zero
+    value = x.real(graph.number(node, 2, "value", 0))
+    # The constant is rounded, and saturates, where the padded map is quantised.
+    steps = None if x.integers else graph.steps_for(node.output[0])
+    x = graph.rescaled(x, steps)
+    fill = x.steps.nearest(value) + x.steps.zero
+    exact = -128 <= fill < 128 and (x.steps.holds(value) or graph.is_last(node))
+    never_largest = fill < -128 and all(
+        "MaxPool" in reader.op_type for reader in graph.value_readers(node.output[0]) or [node]
     )
-    require(-128 <= fill < 128, "its constant lies outside its input's range")
-    shape = [size + sum(pair) for size, pair in zip(stored.shape, widths, strict=True)]
-    return graph.add(layers.Pad, [x], shape, widths=tuple(widths), fill=fill)
+    require(
+        steps or exact or never_largest,
+        f"its result is not quantised, and its input's bytes cannot hold its constant, {value:g}",
+    )
+    shape = [size + sum(pair) for size, pair in zip(x.activation.shape, widths, strict=True)]
+    return graph.add(layers.Pad, [x], shape, widths=tuple(widths), fill=int(min(max(fill, -128), 127)))
 
 
 def _reshape(graph: Graph, node: Proto, x: Stored) -> Stored:
-    like = np.broadcast_to(np.int8(0), x.shape)
+    like, given = np.broadcast_to(np.int8(0), x.shape), attributes(node)
     if node.op_type == "Flatten":
-        like = like.reshape(math.prod(x.shape[: attributes(node).get("axis", 1)]), -1)
+        like = like.reshape(math.prod(x.shape[: given.get("axis", 1)]), -1)
     elif node.op_type == "Reshape":
+        sizes = graph.operand(node, 1).tolist()
         like = like.reshape(
-            [size or x.shape[axis] for axis, size in enumerate(graph.operand(node, 1).tolist())]
+            sizes if given.get("allowzero") else [size or x.shape[axis] for axis, size in enumerate(sizes)]
         )
     else:
-        axes = tuple(graph.operand(node, 1, attributes(node).get("axes", ())))
+        axes = tuple(np.ravel(graph.operand(node, 1, given.get("axes", ()))).tolist())
         like = like.squeeze(axes or None) if node.op_type == "Squeeze" else np.expand_dims(like, axes)
     return graph.reshaped(x, like.shape)
 
 
 def _transpose(graph: Graph, node: Proto, x: Stored) -> Stored:
-    return replace(
-        x, order=tuple(x.order[axis] for axis in attributes(node).get("perm", plain(len(x.order))[::-1]))
-    )
+    rank = len(x.order)
+    order = normalize_axis_tuple(attributes(node).get("perm", plain(rank)[::-1]), rank)
+    require(len(order) == rank, f"{order} is no order of {rank} axes")
+    return replace(x, order=tuple(x.order[axis] for axis in order))
 
 
-OPERATORS: dict[str, Callable[[Graph, Proto, Stored], Stored]] = {
-    "QuantizeLinear": _quantize,
-    "DequantizeLinear": _dequantize,
-    "Conv": _conv,
-    **dict.fromkeys(["Gemm", "MatMul"], _dense),
-    **dict.fromkeys(["AveragePool", "MaxPool", "GlobalMaxPool"], _pool),
-    **dict.fromkeys(["GlobalAveragePool", "ReduceMean"], _mean),
-    "Add": _add,
-    "Concat": _concatenate,
-    "Softmax": _softmax,
-    **dict.fromkeys([*CLIPS, "LeakyRelu"], _relu),
-    "Pad": _pad,
-    **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze"], _reshape),
-    "Transpose": _transpose,
-    **dict.fromkeys(["Identity", "Dropout"], lambda graph, node, x: x),
+def _dropout(graph: Graph, node: Proto, x: Stored) -> Stored:
+    require(not graph.operand(node, 2), "it is in training mode. Export the model for inference")
+    return x
+
+
+class Operator(NamedTuple):
+    read: Callable[[Graph, Proto, Stored], Stored]
+    attributes: tuple[str, ...] = ()
+    """Those that `read` obeys, or that cannot change its result. Any other is refused."""
+
+
+_SLIDING = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
+OPERATORS: dict[str, Operator] = {
+    "QuantizeLinear": Operator(_quantize, ("axis", "block_size", "output_dtype", "precision", "saturate")),
+    "DequantizeLinear": Operator(_dequantize, ("axis", "block_size", "output_dtype")),
+    "Conv": Operator(_conv, (*_SLIDING, "group")),
+    "Gemm": Operator(_dense, ("alpha", "beta", "transA", "transB")),
+    "MatMul": Operator(_dense),
+    "AveragePool": Operator(_pool, (*_SLIDING, "ceil_mode", "count_include_pad")),
+    "MaxPool": Operator(_pool, (*_SLIDING, "ceil_mode", "storage_order")),
+    "GlobalMaxPool": Operator(_pool),
+    "GlobalAveragePool": Operator(_mean),
+    "ReduceMean": Operator(_mean, ("axes", "keepdims", "noop_with_empty_axes")),
+    "Add": Operator(_add),
+    "Concat": Operator(_concatenate, ("axis",)),
+    "Softmax": Operator(_softmax, ("axis",)),
+    **dict.fromkeys(CLIPS, Operator(_clip, ("min", "max"))),
+    "LeakyRelu": Operator(_leaky_relu, ("alpha",)),
+    "Pad": Operator(_pad, ("mode", "pads", "value")),
+    "Reshape": Operator(_reshape, ("allowzero",)),
+    "Flatten": Operator(_reshape, ("axis",)),
+    **dict.fromkeys(["Squeeze", "Unsqueeze"], Operator(_reshape, ("axes",))),
+    "Transpose": Operator(_transpose, ("perm",)),
+    "Identity": Operator(lambda graph, node, x: x),
+    "Dropout": Operator(_dropout, ("ratio", "seed")),
 }
+_ON_INTEGERS = (*KEEP_ORDER, "Concat", "DequantizeLinear")
+
+
+def check_operator(node: Proto) -> None:
+    """Refuses an operator, or an attribute of one, whose meaning is not known here."""
+    # onnxruntime's own pair differs from the standard one only in the types that it allows.
+    alike = node.domain == "com.microsoft" and node.op_type in ("QuantizeLinear", "DequantizeLinear")
+    require(node.domain in ("", "ai.onnx") or alike, f"the operators of {node.domain} are not supported")
+    require(node.op_type in OPERATORS, "this operator is not supported")
+    if unknown := attributes(node).keys() - OPERATORS[node.op_type].attributes:
+        raise Unsupported(f"its attribute {min(unknown)} is not known")
+
+
+def apply_operator(graph: Graph, node: Proto, x: Stored) -> Stored:
+    require(
+        not x.integers or node.op_type in _ON_INTEGERS,
+        "it takes integers, with no DequantizeLinear before it",
+    )
+    return OPERATORS[node.op_type].read(graph, node, x)

@@ -18,6 +18,7 @@ from tilewright.hls.networks import reference, timing
 from tilewright.hls.networks.engine import LONGEST, Store
 from tilewright.hls.networks.hardware.core import PROBES, Core
 from tilewright.hls.networks.hardware.kernels import Kernels
+from tilewright.hls.networks.inputs import input_bytes
 from tilewright.hls.networks.model import run_image
 from tilewright.hls.networks.program import Program
 from tilewright.hls.tensor import Tensor, tensor
@@ -87,7 +88,7 @@ class NetworkDesign(Design):
         check_names("input", inputs, ["x"])
         (x, image, _), arrays, warnings = self.inputs, dict(inputs), tuple[str, ...]()
         if "x" in arrays:
-            arrays["x"], warnings = _quantised(arrays["x"], self.network.x)
+            arrays["x"], warnings = input_bytes(arrays["x"], self.network)
             shape, given = _shape(self.network.x), arrays["x"].shape
             if given != shape and (given[1:] != shape or not 0 < given[0] <= MOST_BATCH):
                 raise InputError(
@@ -173,22 +174,3 @@ class NetworkDesign(Design):
 def _shape(of: Activation) -> tuple[int, ...]:
     """Without the batch axis."""
     return (of.shape[1:] if len(of.shape) > 1 and of.shape[0] == 1 else of.shape) or (1,)
-
-
-def _quantised(array: Words, x: Activation) -> tuple[Words, tuple[str, ...]]:
-    """Floats are real values. Those past the model's range are clamped, as by the model itself, with a warning."""
-    if array.dtype.kind != "f":
-        return array, ()
-    if np.isnan(array).any():
-        raise InputError("Input x holds nan. Give a number in its place.")
-    steps = np.clip(array.astype(np.float64) / x.scale, -512, 512).astype(np.float32)
-    words = np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64)).astype(np.int16) + x.zero
-    low = -128 * x.signed
-    kept = np.clip(words, low, low + 255)
-    reach = f"{(low - x.zero) * x.scale:.6g} to {(low + 255 - x.zero) * x.scale:.6g}"
-    count = np.count_nonzero(kept != words)
-    warning = (
-        f"{count:,} of the {array.size:,} values of x lie outside the model's range, {reach}, and were clamped. "
-        "Floats are real values: save raw bytes as integers."
-    )
-    return kept, (warning,) * bool(count)

@@ -164,12 +164,13 @@ def _(layer: layers.Pad, x: Array) -> Array:
 
 @_result.register
 def _(layer: layers.Quantize, x: Array) -> Array:
-    x, y, scale = x - layer.x.zero, layer.output, np.float32(layer.x.scale)
-    if layer.kind == "quantize":
-        return _scaled(x, layer.x.scale / y.scale) + y.zero
-    # The activations work their ratios out in float32.
-    above, below = (scale * np.float32(slope) / np.float32(y.scale) for slope in (1, layer.slope))
-    return np.where(x < 0, _scaled(x, below), _scaled(x, above)) + y.zero
+    x, y = x - layer.x.zero, layer.output
+    slopes = np.where(x < 0, layer.slope, 1.0)
+    if not layer.in_floats:
+        return _scaled(x, layer.x.scale * slopes / y.scale) + y.zero
+    with np.errstate(over="ignore"):
+        real = x.astype(np.float32) * np.float32(layer.x.scale) * slopes.astype(np.float32)
+        return np.asarray(np.rint(real / np.float32(y.scale)) + y.zero)
 
 
 @_result.register

@@ -74,12 +74,18 @@ def channel_scales(layer: layers.Weighted) -> list[Scale]:
 def quantize_table(layer: layers.Quantize) -> list[int]:
     """For each byte from -128 up, the result; both as the int8 that has their bits."""
     x, y, (low, high) = layer.x, layer.output, limits(layer)
-    above = below = x.scale / y.scale
-    if layer.kind != "quantize":
-        above, below = (float(np.float32(x.scale * k) / np.float32(y.scale)) for k in (1, layer.slope))
-    steps = ((byte if x.signed else byte % 256) - x.zero for byte in range(-128, 128))
-    results = (Scale.of(below if step < 0 else above).times(step) + y.zero for step in steps)
-    return [(min(max(result, low), high) + 128) % 256 - 128 for result in results]
+    steps = [(byte if x.signed else byte % 256) - x.zero for byte in range(-128, 128)]
+    if layer.in_floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            reals = (np.float32(step) * np.float32(x.scale) for step in steps)
+            ratios = [
+                (real * np.float32(layer.slope) if real < 0 else real) / np.float32(y.scale) for real in reals
+            ]
+        results = [round(min(max(float(ratio), -512), 512)) for ratio in ratios]
+    else:
+        above, below = (Scale.of(x.scale * slope / y.scale) for slope in (1, layer.slope))
+        results = [(below if step < 0 else above).times(step) for step in steps]
+    return [(min(max(result + y.zero, low), high) + 128) % 256 - 128 for result in results]
 
 
 def exponentials(layer: layers.Softmax) -> list[int]:
