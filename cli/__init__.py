@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -15,6 +16,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)
     # Models multiply integers, for which BLAS would start its threads in vain.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A name or a source line may hold letters that the console's encoding lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     from tilewright.cli.commands import app
 
     # Being told to stop unwinds as Ctrl-C does, which ends child programs and removes scratch files.

@@ -11,7 +11,17 @@ from tilewright.cli.board import board
 from tilewright.cli.completion import designs
 from tilewright.cli.console import command
 from tilewright.cli.explore import explore
-from tilewright.cli.groups import Bench, Cells, Closing, Hardware, Job, OnBoard, Routing, with_groups
+from tilewright.cli.groups import (
+    Bench,
+    Cells,
+    Closing,
+    Hardware,
+    Job,
+    OnBoard,
+    Routing,
+    waves_file,
+    with_groups,
+)
 from tilewright.cli.importing import import_weights
 from tilewright.cli.system import soc
 from tilewright.errors.limits import MAX_CYCLES
@@ -124,7 +134,7 @@ def sim(
     with command(as_json) as console:
         system = on_board.build(hardware)
         built = system.accelerator if system else hardware.build()
-        vcd = Path(f"{built.top}.vcd") if waves else None
+        vcd = waves_file(Path(), built) if waves else None
         result = flow.sim(
             system or built,
             *job.read(built, hardware.config),
@@ -155,16 +165,17 @@ def synth(
     from tilewright import flow
     from tilewright.cli import tables
     from tilewright.flow import text
-    from tilewright.formats.files import check_folder, write_texts
+    from tilewright.formats.generated import check_replaceable, write_generated
 
     with command(as_json) as console:
         routing = replace(routing, pnr=routing.pnr or (require_clock and not cells.liberty))
         built = cells.build(hardware)
+        name = f"{built.stem}.closure.json"
         if closing.close:
-            check_folder(Path())
+            check_replaceable(Path(), {name: ""})
         result = flow.synth(built, progress=console.progress, **vars(routing), **vars(closing), **vars(cells))
-        saved = {f"{built.stem}.closure.json": result.closure.text} if result.closure else {}
-        shown = tables.with_files(text.area(result), write_texts(Path(), saved))
+        saved = write_generated(Path(), {name: result.closure.text}) if result.closure else []
+        shown = tables.with_files(text.area(result), saved)
         console.show(result.to_json(), shown, passed=not (require_clock and result.missed_clock))
 
 
@@ -194,7 +205,7 @@ def run(
     with command(as_json) as console:
         built = cells.build(hardware)
         folder = folder or Path("build", built.top)
-        vcd = folder / f"{built.top}.vcd" if waves else None
+        vcd = waves_file(folder, built) if waves else None
         inputs, settings = job.read(built, hardware.config)
         report = flow.run(
             built,

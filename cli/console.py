@@ -58,13 +58,18 @@ class Console:
 @contextmanager
 def command(as_json: bool) -> Iterator[Console]:
     """Runs a command's body, prints its result or its one error, and sets the exit status."""
+    from tilewright.formats.files import guarding_inputs
     from tilewright.formats.notes import collecting
 
     console, notes = Console(), list[str]()
     try:
         try:
             # What a user's design prints must not get into the JSON.
-            with redirect_stdout(sys.stderr if as_json else sys.stdout), collecting() as notes:
+            with (
+                redirect_stdout(sys.stderr if as_json else sys.stdout),
+                collecting() as notes,
+                guarding_inputs(),
+            ):
                 yield console
         except MemoryError as error:
             raise InputError("There is not enough memory for this job. Use smaller sizes.") from error

@@ -81,11 +81,11 @@ class Job:
     def read(
         self, built: "Accelerator", config: Path | None
     ) -> "tuple[Mapping[str, ArrayLike], Mapping[str, ArrayLike]]":
-        """The inputs and the settings. The outputs are checked first, so that no run is wasted on a bad one."""
+        """The inputs and the settings. The outputs are checked too, so that no run is wasted on a bad one."""
         from tilewright import flow
 
-        flow.check_outputs(built, o.assigned("--out", self.outputs))
         arrays = flow.read_inputs(built, o.grouped("--in", self.inputs), config=config)
+        flow.check_outputs(built, o.assigned("--out", self.outputs))
         return arrays, flow.read_settings(config) | o.registers(self.settings)
 
     def write(self, built: "Accelerator", results: "dict[str, ndarray]") -> list[Path]:
@@ -125,6 +125,14 @@ class Cells:
 
     def build(self, hardware: Hardware) -> "Accelerator":
         return replace(hardware, target=hardware.target or ("asic" if self.liberty else None)).build()
+
+
+def waves_file(folder: Path, built: "Accelerator") -> Path:
+    """Where `--waves` writes. It replaces the waveform of an earlier run, and never one from the user's own bench."""
+    from tilewright.formats.generated import check_replaceable
+
+    check_replaceable(folder, {(name := f"{built.top}.vcd"): ""})
+    return folder / name
 
 
 def _is_group(annotation: object) -> bool:

@@ -7,7 +7,7 @@ from typer import Option
 
 from tilewright.cli import options as o
 from tilewright.cli.console import command
-from tilewright.cli.groups import Bus, Hardware, Job, with_groups
+from tilewright.cli.groups import Bus, Hardware, Job, waves_file, with_groups
 from tilewright.errors import InputError
 
 
@@ -37,7 +37,7 @@ def soc(
         if firmware and job.outputs:
             raise InputError("Your own firmware keeps its own results. Leave --out out, and print them.")
         built = hardware.build(dma=True)
-        vcd = Path(f"{built.top}.vcd") if waves else None
+        vcd = waves_file(Path(), built) if waves else None
         result = flow.soc(
             built,
             *job.read(built, hardware.config),

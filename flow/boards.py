@@ -8,9 +8,8 @@ from pathlib import Path
 from tilewright.errors import InputError
 from tilewright.flow.building import build
 from tilewright.flow.sources import blaming_user_code
-from tilewright.flow.steps import spare_own_files
 from tilewright.flow.text import pairs, sections, usage, versions
-from tilewright.formats.files import check_folder, write_texts
+from tilewright.formats.generated import check_replaceable, write_generated
 from tilewright.sim import Progress
 from tilewright.soc import Accelerator
 from tilewright.soc.board import BoardSystem, choose_pll, find_board
@@ -93,8 +92,7 @@ def board(system: BoardSystem, folder: str | Path, *, progress: Progress | None 
     if not isinstance(system, BoardSystem):
         raise InputError('Choose the board first, as in board(build_board(design, "ulx3s"), folder).')
     folder, files = Path(folder), system.files()
-    check_folder(folder)
-    spare_own_files(folder, files)
+    check_replaceable(folder, files)
     best = pack(system, 1, progress)
     for seed in range(2, SEEDS + 1):
         if not best.met and best.fmax_mhz > _WORTH_ANOTHER_SEED * best.clock_mhz:
@@ -113,5 +111,5 @@ def board(system: BoardSystem, folder: str | Path, *, progress: Progress | None 
         tools=best.tools,
         path=path,
         loader=system.board.loader.format(shlex.quote(str(path))) if path else None,
-        files=write_texts(folder, {best.name: best.bitstream} | files) if path else [],
+        files=write_generated(folder, {best.name: best.bitstream} | files) if path else [],
     )

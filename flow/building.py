@@ -37,6 +37,7 @@ def build(
 
     `parameters` win over those in the TOML file `config`. `clock` is in MHz. `dma` acts as that parameter.
     `closure` is what `synth` or `run` found with `close`, or its file, and gives the Verilog that was routed.
+    If the design or Tilewright has changed since, it is still applied, with an `InputWarning`.
     """
     if socket not in SOCKETS:
         raise InputError(f"The socket must be one of {', '.join(SOCKETS)}, not {socket!r}.")
@@ -74,7 +75,7 @@ def build(
     closed = read_closure(closure)
     closed.check_platform(target, clock)
     built = replace(with_margins(closed.margins_ns), seed=closed.seed)
-    closed.check_verilog(built.verilog)
+    closed.compare_verilog(built.verilog)
     return built
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -9,8 +10,10 @@ from numpy.typing import ArrayLike
 from tilewright.errors import InputError
 from tilewright.flow.building import as_accelerator
 from tilewright.formats import Layout, check_writable, read_array, write_array
+from tilewright.formats.arrays import destination
 from tilewright.formats.config import read_whole_config
 from tilewright.hls.design import Arrays
+from tilewright.hls.ieee import from_bits, to_bits
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.tensor import Tensor
 from tilewright.hls.words import check_names
@@ -46,34 +49,38 @@ def read_inputs(
 def check_outputs(design: object, files: Mapping[str, File]) -> None:
     """Raise `InputError` unless each of `files` can hold the output of that name."""
     ports = as_accelerator(design).design.origin.outputs
+    taken = set[tuple[Path, str | None]]()
     for name, path in files.items():
-        check_writable(path, _layout(ports, name, "output"))
-        if sum(Path(other).resolve() == Path(path).resolve() for other in files.values()) > 1:
+        check_writable(path, layout := _layout(ports, name, "output"))
+        if (place := destination(path, layout)) in taken:
             raise InputError(f"Two outputs would be written to {path}. Give each a file of its own.")
+        taken.add(place)
 
 
 def write_outputs(design: object, outputs: Arrays, files: Mapping[str, File]) -> list[Path]:
-    """Write the named `outputs` as raw words, and return the files made."""
+    """Write the named `outputs` as raw words, and return the files made. An archive keeps its other arrays."""
     accelerator = as_accelerator(design)
     check_outputs(accelerator, files)
     if idle := [name for name in files if not outputs[name].size]:
         raise InputError(
             f"With these settings, output {idle[0]} is idle, so there is nothing to write. Leave it out."
         )
-    return [
-        written
-        for name, path in files.items()
-        for written in write_array(
-            path, outputs[name], _layout(accelerator.design.origin.outputs, name, "output")
-        )
+    ports = accelerator.design.origin.outputs
+    written = [
+        write_array(path, outputs[name], _layout(ports, name, "output")) for name, path in files.items()
     ]
+    return list(dict.fromkeys(path for paths in written for path in paths))
 
 
 def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layout:
     by_name = {port.name: port for port in ports}
     check_names(role, [name], by_name)
     port, kind = by_name[name], by_name[name].type
-    if isinstance(port, Tensor):
-        return Layout(rank=len(port.shape), bits=kind.width, signed=kind.signed, name=name)
-    layout = Layout(port.token_shape, None, kind.complex, port.video, kind.width, kind.signed, name=name)
-    return replace(layout, frac=kind.frac, floats=kind.is_float)
+    layout = Layout(bits=kind.width, signed=kind.signed, name=name, frac=kind.frac, floats=kind.is_float)
+    if kind.is_float:
+        layout = replace(layout, to_bits=partial(to_bits, type=kind), from_bits=partial(from_bits, type=kind))
+    if isinstance(port, StreamPort):
+        return replace(layout, token=port.token_shape, complex=kind.complex, video=port.video)
+    batched = port.bare is not None
+    shape = tuple(size.high if size.low == size.high else None for size in port.shape[batched:])
+    return replace(layout, rank=len(port.shape), shape=shape, batched=batched, quantised=bool(port.steps))

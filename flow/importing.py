@@ -4,7 +4,6 @@ import io
 import json
 import textwrap
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from tilewright.flow.parameters import check_known, validate
 from tilewright.flow.sources import find_generator, shipped_names
 from tilewright.formats import Layout, read_array
 from tilewright.formats.config import CONFIG_FORMAT
-from tilewright.formats.files import replacing
+from tilewright.formats.generated import write_generated
 from tilewright.formats.notes import collecting, noted
 from tilewright.formats.weights import read_weights
 from tilewright.hls.trained import Quantised, Trained
@@ -121,10 +120,7 @@ def import_weights(
         f"{accelerator.top}_data.h": _header(accelerator.top, job).encode(),
         CONFIG: _config(job).encode(),
     }
-    with ExitStack() as stack:
-        for name, content in contents.items():
-            stack.enter_context(replacing(Path(folder, name))).write_bytes(content)
-    return Imported(**vars(job), files=tuple(Path(folder, name) for name in contents))
+    return Imported(**vars(job), files=tuple(write_generated(Path(folder), contents)))
 
 
 def _npy(array: np.ndarray) -> bytes:

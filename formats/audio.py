@@ -1,6 +1,7 @@
 """WAV files, through libsndfile."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def check(path: Path, layout: Layout) -> None:
 
 
 def read(source: Source, layout: Layout) -> Array:
-    """Two channels are the parts of a complex port. Integers are `samples.full_scale`, and floats real values."""
+    """Two channels are the parts of a complex port. Samples of every kind stand for -1 to 1."""
     path, soundfile = source.path, optional("soundfile", "audio", "WAV files")
     samples.check_stream(path, layout, 0)
     try:
@@ -57,12 +58,18 @@ def read(source: Source, layout: Layout) -> Array:
             f"This port is complex, and needs two channels of {path}: I, then Q. It has {count}."
         )
     frames = frames[:, kept or slice(None)].ravel()
-    values = (
-        samples.full_scale(source, frames >> 32 - bits, bits, layout)
-        if bits
-        else samples.scaled(source, frames)
-    )
-    return samples.tokens(path, values, layout)
+    if bits:
+        return samples.tokens(path, samples.full_scale(source, frames >> 32 - bits, bits, layout), layout)
+    if (
+        not (layout.floats or layout.frac or "scale" in source.choices)
+        and layout.signed
+        and layout.bits <= 32
+    ):
+        # The same sound then gives an integer port the same words, whether it was saved as integers or as floats.
+        source = replace(source, choices=source.choices | {"scale": str(1 << layout.bits - 1)})
+        values = samples.within_range(source, samples.scaled(source, frames), layout, can_scale=True)
+        return samples.tokens(path, np.rint(values), layout)
+    return samples.tokens(path, samples.scaled(source, frames), layout)
 
 
 def write(path: Path, array: Array, layout: Layout) -> list[Path]:
@@ -77,7 +84,7 @@ def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     )
     frames: Array
     if layout.floats:
-        subtype, frames = "DOUBLE" if layout.bits > 32 else "FLOAT", array.astype(np.float64)
+        subtype, frames = "DOUBLE" if array.itemsize > 4 else "FLOAT", array.astype(np.float64)
     else:
         bits = max(needed + -needed % 8, 16)
         subtype, frames = f"PCM_{bits}", array.astype(np.int32) << 32 - bits

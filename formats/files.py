@@ -1,9 +1,11 @@
 """Reading text, and writing files so that none is ever left half written."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from tilewright.errors import InputError
@@ -11,11 +13,42 @@ from tilewright.errors import InputError
 MOST_TEXT_BYTES = 128 << 20
 MOST_DATA_BYTES = 2 << 30
 """For all the files of one input together."""
+_INPUTS: ContextVar[set[tuple[int, int, str | None]] | None] = ContextVar("inputs", default=None)
+"""The device and inode of each file that a command has read, with the name of an archive's array."""
+
+
+@contextmanager
+def guarding_inputs() -> Iterator[None]:
+    """Within the block, `check_not_input` refuses whatever has been read."""
+    token = _INPUTS.set(set())
+    try:
+        yield
+    finally:
+        _INPUTS.reset(token)
+
+
+def remember_input(path: Path, array: str | None = None) -> None:
+    if (inputs := _INPUTS.get()) is not None:
+        with suppress(OSError):
+            inputs.add(((found := path.stat()).st_dev, found.st_ino, array))
+
+
+def check_not_input(path: Path, array: str | None = None) -> None:
+    with suppress(OSError):
+        if ((found := path.stat()).st_dev, found.st_ino, array) in (_INPUTS.get() or ()):
+            what = f"The array {array} in {path}" if array else path
+            raise InputError(f"{what} is an input of this command, and would be lost. Write to another file.")
+
+
+def holds_data(path: Path) -> bool:
+    """Whether replacing `path` would lose something."""
+    return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Turns the system's errors about `path` into `InputError`."""
+    remember_input(path)
     try:
         yield
     except OSError as error:
@@ -44,14 +77,18 @@ def read_text(path: Path) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path, whose file takes the place of `path` only if the block ends well."""
+    """A scratch path, whose file takes the place of `path` only if the block ends well. Permissions are kept."""
     target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():
             raise InputError(f"Cannot write {path}: it is not a regular file. Give a file name.")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise InputError(f"Cannot write {path}: it is read-only. Give another file, or make it writable.")
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".tilewright-", dir=target.parent) as folder:
             yield Path(folder) / path.name
+            if target.exists():
+                shutil.copymode(target, Path(folder) / path.name)
             os.replace(Path(folder) / path.name, target)
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror or error
@@ -62,14 +99,4 @@ def check_folder(folder: Path) -> None:
     """Raise `InputError` now if files could not be written into `folder` later. Nothing is made."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-        raise InputError(f"Cannot write into {folder}: {nearest} is not a writable folder. Choose another.")
-
-
-def write_texts(folder: Path, texts: Mapping[str, str | bytes]) -> list[Path]:
-    """Write files by name into `folder`. None replaces an older one until all are written."""
-    with ExitStack() as stack:
-        for name, text in texts.items():
-            stack.enter_context(replacing(folder / name)).write_bytes(
-                text.encode() if isinstance(text, str) else text
-            )
-    return [folder / name for name in texts]
+        raise InputError(f"Cannot write {folder}: {nearest} is not a writable folder. Choose another.")

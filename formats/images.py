@@ -1,8 +1,9 @@
-"""PNG, JPEG and PGM pictures, as the frames of a video port."""
+"""PNG, JPEG and PGM pictures, as the frames of a video port, or as a tensor."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ import numpy as np
 from tilewright.errors import InputError
 from tilewright.formats.choices import Source
 from tilewright.formats.extras import optional
-from tilewright.formats.files import reading, replacing
+from tilewright.formats.files import check_not_input, reading, replacing
 from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
 
@@ -26,7 +27,19 @@ _LUMA = np.array([19595, 38470, 7471])
 """The weights of ITU-R BT.601, in 65,536ths."""
 
 
+def _as_video(layout: Layout) -> tuple[Layout, bool]:
+    """A tensor that is shaped like a picture as a video port, and whether its channels come first."""
+    shape = layout.shape
+    planar = len(shape) == 3 and shape[2:] not in _MODES
+    token = shape[:1] if planar else shape[2:]
+    if len(shape) not in (2, 3) or token not in _MODES:
+        return layout, False
+    channels = tuple(size or 0 for size in token)
+    return replace(layout, rank=None, shape=(), video=True, token=channels), planar
+
+
 def check(path: Path, layout: Layout) -> None:
+    layout = _as_video(layout)[0]
     if path.suffix.lower() == ".pgm":
         if (
             not layout.video
@@ -42,9 +55,15 @@ def check(path: Path, layout: Layout) -> None:
         optional("PIL.Image", "images", _PURPOSE)
         return
     depths = (8, 16) if path.suffix.lower() == ".png" else (8,)
-    if not layout.video or layout.token not in _MODES or layout.signed or layout.bits not in depths:
+    if (
+        not layout.video
+        or layout.token not in _MODES
+        or layout.signed
+        or layout.floats
+        or layout.bits not in depths
+    ):
         raise InputError(
-            f"{path} is a picture, which suits only a video port of 1, 3 or 4 unsigned 8-bit channels, "
+            f"{path} is a picture, which suits only a video port, or a tensor, of 1, 3 or 4 unsigned 8-bit channels, "
             "or as PNG of 16-bit ones. Use a .npy file."
         )
     optional("PIL.Image", "images", _PURPOSE)
@@ -52,6 +71,14 @@ def check(path: Path, layout: Layout) -> None:
 
 def read(source: Source, layout: Layout) -> Array:
     """The picture as it is shown, in the port's channels; or all the frames of an animated PNG."""
+    video, planar = _as_video(replace(layout, signed=layout.signed and not layout.quantised))
+    pixels = _read(source, video)
+    # To a network, only uint8 means pixels.
+    pixels = pixels.astype(np.uint8) if layout.quantised else pixels
+    return np.moveaxis(pixels, -1, -3) if planar else pixels
+
+
+def _read(source: Source, layout: Layout) -> Array:
     path, is_pgm = source.path, source.path.suffix.lower() == ".pgm"
     # A port of colour takes a grey picture, as it takes a grey PNG.
     check(
@@ -81,9 +108,13 @@ def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     """One file for one frame. Several go to NAME-0001.png and so on. JPEG is lossy, and has no alpha."""
     from PIL import Image
 
+    layout, planar = _as_video(layout)
+    array = np.moveaxis(array, -3, -1) if planar else array
     single = array.ndim == 2 + len(layout.token)
     frames, mode = array[None] if single else array, _MODES[layout.token]
     paths = [path] if single else [path.with_stem(f"{path.stem}-{n + 1:04}") for n in range(len(frames))]
+    for target in paths:
+        check_not_input(target)
     with ExitStack() as stack:
         for frame, target in zip(frames, paths, strict=True):
             pixels, scratch = (

@@ -77,7 +77,7 @@ def decoded(table: Table, source: Source, radix: int, layout: Layout | None) -> 
     stated = source.number("bits", WIDTHS) or source.number("packed", WIDTHS)
     bits = stated or (layout.bits if layout and radix != 10 else None)
     signed = layout.signed if layout else bool(stated)
-    if radix == 10 and (bits is None or table.numbers().dtype.kind == "f"):
+    if radix == 10 and (bits is None or (layout and layout.floats) or table.numbers().dtype.kind == "f"):
         return table
     written, rows = _written_bits(table, radix), []
     for index, row in enumerate(table.rows):
@@ -96,13 +96,13 @@ def decoded(table: Table, source: Source, radix: int, layout: Layout | None) -> 
             f"{table.path}: words were read with no sign, so {top:x} (hexadecimal) is {top}. "
             f"If they are two's complement of {written} bits, give {source.spelled(bits=written)}"
         )
-    return replace(table, rows=[list(map(str, row)) for row in rows])
+    return replace(table, rows=[list(map(str, row)) for row in rows], raw=True)
 
 
 def write(path: Path, array: Array, layout: Layout) -> list[Path]:
-    """Hexadecimal two's complement: a row of a matrix, or one word, on each line."""
+    """Hexadecimal two's complement, or a float's bits: a row of a matrix, or one word, on each line."""
     coe, digits, mask = path.suffix.lower() == ".coe", -(-layout.bits // 4), (1 << layout.bits) - 1
-    rows = array.reshape(len(array) if layout.rank == 2 else array.size, -1).tolist()
+    rows = layout.to_bits(array).reshape(len(array) if layout.rank == 2 else array.size, -1).tolist()
     lines = [(", " if coe else " ").join(f"{word & mask:0{digits}x}" for word in row) for row in rows]
     head = "memory_initialization_radix = 16;\nmemory_initialization_vector =\n"
     with replacing(path) as scratch:

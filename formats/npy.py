@@ -1,7 +1,10 @@
 """NumPy's `.npy` and `.npz` files. Pickles are never loaded or written."""
 
+import shutil
 import zipfile
 import zlib
+from collections.abc import Mapping
+from copy import copy
 from pathlib import Path
 from tokenize import TokenError
 
@@ -9,10 +12,18 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.formats.choices import Source
-from tilewright.formats.files import MOST_DATA_BYTES, reading, replacing
+from tilewright.formats.files import (
+    MOST_DATA_BYTES,
+    check_not_input,
+    holds_data,
+    reading,
+    remember_input,
+    replacing,
+)
 from tilewright.formats.layout import Array, Layout
 
 _DAMAGED = (ValueError, EOFError, OverflowError, SyntaxError, TokenError)
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, RuntimeError)
 
 
 def read(source: Source, layout: Layout) -> Array:
@@ -25,36 +36,42 @@ def read(source: Source, layout: Layout) -> Array:
         raise InputError(
             f"{path} is not a whole .npy array of numbers ({error}). Save it with numpy.save."
         ) from error
-    return _chosen(stored, source, layout)
+    return chosen_columns(stored, source, layout)
 
 
 def read_archive(source: Source, layout: Layout) -> Array:
-    """The array that was chosen, or else the one with the port's name, or the only one."""
     path = source.path
     try:
         with reading(path), zipfile.ZipFile(path) as archive:
             members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
-            natural = next(iter(members)) if len(members) == 1 else layout.name
-            if (name := source.choices.get("array", natural)) not in members:
-                raise InputError(
-                    f"{path} has no array {name!r}. Choose one as in {source.spelled(array='NAME')}. "
-                    f"It has: {', '.join(members) or 'none'}."
-                )
-            if (size := members[name].file_size) > MOST_DATA_BYTES:
-                raise InputError(
-                    f"{name} in {path} has {size:,} bytes, and at most {MOST_DATA_BYTES:,} are read. "
-                    "Split the input into several jobs."
-                )
+            name = pick_array(source, layout, {name: each.file_size for name, each in members.items()})
             with archive.open(members[name]) as file:
                 stored = np.lib.format.read_array(file, allow_pickle=False)
-    except (*_DAMAGED, zipfile.BadZipFile, zlib.error, RuntimeError, MemoryError) as error:
+    except (*_DAMAGED, *_DAMAGED_ARCHIVE, MemoryError) as error:
         raise InputError(
             f"{path} is not a whole .npz archive of numbers ({error}). Save it with numpy.savez."
         ) from error
-    return _chosen(stored, source, layout)
+    return chosen_columns(stored, source, layout)
 
 
-def _chosen(stored: Array, source: Source, layout: Layout) -> Array:
+def pick_array(source: Source, layout: Layout, sizes: Mapping[str, int]) -> str:
+    """Of an archive's arrays, the one that was chosen, or else the one with the port's name, or the only one."""
+    path, natural = source.path, next(iter(sizes)) if len(sizes) == 1 else layout.name
+    if (name := source.choices.get("array", natural)) not in sizes:
+        raise InputError(
+            f"{path} has no array {name!r}. Choose one as in {source.spelled(array='NAME')}. "
+            f"It has: {', '.join(sizes) or 'none'}."
+        )
+    if sizes[name] > MOST_DATA_BYTES:
+        raise InputError(
+            f"{name} in {path} has {sizes[name]:,} bytes, and at most {MOST_DATA_BYTES:,} are read. "
+            "Split the input into several jobs."
+        )
+    remember_input(path, name)
+    return name
+
+
+def chosen_columns(stored: Array, source: Source, layout: Layout) -> Array:
     """Columns are chosen along the second axis, which a single one leaves out of a stream."""
     path = source.path
     if stored.dtype.kind not in "biufc":
@@ -72,16 +89,44 @@ def check(path: Path, layout: Layout) -> None:
         raise InputError(f"{path} can hold words of 64 bits, not {layout.bits}. Write a .csv file.")
 
 
+def check_archive(path: Path, layout: Layout) -> None:
+    check(path, layout)
+    check_not_input(path, layout.name)
+    if holds_data(path) and not zipfile.is_zipfile(path):
+        raise _cannot_add(path)
+
+
+def storable(array: Array, layout: Layout) -> Array:
+    return array.astype(np.int64 if layout.signed else np.uint64) if array.dtype == object else array
+
+
 def write(path: Path, array: Array, layout: Layout) -> list[Path]:
-    if array.dtype == object:
-        array = array.astype(np.int64 if layout.signed else np.uint64)
     with replacing(path) as scratch, scratch.open("wb") as file:
-        if path.suffix.lower() == ".npz":
-            with (
-                zipfile.ZipFile(file, "w") as archive,
-                archive.open(f"{layout.name}.npy", "w", force_zip64=True) as member,
-            ):
-                np.save(member, array, allow_pickle=False)
-        else:
-            np.save(file, array, allow_pickle=False)
+        np.save(file, storable(array, layout), allow_pickle=False)
     return [path]
+
+
+def write_archive(path: Path, array: Array, layout: Layout) -> list[Path]:
+    """As the array with the port's name. All else that the archive holds is kept."""
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        if holds_data(path):
+            _copy_others(path, archive, layout.name)
+        with archive.open(f"{layout.name}.npy", "w", force_zip64=True) as member:
+            np.save(member, storable(array, layout), allow_pickle=False)
+    return [path]
+
+
+def _copy_others(path: Path, archive: zipfile.ZipFile, name: str) -> None:
+    try:
+        with zipfile.ZipFile(path) as old:
+            archive.comment = old.comment
+            for member in old.infolist():
+                if member.filename.removesuffix(".npy") != name:
+                    with old.open(member) as kept, archive.open(copy(member), "w", force_zip64=True) as new:
+                        shutil.copyfileobj(kept, new)
+    except (*_DAMAGED_ARCHIVE, EOFError) as error:
+        raise _cannot_add(path) from error
+
+
+def _cannot_add(path: Path) -> InputError:
+    return InputError(f"{path} is not a whole .npz archive, so no array can be added to it. Give a new file.")

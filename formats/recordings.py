@@ -77,13 +77,14 @@ def pair(path: Path) -> tuple[Path, Path]:
 
 
 def _from_pair(source: Source) -> tuple[Metadata, bytes]:
-    source.allow(CHOICES[:2])
+    source.allow([*CHOICES[:2], "scale"])
     meta, data = pair(source.path)
     metadata = json.loads(read_text(meta))
     _channels(metadata)
     data = meta.with_name(metadata["global"].get("core:dataset", data.name))
     check_size([data], MOST_DATA_BYTES, "Split the input into several jobs.")
-    return metadata, data.read_bytes()
+    with reading(data):
+        return metadata, data.read_bytes()
 
 
 def _from_archive(source: Source) -> tuple[Metadata, bytes]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from itertools import chain, takewhile
 from pathlib import Path
@@ -20,9 +20,11 @@ Line = tuple[int, str]
 
 _DECIMAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _HEX = re.compile(r"[-+]?0[xX][0-9a-fA-F]+")
+_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _BARE_HEX = re.compile(r"[@$]?[0-9a-fA-F][0-9a-fA-F_]*[hH]?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _STARTS_WITH_NUMBER = re.compile(r"""[\s"',;|]*[-+]?[.,]?\d""")
+_STARTS_WITH_VALUE = re.compile(rf"{_STARTS_WITH_NUMBER.pattern}|\s*[-+]?(nan|inf)\b", re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 _SHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _MISSING = {"nan", "inf", "infinity", "na", "n/a", "#n/a", "null", "none"}
@@ -44,6 +46,10 @@ class Table:
     """None for spaces."""
     header: list[str]
     """The row of names just above the data, if there is one."""
+    raw: bool = False
+    """Whether the file gave patterns of bits, as in hexadecimal, and not quantities."""
+    complex: bool = False
+    """Whether each pair of columns was one column of complex numbers."""
 
     def error(self, row: int, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.lines[row]}: {cause}")
@@ -69,16 +75,31 @@ class Table:
         rows = [[row[n] if n < len(row) else "" for n in columns] for row in self.rows]
         return replace(self, rows=rows, header=[])
 
-    def numbers(self) -> Array:
-        """All cells in one row: integers if every one is written as such, else floats."""
+    def numbers(self, *, finite: bool = True) -> Array:
+        """All cells in one row: integers if every one is written as such, else floats.
+
+        Without `finite`, they may be nan or inf.
+        """
         cells = [cell for row in self.rows for cell in row]
         try:
             return _integers([int(cell) for cell in cells])
         except ValueError:
             pass
         doubtful = self._doubtful_mark(cells)
-        values = [self._number(index, cell, doubtful) for index, row in enumerate(self.rows) for cell in row]
+        values = [
+            float(cell) if not finite and _NOT_FINITE.fullmatch(cell) else self._number(index, cell, doubtful)
+            for index, row in enumerate(self.rows)
+            for cell in row
+        ]
         return _integers(values) if all(isinstance(v, int) for v in values) else np.array(values, np.float64)
+
+    def is_hexadecimal(self) -> bool:
+        """Whether the cells start with `0x`. Either all must, or none."""
+        found = bool(_HEX.fullmatch(self.rows[0][0]))
+        for index, row in enumerate(self.rows):
+            if any(bool(_HEX.fullmatch(cell)) != found for cell in row):
+                raise self.error(index, "some numbers are bits, with 0x, and some are values. Use one kind.")
+        return found
 
     def _doubtful_mark(self, cells: list[str]) -> str | None:
         """The comma or point, if it might group thousands in this file and not start a fraction."""
@@ -109,7 +130,7 @@ def held_lines(path: Path, text: str) -> list[Line]:
         raise InputError(f"{path} is not UTF-8 text. Save the file as UTF-8.")
     held: list[Line] = []
     gap, gaps = 0, []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in _records(text):
         if not (bare := line.strip().strip(' \t,;|"')):
             above = held[-1][1] if held else ""
             missing = _STARTS_WITH_NUMBER.match(above) and (
@@ -125,6 +146,22 @@ def held_lines(path: Path, text: str) -> list[Line]:
     if gaps:
         note(f"{path}, line {gaps[0]}{_and_more(gaps)}: an empty row among the data was skipped.")
     return held
+
+
+def _records(text: str) -> Iterator[Line]:
+    """The numbered lines. A spreadsheet quotes a cell that has line breaks, and that stays in its row."""
+
+    def joined(cell: re.Match[str]) -> str:
+        whole = (
+            text[cell.start() - 1 : cell.start()] in '\n,;|\t"'
+            and text[cell.end() : cell.end() + 1] in '\n,;|\t"'
+        )
+        return cell[0].replace("\n", "\r") if whole else cell[0]
+
+    number = 1
+    for line in _QUOTED.sub(joined, text).split("\n"):
+        yield number, line.replace("\r", " ")
+        number += 1 + line.count("\r")
 
 
 def parse(source: Source, lines: Sequence[Line]) -> Table:
@@ -152,12 +189,22 @@ def parse(source: Source, lines: Sequence[Line]) -> Table:
     table = Table(path, rows[first:], [number for number, _ in lines[first:]], separator, header)
     if "columns" in source.choices:
         return table.chosen(source)
-    _check_columns(source, table, cells)
+    check_columns(source, table, cells)
     # A column that is empty all the way down is only a margin.
     if margin := min(next((n for n, cell in enumerate(row) if cell), 0) for row in table.rows):
         note(f"{path}: the first column is empty, and was left out.")
         return replace(table, rows=[row[margin:] for row in table.rows], header=header[margin:])
     return table
+
+
+def is_number(cell: str) -> bool:
+    return bool(_DECIMAL.fullmatch(cell) or _HEX.fullmatch(cell))
+
+
+def is_words(cells: Sequence[str]) -> bool:
+    """Whether a column holds text, and not numbers in some other spelling, or marks for missing ones."""
+    worded = (cell[0].isalpha() and cell.lower() not in (*_MISSING, "true", "false") for cell in cells)
+    return bool(cells) and all(worded) and not _all_hex(cells)
 
 
 def could_be_data(line: str) -> bool:
@@ -186,7 +233,7 @@ def split(line: str, separator: str | None) -> list[str]:
 
 
 def _separator(lines: Iterable[str]) -> str | None:
-    sample = [_QUOTED.sub("0", line) for line in lines if _STARTS_WITH_NUMBER.match(line)][-50:]
+    sample = [_QUOTED.sub("0", line) for line in lines if _STARTS_WITH_VALUE.match(line)][-50:]
     text = "\n".join(line.strip() for line in sample).replace(",\t", ",")
     if re.search(r"\d,\d+ +[-+]?\d+,\d", text):
         return None
@@ -197,7 +244,7 @@ def _and_more(places: Sized) -> str:
     return f" and {len(places) - 1:,} more" if len(places) > 1 else ""
 
 
-def _check_columns(source: Source, table: Table, cells: int) -> None:
+def check_columns(source: Source, table: Table, cells: int) -> None:
     """Refuse, or note, the columns and rows that may not be data. The first row has `cells`, empty ones included."""
     path, data, header, width = table.path, table.rows, table.header, len(table.rows[0])
     others = source.spelled(columns=",".join(map(str, range(1, min(width, 9)))) + ",..." * (width > 9))

@@ -1,14 +1,13 @@
 """A port's data, or a table, from text: CSV, whitespace, AMD's PLIO vector files, and memory files."""
 
-import math
-import re
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 from tilewright.errors import InputError
-from tilewright.formats import memories, plio
+from tilewright.formats import complex_text, memories, plio
 from tilewright.formats.choices import Source
+from tilewright.formats.columns import IMAGINARY, REAL, by_header
 from tilewright.formats.files import read_text, replacing
 from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
@@ -17,29 +16,24 @@ from tilewright.formats.table import Table, held_lines, parse
 CHOICES = ("columns", "rows", "radix", "bits", "packed")
 MEMORIES = (".coe", ".hex", ".mem", ".vmem", ".memh")
 _PLIO_BITS = 32
-_REAL = re.compile(r"(^|[^a-z])(i|re|real|in.?phase)([^a-z]|$)", re.IGNORECASE)
-_IMAGINARY = re.compile(r"(^|[^a-z])(q|im|imag|imaginary|quadrature)([^a-z]|$)", re.IGNORECASE)
 
 
-def read_table(path: str | Path, *, bits: int | None = None) -> Array:
-    """The numbers of a CSV, whitespace, `.coe` or `$readmemh` file, as (rows, columns).
-
-    They are integers if every one is written as such, and else floats. Hexadecimal and binary words are two's
-    complement of `bits`, if that is given. Comments, and titles or headers above the data, are passed over, with an
-    `InputWarning` for each that could be data. Anything else that is not a number raises `InputError`.
-    """
-    source = Source.of(path)
+def read_matrix(source: Source, bits: int | None, complex: bool) -> Array:
+    """For `read_table`."""
     source.allow(CHOICES)
-    return _matrix(source, _load(source, Layout(rank=2, bits=bits) if bits else None)[0])
+    port = Layout(rank=2, bits=bits) if bits else None
+    table = _load(source, port, Layout(rank=2, complex=complex, name="taps"))[0]
+    values = _matrix(source, table, table.numbers())
+    return values.reshape(-1, 2) if table.complex and len(values) == 1 else values
 
 
 def read(source: Source, layout: Layout) -> Array:
     check(source.path, layout)
-    table, last_lines, ordered = _load(source, layout)
+    table, last_lines, ordered = _load(source, layout, layout)
     if layout.rank is not None:
-        return _tensor(source, table, layout.rank, ordered)
+        return _tensor(source, table, layout, ordered)
     source.allow([key for key in CHOICES if key != "rows"])
-    words, ends, total = math.prod(layout.token), [0], 0
+    words, ends, total = layout.words, [0], 0
     if not ordered and "columns" not in source.choices:
         table = _by_columns(source, table, layout)
     for index, (number, row) in enumerate(zip(table.lines, table.rows, strict=True), 1):
@@ -53,7 +47,7 @@ def read(source: Source, layout: Layout) -> Array:
         raise InputError(
             f"{table.path} has packets of {min(sizes)} and of {max(sizes)} values. Make them equal."
         )
-    values = table.numbers()
+    values = _values(table, layout)
     _check_not_packed(source, table, values, layout)
     if ends[1] % words:
         raise table.error(-1, f"{ends[1]} values are not a whole number of tokens of {words}.")
@@ -72,7 +66,7 @@ def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     separator = {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower(), " ")
     if layout.rank is None:
         tokens = array.shape[array.ndim - len(layout.token) - 1]
-        packets = array.reshape(-1, tokens, math.prod(layout.token))
+        packets = array.reshape(-1, tokens, layout.words)
     else:
         packets = array.reshape(1, len(array) if array.ndim else 1, -1)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
@@ -84,8 +78,11 @@ def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     return [path]
 
 
-def _load(source: Source, layout: Layout | None) -> tuple[Table, set[int], bool]:
-    """The table, the lines that end packets, and whether the format says that values just follow each other."""
+def _load(source: Source, layout: Layout | None, columns: Layout) -> tuple[Table, set[int], bool]:
+    """The table, the lines that end packets, and whether the format says that values just follow each other.
+
+    `layout` gives the width of words, where that is known, and `columns` which columns to look for.
+    """
     path, last_lines = source.path, set[int]()
     text = read_text(path).replace("\N{MINUS SIGN}", "-")
     radix, ordered = source.number("radix", memories.RADIXES), True
@@ -95,18 +92,30 @@ def _load(source: Source, layout: Layout | None) -> tuple[Table, set[int], bool]
         table = memories.read_memory(source, text, layout).chosen(source)
         ordered = len(table.rows[0]) == 1
     else:
-        lines = plain = held_lines(path, text)
+        lines = plain = held_lines(path, complex_text.tightened(text))
         if layout and layout.rank is None:
             plain, last_lines = plio.take_markers(plio.from_csv(path, lines))
-        table, ordered = parse(source, plain), plain != lines
+        table, ordered = by_header(source, plain, columns) or parse(source, plain), plain != lines
+        table = complex_text.in_parts(source, table, columns.complex)
         table = memories.decoded(table, source, 10, layout) if "bits" in source.choices else table
     if packed := source.number("packed", memories.WIDTHS):
         table, ordered = _unpacked(table, packed, layout or Layout()), True
     return table, last_lines, ordered
 
 
-def _matrix(source: Source, table: Table) -> Array:
-    values = table.numbers()
+def _values(table: Table, layout: Layout) -> Array:
+    """The table's numbers. For a float port, hexadecimal and binary words are the floats' bits."""
+    values = table.numbers(finite=not layout.floats)
+    if not layout.floats or not (table.raw or table.is_hexadecimal()):
+        return values
+    if (outside := (values < 0) | (values >= 1 << layout.bits)).any():
+        raise InputError(
+            f"{table.path} holds {values[outside][0]:#x}, which is not the {layout.bits} bits of a float."
+        )
+    return layout.from_bits(values)
+
+
+def _matrix(source: Source, table: Table, values: Array) -> Array:
     if (rows := source.number("rows", range(1, len(values) + 1))) is None:
         return values.reshape(-1, table.width())
     if len(values) % rows:
@@ -114,8 +123,11 @@ def _matrix(source: Source, table: Table) -> Array:
     return values.reshape(rows, -1)
 
 
-def _tensor(source: Source, table: Table, rank: int, ordered: bool) -> Array:
-    values = _matrix(source, table)
+def _tensor(source: Source, table: Table, layout: Layout, ordered: bool) -> Array:
+    values, rank = _matrix(source, table, _values(table, layout)), layout.rank or 0
+    # One column that is as long as a network's vector is one input, as one row would be.
+    if layout.batched and values.shape == (*layout.shape, 1):
+        return values.ravel()
     if rank == 2 and ordered and "rows" not in source.choices:
         shape = " by ".join(map(str, values.shape))
         note(f"{table.path} was read as {shape}, a row a line. For N rows, give {source.spelled(rows='N')}")
@@ -125,14 +137,15 @@ def _tensor(source: Source, table: Table, rank: int, ordered: bool) -> Array:
             f"this port takes one row or one column, not {len(values)} by {table.width()}. "
             f"Choose one, as in {source.spelled(columns=0)}, or take them row by row with :columns=all",
         )
-    return values if rank == 2 else values.ravel()
+    return values if rank == 2 else values.reshape(() if rank == 0 and values.size == 1 else -1)
 
 
 def _by_columns(source: Source, table: Table, layout: Layout) -> Table:
     """Check that the columns suit a stream, and note how they were read if there is another way."""
-    width, words, parts = len(table.rows[0]), math.prod(layout.token), 1 + layout.complex
+    width, words, parts = len(table.rows[0]), layout.words, 1 + layout.complex
     several, by_channel = len(table.rows) > 1, layout.channels > 1 and width == words * layout.channels
-    choose = f"Choose columns, counted from 0, as in {source.spelled(columns='0,1' if layout.complex else 0)}"
+    example = source.spelled(columns="0,1" if layout.complex and not table.complex else 0)
+    choose = f"Choose columns, counted from 0, as in {example}"
     # PLIO files pack as many words on a line as the port is wide. Columns with names or commas mean more.
     packed = table.separator is None and (not table.header or width <= words)
     if not packed and (several or table.header) and words % width and not by_channel:
@@ -155,9 +168,9 @@ def _by_columns(source: Source, table: Table, layout: Layout) -> Table:
         return table
     order = []
     for n, (a, b) in enumerate(zip(table.header[::2], table.header[1::2], strict=True)):
-        swapped = bool(_IMAGINARY.search(a) and _REAL.search(b) and not _IMAGINARY.search(b))
+        swapped = bool(IMAGINARY.search(a) and REAL.search(b) and not IMAGINARY.search(b))
         order += [2 * n + swapped, 2 * n + 1 - swapped]
-        if not swapped and not (_REAL.search(a) and _IMAGINARY.search(b)) and n == 0:
+        if not swapped and not (REAL.search(a) and IMAGINARY.search(b)) and n == 0:
             note(f"{table.path}: columns {a!r} and {b!r} were read as a real and an imaginary part.")
     if order == sorted(order):
         return table
@@ -180,7 +193,7 @@ def _unpacked(table: Table, packed: int, layout: Layout) -> Table:
         rows.append(
             [str(((w >> n) + sign) % (1 << bits) - sign) for w in row for n in range(0, packed, bits)]
         )
-    return replace(table, rows=rows, header=[])
+    return replace(table, rows=rows, header=[], raw=True)
 
 
 def _check_not_packed(source: Source, table: Table, values: Array, layout: Layout) -> None:

@@ -1,4 +1,4 @@
-"""What timing closure chose for a design, as a file from which the same Verilog is built again."""
+"""What timing closure chose for a design, as a file from which it is scheduled and routed in the same way again."""
 
 import hashlib
 from pathlib import Path
@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from tilewright.errors import InputError
 from tilewright.formats.files import read_text
+from tilewright.formats.notes import note
 
 
 class Try(BaseModel, frozen=True):
@@ -40,11 +41,16 @@ class Closure(BaseModel, frozen=True):
                 f"Add --target {self.target} --clock {self.clock_mhz:g}."
             )
 
-    def check_verilog(self, verilog: str) -> None:
+    def compare_verilog(self, verilog: str) -> None:
+        """Warns if the routed result is for other Verilog. Margins and a seed can change only timing, so they apply."""
         if fingerprint(verilog) != self.verilog_sha256:
-            raise InputError(
+            nodes = f", and its margins to the nodes named {', '.join(self.margins_ns)}" * bool(
+                self.margins_ns
+            )
+            note(
                 "This is not the Verilog that the closure was routed with: the design, its name, its parameters or "
-                "Tilewright has changed. Give the same ones, or leave --closure out and run --close again."
+                f"Tilewright has changed. The closure's seed was applied{nodes}. Timing must be checked again: "
+                "run synth with --pnr, or with --close for a new closure."
             )
 
 

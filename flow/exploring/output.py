@@ -13,16 +13,14 @@ from tilewright.flow.exploring.points import EXPLORE_FORMAT, RESOURCES, Explorat
 from tilewright.flow.page.charts import Scale, axes, legend
 from tilewright.flow.page.svg import FAINT, SERIES, label, picture, tag, tip
 
+FILES = ("explore.csv", "explore.json", "explore.svg")
 _FRONT, _BEST, _BEATEN = SERIES[0], SERIES[1], "#a9b3c1"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 76, 790, 64, 440
 
 
 def files(found: Exploration) -> dict[str, str]:
-    return {
-        "explore.csv": as_csv(found),
-        "explore.json": json.dumps(found.to_json(), indent=2) + "\n",
-        "explore.svg": f"{plot(found)}\n",
-    }
+    texts = as_csv(found), json.dumps(found.to_json(), indent=2) + "\n", f"{plot(found)}\n"
+    return dict(zip(FILES, texts, strict=True))
 
 
 def as_csv(found: Exploration) -> str:

@@ -24,7 +24,7 @@ from tilewright.flow.sockets import socket_values
 from tilewright.flow.sources import find_generator
 from tilewright.formats.config import Config, read_whole_config
 from tilewright.formats.documents import Json
-from tilewright.formats.files import check_folder, write_texts
+from tilewright.formats.generated import check_replaceable, write_generated
 from tilewright.hls.targets import find_target
 from tilewright.sim import Options, Progress
 from tilewright.toolchain import cache_folder, cached
@@ -87,7 +87,7 @@ def explore(
     registers, routed_on = given.settings | dict(settings or {}), routed_device(target, pnr, device, speed)
     common = Task(str(design), fixed, choices, data, registers, chosen, routed_on, budgets if prune else {})
     combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    check_folder(Path(folder))
+    check_replaceable(Path(folder), dict.fromkeys(output.FILES, ""))
 
     run = _Run([Point(to_jsonable_python(c, fallback=str)) for c in combinations], progress)
     with ExitStack() as stack:
@@ -103,7 +103,7 @@ def explore(
     found = Exploration(
         generator.name, conditions | record, budgets, run.points, run.tools, run.reused, warnings=run.warnings
     )
-    return replace(found, files=write_texts(Path(folder), output.files(found)))
+    return replace(found, files=write_generated(Path(folder), output.files(found)))
 
 
 class _Run:

@@ -26,7 +26,7 @@ def tap_words(p: Parameters) -> Taps:
         values, origin = low_pass(max(p.up, p.down, 2)), "The default filter"
         values = np.stack([values, 0 * values], axis=1) if p.complex_taps else values
     elif isinstance(p.taps, Path):
-        values, origin = _read(p.taps, p.tap_bits), str(p.taps)
+        values, origin = _read(p.taps, p.tap_bits, p.complex_taps), str(p.taps)
     elif len({np.shape(row) for row in p.taps}) > 1:
         raise InputError("Each row of taps must have two values: real and imaginary.")
     else:
@@ -34,9 +34,9 @@ def tap_words(p: Parameters) -> Taps:
     return _quantised(_shaped(values, origin, p.complex_taps), origin, p)
 
 
-def _read(path: Path, bits: int) -> np.ndarray:
+def _read(path: Path, bits: int, complex: bool) -> np.ndarray:
     if Source.of(path).path.suffix.lower() not in (".npy", ".npz"):
-        return read_table(path, bits=bits)
+        return read_table(path, bits=bits, complex=complex)
     values = read_array([path], Layout(rank=1, bits=bits))
     return np.stack([values.real, values.imag], axis=-1) if values.dtype.kind == "c" else values
 

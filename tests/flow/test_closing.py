@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from tilewright import flow
 from tilewright.cli.commands import app
-from tilewright.errors import InputError
+from tilewright.errors import InputError, InputWarning
 from tilewright.flow import closing
 from tilewright.synth import DoesNotFit, Routing, choose_device
 from tilewright.synth.timing import Step, TimedPath
@@ -62,8 +62,28 @@ def test_a_failing_kernel_gets_shorter_stages_and_the_file_builds_them_again(mon
     assert (again.verilog, again.seed) == (best.verilog, 2) and best.verilog != first.verilog
     with pytest.raises(InputError, match="Add --target ecp5 --clock 100"):
         flow.build("own.py:chain", closure="c.json")
-    with pytest.raises(InputError, match="not the Verilog that the closure was routed with"):
-        flow.build("own.py:chain", **ECP5, name="other", closure="c.json")
+    with pytest.warns(InputWarning, match="not the Verilog that the closure was routed with"):
+        other = flow.build("own.py:chain", **ECP5, name="other", closure="c.json")
+    assert (kernel_of(other)["latency"], other.seed) == (kernel_of(best)["latency"], 2)
+
+
+def test_a_closure_from_an_earlier_release_is_applied_and_asks_for_a_new_check():
+    stored = {
+        "format": 1,
+        "target": "ecp5",
+        "clock_mhz": 100.0,
+        "device": "ecp5 85k, speed grade 8",
+        "seed": 4,
+    }
+    stored |= {"margins_ns": {"chain": 3.2}, "verilog_sha256": "0" * 64, "tries": []}
+    Path("c.json").write_text(json.dumps(stored))
+    line = "generate own.py:chain -o out --target ecp5 --clock 100 --closure c.json --json"
+    result = CliRunner().invoke(app, line.split())
+    assert (
+        result.exit_code == 0 and "Timing must be checked again" in json.loads(result.stdout)["warnings"][0]
+    )
+    plain = flow.build("own.py:chain", **ECP5)
+    assert Path("out/chain.v").read_text() == plain.rebuild({"chain": 3.2}).verilog != plain.verilog
 
 
 def test_closure_never_lowers_the_rate_and_keeps_the_fastest_try(monkeypatch):

@@ -113,7 +113,8 @@ def test_packets_survive_a_text_file(tmp_path):
         ("x.sigmf", "junk", IQ, "not a readable SigMF"),
         ("x.png", "junk", RGBA, "not a PNG or JPEG"),
         ("x.png", "junk", IQ, "suits only a video port"),
-        ("x.mat", "", IQ, r"Use one of \.npy"),
+        ("x.xlsx", "", IQ, r"Use one of \.npy"),
+        ("x.mat", "", IQ, "is not a whole MATLAB file"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, name, content, layout, message):

@@ -93,7 +93,7 @@ def test_a_choice_settles_it(name, text):
         ("x.txt", "-131071 327677\n", "line 1: -131071 does not fit.*x.txt:packed=32"),
         ("x.txt:columns=2", "1 2\n", "numbers from 0 to 1"),
         ("x.txt:channel=0", "1 2\n", "no choice 'channel'. It has: columns"),
-        ("x.csv", "a,re,im\n,1,2\n", "column 'a' has no value"),
+        ("x.csv", "a,left,right\n,1,2\n", "column 'a' has no value"),
         ("x.csv", "CMD,D,D\nDATA,1,2,3\n", "line 2: a value is missing, or lies under no heading"),
         ("x.csv", "CMD,D,D\nDATA,,2\nDATA,3,\n", "line 2: a value is missing"),
         ("x.csv", "CMD;D;D\nDATA;1.200;2\n", "'1.200' is ambiguous"),
