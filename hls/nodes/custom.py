@@ -1,10 +1,12 @@
 """`custom`: hand-written Amaranth as a node, with declared rates and a model."""
 
 import math
-from collections.abc import Callable
+import reprlib
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import ClockSignal, Elaboratable, Fragment, Instance, Module, Mux, Signal, Value
+from amaranth.hdl._xfrm import DomainCollector
 from amaranth.lib import data, stream, wiring
 
 from tilewright.errors import CompileError
@@ -49,8 +51,17 @@ class Custom(RateChange):
     ) -> None:
         name = getattr(hardware, "__name__", "custom").strip("<>").lower()
         super().__init__(
-            name, source, consume=check_count("custom", consume), produce=check_count("custom", produce)
+            name,
+            source,
+            consume=check_count("custom", consume),
+            produce=check_count("custom", produce),
+            whole=max(consume, getattr(source.order, "lanes", 1)),
         )
+        if not callable(hardware) or not callable(model):
+            raise CompileError(
+                "A custom node needs a class or a function that makes its component, and a function as its model, "
+                f"as in custom(x, Block, lambda words: words); not {hardware!r} and {model!r}."
+            )
         lanes = self.framing.lanes
         self.firing = consume, produce
         if lanes % consume == 0:
@@ -88,25 +99,28 @@ class Custom(RateChange):
             if self.type.is_float
             else firings.astype(np.int64 if self.type.width < 64 else object)
         )
-        result = as_words(f"The model of {self.name}", np.asarray(self.function(wide)), type)
+        given = self.function(wide)
+        wanted = f"The model of {self.name} must give shape {(len(firings), self.firing[1], *type.shape)}"
+        try:
+            result = as_words(f"The model of {self.name}", np.asarray(given), type)
+        except (TypeError, ValueError) as error:
+            raise CompileError(f"{wanted}, as an array of numbers, not {reprlib.repr(given)}.") from error
         if result.size != len(firings) * self.firing[1] * type.words:
-            raise CompileError(
-                f"The model of {self.name} must give shape {(len(firings), self.firing[1], *type.shape)}, "
-                f"not {result.shape}."
-            )
+            raise CompileError(f"{wanted}, not {result.shape}.")
         return result
 
     def build(self, m: Module, site: Site) -> Ports:
         source, o = self.new_ports()
         taken_all = Signal()
         i = whole_groups(m, source, taken_all)
-        m.submodules.block = block = self.hardware()
+        block = self.hardware()
         for name, port in (("i", i), ("o", o)):
             payload = getattr(getattr(block, name, None), "payload", None)
             if payload is None or len(Value.cast(payload)) != len(port.payload.data):
                 raise CompileError(
                     f"Custom node {self.name} needs a stream `{name}` of {len(port.payload.data)} bits."
                 )
+        m.submodules.block = _elaborated(self.name, block)
 
         def place(port: stream.Interface, count: int, name: str) -> Signal:
             counter = Signal(range(count), name=name)
@@ -140,6 +154,42 @@ class Custom(RateChange):
         m.d.comb += [o.payload.keep.eq(-1)] if "keep" in self.outputs[0].layout.members else []
         site.busy.append(marks.o.valid)
         return [source], [o]
+
+
+def _elaborated(name: str, block: Elaboratable) -> Fragment:
+    """The user's hardware, all of which must run on the design's one clock."""
+    try:
+        fragment = Fragment.get(block, None)
+    except TypeError as error:
+        if "Elaboratable" not in str(error):
+            raise
+        raise CompileError(f"In custom node {name}, `elaborate` must return its Module: {error}.") from error
+    (domains := DomainCollector()).on_fragment(fragment)
+    parts = list(_parts(fragment))
+    own = [domain for part in parts for domain in part.domains.values()]
+    driven = [signal for part in parts for signal in _driven(part)]
+    clocked = {each.domain for each in driven if isinstance(each, ClockSignal)}
+    clocked |= {domain.name for domain in own if any(domain.clk is each for each in driven)}
+    strays = (domains.used_domains - {"sync"} | {domain.name for domain in own}) - clocked
+    if strays := strays | domains.defined_domains & {"sync"}:
+        raise CompileError(
+            f"Custom node {name} has a clock domain of its own, `{min(strays)}`, and a design has one clock. "
+            "Use the `sync` domain that the design gives it, with an enable for logic that runs less often."
+        )
+    return fragment
+
+
+def _parts(fragment: Fragment) -> Iterator[Fragment]:
+    yield fragment
+    for child, *_ in fragment.subfragments:
+        yield from _parts(child)
+
+
+def _driven(fragment: Fragment) -> Iterator[Value]:
+    if isinstance(fragment, Instance):
+        yield from (value for value, direction in fragment.ports.values() if direction == "o")
+    for statements in fragment.statements.values():
+        yield from statements._lhs_signals()
 
 
 def custom(
