@@ -28,7 +28,7 @@ CIRCUITS = {
     "always @(posedge clk) begin m[a[10:0]] <= b[15:0]; r <= m[a[21:11]]; end assign y = r;",
 }
 KERNELS: dict[str, Callable[..., object]] = {
-    "`a + b - (c >> 2)`": lambda a, b, c: a + b - (c >> 2),
+    "`a + b - c / 4`": lambda a, b, c: a + b - c / 4,
     "`maximum(a + b, c)`": lambda a, b, c: maximum(a + b, c),
     "`abs(a * b) + c`": lambda a, b, c: abs(a * b) + c,
     "`a * b`, rounded and saturated": lambda a, b, c: cast(a * b >> 9, Signed(16), "half_even", "saturate"),

@@ -52,7 +52,7 @@ def resampler(x: SAMPLE, step=STEP) -> SAMPLE:
     again = following < ONE
     update(ahead, cast(select(again, following, following - ONE), Unsigned(31)))
 
-    u = const(0.5, FRACTION) - (ahead.bits(14, 28) >> 14)
+    u = const(0.5, FRACTION) - ahead.bits(14, 28) / 2**14
     history = [delay(x, k) for k in range(TAPS.shape[1])]
     *branches, y = cast(
         [dot(row, history) for row in const(TAPS / 2**14, FRACTION)], INNER, "half_up", "saturate"

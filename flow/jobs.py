@@ -13,6 +13,7 @@ from tilewright.hls.design import Arrays, Design, Job
 from tilewright.hls.expr import Register
 from tilewright.hls.ieee import to_bits
 from tilewright.hls.stream_port import StreamPort
+from tilewright.hls.tensor import Tensor
 from tilewright.hls.words import as_words, check_names
 from tilewright.soc import Accelerator
 
@@ -27,7 +28,17 @@ def make_job(accelerator: Accelerator, inputs: Inputs, settings: Settings, seed:
     """The whole job, with the `doubts` about its inputs."""
     arrays = as_arrays("input", inputs)
     job = accelerator.job(arrays, raw_settings(accelerator, settings), seed=seed)
-    return replace(job, warnings=(*job.warnings, *doubts(accelerator.design.origin, arrays)))
+    design = accelerator.design.origin
+    data = {
+        port.name: "as given" if port.name in arrays else f"{job.data.get(port.name, 'random')} (seed {seed})"
+        for port in design.inputs
+        if port.name in arrays or _is_drawn(port)
+    }
+    return replace(job, warnings=(*job.warnings, *doubts(design, arrays)), data=data)
+
+
+def _is_drawn(port: StreamPort | Tensor) -> bool:
+    return getattr(port, "default", None) is None and getattr(port, "contents", None) is None
 
 
 def as_arrays(kind: str, given: Inputs) -> Arrays:

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import importlib.util
+import linecache
 import pkgutil
 import symtable
 import sys
@@ -14,6 +15,7 @@ from types import ModuleType
 
 from tilewright import generators, hls
 from tilewright.errors import InputError, TilewrightError
+from tilewright.flow.user_imports import UserImports
 from tilewright.formats.files import reading
 from tilewright.formats.networks import SUFFIXES, read_network
 from tilewright.hls.design import Generator
@@ -120,9 +122,11 @@ def _execute(path: Path) -> tuple[ModuleType, list[str]]:
     module = ModuleType(_USER_MODULE + hashlib.sha256(bytes(path.resolve())).hexdigest()[:12])
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    # As when Python runs a script, it can import the files beside it.
-    if str(path.resolve().parent) not in sys.path:
-        sys.path.append(str(path.resolve().parent))
-    exec(code, vars(module))
+    # Tracebacks and procedures read the source through this cache.
+    linecache.clearcache()
+    importlib.invalidate_caches()
+    (imports := UserImports(path.resolve().parent)).adopt(module)
+    with imports.active():
+        exec(code, vars(module))
     assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
     return module, [name for name in vars(module) if name in assigned]

@@ -59,6 +59,10 @@ def cautions(clips: Sequence[Clip], warnings: Sequence[str]) -> str:
     )
 
 
+def data(result: Result) -> str:
+    return "; ".join(f"{name} is {words}" for name, words in result.data.items())
+
+
 def simulation(result: Result) -> str:
     against = "the NumPy reference" if result.checked_against == "reference" else "the software model"
     verdict = f"PASSED, bit-exact against {against}" if result.passed else "FAILED"
@@ -69,6 +73,7 @@ def simulation(result: Result) -> str:
     cycles = "the job did not end" if result.cycles is None else f"{result.cycles:,}"
     facts = {
         "Simulation": verdict,
+        "Data": data(result),
         "Cycles": f"{cycles} (predicted with no stalls: {result.predicted_cycles:,})",
     }
     if isinstance(result, BoardResult):

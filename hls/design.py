@@ -39,6 +39,8 @@ class Job:
     warnings: tuple[str, ...] = ()
     max_cycles: int = MAX_CYCLES
     """How long the model lets a procedure run."""
+    data: Mapping[str, str] = field(default_factory=dict)
+    """Where the values of each input come from, in words."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from types import FrameType
 from typing import NamedTuple
 
@@ -65,10 +64,9 @@ def definition(function: Callable[..., object]) -> Line:
     return line
 
 
-@cache
 def variable(line: Line) -> str:
     """The name that `line` assigns to, or else the name of its function."""
-    if not line.text.startswith("return") and (match := _ASSIGNED.match(line.text)):
+    if not (text := line.text).startswith("return") and (match := _ASSIGNED.match(text)):
         return match[1]
     return line.function if line.function.isidentifier() else "t"
 

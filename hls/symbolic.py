@@ -200,7 +200,10 @@ def replaced(item: Traceable, replace: Function) -> Traceable:
     if next(symbolics(item), None) is None:
         return item
     if isinstance(item, np.ndarray):
-        return np.array(replaced(item.tolist(), replace), object).view(type(item))
+        copy = item.copy()
+        for index in np.ndindex(item.shape):
+            copy[index] = replaced(item[index], replace)
+        return copy
     return (list if isinstance(item, list) else tuple)(replaced(part, replace) for part in item)
 
 

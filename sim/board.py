@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from types import ModuleType
 from unittest.mock import patch
 
@@ -43,7 +44,7 @@ def place_job(system: BoardSystem, job: Job) -> Job:
         free += tensor.span(job.settings)[1]
         free += -free % system.alignment
     system.check_room(free)
-    return Job(job.inputs, job.settings | addresses, job.warnings)
+    return replace(job, settings=job.settings | addresses)
 
 
 def run_on_board(

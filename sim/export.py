@@ -30,6 +30,9 @@ def bench_folder(accelerator: Accelerator, job: Job) -> dict[str, str]:
         "plan": plan,
         "inputs": {file: data.hex() for file, data in inputs.items()},
         "expected": {file: data.hex() for file, data in dumps.items()},
+        "readings": {name: value & 0xFFFFFFFF for name, value in trial.readings.items()},
+        "fault": trial.fault,
+        "warnings": list(trial.result.warnings),
     }
     files = sources | bench_modules(accelerator) | {"run.py": (BENCH / "run.py").read_text()}
     files["job.json"] = json.dumps(contents, indent=1) + "\n"

@@ -61,6 +61,8 @@ class Result:
 
     checked_against: str
     """`reference`, where the design has one, else `model`."""
+    data: dict[str, str] = field(default_factory=dict)
+    """Where the values of each input came from."""
     predicted_cycles: int
     cycles: int | None = None
     """None if the job did not end."""
@@ -108,6 +110,7 @@ class Result:
             "predicted_cycles": self.predicted_cycles,
             **{key: value for key, value in figures.items() if value is not None},
             "checked_against": self.checked_against,
+            "data": self.data,
             "first_mismatches": [asdict(example) for example in self.examples],
             "faults": self.faults,
             "status": int(self.status),

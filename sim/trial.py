@@ -49,6 +49,7 @@ class Trial:
         self._expected = reference(job) if reference else outcome.outputs
         self.result = Result(
             checked_against="reference" if reference else "model",
+            data=dict(job.data),
             predicted_cycles=accelerator.predict(job, mem_latency=options.mem_latency),
             macs=design.macs,
             work=design.work(job),
@@ -58,6 +59,13 @@ class Trial:
             warnings=job.warnings + outcome.warnings,
         )
         self._readings = dict(outcome.readings)
+        if not (
+            outcome.fault or any(self._readings.values()) or any(a.any() for a in outcome.outputs.values())
+        ):
+            found = "is 0" if any(each.size for each in outcome.outputs.values()) else "is empty"
+            self.result.warnings += (
+                f"Every output {found}, so this run shows little. Try other data or settings.",
+            )
         for name, modelled in outcome.readings.items():
             if (due := int(np.squeeze(self._expected.get(name, modelled)))) != modelled:
                 self.result.faults.append(f"the model gives {modelled} for {name}, and the reference {due}")
@@ -163,6 +171,16 @@ class Trial:
                     result.outputs[name] = actual
         if not seen.complete and not result.faults:
             result.faults.append("the job did not end")
+
+    @property
+    def readings(self) -> dict[str, int]:
+        """What each status register must hold after the job."""
+        return self._readings
+
+    @property
+    def fault(self) -> str | None:
+        """Why the job ends with an error, if it does."""
+        return self._fault and self._fault[1]
 
     @property
     def expected(self) -> Arrays:

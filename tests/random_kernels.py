@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tilewright import hls as k
 from tilewright.hls.kernel import position
-from tilewright.hls.types import Type, Unsigned
+from tilewright.hls.types import Signed, Type, Unsigned
 
 ROUNDINGS = {
     "floor": math.floor,
@@ -29,6 +29,8 @@ LOOPS = {
     "resonate": lambda last, older, a, b: 23 * last / 16 - older / 2 + a * b,
     "forget": lambda last, older, a, b: a - b,
 }
+SHIFTED = (Signed(20), Signed(24, 5))
+"""`>>` drops the bits of a whole number, and keeps those of a fraction."""
 KINDS = [
     *["add", "sub", "mul", "cast", "cast", "matrix", "delay", "loop"] * 3,
     *"compare bitwise neg abs min max select scale offset shift barrel rom mux position shared".split(),
@@ -138,6 +140,13 @@ def as_kernel(program):
     def mac(a, b, c):
         return a * b + c
 
+    def by(b):
+        return k.cast(b, Unsigned(3))
+
+    def down(a, count, detail):
+        """The sum keeps a later cast from rounding what `>>` drops."""
+        return (k.cast(a, SHIFTED[detail % 2]) >> count) + 0
+
     def step(kind, a, b, c, detail):
         if kind == "matrix":
             return list(np.array(detail) @ [a, b, c])
@@ -157,10 +166,8 @@ def as_kernel(program):
                 "select": lambda: k.select(a, b, c),
                 "scale": lambda: detail * a,
                 "offset": lambda: detail - a if detail % 3 == 0 else a + detail,
-                "shift": lambda: a << detail if detail > 0 else a >> -detail,
-                "barrel": lambda: (operator.lshift if detail > 0 else operator.rshift)(
-                    a, k.cast(b, Unsigned(3))
-                ),
+                "shift": lambda: a << detail if detail > 0 else down(a, -detail, detail),
+                "barrel": lambda: a << by(b) if detail > 0 else down(a, by(b), detail),
                 "cast": lambda: k.cast(a, *detail),
                 "rom": lambda: k.lookup(detail, k.cast(a, Unsigned(len(detail).bit_length() - 1))),
                 "mux": lambda: k.lookup([a, b, 7, b], k.cast(c, Unsigned(2))),
@@ -227,10 +234,12 @@ def _exact_step(kind, a, b, c, detail):
             return detail * a
         case "offset":
             return detail - a if detail % 3 == 0 else a + detail
-        case "shift":
-            return a * Fraction(2) ** detail
-        case "barrel":
-            return a * Fraction(2 if detail > 0 else 0.5) ** (math.floor(b) % 8)
+        case "shift" | "barrel":
+            count = abs(detail) if kind == "shift" else math.floor(b) % 8
+            if detail > 0:
+                return a * 2**count
+            exact = _exact_step("cast", a, 0, 0, (type := SHIFTED[detail % 2], "floor", "wrap")) / 2**count
+            return exact if type.frac else math.floor(exact)
         case "cast":
             type, rounding, overflow = detail
             word = ROUNDINGS[rounding](a * Fraction(2) ** type.frac)

@@ -23,16 +23,17 @@ def drawn(
     a: Signed(16)[20], b: Unsigned(8)[6], c: Signed(8)[4, 8], f: Float32[18], n: Signed(5), seed: Unsigned(16)
 ):
     t = np.zeros(32, np.int32)
-    u, v, w, g = 1, n, 0, np.float32(0.5)
+    u, v, w, g, last = 1, n, 0, np.float32(0.5), np.float32(0)
 """
-TAIL = '    return {"a": a, "b": b, "c": c, "t": t, "f": f, "u": u, "v": v, "w": w, "g": g}\n'
+TAIL = '    return {"a": a, "b": b, "c": c, "t": t, "f": f, "u": u, "v": v, "w": w, "g": g, "last": last}\n'
+DTYPES = {"a": "int16", "b": "uint8", "c": "int8", "t": "int32"}
 SHAPES = {"a": [20], "b": [6], "c": [4, 8], "t": [32]}
 
 
 class Writer:
     def __init__(self, seed):
         self.rng, self.lines, self.counters, self.loops = random.Random(seed), [], {}, 0
-        self.floats = self.rng.random() < 0.15
+        self.floats = self.rng.random() < 0.25
 
     def subscript(self, size, depth):
         """In range, unless it is one of the few that are left to chance."""
@@ -56,7 +57,7 @@ class Writer:
         if depth <= 0 or rng.random() < 0.2:
             return rng.choice(["u", "v", "w", "n", *self.counters, *self.counters, str(rng.randrange(9))])
         if rng.random() < 0.45:
-            return self.element(depth - 1)
+            return f"int({self.element(depth - 1)})"
         forms = [
             "({} + {})",
             "({} - {})",
@@ -74,18 +75,24 @@ class Writer:
             "({} << ({} & 3))",
             "({} >> ({} & 7))",
             "({} * {})",
-            "TABLE[{} & 63]",
+            "int(TABLE[{} & 63])",
         ]
         forms += [
             "({} or {})",
             "({} and {})",
-            "({} < {})",
+            "int({} < {})",
             "({} if {} & 1 else {})",
             "({} // ({} | 1))",
             "find(b, {})",
         ]
         form = rng.choices(forms, [8, 6, 4] + [2] * (len(forms) - 5) + [0.5, 0.7])[0]
         return form.format(*(self.value(depth - 1) for _ in range(form.count("{}"))))
+
+    def stored(self, array, depth):
+        """A value that is wrapped to the array's dtype, or an element of it, whose sums wrap unseen."""
+        if self.rng.random() < 0.2:
+            return f"{array}[{', '.join(self.subscript(size, 1) for size in SHAPES[array])}]"
+        return f"np.{DTYPES[array]}(np.int64({self.value(depth)} & 0xFFFFFFFF))"
 
     def test(self):
         rng = self.rng
@@ -114,17 +121,22 @@ class Writer:
             case "set":
                 self.add(
                     indent,
-                    rng.choice([f"{name} = ({self.value(3)} & 1023) - 500", f"{name} += {self.element(1)}"]),
+                    rng.choice(
+                        [f"{name} = ({self.value(3)} & 1023) - 500", f"{name} += int({self.element(1)})"]
+                    ),
                 )
             case "store":
-                self.add(indent, f"{self.element(2)} {rng.choice(['=', '=', '+=', '^='])} {self.value(3)}")
+                place = self.element(2)
+                self.add(indent, f"{place} {rng.choice(['=', '=', '+=', '^='])} {self.stored(place[0], 3)}")
             case "swap":
-                first, second = (f"a[{name} & 15]", f"{rng.choice('at')}[{self.subscript(16, 0)}]")
+                first, second = (f"a[{name} & 15]", f"a[{self.subscript(16, 0)}]")
                 self.add(indent, f"{first}, {second} = {second}, {first}")
             case "slice":
                 self.add(
                     indent,
-                    rng.choice(["a[2:7] = a[:5]", f"t[{name} & 7 : 12] = {self.value(1)}", "c[1] = t[::-4]"]),
+                    rng.choice(
+                        ["a[2:7] = a[:5]", f"t[{name} & 7 : 12] = {self.stored('t', 1)}", "c[1] = t[::-4]"]
+                    ),
                 )
             case "float":
                 at = f"f[{self.subscript(18, 1)}]"
@@ -137,7 +149,9 @@ class Writer:
                     indent,
                     f"for p in unroll(range({rng.choice([2, 5, 9, 'n & 7'])}), by={rng.randint(1, 2)}):",
                 )
-                self.add(indent + 1, "s = f[p]")
+                self.add(
+                    indent + 1, rng.choice(["s = f[p]", "last = s = f[p]", "s, u = f[p], int(b[p % 6])"])
+                )
                 self.add(indent + 1, f"for q in range({rng.choice([2, 4, 'p', 'a[p] & 3'])}):")
                 self.add(indent + 2, f"s += f[{rng.choice(['p + q', 'p', 'q + 9'])}]")
                 self.add(indent + 1, f"f[{rng.choice(['p', 'p', 'p + 1', '3'])}] = s")

@@ -23,7 +23,7 @@ def steer(y, due):
 def timing_loop(x, correction):
     due = (ahead := state(TIME)) < 1  # `ahead` is how far the next symbol is past this sample
     update(ahead, cast(ahead + select(due, correction + 3, -1), TIME))
-    y = farrow(x, const(0.5, Q2_14) - (ahead.bits(6, 20) >> 14), DEFAULT_TAPS, 0)
+    y = farrow(x, const(0.5, Q2_14) - ahead.bits(6, 20) / 2**14, DEFAULT_TAPS, 0)
     return y, due, steer(y, due)
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import sys
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +17,7 @@ from tilewright.flow.exploring.points import RESOURCES, over_budget
 from tilewright.flow.jobs import make_job
 from tilewright.flow.parameters import names_file
 from tilewright.flow.sources import blaming_user_code, find_generator, shipped_names
+from tilewright.flow.user_imports import imported_files
 from tilewright.formats.choices import Source
 from tilewright.formats.documents import Json
 from tilewright.formats.files import reading
@@ -64,7 +64,11 @@ class Plan:
 
 @collecting()
 def plan(task: Task) -> Plan:
-    loaded = set(sys.modules)
+    with imported_files() as imported:
+        return _planned(task, imported)
+
+
+def _planned(task: Task, imported: set[Path]) -> Plan:
     accelerator = build(task.design, task.parameters, **task.choices)
     files = {name: value for name, value in task.inputs.items() if not isinstance(value, np.ndarray)}
     task = replace(task, inputs={**task.inputs, **read_inputs(accelerator, files)})
@@ -77,7 +81,7 @@ def plan(task: Task) -> Plan:
     if reason := over_budget(area, task.budgets):
         return Plan(task, figures | {"status": "pruned", "note": reason}, estimate, job.warnings)
     task = replace(task, content=_content(accelerator, job))
-    return Plan(task, figures, estimate, job.warnings, _with_files(task, set(sys.modules) - loaded))
+    return Plan(task, figures, estimate, job.warnings, _with_files(task, imported))
 
 
 def measure(task: Task) -> Json:
@@ -139,7 +143,7 @@ def _hashed(arrays: Arrays) -> str:
     return hashed.hexdigest()
 
 
-def _with_files(task: Task, imported: set[str]) -> Task:
+def _with_files(task: Task, imported: set[Path]) -> Task:
     """`task` with the design's file, the modules that it imported from beside it, and files in parameters."""
     sources: dict[str, Path] = {}
     design, parameters = task.design, dict(task.parameters)
@@ -148,11 +152,7 @@ def _with_files(task: Task, imported: set[str]) -> Task:
         path = Path(file).expanduser()
         design, home = f"design/{path.name}{colon}{wanted}", path.resolve().parent
         sources[f"design/{path.name}"] = path
-        for name in imported:
-            source = Path(getattr(sys.modules[name], "__file__", None) or "/").resolve()
-            package = name.split(".")[0]
-            if home in source.parents and source.relative_to(home).parts[0].split(".")[0] == package:
-                sources[f"design/{source.relative_to(home)}"] = source
+        sources |= {f"design/{file.relative_to(home)}": file for file in imported if home in file.parents}
     fields = find_generator(task.design).parameters.model_fields
     for key, value in task.parameters.items():
         is_file = key in fields and names_file(fields[key]) and isinstance(value, str | Path)

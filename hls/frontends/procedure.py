@@ -1,6 +1,5 @@
 """`@procedure`: from a plain function to a memory design."""
 
-import contextlib
 import inspect
 import typing
 from collections.abc import Mapping
@@ -26,7 +25,8 @@ from tilewright.hls.platform import Platform
 from tilewright.hls.procedures import reference
 from tilewright.hls.procedures.compiled import compile_program
 from tilewright.hls.procedures.program import Array, For
-from tilewright.hls.procedures.reader import Reader
+from tilewright.hls.procedures.reader import read
+from tilewright.hls.procedures.stimulus import tamer
 from tilewright.hls.procedures.syntax import loop_names
 from tilewright.hls.source import definition, mistake
 from tilewright.hls.stream_port import StreamPort
@@ -42,7 +42,7 @@ TRIAL_STEPS = 2_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Procedure(Generator):
-    """Calling it runs the function as the hardware does."""
+    """Calling it runs the undecorated function, on NumPy copies of the arguments."""
 
     function: Function
     signature: inspect.Signature
@@ -68,7 +68,7 @@ class Procedure(Generator):
             name: as_words(f"Argument {name}", np.asarray(v), self.types[name])
             for name, v in bound.arguments.items()
         }
-        return reference.run(self.function, self.types, given, self.returns)
+        return reference.run(self.function, self.signature, given)
 
 
 def procedure(function: Function) -> Procedure:
@@ -76,7 +76,7 @@ def procedure(function: Function) -> Procedure:
 
     An argument annotated with an array type is an input in memory, and one with a scalar type a register.
     """
-    line = definition(function)
+    line = definition(inspect.unwrap(function))
     signature = signature_of(function, line)
     for name, parameter in signature.parameters.items():
         type = parameter.annotation
@@ -117,32 +117,51 @@ class ProcedureDesign(GraphDesign):
     node: ProcedureNode
 
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
-        """Random subscripts and bounds seldom suit a program, so missing inputs are made smaller until they do."""
+        """Random subscripts and bounds seldom suit a program, so missing inputs are made tamer until they do."""
         compiled, rng = self.node.compiled, np.random.default_rng(seed)
-        arrays = {array.name: array for array in compiled.program.inputs}
-        given = {
-            n: as_words(f"Input {n}", a, arrays[n].type) if n in arrays else a for n, a in inputs.items()
+        types = {
+            array.name: (array.loaded_as or array.type, array.shape) for array in compiled.program.inputs
         }
-        drawn = {name: random_words(rng, a.type, a.shape) for name, a in arrays.items() if name not in inputs}
+        given = {n: as_words(f"Input {n}", a, types[n][0]) if n in types else a for n, a in inputs.items()}
+        drawn = {name: random_words(rng, *types[name]) for name in types if name not in inputs}
         counted = all(isinstance(loop, For) for loop in compiled.flow.loops)
-        jobs = []
-        for limit in (None, 16, 2, 1):
-            smaller = {n: a if limit is None or a.dtype.kind == "f" else a % limit for n, a in drawn.items()}
-            jobs.append(tensor_jobs.plan(self, {}, given | smaller, settings, seed))
-            if not drawn or (counted and not compiled.can_fault):
-                break
-            with contextlib.suppress(InputError):
-                if not self.model(jobs[-1] if counted else replace(jobs[-1], max_cycles=TRIAL_STEPS)).fault:
-                    break
-        return jobs[-1]
+
+        def planned(arrays: Arrays) -> Job:
+            return tensor_jobs.plan(self, {}, given | arrays, settings, seed)
+
+        def failure(job: Job, steps: int) -> str | None:
+            try:
+                fault = self.model(job if counted else replace(job, max_cycles=steps)).fault
+            except InputError as error:
+                return str(error).removesuffix(" If it ends, raise --max-cycles.").rstrip(".")
+            return fault and fault[1]
+
+        whole = planned(drawn)
+        if not drawn or (counted and not compiled.can_fault) or not (cause := failure(whole, TRIAL_STEPS)):
+            return whole
+        told = f"Random data over the whole range of {', '.join(drawn)} fails at {cause}."
+        for small, arrays, data in tamer(drawn, {name: types[name][0] for name in drawn}):
+            if not failure(job := planned(arrays), TRIAL_STEPS if small else TRIAL_STEPS // 10):
+                taken = "; ".join(f"{name} is {words}" for name, words in data.items())
+                return replace(job, data=data, warnings=(f"{told} So in this run {taken}.",))
+        return replace(
+            whole, warnings=(f"{told} So does tamer data. Give your own, as in --in {min(drawn)}=FILE.",)
+        )
 
     def loops(self) -> list[Json]:
         return [row for profile in self.node.profiles for row in profile.loops(self.node.compiled)]
 
 
+def _as_array(result: Traceable, type: Type) -> Words:
+    """NumPy would make floats of a list that holds both signed and 64-bit unsigned integers."""
+    if type.is_float or not isinstance(result, tuple | list):
+        return np.asarray(result)
+    return np.frompyfunc(int, 1, 1)(np.array(result, object))
+
+
 def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) -> Design:
     unrolls = {name.removeprefix("unroll_"): count for name, count in chosen.items() if name != "bus"}
-    program = Reader(source.function, unrolls).program(source.function, source.types, source.returns)
+    program = read(source.function, source.signature, source.returns, unrolls)
     compiled, bus = compile_program(program, platform, chosen["bus"]), chosen["bus"]
     registers: dict[str, Register] = {}
     for name in program.arguments:
@@ -153,11 +172,12 @@ def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) ->
         registers[name] = next(word.registers())
 
     def ends(name: str, array: Array, side: str, lanes: int = 1) -> tuple[StreamPort, Tensor]:
-        element = replace(array.type, width=8 * array.type.dtype.itemsize)
+        type = array.loaded_as if side == "in" and array.loaded_as else array.type
+        element = replace(type, width=8 * type.dtype.itemsize)
         # A name that Verilog or C keeps, or that an input has, is not an output's in the registers and drivers.
         label = f"{name}_{side}" if name in KEYWORDS or (side == "out" and name in source.types) else name
         placed = tensor(label, element, array.shape, platform, dense=True)
-        return StreamPort(name, array.type, lanes), replace(placed, name=name)
+        return StreamPort(name, type, lanes), replace(placed, name=name)
 
     loads = [StreamLoad(*ends(array.name, array, "in"), bus, array.size) for array in program.inputs]
     node = ProcedureNode(source.name, compiled, [load.outputs[0] for load in loads], registers)
@@ -167,12 +187,13 @@ def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) ->
     ]
 
     for each in (*loads, node, *stores):
-        each.line = definition(source.function)
+        each.line = definition(inspect.unwrap(source.function))
 
     def expected(job: Job) -> Arrays:
         given = job.inputs | {name: each.shown(job.settings[name]) for name, each in registers.items()}
-        results = by_name(reference.run(source.function, source.types, given, source.returns))
-        return {name: np.asarray(value) for name, value in results.items()}
+        with np.errstate(all="ignore"):
+            results = by_name(reference.run(source.function, source.signature, given))
+        return {name: _as_array(value, program.outputs[name].type) for name, value in results.items()}
 
     return ProcedureDesign(
         name=source.name,

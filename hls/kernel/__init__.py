@@ -4,7 +4,7 @@
 the graph through `simplify`, `products`, `sums`, `demand`, `lanes`, `modulo`, `schedule` and `lower`.
 """
 
-from tilewright.hls.kernel import numpy_calls, plain_arrays  # noqa: F401 (importing them teaches NumPy)
+from tilewright.hls.kernel import numpy_calls  # noqa: F401 (it fills the tables of `arrays`)
 from tilewright.hls.kernel.feedback import emit, state, update
 from tilewright.hls.kernel.functions import (
     array,

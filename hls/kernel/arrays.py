@@ -7,6 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from tilewright.errors import CompileError
+from tilewright.hls.kernel.plain_arrays import holds_complex, refuse_conversion
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Function, Symbolic, Traceable, symbolics
 
@@ -44,7 +45,7 @@ class NumPyOperand:
         if function not in FUNCTIONS:
             raise _no_hardware(f"{function.__module__}.{function.__name__}")
         _check_dtype(function.__name__, options.get("dtype"))
-        result = _as_result(FUNCTIONS[function](*map(_as_operand, _adopted(args, "fc")), **options))
+        result = as_result(FUNCTIONS[function](*map(_as_operand, _adopted(args, "fc")), **options))
         of_scalars = any(isinstance(arg, Symbolic) for arg in args)
         return result.item() if of_scalars and isinstance(result, Array) and not result.ndim else result
 
@@ -71,6 +72,53 @@ class Array(NumPyOperand, np.ndarray):  # type: ignore[misc]
     def astype(self, dtype: Traceable, *more: Traceable, **options: Traceable) -> Traceable:
         _check_dtype("astype", dtype)
         return super().astype(dtype, *more, **options)
+
+    # These convert their arguments, which NumPy may do to a complex signal only when asked from here.
+    def __setitem__(self, key: Traceable, value: Traceable) -> None:
+        super().__setitem__(key, value)
+
+    def fill(self, value: Traceable) -> None:
+        super().fill(value)
+
+    def dot(self, other: Traceable) -> Traceable:  # type: ignore[override]
+        return np.dot(self, other)
+
+
+class ComplexArray(NumPyOperand):
+    """Stands for an `Array` of complex signals, of which NumPy would make a plain array without asking."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return Array
+
+    def __array__(self, dtype: Traceable = None, copy: bool | None = None) -> Array:
+        refuse_conversion()
+        return self.array.copy() if copy else self.array
+
+    def __getattr__(self, name: str) -> Traceable:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        member = getattr(self.array, name)
+        return functools.partial(_forwarded(name), self) if callable(member) else as_result(member)
+
+
+def _forwarded(name: str) -> Function:
+    def method(self: ComplexArray, *args: Traceable, **options: Traceable) -> Traceable:
+        return as_result(getattr(self.array, name)(*map(_as_array, args), **options))
+
+    return method
+
+
+_BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
+_OTHERS = "getitem setitem len contains bool repr copy neg pos abs invert eq ne lt le gt ge".split()
+for _name in (*(side + name for name in _BINARY for side in ("", "r", "i")), *_OTHERS):
+    setattr(ComplexArray, f"__{_name}__", _forwarded(f"__{_name}__"))
+ComplexArray.__iter__ = lambda self: map(as_result, self.array)  # type: ignore[attr-defined]
 
 
 def _refused_member(name: str) -> property:
@@ -103,7 +151,7 @@ def each(function: Function, *operands: Traceable) -> Traceable:
         raise mistake(
             f"The shapes {_shapes(arrays)} do not match.", "Slice or reshape one of them."
         ) from None
-    return _as_result(np.frompyfunc(function, len(arrays), 1)(*arrays))
+    return as_result(np.frompyfunc(function, len(arrays), 1)(*arrays))
 
 
 def _shapes(arrays: Sequence[np.ndarray]) -> str:
@@ -129,15 +177,21 @@ def _adopted(operands: Sequence[Traceable], kinds: str) -> Sequence[Traceable]:
     )
 
 
+def _as_array(item: Traceable) -> Traceable:
+    return item.array if type(item) is ComplexArray else item
+
+
 def _as_operand(item: Traceable) -> Traceable:
-    return objects(item).view(Array) if isinstance(item, Symbolic) else item
+    return objects(item).view(Array) if isinstance(item, Symbolic) else _as_array(item)
 
 
-def _as_result(result: Traceable) -> Traceable:
+def as_result(result: Traceable) -> Traceable:
+    """With each object array in it as an array of signals."""
     if type(result) in (list, tuple):
-        return type(result)(map(_as_result, result))
-    if isinstance(result, np.ndarray) and result.dtype == object:
-        return result.view(Array)
+        return type(result)(map(as_result, result))
+    if isinstance(result := _as_array(result), np.ndarray) and result.dtype == object:
+        array = result if isinstance(result, Array) else result.view(Array)
+        return ComplexArray(array) if holds_complex(array) else array
     return result
 
 
@@ -197,7 +251,7 @@ def _call_ufunc(
                 )
             result = FUNCTIONS[np.where](mask, result, out)
     if out is None:
-        return _as_result(result)
+        return as_result(result)
     np.copyto(np.asarray(out), objects(result))
     return out
 

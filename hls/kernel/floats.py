@@ -14,6 +14,7 @@ from tilewright.hls.ieee import from_bits, native_dtype, to_bits
 from tilewright.hls.kernel import ops, softfloat
 from tilewright.hls.kernel.arrays import each
 from tilewright.hls.kernel.graph import Node, Numbers
+from tilewright.hls.kernel.plain_arrays import note_part
 from tilewright.hls.kernel.traced import Traced
 from tilewright.hls.kernel.values import ComplexValue, Flag, Signal, Value, choose
 from tilewright.hls.source import here, mistake
@@ -186,10 +187,12 @@ class FloatValue(Signal):
 
     @property
     def real(self) -> FloatValue:
+        note_part()
         return self
 
     @property
     def imag(self) -> FloatValue:
+        note_part()
         return FloatValue(ops.const(0), self.format)
 
     def conjugate(self) -> FloatValue:

@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from tilewright.hls.kernel import ops, precision, softfloat
-from tilewright.hls.kernel.arrays import Array, each, objects
+from tilewright.hls.kernel.arrays import as_result, each, objects
 from tilewright.hls.kernel.floats import FloatValue, calculate, from_numpy, scaled
 from tilewright.hls.kernel.values import (
     ComplexValue,
@@ -24,6 +24,7 @@ from tilewright.hls.kernel.values import (
     moved,
     real_scalar,
     smaller,
+    unrounded,
 )
 from tilewright.hls.source import here, mistake
 from tilewright.hls.symbolic import Function, Traceable, combine_call, leader
@@ -70,7 +71,7 @@ def cast(
                 f"A cast to {type.scalar} rounds to nearest even, and overflows to infinity.",
                 "Leave the modes out.",
             )
-        return each(lambda item: to_float(item, type), value)
+        return each(lambda item: to_float(unrounded(item), type), value)
     type = precision.for_line(type)
     line, word = here(), Type(type.width, 0, type.signed)
 
@@ -87,7 +88,7 @@ def cast(
         node = ops.wrap(node, word, line, ops.Wrap) if overflow == "wrap" else ops.saturate(node, word, line)
         return x if isinstance(x, Flag) and type.scalar == Unsigned(1) else Typed(node, type.scalar)
 
-    return each(lambda item: by_parts(part, item), value)
+    return each(lambda item: by_parts(part, unrounded(item)), value)
 
 
 def to_float(item: Traceable, type: Type) -> Traceable:
@@ -117,7 +118,7 @@ def ldexp(value: Traceable, exponent: Traceable, type: Type) -> Traceable:
 def frexp(x: FloatValue) -> tuple[Value, Value]:
     """For a finite float that is not zero: `abs(x)` as a fixed-point value from 0.5 up to 1, and a power of two."""
     parts = softfloat.unpack(x.raw, x.format, normalise=True)
-    return parts.significand >> x.format.fraction + 1, parts.exponent + (1 - x.format.bias)
+    return parts.significand / 2 ** (x.format.fraction + 1), parts.exponent + (1 - x.format.bias)
 
 
 def reinterpret(word: Traceable, type: Type) -> Traceable:
@@ -177,7 +178,7 @@ def maximum(a: Traceable, b: Traceable) -> Traceable:
 
 def array(items: Traceable) -> Traceable:
     """Nested lists of signals as an array. Unlike `numpy.array`'s, it can be compared."""
-    return objects(items).view(Array)
+    return as_result(objects(items))
 
 
 def dot(a: Traceable, b: Traceable) -> Traceable:

@@ -126,7 +126,7 @@ resize roll rollaxis rot90 shape size split squeeze stack swapaxes take take_alo
 unstack vsplit vstack zeros_like
 """
 _COMPUTING = """
-all amax amin any average clip convolve correlate cross cumprod cumsum cumulative_prod cumulative_sum diff dot ediff1d
+all amax amin any average clip convolve cross cumprod cumsum cumulative_prod cumulative_sum diff dot ediff1d
 einsum imag inner kron linalg.cross linalg.matmul linalg.matrix_power linalg.multi_dot linalg.outer linalg.tensordot
 linalg.trace max mean min outer polyadd polyder polysub polyval prod ptp real sum tensordot trace vander var vdot
 """
@@ -166,6 +166,11 @@ def _pad(array: Traceable, pad_width: Traceable, mode: str = "constant", **optio
     return np.pad(objects(array), pad_width, mode, **options)  # type: ignore[call-overload]
 
 
+def _correlate(a: Traceable, v: Traceable, mode: str = "valid") -> Traceable:
+    """NumPy conjugates no object array."""
+    return np.correlate(objects(a), objects(each(lambda item: item.conjugate(), v)), mode)  # type: ignore[call-overload]
+
+
 def _is_complex(x: Array) -> bool:
     return any(isinstance(item, ComplexValue | complex) for item in x.flat)
 
@@ -184,6 +189,7 @@ FUNCTIONS.update(
         np.select: _select,
         np.choose: _choose,
         np.pad: _pad,
+        np.correlate: _correlate,
         np.count_nonzero: _count_nonzero,
         np.array_equal: _array_equal,
         np.iscomplex: lambda x: x.imag != 0,

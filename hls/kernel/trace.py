@@ -7,26 +7,39 @@ import inspect
 import numbers
 import re
 import typing
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import overload
 
-import numpy as np
-
 from tilewright.errors import CompileError
-from tilewright.hls.kernel import ops, precision
+from tilewright.hls.kernel import ops, plain_arrays, precision
 from tilewright.hls.kernel.feedback import EMITTED, HELD, Emission, close_loops
 from tilewright.hls.kernel.functions import MAX_COUNT
 from tilewright.hls.kernel.graph import Node, ordered, ranged
 from tilewright.hls.kernel.lag import DUE, ENDS
 from tilewright.hls.kernel.marks import LAST, LIVE, MARKS
 from tilewright.hls.kernel.traced import Traced
+from tilewright.hls.kernel.values import ComplexValue, floored
 from tilewright.hls.kernel.words import assemble, output_type, type_of, words_of
 from tilewright.hls.source import Line, definition, here, mistake
-from tilewright.hls.symbolic import Traceable, leader, replaced, symbolics, tracing
+from tilewright.hls.symbolic import Function, Traceable, leader, replaced, symbolics, tracing
 from tilewright.hls.types import Type
 
 _PORT = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_caller = ContextVar[Function | None]("caller", default=None)
+
+
+@contextmanager
+def calling(call: Function | None) -> Iterator[None]:
+    """Meanwhile, `call(kernel, args, kwargs)` stands for each call of a kernel."""
+    token = _caller.set(call)
+    try:
+        yield
+    finally:
+        _caller.reset(token)
 
 
 @dataclass(frozen=True)
@@ -87,12 +100,14 @@ class Kernel:
         self.name: str = function.__name__
         self._line = definition(function)
         self.signature = signature_of(function, self._line)
-        self._bodies: dict[object, tuple[Traced, Traceable, list[Node]]] = {}
+        self._bodies = weakref.WeakValueDictionary[Hashable, Traced]()
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"
 
     def __call__(self, *args: Traceable, **kwargs: Traceable) -> Traceable:
+        if call := _caller.get():
+            return call(self, args, kwargs)
         for argument in (*args, *kwargs.values()):
             if hasattr(argument, "apply_kernel"):
                 return argument.apply_kernel(self, args, kwargs)
@@ -203,7 +218,9 @@ class Kernel:
 
     def _run(self, arguments: dict[str, Traceable]) -> Traceable:
         bound = inspect.BoundArguments(self.signature, arguments)
-        with tracing():
+        with tracing(), plain_arrays.watching(self.function):
+            if any(isinstance(item, ComplexValue) for item in symbolics(list(arguments.values()))):
+                plain_arrays.note_complex()
             return self.function(*bound.args, **bound.kwargs)
 
     def _declared(self, name: str) -> Type | None:
@@ -255,12 +272,11 @@ class Kernel:
             for name, value in arguments.items()
             if self._declared(name) or next(symbolics(value), None) is not None
         }
-        key = tuple(types.get(name) or _Constant(value) for name, value in arguments.items())
-        if key not in self._bodies:
-            self._bodies[key] = self._trace(arguments | types)
-        body, shape, outside = self._bodies[key]
+        # Whatever the function reads may have changed, so it runs for each call, and equal graphs share one body.
+        body, shape, outside = self._trace(arguments | types)
         if body.stateful or body.flags or outside or not types:
             return None
+        body = self._bodies.setdefault(body.identity, body)
         line = here()
         words = [
             w for name, t in types.items() for w in words_of(arguments[name], t, f"Argument {name}", line)
@@ -330,29 +346,6 @@ def kernel_of(
     return Kernel(body, shared=shared)
 
 
-class _Constant:
-    """A compile-time argument as a dictionary key, by its present contents."""
-
-    def __init__(self, value: Traceable) -> None:
-        self.key = self._frozen(value)
-
-    @classmethod
-    def _frozen(cls, value: Traceable) -> Traceable:
-        if isinstance(value, np.ndarray):
-            value = value.tolist()
-        if isinstance(value, dict):
-            value = list(value.items())
-        if isinstance(value, list | tuple):
-            return tuple(map(cls._frozen, value))
-        return type(value), value
-
-    def __hash__(self) -> int:
-        return 0
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Constant) and self.key == other.key
-
-
 def signature_of(function: Callable[..., Traceable], line: Line) -> inspect.Signature:
     """The signature, with postponed annotations evaluated among the variables round the definition."""
     scope: dict[str, Traceable] = {}
@@ -394,7 +387,9 @@ def _reshape(like: Traceable, named: dict[str, Traceable]) -> Traceable:
 
 def _as_signals(value: Traceable) -> Traceable:
     """`value`, with each register or loop index in it as the kernel sees it."""
-    return value if leader(value) is None else replaced(value, lambda item: item.as_signal())
+    if leader(value) is None and all(floored(item) is item for item in symbolics(value)):
+        return value
+    return replaced(value, lambda item: floored(item.as_signal()))
 
 
 def port(

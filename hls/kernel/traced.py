@@ -1,7 +1,7 @@
 """A kernel as a graph."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tilewright.hls.design import Clip
@@ -35,6 +35,18 @@ class Traced:
     def stateful(self) -> bool:
         """Whether an output depends on earlier tokens."""
         return any(node.op.history for node in ordered(self.graph))
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two that compute the same thing in the same way, on the same ports."""
+        places = {node: place for place, node in enumerate(ordered(self.graph))}
+        nodes = tuple((n.op, n.low, n.high, n.line, *(places[arg] for arg in n.args)) for n in places)
+        return (
+            tuple(self.inputs.items()),
+            tuple(self.outputs.items()),
+            nodes,
+            tuple(map(places.get, self.graph)),
+        )
 
     @functools.cached_property
     def words(self) -> list[ops.Input]:

@@ -12,6 +12,7 @@ import numpy as np
 from tilewright.hls.kernel import ops
 from tilewright.hls.kernel.arrays import ARITHMETIC, NumPyOperand, each
 from tilewright.hls.kernel.graph import Node, is_shift
+from tilewright.hls.kernel.plain_arrays import note_complex, note_part, refuse_conversion
 from tilewright.hls.kernel.precision import note_word_read
 from tilewright.hls.source import here, mistake
 from tilewright.hls.symbolic import Function, Symbolic, Traceable
@@ -86,7 +87,8 @@ class Signal(NumPyOperand, Symbolic):
             and is_shift(int(divisor))
         ):
             self.__floordiv__(divisor)
-        return (self if divisor > 0 else -self) >> (int(divisor).bit_length() - 1)
+        steps = int(divisor).bit_length() - 1
+        return by_parts(lambda part: Value(part.node, part.frac + steps), self if divisor > 0 else -self)
 
     def __pow__(self, exponent: Traceable) -> Traceable:
         if isinstance(exponent, np.ndarray | list | tuple):
@@ -156,10 +158,12 @@ class Value(Signal):
 
     @property
     def real(self) -> Value:
+        note_part()
         return self
 
     @property
     def imag(self) -> Value:
+        note_part()
         return Value(ops.const(0), self.frac)
 
     def conjugate(self) -> Value:
@@ -251,7 +255,8 @@ class Value(Signal):
             node = ops.shl(node, steps.high, line)
             for bit in reversed(range(steps.width)):
                 node = ops.select(ops.field(steps, bit, 1, line), ops.shr(node, 1 << bit, line), node, line)
-        return Value(node, self.frac + steps.high)
+        exact = Value(node, self.frac + steps.high)
+        return Shifted(exact) if self.frac <= 0 < exact.frac else exact
 
     @_binary
     def __lt__(self, other: Value) -> Flag:
@@ -290,6 +295,16 @@ class Typed(Value):
         self.named = named
 
 
+class Shifted(Value):
+    """Python's `>>` of a whole number. It keeps the `exact` quotient for a `cast` to round."""
+
+    __slots__ = ("exact",)
+
+    def __init__(self, exact: Value) -> None:
+        super().__init__(ops.rounded(exact.node, exact.frac, "floor", here()))
+        self.exact = exact
+
+
 class Flag(Value):
     """The 0 or 1 that a comparison gives, or an `Unsigned(1)` input. On a flag, `~` means "not"."""
 
@@ -310,16 +325,32 @@ def kind_of(choices: Iterable[Value]) -> type[Value]:
 class ComplexValue(Signal):
     """A complex signal, made from its real and imaginary parts."""
 
-    __slots__ = ("imag", "real")
-    real: Value
-    imag: Value
+    __slots__ = ("_imag", "_real")
+    is_complex = True
 
     def __init__(self, real: Traceable, imag: Traceable) -> None:
-        self.real, self.imag = map(real_scalar, alike([real, imag]))
+        self._real, self._imag = map(real_scalar, alike([real, imag]))
+        note_complex()
+
+    @property
+    def real(self) -> Value:
+        note_part()
+        return self._real
+
+    @property
+    def imag(self) -> Value:
+        note_part()
+        return self._imag
+
+    @property
+    def __array_struct__(self) -> NoReturn:
+        """NumPy looks for this in whatever it puts in a new array."""
+        refuse_conversion()
+        raise AttributeError("__array_struct__")
 
     @property
     def format(self) -> Type | None:  # type: ignore[override]
-        return self.real.format
+        return self._real.format
 
     def coerce(self, item: Traceable) -> Traceable:
         return self.real.coerce(item)
@@ -398,6 +429,20 @@ def scalar(item: Traceable) -> Traceable:
         f"A kernel cannot compute with {'None' if item is None else f'a {type(item).__name__}'} here.",
         "Use signals, whole numbers, const() values, or arrays of them.",
     )
+
+
+def unrounded(item: Traceable) -> Traceable:
+    """`item` with the bits that `>>` has just dropped from it."""
+    if isinstance(item, ComplexValue) and (isinstance(item.real, Shifted) or isinstance(item.imag, Shifted)):
+        return ComplexValue(unrounded(item.real), unrounded(item.imag))
+    return item.exact if isinstance(item, Shifted) else item
+
+
+def floored(item: Traceable) -> Traceable:
+    """`item` without those bits, so that no later `cast` finds them."""
+    if unrounded(item) is item:
+        return item
+    return by_parts(lambda part: Value(part.node, part.frac), item)
 
 
 def real_scalar(item: Traceable) -> Value:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilewright.hls.kernel.arrays import Array, each, objects
+from tilewright.hls.kernel.arrays import as_result, each, objects
 from tilewright.hls.kernel.floats import FloatValue
 from tilewright.hls.kernel.functions import to_float
 from tilewright.hls.kernel.graph import Node
@@ -37,7 +37,7 @@ def assemble(type: Type, words: Iterator[Node], *, named: bool = False) -> Trace
     array = np.empty(type.dims, object)
     for index in np.ndindex(type.dims):
         array[index] = item()
-    return array.view(Array)
+    return as_result(array)
 
 
 def parts_of(value: Traceable, as_complex: bool) -> list[Value]:
@@ -88,11 +88,9 @@ def words_of(value: Traceable, type: Type, what: str, line: Line, *, blame: bool
         word = part.word(type.frac) if part.frac <= type.frac else None
         if word is None or word.low < type.low or word.high > type.high:
             modes = ', rounding="half_even"' * (word is None) + ', overflow="saturate"'
-            shifted = " `x >> n` keeps the low bits as a fraction, and x.bits(n, width) drops them."
             raise mistake(
                 f"{what} needs {found}, so it would lose bits as {type}.",
-                f"Say how to lose them, as in cast(value, {type.scalar}{modes}), or widen the type."
-                + shifted * (word is None and not type.frac),
+                f"Say how to lose them, as in cast(value, {type.scalar}{modes}), or widen the type.",
                 (blame and part.node.line) or line,
             )
         words.append(word)

@@ -28,7 +28,7 @@ def divide(a: Traceable, b: Traceable, width: int, frac: int = 0) -> Traceable:
     negative = (a < 0) ^ (b < 0)
     limit = select(negative, type.low, type.high)
     word = select(high >= divisor, limit, select(negative, -quotient, quotient))
-    return word >> type.frac if type.frac >= 0 else word << -type.frac
+    return word / 2**type.frac if type.frac >= 0 else word << -type.frac
 
 
 @kernel
@@ -45,7 +45,7 @@ def sqrt(x: Traceable, frac: int = 0) -> Traceable:
         trial = 4 * rest + word.bits(bit, bit + 2)
         fits = (difference := trial - (4 * root + 1)) >= 0
         rest, root = select(fits, difference, trial).bits(0, step + 2), root << 1 | fits
-    return root >> frac
+    return root / 2**frac
 
 
 def _rotate(
@@ -66,7 +66,7 @@ def _rotate(
 def _negated(flag: Traceable, value: Traceable) -> Traceable:
     """`-value` where `flag` is set, as an inversion and a carry, which the next adder takes for free."""
     word = (value.raw ^ -flag) + flag
-    return word >> value.type.frac
+    return word / 2**value.type.frac
 
 
 def _wrapped(turns: Traceable, type: Type) -> Traceable:
@@ -74,7 +74,7 @@ def _wrapped(turns: Traceable, type: Type) -> Traceable:
     raw = cast(turns, Signed(type.width + 2, type.frac)).raw
     return (
         raw.bits(0, type.width - 1) - (raw.bits(type.width - 1, type.width) << type.width - 1)
-    ) >> type.frac
+    ) / 2**type.frac
 
 
 def _gain(steps: int) -> float:
@@ -94,7 +94,7 @@ def cos_sin(turns: Traceable, bits: int = 16) -> Traceable:
         cast(turns, Signed(turns.type.width - turns.type.frac + turn.frac + 1, turn.frac)).raw.bits(
             0, turn.width
         )
-        >> turn.frac,
+        / 2**turn.frac,
         turn,
     )
     # Half a turn brings the far side within CORDIC's reach, and changes the sign.
@@ -103,7 +103,7 @@ def cos_sin(turns: Traceable, bits: int = 16) -> Traceable:
     x, y, _ = _rotate(
         select(far, -start, start),
         const(0, word),
-        _wrapped(angle + (far >> 1), turn),
+        _wrapped(angle + far / 2, turn),
         steps,
         word,
         turn,
@@ -124,5 +124,5 @@ def atan2(y: Traceable, x: Traceable, bits: int = 16) -> Traceable:
     scale = max(whole - width, 0)
     left = x < 0
     x, y = (cast(_negated(left, part) >> scale, word) for part in (x, y))
-    *_, angle = _rotate(x, y, _wrapped(left >> 1, turn), bits + 1, word, turn, by_angle=False)
+    *_, angle = _rotate(x, y, _wrapped(left / 2, turn), bits + 1, word, turn, by_angle=False)
     return _wrapped(cast(angle, Signed(bits + 1, bits), "half_up"), Signed(bits, bits))

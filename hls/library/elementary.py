@@ -40,11 +40,11 @@ LN2 = _precise(lambda: Decimal(2).ln())
 
 
 def _fixed(number: Fraction, frac: int) -> Traceable:
-    return cast(round(number * 2**frac), Signed(frac + 16)) >> frac
+    return cast(round(number * 2**frac), Signed(frac + 16)) / 2**frac
 
 
 def _table(numbers: Sequence[Fraction], index: Traceable, frac: int) -> Traceable:
-    return lookup([round(number * 2**frac) for number in numbers], index) >> frac
+    return lookup([round(number * 2**frac) for number in numbers], index) / 2**frac
 
 
 def _floor(value: Traceable, frac: int) -> Traceable:
@@ -67,7 +67,7 @@ def _horner(coefficients: Sequence[Traceable], x: Traceable, frac: int) -> Trace
 def _power_of_e(x: Traceable, frac: int) -> tuple[Traceable, Traceable]:
     """For a fixed-point `x`: a value from 1 up to 2 with `frac` fraction bits, and a power of two."""
     octaves = _floor(x * _fixed(1 / LN2, frac + x.type.width - x.type.frac), frac)
-    rest = octaves.bits(0, frac - TABLE_BITS) >> frac
+    rest = octaves.bits(0, frac - TABLE_BITS) / 2**frac
     steps = [_precise(lambda n=n: 2 ** (Decimal(n) / 2**TABLE_BITS)) for n in range(2**TABLE_BITS)]  # type: ignore[misc]
     series = _series(lambda n: LN2**n / math.factorial(n), 2.0**-TABLE_BITS, frac)
     fine = _horner([_fixed(each, frac) for each in series], rest, frac)
@@ -135,7 +135,7 @@ def _sine(x: Traceable, quarters: int) -> Traceable:
     ]
     window = lookup(windows, minimum(maximum(octave - least, 0), len(windows) - 1))
     turns = (mantissa.raw * window).bits(bits, bits + reach + 2) + ((2 * quarters + 1) << reach - 1)
-    rest = (turns.bits(0, reach) - (1 << reach - 1)) >> reach
+    rest = (turns.bits(0, reach) - (1 << reach - 1)) / 2**reach
     near_peak, negative = turns.bits(reach, reach + 1), turns.bits(reach + 1, reach + 2)
 
     def coefficient(power: int) -> Fraction:

@@ -5,20 +5,34 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
+import itertools
 import math
+import sys
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 
+from tilewright.hls.ieee import native_dtype
 from tilewright.hls.kernel import Kernel
-from tilewright.hls.procedures import operators
+from tilewright.hls.procedures import constants, operators
 from tilewright.hls.procedures.expressions import Expressions, Items, Lazy, Local, Method, is_known
-from tilewright.hls.procedures.terms import Term, const, inverse, make
-from tilewright.hls.procedures.values import Number, OrInfinite, constant_of, is_number
-from tilewright.hls.procedures.views import View
+from tilewright.hls.procedures.kinds import (
+    Number,
+    constant_of,
+    format_of,
+    is_number,
+    is_numpy,
+    kind_of,
+    kinds_of,
+    options_of,
+    type_of,
+)
+from tilewright.hls.procedures.program import Kind
+from tilewright.hls.procedures.terms import Term, const, fits, inverse, make
+from tilewright.hls.procedures.views import View, leaves
 from tilewright.hls.symbolic import Function, Traceable
 from tilewright.hls.types import Float64, Type
 
@@ -30,6 +44,13 @@ FEW = 16
 def unroll(items: Each, by: int) -> Each:
     """In a procedure's `for`, asks for `by` iterations a clock. It never changes a result."""
     return items
+
+
+@dataclass(frozen=True)
+class Own:
+    """A function of the reader's, for a template to call."""
+
+    handler: Function
 
 
 class Builtins(Expressions):
@@ -48,38 +69,53 @@ class Builtins(Expressions):
     def folded(self, lazy: Lazy, template: str, **given: Traceable) -> Traceable:
         """Reads `template`, with `EACH` as the generator's loops and `ITEM` as what they give."""
 
-    def call(self, function: Traceable, args: list[Traceable], options: dict[str, Traceable]) -> Traceable:
+    @functools.cached_property
+    def _own(self) -> dict[int, Function]:
+        """What stands for each function that takes data, by its identity."""
+
+        def scalar(handler: Function, *first: Traceable) -> Function:
+            return lambda x, /: self.by_kind(functools.partial(handler, *first), x)
+
         own: dict[object, Function] = {
             range: self._range, zip: self._zip, enumerate: self._enumerate, reversed: self._reversed,
-            unroll: self._unroll, len: self._len, abs: self._abs, math.fabs: lambda x: self._abs(self._float(x)),
-            np.abs: lambda x: replace(self._abs(x), weak=False),
-            int: lambda x: Number(self.truncated(self.number(x).term)), float: self._float,
-            bool: lambda x: Number(self.truth(x)), sum: self._sum, math.sqrt: self._sqrt, np.sqrt: self._numpy_sqrt,
-            divmod: lambda a, b: (self.binary("floordiv", a, b), self.binary("mod", a, b)),
+            unroll: self._unroll, len: self._len, abs: functools.partial(self.unary, "abs"),
+            math.fabs: lambda x, /: self.unary("abs", self.as_python_float(x)), np.abs: self._numpy_abs,
+            int: scalar(lambda x: Number(self.truncated(x))), float: self.as_python_float,
+            bool: lambda x, /: Number(self.truth(x), bool), sum: self._sum, math.sqrt: self._sqrt,
+            np.sqrt: scalar(self._numpy_sqrt),
+            divmod: lambda a, b, /: (self.binary("floordiv", a, b), self.binary("mod", a, b)),
             min: functools.partial(self._extreme, "lt"), max: functools.partial(self._extreme, "gt"),
-            any: self._any, all: self._all, pow: functools.partial(self.binary, "pow"), round: self._round,
-            math.floor: functools.partial(self._whole, "lt", -1), math.ceil: functools.partial(self._whole, "gt", 1),
+            any: self._any, all: self._all, pow: functools.partial(self.binary, "pow"), round: scalar(self._round),
+            math.floor: scalar(self._whole, math.floor), math.ceil: scalar(self._whole, math.ceil),
+            math.trunc: scalar(self._whole, math.trunc),
             np.sum: functools.partial(self._reduced, "sum"), np.min: functools.partial(self._reduced, "min"),
             np.max: functools.partial(self._reduced, "max"),
-            math.trunc: lambda x: Number(self.truncated(self.number(x).term)),
-            math.isnan: lambda x: Number(self.compare("ne", x, x).term),
-            math.isinf: lambda x: Number(self._against_infinity("eq", x).term),
-            math.isfinite: lambda x: Number(self._against_infinity("lt", x).term),
-            tuple: lambda x: tuple(self.listed(x)), list: lambda x: list(self.listed(x)),
-            np.full: self._full, np.array: self._array, np.copy: self._array,
+            math.isnan: scalar(lambda x: Number(self.holds("ne", x, x), bool)),
+            math.isinf: scalar(self._against_infinity, "eq"), math.isfinite: scalar(self._against_infinity, "lt"),
+            tuple: lambda x, /: tuple(self.listed(x)), list: lambda x, /: list(self.listed(x)),
+            np.full: self._full, np.array: self._array, np.copy: lambda a: self._array(a),
             np.full_like: lambda a, fill_value, dtype=None: self._like(fill_value, a, dtype),
         }  # fmt: skip
         for name, start in (("zeros", 0), ("ones", 1), ("empty", None)):
-            own[getattr(np, name)] = lambda shape, dtype=float, start=start: self._full(shape, start, dtype)
+            own[getattr(np, name)] = functools.partial(self._filled, start)
             own[getattr(np, f"{name}_like")] = functools.partial(self._like, start)
-        for kind in (np.float16, np.float32, np.float64, *_INTEGERS):
-            own[kind] = lambda x, kind=kind: Number(self.converted(x, self.element_type(kind)))
+        for kind in (np.bool_, np.float16, np.float32, np.float64, *_INTEGERS):
+            own[kind] = functools.partial(self._cast, kind)
+        return {id(function): handler for function, handler in own.items()}
 
-        name = getattr(function, "__name__", None) or getattr(function, "name", "This")
+    def call(self, function: Traceable, args: list[Traceable], options: dict[str, Traceable]) -> Traceable:
+        name = getattr(function, "__name__", None) or getattr(function, "name", None) or "This function"
+        handler, known = self._own.get(id(function)), constant_of([args, options])
         if isinstance(function, Method):
-            methods = {"copy": self._array, "astype": self._array, "fill": self.write}
+            methods: dict[str, Function] = {
+                "copy": lambda a: self._array(a),
+                "astype": self._array,
+                "fill": self._fill,
+            }
             handler = methods.get(function.name, functools.partial(self._reduced, function.name))
             args = [function.view, *args]
+        elif isinstance(function, Own):
+            return function.handler(*args)
         elif isinstance(function, Local):
             return self.nested(function, args, options)
         elif not callable(function):
@@ -88,28 +124,23 @@ class Builtins(Expressions):
             return self._kernel(function, args, options)
         elif function is dict and options and not args:
             return options
-        elif function in (print, input, open, dict, set):
+        elif any(function is each for each in (print, input, open, dict, set)):
             raise self.refuse(f"{name}() has no hardware.", "Use arrays, and return what you want to see.")
-        elif (
-            function not in own
-            and inspect.isfunction(function)
-            and not function.__module__.startswith("numpy")
-        ):
+        elif not handler and (parts := constants.bound_to(function)):
+            return self.call(parts.func, [*parts.args, *args], parts.keywords | options)
+        elif not handler and constants.is_readable(function):
             return self.inlined(function, args, options)
-        elif (
-            is_known([args, options])
-            and function not in _NOT_CONSTANTS
-            and "random" not in repr(function).lower()
-        ):
-            return self.in_python(function, *args, **options)
-        elif function in own:
-            handler = own[function]
-        else:
+        elif is_known(known) and id(function) not in _NOT_CONSTANTS and constants.is_pure(function):
+            # Which operand of a sum wraps is for the arithmetic to say.
+            if function is not sum or not any(isinstance(leaf, Number | np.ndarray) for leaf in leaves(args)):
+                return self._constant(function, known[0], known[1], args)
+        if not handler:
             library = f"Use {name}() of tilewright.hls.library.elementary." * (
                 name in ("exp", "log", "sin", "cos", "tanh")
             )
+            once = "Call it before the procedure, and keep its results in an array." * is_known(known)
             raise self.refuse(
-                f"{name}() has no hardware.", library or "Write it as a plain function, with loops."
+                f"{name}() has no hardware.", once or library or "Write it as a plain function, with loops."
             )
         try:
             inspect.signature(handler).bind(*args, **options)
@@ -118,6 +149,28 @@ class Builtins(Expressions):
                 f"{name}() cannot take these arguments here: {error}.", "Give only the usual ones."
             ) from None
         return handler(*args, **options)
+
+    def _constant(
+        self, function: Function, args: list[Traceable], options: dict[str, Traceable], given: list[Traceable]
+    ) -> Traceable:
+        """Calls a pure function on constants. An integer that it gives wraps only if it was `given` one that does."""
+        owner = getattr(function, "__self__", None)
+        if isinstance(owner, np.ndarray):
+            function, args = getattr(np.ndarray, function.__name__), [owner, *args]
+        result = self.computed(function, *args, **options)
+        if constants.remembers(function):
+            self.newest = None
+        asked = isinstance(function, type) or any(isinstance(leaf, np.integer) for leaf in leaves(given))
+        return (
+            Number(const(int(result)), kind_of(result))
+            if isinstance(result, np.integer) and not asked
+            else result
+        )
+
+    def _cast(self, kind: Kind, value: Traceable, /) -> Traceable:
+        if is_known(value) and not is_number(value):
+            return self.computed(kind, value)
+        return replace(self.converted(value, kind, cast=True), wraps=kind in _INTEGERS)
 
     def _range(self, first: Traceable, stop: Traceable = None, step: Traceable = 1, /) -> Items:
         return self.ranged(*map(self.integer, (0, first, 1) if stop is None else (first, stop, step)))
@@ -165,52 +218,50 @@ class Builtins(Expressions):
     def _len(self, value: Traceable, /) -> Number:
         return Number(self.items(value).count())
 
-    def _abs(self, value: Traceable, /) -> Number:
-        number = self.number(value)
-        term = self.named(number.term)
-        size = (
-            make("absolute", term)
-            if term.format
-            else make("select", make("lt", term, 0), make("sub", 0, term), term)
-        )
-        return Number(size, number.weak)
+    def _numpy_abs(self, value: Traceable, /) -> Traceable:
+        return self.unary("abs", self.by_kind(lambda x: self._as_numpy(x, self.element_kind(x.kind)), value))
 
-    def _against_infinity(self, name: str, value: Traceable) -> Number:
-        if isinstance(value, OrInfinite):
-            return self.compare(name, self._abs(value.side), 1)
-        return self.compare(name, self._abs(value), math.inf)
+    def _as_numpy(self, number: Number, kind: Kind) -> Number:
+        return number if number.kind is kind else self.converted(number, kind)
 
-    def _float(self, value: Traceable, /) -> Number:
-        return Number(self.converted(value, Float64), weak=True)
+    def _against_infinity(self, name: str, number: Number) -> Number:
+        if not (format := number.term.format):
+            return Number(const(name == "lt"), bool)
+        return Number(operators.on_floats(name, make("absolute", number.term), const(math.inf, format)), bool)
 
     def _sqrt(self, value: Traceable, /) -> Number:
-        term = self.named(self.converted(value, Float64))
+        term = self.named(self.as_python_float(value).term)
         self.check(
             inverse(operators.on_floats("lt", term, const(0, Float64))),
             "the square root of a negative number",
         )
-        return Number(operators.on_floats("sqrt", term), weak=True)
+        return Number(operators.on_floats("sqrt", term), float)
 
-    def _numpy_sqrt(self, value: Traceable, /) -> Number:
-        return Number(operators.on_floats("sqrt", *self.alike(value)[0]))
+    def _numpy_sqrt(self, number: Number) -> Number:
+        kind = self.result_kind(np.sqrt, number)
+        return Number(operators.on_floats("sqrt", number.as_float(type_of(kind))), kind)
 
-    def _whole(self, beyond: str, step: int, value: Traceable, /) -> Number:
-        """Rounds toward zero, and takes a `step` if the value lies `beyond` that."""
-        number = self.number(value)
-        whole = Number(self.named(self.truncated(number.term)))
-        return Number(
-            make("add", whole.term, make("select", self.compare(beyond, number, whole).term, step, 0))
-        )
+    def _whole(self, function: Function, number: Number) -> Number:
+        """`math.trunc`, `floor` or `ceil`. The last two take one of NumPy's integers as a float."""
+        self.result_kind(function, number)
+        if is_numpy(number.kind) and type_of(number.kind).width > 53:
+            number = self.as_python_float(number)
+        whole = self.named(self.truncated(number))
+        if function is math.trunc or not (format := number.term.format):
+            return Number(whole)
+        name, step = ("lt", -1) if function is math.floor else ("gt", 1)
+        beyond = operators.on_floats(name, number.term, operators.to_float(whole, format, direct=True))
+        return Number(make("add", whole, make("select", beyond, step, 0)))
 
-    def _round(self, value: Traceable, /) -> Number:
+    def _round(self, number: Number) -> Number:
         """To the nearest integer, and a half to the even one."""
-        number = self.number(value)
-        whole = self.named(self.truncated(number.term))
+        self.result_kind(round, number)
+        whole = self.named(self.truncated(number))
         if not number.term.format:
             return Number(whole)
-        rest = self._abs(self.binary("sub", number, Number(whole)))
-        away = make("select", make("and", whole, 1), *(self.compare(n, rest, 0.5).term for n in ("ge", "gt")))
-        step = make("select", self.compare("lt", number, 0).term, -1, 1)
+        rest = self.unary("abs", self.binary("sub", number, Number(whole)))
+        away = make("select", make("and", whole, 1), *(self.holds(name, rest, 0.5) for name in ("ge", "gt")))
+        step = make("select", self.holds("lt", number, 0), -1, 1)
         return Number(make("add", whole, make("select", away, step, 0)))
 
     def _as_loop(self, values: Traceable) -> Lazy | None:
@@ -223,23 +274,49 @@ class Builtins(Expressions):
 
     def _reduced(self, name: str, view: Traceable, /) -> Traceable:
         """A method that makes one number of all the elements."""
-        if not isinstance(view, View) or not view.lengths:
+        if not isinstance(view, View) or not view.lengths or view.array.is_list:
             raise self.refuse(f"NumPy's {name}() needs an array here.", f"Write Python's {name}().")
         if view.array.format:
             raise self.refuse(
                 f"NumPy's .{name}() of floats has its own order and rules.", f"Write {name}(x), or a loop."
             )
-        function = {"sum": sum, "min": min, "max": max, "any": any, "all": all}[name]
-        return self.call(function, [Lazy(_elements(len(view.lengths)), view)], {})
+        elements, kind = Lazy(_elements(len(view.lengths)), view), self.dtype_of(view)
+        if name == "sum":
+
+            def exactly(total: Traceable, item: Number) -> Traceable:
+                return self.binary("add", total, Number(item.term))
+
+            total = self.integer(self.folded(elements, _SUM, total=0, add=Own(exactly)))
+            kind = kind_of(np.zeros(1, kind).sum())
+            return Number(make("wrap", total, detail=type_of(kind)), kind)
+        result = self.call({"min": min, "max": max, "any": any, "all": all}[name], [elements], {})
+        return self.converted(result, np.bool_ if name in ("any", "all") else kind)
 
     def _sum(self, values: Traceable, /, start: Traceable = 0) -> Traceable:
+        def add(a: Traceable, b: Traceable) -> Traceable:
+            self.operands = "sum(int(v) for v in ...)"
+            return self.binary("add", a, b)
+
         if lazy := self._as_loop(values):
-            return self.folded(lazy, _SUM, total=start)
-        terms = [start, *self.listed(values)]
-        # Integers are exact, so they may be added in a tree.
-        while len(terms) > 1 and not any(self.number(term).term.format for term in terms):
-            terms = [*terms[2:], self.binary("add", *terms[:2])]
-        return functools.reduce(functools.partial(self.binary, "add"), terms)
+            total = self.folded(lazy, _SUM, total=start, add=Own(add))
+        else:
+            terms = [start, *self.listed(values)]
+            kinds = {
+                (kind, n.wraps) for term in terms[1:] for _, n in self.options(term) for kind in [n.kind]
+            }
+            # Integers of one kind give the same sum in any order, so they are added in a tree.
+            if type(start) is int and not start and len(kinds) == 1 and not format_of(kinds.pop()[0]):
+                terms = [add(0, term) for term in terms[1:]]
+                while len(terms) > 1:
+                    terms = [*terms[2:], add(*terms[:2])]
+            total = functools.reduce(add, terms)
+        if sys.version_info >= (3, 12) and any(
+            n.kind is float and not n.term.is_const for _, n in options_of(total)
+        ):
+            raise self.refuse(
+                "Python's sum() of its own floats corrects its rounding errors.", "Write a loop."
+            )
+        return total
 
     def _extreme(
         self, better: str, first: Traceable, /, *more: Traceable, default: Traceable = None
@@ -256,8 +333,9 @@ class Builtins(Expressions):
             )
         best, *others = [first, *more] if more else list(self.listed(first)) or [default]
         for other in others:
-            best = self.choose(self.compare(better, other, best).term, other, best)
-        return best if isinstance(best, OrInfinite) else self.number(best)
+            best = self.choose(self.holds(better, other, best), other, best)
+        self.options(best)
+        return best
 
     def _any(self, values: Traceable, /) -> Traceable:
         return self.folded(values if isinstance(values, Lazy) else Lazy(_elements(1), values), _ANY)
@@ -265,73 +343,78 @@ class Builtins(Expressions):
     def _all(self, values: Traceable, /) -> Traceable:
         return self.folded(values if isinstance(values, Lazy) else Lazy(_elements(1), values), _ALL)
 
+    def _filled(self, start: int | None, shape: Traceable, dtype: Traceable = None) -> View:
+        return self._full(shape, start, float if dtype is None else dtype)
+
     def _full(self, shape: Traceable, fill_value: Traceable, dtype: Traceable = None) -> View:
-        type = (
-            dtype
-            if isinstance(dtype, Type)
-            else self._natural([fill_value])
-            if dtype is None
-            else self.element_type(dtype)
-        )
-        view = self.new_array(shape, type)
+        kind = self._natural([fill_value]) if dtype is None else self.element_kind(dtype)
+        view = self.new_array(shape, kind)
         if fill_value is not None:
-            self.fill(view, fill_value, alone=not self.depth)
+            self.fill(view, self.converted(fill_value, kind, cast=True), alone=not self.depth)
         return view
 
     def _like(self, start: Traceable, a: Traceable, dtype: Traceable = None) -> View:
-        view = self.as_view(a)
-        return self._full(view.shape, start, dtype or view.array.type)
+        view = a if isinstance(a, View) else self.as_view(a) if is_known(a) else self._array(a)
+        return self._full(view.shape, start, self.dtype_of(view) if dtype is None else dtype)
 
-    def _natural(self, values: list[Traceable]) -> Type:
-        """The type that NumPy gives an array of these."""
-        if all(isinstance(value, bool) for value in values):
-            return self.element_type(bool)
-        terms = [self.number(value).term for value in values]
-        if all(term.is_flag for term in terms) and not all(term.is_const for term in terms):
-            raise self.refuse("This may be an array of flags or of integers.", "Give a dtype, such as bool.")
-        formats = [term.format for term in terms]
-        return (
-            max((f or Float64 for f in formats), key=lambda f: f.width)
-            if any(formats)
-            else self.element_type(int)
-        )
+    def _fill(self, view: View, value: Traceable, /) -> None:
+        self.options(value)
+        self.write(view, value)
+
+    def _natural(self, items: list[Traceable]) -> Kind:
+        """The dtype that NumPy gives an array of these numbers or rows."""
+
+        def kinds(item: Traceable) -> frozenset[Kind]:
+            if isinstance(item, View | np.ndarray):
+                return frozenset([self.dtype_of(self.as_view(item))])
+            return frozenset(number.kind for _, number in self.options(item))
+
+        found = {np.result_type(*case) for case in itertools.product(*set(map(kinds, items)))}
+        if len(found) > 1:
+            raise self.refuse("The dtype of this array would depend on the data.", "Give a dtype.")
+        return self.element_kind(found.pop())
 
     def _array(self, object: Traceable, dtype: Traceable = None) -> View:
-        type = None if dtype is None else self.element_type(dtype)
-        if isinstance(object, View) or is_known(object):
-            return self.copied(self.as_view(object), type)
-        leaves = _leaves(object)
-        rows = [self.element_type(self.as_view(leaf).dtype) for leaf in leaves if self.shape_of(leaf)]
-        if not type and rows and (len(rows) < len(leaves) or len(set(rows)) > 1):
-            raise self.refuse("These rows differ in type.", "Give a dtype.")
-        view = self.new_array(self.shape_of(object), type or (rows[0] if rows else self._natural(leaves)))
-        self.write(view, object)
+        kind = None if dtype is None else self.element_kind(dtype)
+        if is_known(known := constant_of(object)) and not isinstance(object, np.ndarray):
+            object = self.computed(np.array, known, kind)
+        if isinstance(object, View | np.ndarray):
+            return self.copied(self.as_view(object), kind)
+        view = self.new_array(self.shape_of(object), kind or self._natural(leaves(object)))
+        self.write(view, object if view.lengths else self.converted(object, view.array.kind, cast=True))
         return view
 
     def _kernel(self, kernel: Kernel, args: list[Traceable], options: dict[str, Traceable]) -> Traceable:
         given = self.in_python(kernel.signature.bind, *args, **options).arguments
         terms: dict[str, Term] = {}
         types: dict[str, Type] = {}
+        fixed = {name: constants.for_kernel(constant_of(value)) for name, value in given.items()}
         for name, value in given.items():
             declared = kernel.signature.parameters[name].annotation
             if isinstance(declared, Type) and not (declared.frac or declared.shape):
-                term = self.named(self.number(value).term if declared.is_float else self.integer(value))
-                if not declared.is_float:
-                    fits = make(
-                        "and", make("lt", declared.low - 1, term), make("lt", term, declared.high + 1)
-                    )
-                    self.check(fits, f"argument {name} of {kernel.name} is no {declared}")
-                terms[name], types[name] = self.converted(Number(term), declared), declared
-            elif isinstance(declared, Type) or not (is_known(value) or is_number(value)):
+                terms[name], types[name] = (
+                    self._argument(f"argument {name} of {kernel.name}", value, declared),
+                    declared,
+                )
+            elif isinstance(declared, Type) or not (is_known(fixed[name]) or is_number(value)):
                 raise self.refuse(
                     f"A procedure passes a kernel integers and floats, and {name} is neither.",
                     "Pass elements.",
                 )
-            elif not is_known(value) or isinstance(value, float | np.floating):
-                terms[name] = self.number(value).term
-                types[name] = terms[name].type
-        constants = {name: constant_of(value) for name, value in given.items() if name not in terms}
-        traced = kernel.trace(constants | types)
+            elif not is_known(fixed[name]) or isinstance(value, float | np.floating):
+                format, *others = set(map(format_of, kinds_of(value)))
+                if others:
+                    raise self.refuse(
+                        f"Argument {name} may be of two types here.", "Convert it, as with np.float32(x)."
+                    )
+                terms[name] = self._argument(name, value, format)
+                # A kernel takes one bit for a flag, whose `~` is "not".
+                is_flag = set(kinds_of(value)) <= {bool, np.bool_}
+                types[name] = format or Type.holding(
+                    terms[name].low, max(terms[name].high, 1 if is_flag else 2)
+                )
+        fixed = {name: value for name, value in fixed.items() if name not in terms}
+        traced = kernel.trace(fixed | types)
         if (
             not terms
             or traced.stateful
@@ -346,8 +429,10 @@ class Builtins(Expressions):
             )
         ports = [terms[name] for name in traced.inputs]
         results = {
-            name: Number(operators.call_kernel(kernel, traced, name, ports, constants))
-            for name in traced.outputs
+            name: Number(
+                operators.call_kernel(kernel, traced, name, ports, fixed), self._result(kernel, type)
+            )
+            for name, type in traced.outputs.items()
         }
         return (
             results["y"]
@@ -357,25 +442,33 @@ class Builtins(Expressions):
             else results
         )
 
+    def _argument(self, what: str, value: Traceable, type: Type | None) -> Term:
+        """A number as a kernel's port of `type` takes it. With no type, it is an integer of any size."""
+        if type and type.is_float:
+            return self.term_by_kind(lambda number: number.as_float(type), value)
+        term = self.named(
+            self.integer(self.by_kind(lambda n: replace(n, kind=n.kind if n.term.format else int), value))
+        )
+        if type:
+            self.check(fits(term, type), f"{what} is no {type}")
+        return make("wrap", term, detail=type) if type else term
+
+    def _result(self, kernel: Kernel, type: Type) -> Kind:
+        if not type.is_float:
+            return int
+        if not (dtype := native_dtype(type)):
+            raise self.refuse(f"{kernel.name} gives a {type}, which NumPy lacks.", "Return a Float32.")
+        return dtype.type
+
 
 _INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
-_NOT_CONSTANTS: list[Callable[..., object]] = [
-    *_INTEGERS,
-    zip,
-    enumerate,
-    reversed,
-    unroll,
-    np.array,
-    np.copy,
-    np.full,
-    np.full_like,
-]
-_NOT_CONSTANTS += [getattr(np, name + like) for name in ("zeros", "ones", "empty") for like in ("", "_like")]
+_MAKERS = [getattr(np, name + like) for name in ("zeros", "ones", "empty", "full") for like in ("", "_like")]
+_NOT_CONSTANTS = set(map(id, [*_INTEGERS, *_MAKERS, zip, enumerate, reversed, unroll, np.array, np.copy]))
 
 
 _SUM = """
 for _ in EACH:
-    total = total + ITEM
+    total = add(total, ITEM)
 return total
 """
 _BEST = """
@@ -407,7 +500,3 @@ def _elements(axes: int) -> ast.GeneratorExp:
     for node in ast.walk(tree):
         vars(node)["lineno"] = 0
     return tree
-
-
-def _leaves(value: Traceable) -> list[Traceable]:
-    return [leaf for item in value for leaf in _leaves(item)] if isinstance(value, tuple | list) else [value]

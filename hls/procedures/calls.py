@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 import inspect
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 
 from tilewright.hls.procedures.builtins import Builtins
+from tilewright.hls.procedures.constants import home_of
 from tilewright.hls.procedures.expressions import Items, Lazy, Local
+from tilewright.hls.procedures.kinds import Either, Number
 from tilewright.hls.procedures.scopes import Join, Names
-from tilewright.hls.procedures.syntax import hidden_in, source_of, stored_in
-from tilewright.hls.procedures.values import Number, OrInfinite, Unusable
+from tilewright.hls.procedures.syntax import hidden_in, own_signature, source_of, stored_in
+from tilewright.hls.procedures.values import Unusable
 from tilewright.hls.procedures.views import View
 from tilewright.hls.source import Line, definition
 from tilewright.hls.symbolic import Function, Traceable
@@ -61,7 +64,7 @@ class Calls(Builtins):
     def block(self, statements: list[ast.stmt]) -> None: ...
 
     def at(self, node: ast.stmt | ast.expr) -> Line:
-        own = self.calls[-1].function.__module__.startswith("tilewright.")
+        own = home_of(self.calls[-1].function).startswith("tilewright.")
         return self.line if own or not node.lineno else self.line._replace(number=node.lineno)
 
     def inlined(self, function: Function, args: list[Traceable], options: dict[str, Traceable]) -> Traceable:
@@ -69,10 +72,10 @@ class Calls(Builtins):
             raise self.refuse(
                 f"{function.__name__} calls itself.", "Write a loop, with an array as its stack."
             )
-        bound = self.in_python(inspect.signature(function).bind, *args, **options)
+        bound = self.in_python(own_signature(function).bind, *args, **options)
         bound.apply_defaults()
         given = {name: self.kept(name, value) for name, value in bound.arguments.items()}
-        line = self.line if function.__module__.startswith("tilewright.") else definition(function)
+        line = self.line if home_of(function).startswith("tilewright.") else definition(function)
         result = self._called(function, None, source_of(function).body, given, line)
         return self.usable(f"What {function.__name__} returns", result)
 
@@ -142,10 +145,15 @@ class Calls(Builtins):
 
     def kept(self, name: str, value: Traceable) -> Traceable:
         self.refuse_iterator(name, value)
-        if isinstance(value, tuple | list) and any(isinstance(item, Number) for item in value):
+        if isinstance(value, tuple | list) and any(isinstance(item, Number | Either) for item in value):
             return type(value)(self.kept(name, item) for item in value)
-        if isinstance(value, OrInfinite):
-            return OrInfinite(*self.kept(name, value.parts))
         if isinstance(value, View) and value.array.name in ("array", "rom"):
             value.array.name = name
-        return replace(value, term=self.named(value.term, name)) if isinstance(value, Number) else value
+        named = functools.cache(lambda term: self.named(term, name))
+
+        def number(each: Number) -> Number:
+            return replace(each, term=named(each.term), twins=tuple(map(named, each.twins)))
+
+        if isinstance(value, Either):
+            return Either(tuple((named(flag), number(each)) for flag, each in value.options))
+        return number(value) if isinstance(value, Number) else value

@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from tilewright.hls.procedures import operators
+import numpy as np
+
 from tilewright.hls.procedures.expressions import Items, Method, is_known
-from tilewright.hls.procedures.program import UNBOUNDED, Access, Array, For, Jump, Loop, variable, walk
+from tilewright.hls.procedures.kinds import (
+    Either,
+    Form,
+    Number,
+    format_of,
+    is_number,
+    kinds_of,
+    options_of,
+    overflows_in,
+    type_of,
+)
+from tilewright.hls.procedures.program import Access, Array, For, Jump, Kind, Loop, Overflow, variable, walk
 from tilewright.hls.procedures.scopes import Scopes, same
 from tilewright.hls.procedures.syntax import sets_first, stored_in
-from tilewright.hls.procedures.terms import Term, const
-from tilewright.hls.procedures.values import Number, OrInfinite, Unusable, is_infinite, is_number
+from tilewright.hls.procedures.terms import UNBOUNDED, Term, const, make
+from tilewright.hls.procedures.values import Unusable
 from tilewright.hls.procedures.views import View, any_of, moved_alike
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Traceable
@@ -24,7 +37,7 @@ class Carried(Scopes):
     depth: int
 
     def repeat(self, node: ast.While | ast.For, loop: Loop, body: Callable[[], None], *own: str) -> None:
-        """Reads the body until each name that goes round is of one kind."""
+        """Reads the body until the top of the loop holds all that each name may be."""
         stored, before = stored_in(node), self.names
         seen = {name: [value] for name, value in before.items() if name in stored or name in own}
         arrived = [(join, len(join.arrivals)) for join in self.open_joins]
@@ -43,13 +56,13 @@ class Carried(Scopes):
                     n for n in seen if self.reached and isinstance(start[n], View) and not sets_first(node, n)
                 ):
                     self._keep_new_array(name, older, spares)
-            changed = [n for n in seen if self.reached and not _holds(start[n], self.names[n], loop, self)]
-            if not changed or any(len(values) > 8 for values in seen.values()):
+            changed = [n for n in seen if self.reached and not _holds(start[n], self.names[n], loop)]
+            if not changed or any(len(values) > 16 for values in seen.values()):
                 break
             self.body.pop()
             for name in changed:
                 new = _arrays_in(self.names[name]) & (set(self.made[older:]) - set(spares.values()))
-                seen[name].append(_MADE_BEFORE if new else self.names[name])
+                seen[name].append(_MADE_BEFORE if new else _news(start[name], self.names[name]))
             for join, count in arrived:
                 del join.arrivals[count:]
         self.depth -= 1
@@ -57,7 +70,7 @@ class Carried(Scopes):
             raise mistake(f"{changed[0]} changes its kind as this loop runs.", "Give it one kind.", loop.line)
         moves: dict[Term, Term] = {}
         for name in seen if self.reached else ():
-            _moves(start[name], self.names[name], moves, loop, self)
+            _moves(start[name], self.names[name], moves, loop)
         if self.reached:
             _mark_swapped(loop, [(before[n], start[n], self.names[n]) for n in seen])
         if isinstance(loop, For):
@@ -116,31 +129,42 @@ class Carried(Scopes):
                 return target
 
             return any_of(values, start)
-        if OrInfinite.needed(values):
-            return OrInfinite(*self._carried(loop, name, [OrInfinite.of(value).parts for value in values]))
-        # Whether an infinity is among integers or floats shows in the first trip.
-        if len(values) == 1 and is_infinite(first):
-            return first
         if not all(map(is_number, values)):
             return self.merged(name, values, lambda *_: const(0))
-        if not (kind := self.joined(values)):
-            return Unusable(
-                "changes between kinds of number in this loop", "Give it one kind, as with float(x)."
+        # An infinity may stand before integers, on paths that only the first trip shows.
+        if len(values) == 1 and type(first) is float and math.isinf(first):
+            return first
+        form, slots = Form.of(values), list[Term]()
+        for place, term in enumerate(form.slots(first)):
+            slots.append(
+                variable(name.split()[0], UNBOUNDED if place < len(form.formats) else (0, 1), term.format)
             )
-        target, term = variable(name.split()[0], UNBOUNDED, kind[0]), self.number(first).term
-        loop.first[target] = operators.to_float(term, kind[0]) if kind[0] else term
-        return Number(target, kind[1], literal=all(self.number(value).is_literal for value in values))
+            loop.first[slots[-1]] = term
+
+        def overflows(kind: Kind) -> tuple[Overflow, ...]:
+            return (Overflow(None, list(overflows_in([first], kind))),) * issubclass(kind, np.integer)
+
+        return form.number(slots, overflows)
 
 
-def _holds(start: Traceable, end: Traceable, loop: Loop, reader: Scopes) -> bool:
+def _news(start: Traceable, end: Traceable) -> Traceable:
+    """What the top of a loop is next made to hold, when `start` could not hold `end`.
+
+    A name that gains a kind is first tried with only that, since its old one is often a constant that never changes.
+    """
+    if isinstance(start, tuple | list) and type(start) is type(end) and len(start) == len(end):
+        return type(end)(map(_news, start, end))
+    if isinstance(start, Number) and isinstance(end, Either):
+        return Either(tuple(option for option in end.options if option[1].kind is not start.kind))
+    return end
+
+
+def _holds(start: Traceable, end: Traceable, loop: Loop) -> bool:
     """Whether what a name was at the top of a loop can stand for what it is at the bottom."""
     if isinstance(start, tuple | list) and type(start) is type(end) and len(start) == len(end):
-        return all(_holds(a, b, loop, reader) for a, b in zip(start, end, strict=True))
-    if isinstance(start, OrInfinite) and OrInfinite.can_be(end):
-        return _holds(start.parts, OrInfinite.of(end).parts, loop, reader)
-    if isinstance(start, Number) and is_number(end):
-        same_kind = reader.joined([start, end]) == (start.term.format, start.weak)
-        return same_kind and start.literal <= reader.number(end).is_literal
+        return all(_holds(a, b, loop) for a, b in zip(start, end, strict=True))
+    if isinstance(start, Number | Either) and is_number(end):
+        return Form.of([start, end]) == Form.of([start])
     if moved_alike([start, end]):
         if not set(end.arrays) <= set(start.arrays):
             return False
@@ -151,19 +175,23 @@ def _holds(start: Traceable, end: Traceable, loop: Loop, reader: Scopes) -> bool
     return isinstance(start, Unusable) or same(start, end)
 
 
-def _moves(start: Traceable, end: Traceable, moves: dict[Term, Term], loop: Loop, reader: Scopes) -> None:
+def _moves(start: Traceable, end: Traceable, moves: dict[Term, Term], loop: Loop) -> None:
     if isinstance(start, tuple | list):
         for pair in zip(start, end, strict=True):
-            _moves(*pair, moves, loop, reader)
+            _moves(*pair, moves, loop)
     elif isinstance(start, View):
         pairs = zip(start.spans, end.spans, strict=True)
         moves |= {a.start: b.start for a, b in pairs if a.start in loop.first}
         moves |= {start.which: end.place_among(start.arrays)} if start.which in loop.first else {}
-    elif isinstance(start, OrInfinite):
-        _moves(start.parts, OrInfinite.of(end).parts, moves, loop, reader)
-    elif isinstance(start, Number):
-        term, format = reader.number(end).term, start.term.format
-        moves[start.term] = operators.to_float(term, format) if format else term
+    elif isinstance(start, Number | Either):
+        form, (kind, *others) = Form.of([start]), kinds_of(end)
+        for target, term in zip(form.slots(start), form.slots(end), strict=True):
+            # What may have overflowed unseen would otherwise grow without end.
+            loose = not (others or term.format or format_of(kind)) and overflows_in([end], kind)
+            moves[target] = make("wrap", term, detail=type_of(kind)) if loose else term
+        for _, number in options_of(start):
+            for overflow in number.overflows:
+                overflow.follow(overflows_in([end], number.kind))
 
 
 def _arrays_in(value: Traceable) -> set[Array]:

@@ -27,9 +27,18 @@ def set_in(body: list[Statement]) -> dict[Term, None]:
     return {t: None for s in inner if not isinstance(s, Jump) or s.to in inner for t, _ in moves_of(s)}
 
 
-def read_in(body: list[Statement]) -> set[Term]:
-    terms = [t for s in walk(body) for t in (*effects_of(s), *(value for _, value in moves_of(s)))]
+def _read_by(statements: Iterable[Statement]) -> set[Term]:
+    terms = [t for s in statements for t in (*effects_of(s), *(value for _, value in moves_of(s)))]
     return {term for term in in_order(terms) if term.op == "variable"}
+
+
+def read_in(body: list[Statement]) -> set[Term]:
+    return _read_by(walk(body))
+
+
+def read_outside(loop: Loop, program: list[Statement]) -> set[Term]:
+    inside = set(walk([loop]))
+    return _read_by(statement for statement in walk(program) if statement not in inside)
 
 
 def is_closed(body: list[Statement]) -> bool:

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import ast
-import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import FunctionType
 
 import numpy as np
 
+from tilewright.hls.procedures import constants
+from tilewright.hls.procedures.kinds import (
+    Either,
+    Number,
+    constant_of,
+    is_number,
+    is_numpy,
+    kinds_of,
+    settled,
+)
+from tilewright.hls.procedures.operators import divided
 from tilewright.hls.procedures.scopes import Join, Scopes
-from tilewright.hls.procedures.terms import Term, const, inverse, make
-from tilewright.hls.procedures.values import Number, OrInfinite, Unusable, constant_of, is_infinite
+from tilewright.hls.procedures.terms import Term, const, fits, inverse, make
+from tilewright.hls.procedures.values import Unusable
 from tilewright.hls.procedures.views import View
 from tilewright.hls.source import Line
 from tilewright.hls.symbolic import Traceable
@@ -27,7 +36,6 @@ OPERATORS = {
     ast.MatMult: "matmul", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
     ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert", ast.Is: "is_", ast.IsNot: "is_not",
 }  # fmt: skip
-_TAKE_INFINITY = (min, max, math.isinf, math.isfinite)
 _REFUSED = {
     ast.Set: ("A set", "Use an array of flags."),
     ast.SetComp: ("A set", "Use an array of flags."),
@@ -35,7 +43,6 @@ _REFUSED = {
     ast.Lambda: ("A lambda", "Define a function outside the procedure."),
     ast.JoinedStr: ("Text", "Return numbers."),
     ast.Yield: ("A generator", "Fill an array."),
-    ast.Starred: ("Unpacking with *", "Write the items out."),
 }
 
 
@@ -81,7 +88,7 @@ def is_known(value: Traceable) -> bool:
         value = [value.start, value.stop, value.step] if isinstance(value, slice) else list(value.values())
     if isinstance(value, tuple | list):
         return all(map(is_known, value))
-    return not isinstance(value, Number | View | Items | Method | Local | Lazy | OrInfinite | Unusable)
+    return not isinstance(value, Number | Either | View | Items | Method | Local | Lazy | Unusable)
 
 
 class Expressions(Scopes, ABC):
@@ -114,18 +121,46 @@ class Expressions(Scopes, ABC):
             raise self.refuse(
                 f"{type(error).__name__}: {error}", "Python raises that for these constants."
             ) from None
-        if isinstance(result, np.ndarray) and function not in (getattr, operator.getitem):
-            shared = any(np.may_share_memory(result, a) for a in args if isinstance(a, np.ndarray))
-            self.newest = None if shared else result
-        return int(result) if isinstance(result, np.integer) else result
+        if isinstance(result, np.ndarray) and function is not getattr and function is not operator.getitem:
+            self.newest = result if result.flags.writeable else None
+        return result
 
-    def value(self, node: ast.expr, *, infinite: bool = False) -> Traceable:
-        """With `infinite`, it may be or hold an `OrInfinite`."""
+    def computed(
+        self, function: Callable[..., Traceable], *args: Traceable, **options: Traceable
+    ) -> Traceable:
+        """`in_python`, for the user's constants. It happens once, so it must not change them or use them up."""
+        try:
+            args, options = constants.protected((args, options))
+        except constants.Changing as found:
+            raise self.refuse(
+                f"A {found} may give another value each time, so it is no constant.",
+                "Work the values out before the procedure, and keep them in a tuple or an array.",
+            ) from None
+        return self.in_python(function, *args, **options)
+
+    def value(self, node: ast.expr) -> Traceable:
         outer, self.line = self.line, self.at(node)
-        result = self._value(node)
-        result = constant_of(result if infinite else self.finite(result))
+        result = settled(self._value(node))
         self.line = outer
         return result
+
+    def spread(self, nodes: list[ast.expr]) -> list[Traceable]:
+        """The items of a tuple or a list, or the arguments of a call."""
+        items: list[Traceable] = []
+        for node in nodes:
+            items += (
+                self.listed(self.value(node.value)) if isinstance(node, ast.Starred) else [self.value(node)]
+            )
+        return items
+
+    def _keywords(self, nodes: list[ast.keyword]) -> dict[str, Traceable]:
+        options: dict[str, Traceable] = {}
+        for node in nodes:
+            more = {node.arg: self.value(node.value)} if node.arg else self.value(node.value)
+            if not isinstance(more, dict) or options.keys() & more.keys():
+                raise self.refuse("** needs a dict of arguments that are not given yet.", "Write them out.")
+            options |= more
+        return options
 
     def _value(self, node: ast.expr) -> Traceable:
         match node:
@@ -136,9 +171,7 @@ class Expressions(Scopes, ABC):
                     node.id, self.names[node.id] if node.id in self.names else self.outer(node.id)
                 )
             case ast.Tuple() | ast.List():
-                return (tuple if isinstance(node, ast.Tuple) else list)(
-                    self.value(item, infinite=True) for item in node.elts
-                )
+                return (tuple if isinstance(node, ast.Tuple) else list)(self.spread(node.elts))
             case ast.Dict() if all(
                 isinstance(key, ast.Constant) and isinstance(key.value, str) for key in node.keys
             ):
@@ -150,14 +183,12 @@ class Expressions(Scopes, ABC):
             case ast.Slice():
                 return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
             case ast.NamedExpr():
-                self.bind(node.target, self.value(node.value, infinite=True))
+                self.bind(node.target, self.value(node.value))
                 return self.names[node.target.id]
             case ast.BinOp():
-                return self.operate(
-                    node.op, *(self.value(side, infinite=True) for side in (node.left, node.right))
-                )
+                return self.operate(node, node.op, self.value(node.left), self.value(node.right))
             case ast.UnaryOp():
-                return self._unary(node.op, self.value(node.operand))
+                return self._signed(node, self.value(node.operand))
             case ast.BoolOp() | ast.IfExp() | ast.Compare():
                 return self._branching(node)
             case ast.Attribute():
@@ -168,13 +199,14 @@ class Expressions(Scopes, ABC):
                 return self.expanded(Lazy(node, self.value(node.generators[0].iter)))
             case ast.GeneratorExp():
                 return Lazy(node, self.value(node.generators[0].iter))
-            case ast.Call() if all(keyword.arg for keyword in node.keywords):
-                function = self.value(node.func)
-                takes = isinstance(function, Local | FunctionType) or any(
-                    function is f for f in _TAKE_INFINITY
+            case ast.Call():
+                function, args, options = (
+                    self.value(node.func),
+                    self.spread(node.args),
+                    self._keywords(node.keywords),
                 )
-                args = [self.value(arg, infinite=takes) for arg in node.args]
-                return self.call(function, args, {str(k.arg): self.value(k.value) for k in node.keywords})
+                self.operands = self._exactly(node)
+                return self.call(function, args, options)
         what, fix = _REFUSED.get(
             type(node), ("A dict" if isinstance(node, ast.Dict) else "This expression", "Use an array.")
         )
@@ -195,57 +227,75 @@ class Expressions(Scopes, ABC):
             value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
         ):
             self.usable(name, item)
-        return int(value) if isinstance(value, np.integer) else value
+        return value
 
-    def operate(self, op: ast.operator, left: Traceable, right: Traceable) -> Traceable:
-        name = OPERATORS[type(op)]
-        if name == "add" and isinstance(right, OrInfinite):
-            left, right = right, left
-        if (
-            name in ("add", "sub")
-            and isinstance(left, OrInfinite)
-            and OrInfinite.can_be(right)
-            and not is_infinite(right)
-        ):
-            return OrInfinite(left.side, self.binary(name, left.integer, right))
-        by_zero = name in ("floordiv", "mod", "truediv") and isinstance(right, int | float) and not right
+    def _exactly(self, node: ast.AST) -> str:
+        """What to write for the operands in `node` that are NumPy's, to make its integers exact."""
+
+        def operands(part: ast.AST) -> list[ast.AST]:
+            match part:
+                case ast.Subscript():
+                    return [part]
+                case ast.Name() if is_number(value := self.names.get(part.id)):
+                    return [part] * any(map(is_numpy, kinds_of(value)))
+                case ast.AugAssign():
+                    return operands(part.value) or operands(part.target)
+                case ast.Call(func=ast.Name(id="int")) | ast.Compare():
+                    return []
+            return [each for child in ast.iter_child_nodes(part) for each in operands(child)]
+
+        texts = [f"int({text})" for text in dict.fromkeys(map(ast.unparse, operands(node)))]
+        return " and ".join(texts) if len(texts) < 3 else f"{texts[0]}, {texts[1]} and so on"
+
+    def operate(
+        self, node: ast.stmt | ast.expr, op: ast.operator, left: Traceable, right: Traceable
+    ) -> Traceable:
+        name, known = OPERATORS[type(op)], constant_of([left, right])
         joins = (
-            name in ("add", "mul") and isinstance(left, tuple | list) and is_known(right) | (name == "add")
+            name in ("add", "mul")
+            and isinstance(left, tuple | list)
+            and (is_known(known[1]) or name == "add")
         )
-        if (is_known([left, right]) and not by_zero) or joins:
-            return self.in_python(getattr(operator, name), left, right)
+        if joins:
+            return self.in_python(getattr(operator, name), left, right if name == "add" else known[1])
+        if is_number(left) and is_number(right):
+            by_zero = name in ("floordiv", "mod", "truediv") and is_known(right) and not right
+            known = [] if by_zero else [left, right]
+        if known and is_known(known):
+            return self.computed(getattr(operator, name), *known)
+        self.operands = self._exactly(node)
         return self.binary(name, left, right)
 
-    def _unary(self, op: ast.unaryop, value: Traceable) -> Traceable:
-        if isinstance(op, ast.Not):
-            return Number(inverse(self.truth(value)))
+    def _signed(self, node: ast.UnaryOp, value: Traceable) -> Traceable:
+        if isinstance(node.op, ast.Not):
+            return Number(inverse(self.truth(value)), bool)
         if is_known(value):
-            return self.in_python(getattr(operator, OPERATORS[type(op)]), value)
-        if (number := self.number(value)).from_numpy:
-            raise self.refuse(
-                "NumPy does not count with comparisons of floats.", "Write `not`, or int(a < b)."
-            )
-        if isinstance(op, ast.Invert):
-            return Number(make("sub", -1, self.integer(value)))
-        return self.negated(value) if isinstance(op, ast.USub) else number
+            return self.computed(getattr(operator, OPERATORS[type(node.op)]), value)
+        self.operands = self._exactly(node)
+        return self.unary(OPERATORS[type(node.op)], value)
 
     def _compared(self, op: ast.cmpop, left: Traceable, right: Traceable) -> Traceable:
         if isinstance(op, ast.In | ast.NotIn):
-            if isinstance(right, range) and right.step == 1 and not self.number(left).term.format:
-                ends = self.compare("ge", left, right.start), self.compare("lt", left, right.stop)
-                inside = make("and", *(end.term for end in ends))
-                return Number(inside if isinstance(op, ast.In) else inverse(inside))
-            found = const(0)
-            for item in self.listed(right):
-                found = make("or", found, self.truth(self._compared(ast.Eq(), left, item)))
-            return Number(found if isinstance(op, ast.In) else inverse(found))
-        if is_known([left, right]) or (
-            isinstance(op, ast.Is | ast.IsNot) and (left is None or right is None)
-        ):
-            return self.in_python(getattr(operator, OPERATORS[type(op)]), left, right)
-        if isinstance(op, ast.Is | ast.IsNot):
-            raise self.refuse("`is` compares objects, which hardware does not have.", "Write ==.")
-        return self.compare(OPERATORS[type(op)], left, right)
+            whole = is_number(left) and all(issubclass(kind, int | np.integer) for kind in kinds_of(left))
+            if isinstance(right, range) and right.step == 1 and whole:
+                found = fits(self.integer(left), (right.start, right.stop - 1))
+            elif isinstance(right, str | bytes) and isinstance(left, str | bytes):
+                found = const(self.in_python(operator.contains, right, left))
+            else:
+                found = const(0)
+                for item in self.listed(right):
+                    found = make("or", found, self.truth(self._compared(ast.Eq(), left, item)))
+            return Number(found if isinstance(op, ast.In) else inverse(found), bool)
+        function, known = getattr(operator, OPERATORS[type(op)]), constant_of([left, right])
+        if not isinstance(op, ast.Is | ast.IsNot):
+            return (
+                self.computed(function, *known)
+                if is_known(known)
+                else self.compare(function.__name__, left, right)
+            )
+        if is_known([left, right]) or left is None or right is None:
+            return function(left, right)
+        raise self.refuse("`is` compares objects, which hardware does not have.", "Write ==.")
 
     def _branching(self, node: ast.BoolOp | ast.IfExp | ast.Compare) -> Traceable:
         """An expression that may leave parts of itself out."""
@@ -261,18 +311,18 @@ class Expressions(Scopes, ABC):
                 with self.joining() as otherwise:
                     self.branch(node.test, otherwise, taken=False)
                     if self.reached:
-                        give(self.value(node.body, infinite=True))
+                        give(self.value(node.body))
                 if self.reached:
-                    give(self.value(node.orelse, infinite=True))
+                    give(self.value(node.orelse))
             elif isinstance(node, ast.BoolOp):
                 for part in (part for part in node.values if self.reached):
                     give(self.value(part), None if part is node.values[-1] else isinstance(node.op, ast.Or))
             else:
-                left = self.value(node.left, infinite=True)
+                left = self.value(node.left)
                 for op, part in (
                     pair for pair in zip(node.ops, node.comparators, strict=True) if self.reached
                 ):
-                    result = self._compared(op, left, left := self.value(part, infinite=True))
+                    result = self._compared(op, left, left := self.value(part))
                     give(result, None if part is node.comparators[-1] else False)
         return self.usable("This", self.names.pop(key))
 
@@ -298,9 +348,10 @@ class Expressions(Scopes, ABC):
             )
         if isinstance(owner, np.ndarray) and name in ("copy", "fill", "astype"):
             owner = self.as_view(owner)
-        if is_known(owner):
-            return self.in_python(getattr, owner, name)
-        if isinstance(owner, View):
+        if is_known(owner := constant_of(owner)):
+            getter = constants.getter_of(owner, name)
+            return self.call(getter, [owner], {}) if getter else self.in_python(getattr, owner, name)
+        if isinstance(owner, View) and is_numpy(owner.array.kind):
             size = const(1)
             for length in owner.lengths:
                 size = make("mul", size, length)
@@ -308,7 +359,7 @@ class Expressions(Scopes, ABC):
                 "shape": owner.shape,
                 "ndim": len(owner.shape),
                 "size": Number(size),
-                "dtype": owner.dtype,
+                "dtype": np.dtype(owner.array.kind),
             }
             if name in (*facts, "copy", "fill", "astype", "sum", "min", "max", "any", "all"):
                 return facts.get(name, Method(owner, name))
@@ -320,10 +371,15 @@ class Expressions(Scopes, ABC):
     def subscript(self, owner: Traceable, key: Traceable) -> Traceable:
         if isinstance(owner, View | np.ndarray):
             return self.read(self.subscripted(self.as_view(owner), key))
-        if isinstance(owner, Number):
+        if isinstance(owner, Number | Either):
             raise self.refuse("A number has no elements.", "Take bits with >> and &.")
-        if is_known(key):
-            return self.in_python(operator.getitem, owner, key)
+        if is_known(known := constant_of(key)):
+            getter = constants.method_of(owner, "__getitem__")
+            return (
+                self.call(getter, [owner, key], {})
+                if getter
+                else self.in_python(operator.getitem, owner, known)
+            )
         if isinstance(owner, tuple | list | bytes | range) and owner:
             return self.picked(list(owner) if isinstance(owner, bytes | range) else owner, key)
         raise self.refuse(f"Data cannot be a subscript of a {type(owner).__name__}.", "Use an array.")
@@ -346,7 +402,7 @@ class Expressions(Scopes, ABC):
         def count() -> Term:
             if step.is_const:
                 return self.count(start, stop, step.low or 1)
-            steps = self.binary("floordiv", Number(make("sub", start, stop)), Number(step)).term
+            steps = divided(make("sub", start, stop), step, remainder=False)
             return self.named(make("select", make("lt", steps, 0), make("sub", 0, steps), 0))
 
         return Items(
@@ -360,7 +416,7 @@ class Expressions(Scopes, ABC):
             raise self.refuse(
                 f"This needs a fixed length of at most {MOST_WRITTEN_OUT:,}.", "Write a `for` loop."
             )
-        return (constant_of(items.item(const(place))) for place in range(count.low))
+        return (settled(items.item(const(place))) for place in range(count.low))
 
     def _comprehension(
         self, element: ast.expr, loops: list[ast.comprehension], first: Traceable = None

@@ -13,6 +13,7 @@ from tilewright.hls.procedures.dependences import (
     independent,
     is_closed,
     read_in,
+    read_outside,
     renamed,
     set_in,
     staying,
@@ -30,7 +31,6 @@ from tilewright.hls.procedures.program import (
     Statement,
     Store,
     effects_of,
-    moves_of,
     walk,
 )
 from tilewright.hls.procedures.terms import Term
@@ -91,10 +91,7 @@ def _parted(loop: For, program: list[Statement]) -> list[Statement] | None:
         return None
     free = [s for s in loop.body if isinstance(s, Store) and s not in staying(loop)]
     rest = [s for s in loop.body if isinstance(s, Store | Check) and s not in free]
-    inside = set(walk([loop]))
-    later = [
-        t for s in walk(program) if s not in inside for t in (*effects_of(s), *(v for _, v in moves_of(s)))
-    ]
+    later = read_outside(loop, program)
 
     def with_operands(roots: Sequence[Statement], terms: Iterable[Term]) -> list[Statement]:
         needed = feeding(loop.body, [*terms, *(t for s in roots for t in effects_of(s))])

@@ -9,6 +9,7 @@ from tilewright.hls.procedures.dependences import (
     independent,
     is_closed,
     read_in,
+    read_outside,
     renamed,
     renamed_term,
     set_in,
@@ -80,7 +81,7 @@ def _unrolled(loop: For) -> list[Statement]:
     return [main, replace(loop, counter=counter, trips=rest, first=values, body=body)]
 
 
-def _interleaved(outer: For) -> For | None:
+def _interleaved(outer: For, program: list[Statement]) -> For | None:
     """The two loops exchanged. What each iteration of `outer` keeps across the inner loop goes into arrays."""
     loops = [s for s in walk(outer.body) if isinstance(s, Loop)]
     if len(loops) != 1 or not isinstance(inner := loops[0], For) or inner not in outer.body:
@@ -91,7 +92,7 @@ def _interleaved(outer: For) -> For | None:
         return None
     again = cheap(before)
     before = [statement for statement in before if statement not in again]
-    needed = read_in([replace(inner, first={}), *after])
+    needed = read_in([replace(inner, first={}), *after]) | read_outside(outer, program)
     crossing = [term for term in set_in(before) if term in needed]
     names = {term: fresh(term) for term in set_in(before)}
     starts = {term: names[term] for term in crossing}
@@ -148,7 +149,7 @@ def reshape(body: list[Statement]) -> None:
     for rewrite in (
         lambda loop: loop.unroll > 1 and _unrolled(loop),
         lambda loop: split(loop, body),
-        lambda loop: (new := _interleaved(loop)) and [new],
+        lambda loop: (new := _interleaved(loop, body)) and [new],
     ):
         # Inner loops first.
         for holder in [s for s in walk([Block(body)]) if isinstance(s, Block)][::-1]:

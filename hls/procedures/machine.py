@@ -82,7 +82,9 @@ class Machine:
         self.m.d.comb += port.ready.eq(1)
         with self.m.If(port.valid):
             self.m.d.sync += [storage.loaded.eq(storage.loaded + 1), storage.is_loaded.eq(port.payload.last)]
-        storage.writes.append(Write(port.valid, port.valid, storage.loaded, port.payload.data))
+        word = Value.cast(port.payload.data)
+        word = word.as_signed() if storage.array.type.signed else word
+        storage.writes.append(Write(port.valid, port.valid, storage.loaded, word))
 
     def _drain(self, storage: Storage, lanes: int, ended: Value, port: stream.Interface) -> None:
         m, array, name = self.m, storage.array, storage.name

@@ -13,7 +13,7 @@ from tilewright.hls.procedures.compiled import Compiled
 from tilewright.hls.procedures.interlocks import Interlock, Rival
 from tilewright.hls.procedures.program import Array, Fault
 from tilewright.hls.procedures.schedule import Schedule
-from tilewright.hls.procedures.terms import BINARY, Term, cut_to
+from tilewright.hls.procedures.terms import BINARY, Term
 from tilewright.hls.symbolic import Function, Traceable
 from tilewright.hls.types import Words
 
@@ -156,9 +156,6 @@ class Run:
                 f"{site.line}: this reads an element of {site.name} that was never written. Use np.zeros."
             )
             yield from refuse(f"u{site.value.serial}", site.when, message)
-        for term in (term for term in step.terms if term.op == "fit" and plan.needed[term] > term.type.width):
-            message = f"{term.detail.what} outgrew its {term.detail.type}. Mask it, or annotate it with a wider type."
-            yield from refuse(f"{text(term)} != {text(term.args[0])}", step.needs[term], message)
         for site in step.writes:
             value, lanes = (
                 text(site.value),
@@ -184,8 +181,8 @@ class Run:
                 return f"{self.names[term.detail]}[{args[0]}]"
             case "select":
                 return f"{args[1]} if {args[0]} else {args[2]}"
-            case "wrap" | "fit":
-                type = cut_to(term)
+            case "wrap":
+                type = term.detail
                 mask = (1 << type.width) - 1
                 return (
                     f"({args[0]} - {type.low} & {mask}) + {type.low}"

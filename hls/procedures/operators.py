@@ -11,7 +11,8 @@ import struct
 import numpy as np
 
 from tilewright.hls.ieee import from_bits, to_bits
-from tilewright.hls.kernel import Kernel, Traced, cast, select
+from tilewright.hls.kernel import Kernel, Traced, cast, select, softfloat
+from tilewright.hls.kernel.functions import ldexp
 from tilewright.hls.procedures.terms import Operator, Range, Term, make, narrowed
 from tilewright.hls.symbolic import Function, Traceable
 from tilewright.hls.types import Float64, Signed, Type
@@ -60,18 +61,60 @@ def on_floats(name: str, *args: Term) -> Term:
     return make("call", *args, detail=Operator(f"float_{name}", traced, python, format=format))
 
 
-def to_float(term: Term, format: Type) -> Term:
-    """As Python and NumPy do it, an integer goes by way of a float64."""
+def to_float(term: Term, format: Type, *, direct: bool = False) -> Term:
+    """A Python integer goes by way of a float64. One of NumPy's is converted `direct`ly, and so rounded once."""
     if term.format == format:
         return term
-    if not term.format and format != Float64 and term.type.width > 53:
+    if not (term.format or direct) and format != Float64 and term.type.width > 53:
         term = to_float(term, Float64)
     nearest = rounder(format)
+
+    def python(x: float) -> float:
+        # The lowest bit that is kept stands for all that are not, so that a float64 holds the integer.
+        spare = 0 if isinstance(x, float) or format == Float64 else max(abs(x).bit_length() - 53, 0)
+        return nearest(float((int(x) >> spare | bool(x % (1 << spare))) << spare if spare else x))
+
+    return make("call", term, detail=Operator("to_float", lambda x: cast(x, format), python, format=format))
+
+
+def _signals(*operands: Traceable) -> list[Traceable]:
+    return [cast(x, Type.holding(x, x)) if isinstance(x, int) else x for x in operands]
+
+
+def _exact_ratio(a: Traceable, b: Traceable) -> Traceable:
+    """Python's `a / b` of two integer signals, which is rounded once however wide they are."""
+    a, b = _signals(a, b)
+    width = max(abs(a).type.width, abs(b).type.width)
+    if width <= 53:
+        return cast(a, Float64) / cast(b, Float64)
+    (rest, up), (divisor, down) = (softfloat.normalised(abs(x), width) for x in (a, b))
+    quotient: Traceable = 0
+    for _ in range(56):
+        goes = (difference := rest - divisor) >= 0
+        rest, quotient = select(goes, difference, rest).bits(0, width) << 1, quotient << 1 | goes
+    size = ldexp(quotient << 1 | (rest != 0), down - up - 56, Float64)
+    return select((a < 0) ^ (b < 0), -size, size)
+
+
+def ratio(a: Term, b: Term) -> Term:
+    """Python's `/` of two integers."""
+    halves = b.is_const and abs(b.low).bit_count() == 1
+    if halves or max(a.type.width, b.type.width) <= 53:
+        return on_floats("truediv", to_float(a, Float64), to_float(b, Float64))
     return make(
-        "call",
-        term,
-        detail=Operator("to_float", lambda x: cast(x, format), lambda x: nearest(float(x)), format=format),
+        "call", a, b, detail=Operator("ratio", _exact_ratio, lambda a, b: a / (b or 1), format=Float64)
     )
+
+
+def rounding_error(term: Term) -> Term:
+    """The sign of an integer less the float64 that is nearest to it."""
+
+    def sign(x: Traceable) -> Traceable:
+        nearest = cast(cast(x, Float64), Signed(x.type.width + 2))
+        return (x > nearest) - (x < nearest)
+
+    error = Operator("rounding_error", sign, lambda x: (x > float(x)) - (x < float(x)), lambda _: (-1, 1))
+    return make("call", term, detail=error)
 
 
 def to_integer(term: Term) -> Term:
@@ -91,7 +134,7 @@ def to_integer(term: Term) -> Term:
 
 def _long_division(a: Traceable, b: Traceable) -> tuple[Traceable, Traceable]:
     """Python's `divmod` on signals, a bit in each step."""
-    a, b = (cast(x, Type.holding(x, x)) if isinstance(x, int) else x for x in (a, b))
+    a, b = _signals(a, b)
     turned = b < 0
     a, b = select(turned, -a, a), abs(b)
     size, rest, quotient = select(a < 0, ~a, a), 0, 0

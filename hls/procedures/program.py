@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tilewright.hls.procedures.terms import Range, Term
@@ -11,8 +11,8 @@ from tilewright.hls.source import Line
 from tilewright.hls.types import Type, Words
 
 MOST_IN_REGISTERS = 16
-UNBOUNDED = (-(1 << 128), 1 << 128)
-"""What a loop's variable may be, before its range is known."""
+Kind = type
+"""Of a number: `bool`, `int`, `float`, or one of NumPy's scalar types."""
 
 
 def variable(name: str, span: Range, format: Type | None = None) -> Term:
@@ -27,13 +27,20 @@ class Array:
     line: Line
     contents: Words | None = None
     """Of a constant."""
-    is_input: bool = False
+    kind: Kind = int
+    """Of its elements."""
+    loaded_as: Type | None = None
+    """Of an input: the type of its port, which may be narrower than what the procedure stores in it."""
     is_list: bool = False
-    """Whether it is a Python list of integers, which does not wrap them."""
+    """Whether it is a Python list of integers, each of which keeps its own kind."""
     lanes: int = 1
     """Elements in one word of its RAM."""
     in_ram: bool = False
     """However small it is."""
+
+    @property
+    def is_input(self) -> bool:
+        return self.loaded_as is not None
 
     @property
     def size(self) -> int:
@@ -101,9 +108,35 @@ class Fault:
 
 
 @dataclass(eq=False)
+class Overflow:
+    """An operation on NumPy's integers that may overflow. It is `seen` if a use needs the bits that NumPy loses."""
+
+    line: Line | None
+    """None for what comes round a loop."""
+    earlier: list[Overflow] = field(default_factory=list)
+    """Those that its operands come from. They are seen if it is."""
+    seen: bool = False
+
+    def see(self) -> None:
+        pending = [self]
+        while pending:
+            if not (overflow := pending.pop()).seen:
+                overflow.seen = True
+                pending += overflow.earlier
+
+    def follow(self, earlier: Iterable[Overflow]) -> None:
+        for overflow in [each for each in earlier if each not in self.earlier]:
+            self.earlier.append(overflow)
+            if self.seen:
+                overflow.see()
+
+
+@dataclass(eq=False)
 class Check:
     holds: Term
     fault: Fault
+    only_if: Overflow | None = None
+    """The check is dropped unless this is seen."""
 
 
 @dataclass(eq=False)

@@ -1,12 +1,16 @@
 """Finds the range of each integer, and drops the checks, branches and variables that are then needless."""
 
+import functools
 from collections import Counter
+from collections.abc import Callable
 
+from tilewright.hls.procedures.growth import limits
 from tilewright.hls.procedures.operators import short_remainder
 from tilewright.hls.procedures.program import (
     Assign,
     Block,
     Check,
+    Fault,
     For,
     Jump,
     Load,
@@ -16,16 +20,20 @@ from tilewright.hls.procedures.program import (
     moves_of,
     walk,
 )
-from tilewright.hls.procedures.terms import Fit, Range, Term, bounds, const, in_order, make
+from tilewright.hls.procedures.terms import Range, Term, bounds, const, fits, in_order, inverse, make, union
+from tilewright.hls.procedures.views import outgrew
+from tilewright.hls.procedures.widths import ALL, used_bits
 from tilewright.hls.types import Type
 
 WIDEST = 64
-"""The bits of a variable that nothing bounds."""
+"""The bits of a variable that nothing bounds. To outgrow them is a fault, unless only its low bits are used."""
+_WIDEST_SUM, _SURVEYED = 128, 256
+"""The bits of a sum that its loop's trips bound, and of any variable while such bounds are sought."""
 Facts = dict[Term, Range]
 
 
-def _union(*spans: Range) -> Range:
-    return min(low for low, _ in spans), max(high for _, high in spans)
+def _bits(span: Range) -> int:
+    return max(max(~span[0], 0), span[1]).bit_length() + (span[0] < 0)
 
 
 def _ranges(term: Term, facts: Facts) -> Facts:
@@ -44,17 +52,20 @@ def range_of(term: Term) -> Range:
 
 
 class _Analysis:
-    def __init__(self) -> None:
+    def __init__(self, body: list[Statement], limits: Facts, most_bits: Callable[[Term], int]) -> None:
+        """`limits` are known to hold for some variables of loops. The others that keep growing get `most_bits`."""
+        self.limits, self.most_bits = limits, most_bits
         self.arrivals: dict[Block, list[Facts]] = {}
         self.carried: Facts = {}
         """The range of each loop's variables so far. It only grows."""
         self.wide_growths = Counter[Term]()
-        self.capped: dict[Term, Fit] = {}
+        self.capped: dict[Term, Type] = {}
         self.definitions: dict[Term, Term] = {}
         self.seen: dict[Statement, Facts] = {}
         """What held before each statement, when it was last passed."""
         self.ends: dict[For, Facts] = {}
         self.spans: Facts = {}
+        self.run(body, {})
 
     def span(self, term: Term, facts: Facts) -> Range:
         return _ranges(term, facts)[term]
@@ -68,6 +79,8 @@ class _Analysis:
         facts[term] = low, high
         if term in self.definitions:
             return self.assume(self.definitions[term], (low, high), facts)
+        if term.op == "select" and (flag := self.span(term.args[0], facts))[0] == flag[1]:
+            return self.assume(term.args[1 if flag[0] else 2], (low, high), facts)
         if len(term.args) != 2:
             return True
         a, b = term.args
@@ -117,7 +130,7 @@ class _Analysis:
                     end = self.run(statement.body, facts)
                     ways = self.arrivals[statement] + ([] if end is None else [end])
                     shared = (term for term in ways[0] if all(term in way for way in ways)) if ways else ()
-                    facts = {term: _union(*(way[term] for way in ways)) for term in shared} if ways else None
+                    facts = {term: union(*(way[term] for way in ways)) for term in shared} if ways else None
                     targets = (
                         t
                         for s in walk(statement.body)
@@ -143,25 +156,49 @@ class _Analysis:
         grew = False
         for target in loop.first if ways else ():
             before = self.carried.get(target)
-            low, high = _union(*(way[target] for way in ways), *([before] if before else []))
+            low, high = union(*(way[target] for way in ways), *([before] if before else []))
             if before and not exactly:
                 type = Type.holding(low, high)
                 low, high = type.low if low < before[0] else low, type.high if high > before[1] else high
-            wide = Type.holding(low, high).width > WIDEST and (low, high) != before
+            wide = _bits((low, high)) > WIDEST and (low, high) != before
             self.wide_growths[target] += wide and not exactly
-            if self.wide_growths[target] > 2:
-                type = Type(WIDEST, signed=low < 0)
-                self.capped[target] = Fit(type, f"{loop.line}: {target.detail}")
+            if target in self.limits:
+                low, high = self.limits[target]
+            elif self.wide_growths[target] > 2:
+                self.capped[target] = type = Type(self.most_bits(target), signed=low < 0)
                 low, high = type.low, type.high
             self.carried[target] = self.spans[target] = low, high
             grew |= (low, high) != before
         return grew
 
 
+def _analysed(body: list[Statement], most_bits: Callable[[Term], int]) -> _Analysis:
+    """Each round bounds the sums whose first values the round before has bounded."""
+    known: Facts = {}
+    survey = _Analysis(body, known, lambda target: max(most_bits(target), _SURVEYED))
+    while survey.capped:
+        wide = [
+            t
+            for t, span in survey.carried.items()
+            if t not in known and not t.format and _bits(span) > WIDEST
+        ]
+        found = limits(body, wide, functools.partial(survey.span, facts=survey.spans))
+        if not (found := {t: span for t, span in found.items() if _bits(span) <= _WIDEST_SUM}):
+            return _Analysis(body, known, most_bits)
+        survey = _Analysis(body, known := known | found, survey.most_bits)
+    return survey
+
+
 def bound(body: list[Statement]) -> None:
     """Gives each variable its range, and rewrites `body` with what is known at each statement."""
-    analysis = _Analysis()
-    analysis.run(body, {})
+    used = used_bits(body)
+    starts = {t: v for s in walk(body) if isinstance(s, Loop) for t, v in s.first.items() if v.is_const}
+
+    def most_bits(target: Term) -> int:
+        wanted = used[target] if used[target] < ALL else starts[target].type.width if target in starts else 0
+        return max(WIDEST, wanted)
+
+    analysis = _analysed(body, most_bits)
 
     def folded(term: Term, facts: Facts) -> Term:
         spans, copies = _ranges(term, facts), dict[Term, Term]()
@@ -174,14 +211,23 @@ def bound(body: list[Statement]) -> None:
         return copies[term]
 
     def moves(pairs: dict[Term, Term], facts: Facts) -> dict[Term, Term]:
-        fits = analysis.capped
+        caps = analysis.capped
         return {
-            t: make("fit", folded(v, facts), detail=fits[t]) if t in fits else folded(v, facts)
+            t: make("wrap", folded(v, facts), detail=caps[t]) if t in caps else folded(v, facts)
             for t, v in pairs.items()
         }
 
+    def checks(loop: Loop, pairs: dict[Term, Term], facts: Facts, unless: Term) -> list[Statement]:
+        """That each value fits its variable, where more than the low bits are used."""
+        found: list[Statement] = []
+        for target in (t for t in pairs if t in analysis.capped and used[t] == ALL):
+            type = analysis.capped[target]
+            if not (holds := folded(fits(pairs[target], type), facts)).low:
+                found.append(Check(make("or", holds, unless), Fault(loop.line, outgrew(target.detail, type))))
+        return found
+
     def rewritten(statements: list[Statement]) -> list[Statement]:
-        kept = []
+        kept: list[Statement] = []
         for statement in statements:
             if (facts := analysis.seen.get(statement)) is None:
                 break
@@ -191,13 +237,21 @@ def bound(body: list[Statement]) -> None:
             if isinstance(statement, Jump):
                 possible = [analysis.assume(statement.when, (n, n), dict(facts)) for n in (0, 1)]
                 statement.when = statement.when if all(possible) else const(possible[1])
+                if isinstance(statement.to, Loop):
+                    kept += checks(statement.to, statement.moves, facts, inverse(statement.when))
                 statement.moves = moves(statement.moves, facts)
             if isinstance(statement, Loop):
+                kept += checks(statement, statement.first, facts, const(0))
                 statement.first = moves(statement.first, facts)
-            if isinstance(statement, For):
-                statement.following = moves(statement.following, analysis.ends.get(statement, {}))
             if isinstance(statement, Block):
                 statement.body = rewritten(statement.body)
+            if isinstance(statement, For):
+                end, is_last = (
+                    analysis.ends.get(statement, {}),
+                    make("eq", statement.counter, statement.trips - 1),
+                )
+                statement.body += checks(statement, statement.following, end, is_last)
+                statement.following = moves(statement.following, end)
             needless = isinstance(statement, Check) and statement.holds.low
             if not needless and not (isinstance(statement, Jump) and not statement.when.high):
                 kept.append(statement)

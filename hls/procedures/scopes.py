@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tilewright.hls.procedures import operators
+import numpy as np
+
+from tilewright.hls.procedures.kinds import Either, Number, any_number, is_number
 from tilewright.hls.procedures.program import Block, Jump, variable
-from tilewright.hls.procedures.terms import Term, const
-from tilewright.hls.procedures.values import Number, OrInfinite, Unusable, is_number
+from tilewright.hls.procedures.terms import TRUE, Term
+from tilewright.hls.procedures.values import Unusable
 from tilewright.hls.procedures.views import Arrays, View, any_of, moved_alike
 from tilewright.hls.symbolic import Traceable
 
 Names = dict[str, Traceable]
-TRUE = const(1)
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Join:
 def same(a: Traceable, b: Traceable) -> bool:
     if isinstance(a, tuple | list) and type(a) is type(b):
         return len(a) == len(b) and all(map(same, a, b))
-    plain = isinstance(a, Number | View | int | float | str) and type(a) is type(b)
+    plain = isinstance(a, Number | Either | View | int | float | str | np.generic) and type(a) is type(b)
     return a is b or (plain and a == b and str(a) == str(b))
 
 
@@ -81,20 +82,8 @@ class Scopes(Arrays):
             return first
         if moved_alike(values):
             return any_of(values, lambda starts: new(name, starts))
-        if OrInfinite.needed(values):
-            return OrInfinite(*self.merged(name, [OrInfinite.of(value).parts for value in values], new))
         if all(map(is_number, values)):
-            if not (kind := self.joined(values)):
-                fix = "Give it one kind: write float(x) or np.float32(x)."
-                return Unusable("may be a number of either of two kinds here", fix)
-            terms = [self.number(value).term for value in values]
-            flags = any(isinstance(value, Number) and value.from_numpy for value in values)
-            return Number(
-                new(name, [operators.to_float(t, kind[0]) if kind[0] else t for t in terms]),
-                kind[1],
-                flags,
-                all(self.number(value).is_literal for value in values),
-            )
+            return any_number(values, lambda terms: new(name, terms))
         if isinstance(first, tuple | list | dict) and all(
             type(v) is type(first) and len(v) == len(first) for v in values
         ):

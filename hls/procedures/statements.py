@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -12,7 +13,15 @@ import numpy as np
 from tilewright.hls.procedures.builtins import FEW
 from tilewright.hls.procedures.calls import RESULT, Calls
 from tilewright.hls.procedures.carried import Carried
-from tilewright.hls.procedures.expressions import Items, Local, is_known
+from tilewright.hls.procedures.expressions import Items, Local
+from tilewright.hls.procedures.kinds import (
+    Number,
+    format_of,
+    is_number,
+    is_numpy,
+    kinds_of,
+    settled,
+)
 from tilewright.hls.procedures.program import For, Loop, variable
 from tilewright.hls.procedures.scopes import Join, same
 from tilewright.hls.procedures.syntax import (
@@ -23,11 +32,11 @@ from tilewright.hls.procedures.syntax import (
     stored_in,
     written_in,
 )
-from tilewright.hls.procedures.terms import Fit, const, inverse, make
-from tilewright.hls.procedures.values import Number, constant_of, is_number
-from tilewright.hls.procedures.views import View
+from tilewright.hls.procedures.terms import const, fits, inverse, make
+from tilewright.hls.procedures.views import View, outgrew
+from tilewright.hls.source import Line
 from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Signed, Type
+from tilewright.hls.types import Type
 
 _REFUSED = {
     ast.Try: ("`try`", "Test for the case with `if`."),
@@ -41,21 +50,16 @@ _REFUSED = {
 
 class Statements(Calls, Carried):
     unrolls: Mapping[str, int]
+    returned: Line | None = None
+    """The last `return` of the procedure itself."""
 
     def bind(self, target: ast.expr, value: Traceable, *, declared: bool = True) -> None:
         match target:
             case ast.Name():
                 if declared and (type := self.calls[-1].declared.get(target.id)):
-                    fit = Fit(type, f"{self.line}: {target.id}")
-                    if not type.is_float:
-                        value = Number(make("fit", self.integer(value), detail=fit))
-                    elif (number := self.number(value)).term.format != type and not number.is_literal:
-                        raise self.refuse(
-                            f"{target.id} is declared a {type}, and Python does not convert this value to one.",
-                            f"Write np.float{type.width}(x).",
-                        )
+                    value = self.by_kind(functools.partial(self._as_declared, target.id, type), value)
                 self.newest = None
-                self.names[target.id] = self.kept(target.id, constant_of(value))
+                self.names[target.id] = self.kept(target.id, settled(value))
             case ast.Tuple() | ast.List():
                 if any(isinstance(part, ast.Starred) for part in target.elts):
                     raise self.refuse("Unpacking with * has no hardware.", "Write the names out.")
@@ -66,9 +70,23 @@ class Statements(Calls, Carried):
                 for part, item in zip(target.elts, items, strict=True):
                     self.bind(part, item, declared=declared)
             case ast.Subscript():
-                self.write(self._place(target), self.finite(value))
+                self.write(self._place(target), value)
             case _:
                 raise self.refuse("Only names and elements of arrays can be set.", "Use one of those.")
+
+    def _as_declared(self, name: str, type: Type, number: Number) -> Number:
+        """Python does nothing with an annotation, so the value must suit it as it is."""
+        if type.is_float and (
+            number.term.format == type or (number.term.is_const and not is_numpy(number.kind))
+        ):
+            return number
+        if type.is_float or number.term.format:
+            raise self.refuse(
+                f"{name} is declared a {type}, and Python does not convert this value to one.",
+                f"Write np.float{type.width}(x)." if type.is_float else "Write int(x).",
+            )
+        self.check(fits(term := self.named(number.seen().word), type), outgrew(name, type))
+        return Number(make("wrap", term, detail=type), number.kind, number.wraps)
 
     def _place(self, target: ast.Subscript) -> View:
         if not hasattr(owner := self.value(target.value), "shape"):
@@ -92,7 +110,7 @@ class Statements(Calls, Carried):
             case ast.Expr():
                 self.value(node.value)
             case ast.Assign():
-                value = self.value(node.value, infinite=True)
+                value = self.value(node.value)
                 value = self.kept("t", value) if len(node.targets) > 1 else value
                 for target in node.targets:
                     value = self._owned(target, node.value, value)
@@ -111,13 +129,15 @@ class Statements(Calls, Carried):
                     self.bind(node.target, self.value(node.value))
             case ast.AugAssign(target=ast.Subscript() as target):
                 place = self._place(target)
-                self.write(place, self.operate(node.op, self.read(place), self.value(node.value)))
+                self.write(place, self.operate(node, node.op, self.read(place), self.value(node.value)))
             case ast.AugAssign():
-                if isinstance(before := self.value(node.target, infinite=True), list):
+                if isinstance(before := self.value(node.target), list):
                     raise self.refuse(
                         "A list cannot change or grow.", "Use an array of a fixed size, and a count."
                     )
-                self.bind(node.target, self.operate(node.op, before, self.value(node.value)))
+                if not is_number(before) and not isinstance(before, tuple | str | bytes):
+                    self.options(before)
+                self.bind(node.target, self.operate(node, node.op, before, self.value(node.value)))
             case ast.If():
                 with self.joining() as end:
                     with self.joining() as otherwise:
@@ -143,9 +163,10 @@ class Statements(Calls, Carried):
             case ast.Break() | ast.Continue():
                 self.jump(call.loops[-1][isinstance(node, ast.Continue)])
             case ast.Return():
-                result = node.value and self.value(node.value, infinite=len(self.calls) > 1)
+                result = node.value and self.value(node.value)
                 self.refuse_iterator("The result", result)
                 self.names = {RESULT: result}
+                self.returned = self.line if len(self.calls) == 1 else self.returned
                 self.jump(call.end)
             case ast.FunctionDef():
                 each = node.args
@@ -183,14 +204,15 @@ class Statements(Calls, Carried):
         rows, axes = [value], 0
         while rows and all(isinstance(row, list) and len(row) == len(rows[0]) for row in rows):
             rows, axes = [item for row in rows for item in row], axes + 1
-        whole = rows and all(is_number(item) and not self.number(item).term.format for item in rows)
+        whole = rows and all(is_number(item) and not any(map(format_of, kinds_of(item))) for item in rows)
         if not whole or not makes_list(node, axes):
             return value
-        (view := self.new_array(self.shape_of(value), Signed(64))).array.is_list = True
+        view = self.new_list(self.shape_of(value))
         if all(same(item, rows[0]) for item in rows):
             self.fill(view, rows[0], alone=not self.depth)
         else:
-            self.write(view, self.as_view(value) if is_known(value) else value)
+            plain = all(type(item) is int for item in rows)
+            self.write(view, self.as_view(value, int) if plain else value)
         return view
 
     def _trip(self, node: ast.While | ast.For, end: Join) -> None:

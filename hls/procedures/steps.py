@@ -249,7 +249,8 @@ class Step:
         heapq.heapify(pending)
         while pending:
             when = values.pop(value := heapq.heappop(pending)[1])
-            chosen = value.args[0] if value.op == "fit" else value
+            # What is wrapped to a dtype on its way into the variable may still be the variable itself.
+            chosen = value.args[0] if value.op == "wrap" and value.detail.width % 8 == 0 else value
             if chosen.op != "select":
                 found[value] = self.logic.either(found.get(value, NEVER), when)
                 continue
@@ -257,7 +258,7 @@ class Step:
             for part, way in zip(
                 chosen.args[1:], (self.logic.both(when, flag), self.logic.without(when, flag)), strict=True
             ):
-                leaf = make("fit", part, detail=value.detail) if value.op == "fit" else part
+                leaf = make("wrap", part, detail=value.detail) if value.op == "wrap" else part
                 if leaf not in values:
                     heapq.heappush(pending, (-leaf.serial, leaf))
                 values[leaf] = self.logic.either(values.get(leaf, NEVER), way)

@@ -3,28 +3,61 @@
 from __future__ import annotations
 
 import ast
-import functools
+import contextlib
 import inspect
+import linecache
+from importlib.machinery import SourceFileLoader
+from types import CodeType, FunctionType
 
 from tilewright.hls.source import definition, mistake
 from tilewright.hls.symbolic import Function
 
+_trees: dict[int, tuple[CodeType, ast.FunctionDef]] = {}
+"""By the identity of the code, which a notebook's reload replaces inside the same function."""
 
-@functools.cache
+
 def source_of(function: Function) -> ast.FunctionDef:
-    try:
-        lines, first = inspect.getsourcelines(function)
-    except OSError:
-        raise mistake(f"The source of {function.__name__} cannot be read.", "Define it in a file.") from None
-    indented = lines[0][0].isspace()
-    tree = ast.parse("if 1:\n" * indented + "".join(lines)) if function.__name__ != "<lambda>" else None
-    if tree is None:
-        raise mistake("A lambda has no hardware.", "Define a function with `def`.", definition(function))
-    return next(
-        n
-        for n in ast.walk(ast.increment_lineno(tree, first - 1 - indented))
-        if isinstance(n, ast.FunctionDef)
-    )
+    """That of the code which a call runs: of a decorator's wrapper, and not of what it wraps."""
+    if id(code := function.__code__) not in _trees:
+        _trees[id(code)] = code, _parsed(function)
+    return _trees[id(code)][1]
+
+
+def _parsed(function: Function) -> ast.FunctionDef:
+    code, line = function.__code__, definition(function)
+    if code.co_name == "<lambda>":
+        raise mistake("A lambda has no hardware.", "Define a function with `def`.", line)
+    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise mistake("A generator has no hardware.", "Fill an array.", line)
+    linecache.checkcache(code.co_filename)
+    if not (text := "".join(linecache.getlines(code.co_filename, function.__globals__))):
+        raise mistake(f"The source of {code.co_name} cannot be read.", "Define it in a file.")
+    # A notebook or a test runner compiles source in its own way, so only Python's own loader can be held to it.
+    imported = isinstance(function.__globals__.get("__loader__"), SourceFileLoader)
+    with contextlib.suppress(SyntaxError):
+        if not imported or code in _codes(compile(text, code.co_filename, "exec", dont_inherit=True)):
+            for node in ast.walk(ast.parse(text)):
+                if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+                    if (
+                        min([node.lineno, *(each.lineno for each in node.decorator_list)])
+                        == code.co_firstlineno
+                    ):
+                        return node
+    raise mistake(f"The file of {code.co_name} has changed since it was imported.", "Import it again.", line)
+
+
+def _codes(code: CodeType) -> list[CodeType]:
+    return [
+        code,
+        *(each for inner in code.co_consts if isinstance(inner, CodeType) for each in _codes(inner)),
+    ]
+
+
+def own_signature(function: Function) -> inspect.Signature:
+    """What `function` itself takes, whatever it claims to stand for."""
+    bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    bare.__kwdefaults__ = function.__kwdefaults__
+    return inspect.signature(bare)
 
 
 def stored_in(node: ast.AST) -> set[str]:
@@ -40,7 +73,7 @@ def hidden_in(node: ast.AST) -> set[str]:
 def loop_names(function: Function, seen: tuple[Function, ...] = ()) -> list[str]:
     """The first variable of each `for` in `function`, and in the global functions that it names."""
     names = []
-    for node in ast.walk(source_of(function)):
+    for node in ast.walk(source_of(function := inspect.unwrap(function))):
         if isinstance(node, ast.For):
             names.append(loop_name(node))
         called = function.__globals__.get(node.id) if isinstance(node, ast.Name) else None

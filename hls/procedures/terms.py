@@ -15,6 +15,8 @@ from tilewright.hls.symbolic import Function, Traceable
 from tilewright.hls.types import Type
 
 Range = tuple[int, int]
+UNBOUNDED = (-(1 << 128), 1 << 128)
+"""What a loop's variable is taken to be, before its range is known."""
 MOST_SHIFT = 255
 """The furthest that a value which is not a constant may move another up."""
 
@@ -70,14 +72,8 @@ class Operator:
     identity: Hashable = None
 
 
-@dataclass(frozen=True)
-class Fit:
-    """The type that a variable is cut to. The model reports a value that loses bits which something needs."""
-
-    type: Type
-    what: str
-    whole: bool = False
-    """Whether every bit is needed, as of a result."""
+def union(*spans: Range) -> Range:
+    return min(low for low, _ in spans), max(high for _, high in spans)
 
 
 def _corners(function: Callable[[int, int], int]) -> Callable[[Range, Range], Range]:
@@ -91,6 +87,11 @@ def _corners(function: Callable[[int, int], int]) -> Callable[[Range, Range], Ra
 def _either_bits(a: Range, b: Range) -> Range:
     type = Type.holding(min(a[0], b[0]), max(a[1], b[1]))
     return type.low, type.high
+
+
+def _set_bits(a: Range, b: Range) -> Range:
+    low, high = _either_bits(a, b)
+    return (max(a[0], b[0]) if low >= 0 else low), high
 
 
 def _both_bits(a: Range, b: Range) -> Range:
@@ -115,7 +116,7 @@ BINARY: dict[str, tuple[str, Function, Callable[[Range, Range], Range]]] = {
     "sub": ("-", operator.sub, _corners(operator.sub)),
     "mul": ("*", operator.mul, _corners(operator.mul)),
     "and": ("&", operator.and_, _both_bits),
-    "or": ("|", operator.or_, _either_bits),
+    "or": ("|", operator.or_, _set_bits),
     "xor": ("^", operator.xor, _either_bits),
     "shl": ("<<", operator.lshift, _corners(_up)),
     "shr": (">>", operator.rshift, _corners(_down)),
@@ -129,11 +130,6 @@ def wrapped(value: int, type: Type) -> int:
     return (value - type.low) % (1 << type.width) + type.low
 
 
-def cut_to(term: Term) -> Type:
-    """The type of a `wrap` or a `fit`."""
-    return term.detail.type if term.op == "fit" else term.detail
-
-
 def bounds(op: str, detail: Traceable, args: Sequence[Range]) -> Range:
     """The range of an integer operation."""
     if op in BINARY:
@@ -141,10 +137,9 @@ def bounds(op: str, detail: Traceable, args: Sequence[Range]) -> Range:
     if op == "select":
         taken = [args[1]] * (args[0] != (0, 0)) + [args[2]] * (args[0] != (1, 1))
         return min(low for low, _ in taken), max(high for _, high in taken)
-    if op in ("wrap", "fit"):
-        type = detail.type if op == "fit" else detail
-        low, high = (wrapped(end, type) for end in args[0])
-        return (low, high) if high - low == args[0][1] - args[0][0] else (type.low, type.high)
+    if op == "wrap":
+        low, high = (wrapped(end, detail) for end in args[0])
+        return (low, high) if high - low == args[0][1] - args[0][0] else (detail.low, detail.high)
     return detail.bounds(*args) if op == "call" else (0, 1)
 
 
@@ -163,6 +158,9 @@ def const(value: float, format: Type | None = None) -> Term:
     return intern("const", (), float(bits.view(f"f{bits.itemsize}")), (int(bits), int(bits)), format)
 
 
+TRUE = const(1)
+
+
 def make(op: str, *operands: Term | int, detail: Traceable = None) -> Term:
     args = tuple(each if isinstance(each, Term) else const(each) for each in operands)
     if op in ("add", "mul", "and", "or", "xor", "eq") and args[0].is_const:
@@ -177,6 +175,9 @@ def make(op: str, *operands: Term | int, detail: Traceable = None) -> Term:
     if format:
         return intern(op, args, detail, (0, format.high), format)
     low, high = bounds(op, detail, [arg.range for arg in args])
+    # A loop's variable may pass `UNBOUNDED`, so no comparison is decided by that.
+    if op in ("lt", "eq") and any(arg.high - arg.low >= UNBOUNDED[1] for arg in args):
+        low, high = 0, 1
     return const(low) if low == high else intern(op, args, detail, (low, high))
 
 
@@ -186,15 +187,10 @@ def _simpler(op: str, args: tuple[Term, ...], detail: Traceable) -> Term | None:
         if a.is_const or args[1] is b:
             return args[1] if a.low else b
         return a if (args[1].range, b.range, b.format) == ((1, 1), (0, 0), None) else None
-    if op in ("wrap", "fit"):
-        type = detail.type if op == "fit" else detail
-        if (
-            a.op == "wrap" == op
-            and a.detail.width >= type.width
-            and not type.low <= a.low <= a.high <= type.high
-        ):
-            return make(op, a.args[0], detail=type)
-        return a if type.low <= a.low and a.high <= type.high else None
+    if op == "wrap":
+        if detail.low <= a.low and a.high <= detail.high:
+            return a
+        return make(op, a.args[0], detail=detail) if a.op == op and a.detail.width >= detail.width else None
     if op in ("negate", "absolute") and a.is_const:
         return const(-a.detail if op == "negate" else abs(a.detail), a.format)
     if op not in BINARY:
@@ -222,6 +218,11 @@ def _simpler(op: str, args: tuple[Term, ...], detail: Traceable) -> Term | None:
 
 def inverse(flag: Term) -> Term:
     return make("xor", flag, 1)
+
+
+def fits(term: Term, limits: Type | Range) -> Term:
+    low, high = (limits.low, limits.high) if isinstance(limits, Type) else limits
+    return make("and", make("lt", low - 1, term), make("lt", term, high + 1))
 
 
 def narrowed(term: Term, low: int, high: int) -> Term:

@@ -7,20 +7,40 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilewright.hls.ieee import value_dtype
+from tilewright.hls.procedures.arithmetic import Arithmetic
+from tilewright.hls.procedures.kinds import (
+    FLAGS,
+    Either,
+    Number,
+    constant_of,
+    is_number,
+    is_numpy,
+    kind_of,
+    kinds_of,
+    type_of,
+)
 from tilewright.hls.procedures.operators import divided
-from tilewright.hls.procedures.program import Array, Barrier, Block, For, Jump, Load, Loop, Store, variable
-from tilewright.hls.procedures.terms import Fit, Term, const, inverse, make
-from tilewright.hls.procedures.values import FORMATS, Emitter, Number, constant_of, is_number
+from tilewright.hls.procedures.program import (
+    Array,
+    Barrier,
+    Block,
+    For,
+    Jump,
+    Kind,
+    Load,
+    Loop,
+    Store,
+    variable,
+)
+from tilewright.hls.procedures.terms import Term, const, fits, inverse, make
 from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.types import Signed, Type
 
 MOST_BITS = 1 << 26
 FILL_LANES, FILL_CYCLES = 8, 512
 """A RAM gets up to so many lanes, to be filled in so many cycles."""
 FIRST = const(0)
-BOOL = Type(1, signed=False)
-"""This very object stores a value's truth. Any other type of one bit stores its lowest bit."""
+LIST_ITEM = Signed(64)
 
 
 @dataclass(frozen=True)
@@ -78,10 +98,6 @@ class View:
         return tuple(constant_of(Number(length)) for length in self.lengths)
 
     @property
-    def dtype(self) -> np.dtype[Traceable]:
-        return np.dtype(bool if self.array.type is BOOL else value_dtype(self.array.type))
-
-    @property
     def is_whole(self) -> bool:
         return self == View.of(self.array)
 
@@ -98,7 +114,7 @@ def moved_alike(values: Sequence[Traceable]) -> bool:
     """Whether these are views that differ only in where they start, and in which of some like arrays."""
     if not all(isinstance(value, View) for value in values):
         return False
-    kinds = {(view.array.shape, view.array.type, view.dtype, view.array.is_list) for view in values}
+    kinds = {(view.array.shape, view.array.kind, view.array.is_list) for view in values}
     return len(kinds) == len({tuple((span.step, span.length) for span in view.spans) for view in values}) == 1
 
 
@@ -125,12 +141,14 @@ def _times(term: Term, factor: int) -> Term:
     )
 
 
-class Arrays(Emitter):
+class Arrays(Arithmetic):
     """Emits what reads and writes arrays."""
 
     made: list[Array]
+    list_kinds: list[tuple[Kind, bool]]
+    """Each kind that is stored in any list, and whether it wraps. An item's low bits hold its place here."""
 
-    def element_type(self, dtype: Traceable) -> Type:
+    def element_kind(self, dtype: Traceable) -> Kind:
         try:
             dtype = np.dtype(dtype)
         except (TypeError, ValueError):
@@ -141,18 +159,33 @@ class Arrays(Emitter):
             raise self.refuse(
                 f"An array of {dtype} has no hardware.", "Use integers or floats of up to 64 bits."
             )
-        if dtype.kind == "f":
-            return FORMATS[dtype.itemsize]
-        return BOOL if dtype.kind == "b" else Type(8 * dtype.itemsize, signed=dtype.kind == "i")
+        return np.dtype(f"{dtype.kind}{dtype.itemsize}").type
 
-    def new_array(self, shape: Traceable, type: Type, name: str = "array") -> View:
+    def dtype_of(self, view: View) -> Kind:
+        """What NumPy makes of its elements."""
+        if view.array.is_list and len(self.list_kinds) > 1:
+            raise self.refuse("The dtype of this list depends on what was stored in it.", "Give a dtype.")
+        return self.element_kind(view.array.kind)
+
+    def new_list(self, shape: Traceable) -> View:
+        view = self.new_array(shape, int, type=Signed(LIST_ITEM.width + self._tag_bits))
+        view.array.is_list = True
+        return view
+
+    @property
+    def _tag_bits(self) -> int:
+        return (len(self.list_kinds) - 1).bit_length()
+
+    def new_array(self, shape: Traceable, kind: Kind, name: str = "array", type: Type | None = None) -> View:
+        """`type` holds its elements, if that is not the kind's own."""
+        type = type or type_of(kind)
         sizes = [constant_of(size) for size in (shape if isinstance(shape, tuple | list) else [shape])]
         if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
             raise self.refuse(
                 "An array needs a fixed shape, with no size below 1.",
                 "Make it as large as it may need to be.",
             )
-        array = Array(name, type, tuple(map(int, sizes)), self.line)
+        array = Array(name, type, tuple(map(int, sizes)), self.line, kind=kind)
         if array.size * type.width > MOST_BITS:
             raise self.refuse(
                 f"This array has {array.size * type.width:,} bits, and one on chip may have {MOST_BITS:,}.",
@@ -161,18 +194,21 @@ class Arrays(Emitter):
         self.made.append(array)
         return View.of(array)
 
-    def as_view(self, value: Traceable) -> View:
-        """A constant array becomes a ROM."""
+    def as_view(self, value: Traceable, kind: Kind | None = None) -> View:
+        """A constant array becomes a ROM. `kind` is that of its items, if they are not an array's."""
         if isinstance(value, View):
             return value
-        if id(value) not in self.roms:
+        if isinstance(value, np.ma.MaskedArray | np.matrix):
+            raise self.refuse(f"A {type(value).__name__} has no hardware.", "Use a plain array.")
+        if (id(value), kind) not in self.roms:
             contents = np.array(value)
-            view = self.new_array(contents.shape, self.element_type(contents.dtype), "rom")
-            view.array.contents = contents.ravel()
-            self.roms[id(value)] = value, view
-        return self.roms[id(value)][1]
+            own = self.element_kind(contents.dtype)
+            view = self.new_array(contents.shape, kind or own, "rom", type_of(own))
+            view.array.contents = contents.astype(own).ravel()
+            self.roms[id(value), kind] = value, view
+        return self.roms[id(value), kind][1]
 
-    roms: dict[int, tuple[object, View]]
+    roms: dict[tuple[int, Kind | None], tuple[object, View]]
 
     def position(self, index: Traceable, length: Term) -> tuple[Term, Term]:
         """A checked subscript as it counts from the start, and as it was written."""
@@ -192,6 +228,10 @@ class Arrays(Emitter):
             raise self.refuse(
                 "A list that changes takes one integer as a subscript.", "Use an array, as from np.zeros()."
             )
+        if is_numpy(view.array.kind) and any(
+            is_number(each) and set(kinds_of(each)) & set(FLAGS) for each in keys
+        ):
+            raise self.refuse("NumPy takes a flag in a subscript for a mask.", "Convert it with int().")
         if dots := [n for n, each in enumerate(keys) if each is Ellipsis]:
             keys[dots[0] : dots[0] + 1] = [slice(None)] * (len(view.lengths) - len(keys) + 1)
         if len(keys) > len(view.lengths):
@@ -250,20 +290,32 @@ class Arrays(Emitter):
             return view
         if not view.others and array.contents is not None and view.address.is_const:
             item = array.contents[view.address.low % array.size]
-            return item if array.format else int(item)
+            return Number(const(item, array.format), array.kind)
         targets = {each: variable(each.name, each.range, each.format) for each in view.arrays}
         for each, target in targets.items():
             self.body.append(Load(each, view.address, view.subscripts, self.line, target, which=view.which))
-        return Number(view.one_of(list(targets.values())))
+        word = view.one_of(list(targets.values()))
+        if not array.is_list or not self._tag_bits:
+            return Number(word, array.kind)
+        tag, item = make("and", word, (1 << self._tag_bits) - 1), make("shr", word, self._tag_bits)
+        kinds = [(make("eq", tag, n), Number(item, *each)) for n, each in enumerate(self.list_kinds)]
+        return self.by_kind(lambda number: number, Either(tuple(kinds)))
 
     def stored(self, value: Traceable, array: Array) -> Term:
-        if not array.is_list:
-            return self.truth(value) if array.type is BOOL else self.converted(value, array.type)
-        if (number := self.number(value)).term.format or number.from_numpy:
-            raise self.refuse(
-                "A list that changes holds only Python's integers.", "Use an array, as from np.zeros()."
-            )
-        return make("fit", number.term, detail=Fit(array.type, f"{self.line}: {array.name}", whole=True))
+        if array.is_list:
+            return self.term_by_kind(self._list_item, value)
+        return self.converted(value, array.kind).term
+
+    def _list_item(self, number: Number) -> Term:
+        if number.term.format:
+            raise self.refuse("A list that changes holds only integers.", "Use an array, as from np.zeros().")
+        if (kind := (number.kind, number.wraps)) not in self.list_kinds:
+            self.list_kinds.append(kind)
+        self.check(
+            fits(item := self.named(number.seen().word), LIST_ITEM), outgrew("an item of a list", LIST_ITEM)
+        )
+        item = make("shl", make("wrap", item, detail=LIST_ITEM), self._tag_bits)
+        return make("or", item, self.list_kinds.index(kind))
 
     def write(self, view: View, value: Traceable) -> None:
         array = view.array
@@ -280,21 +332,20 @@ class Arrays(Emitter):
                 block.body = [Jump(block, inverse(make("eq", view.which, place))), store]
                 self.body.append(block if view.others else store)
         elif is_number(value):
-            value = Number(self.named(self.number(value).term))
+            value = Number(self.named(self.stored(value, array)), array.kind)
             self.each(view.lengths[0], lambda place: self.write(self.row(view, place), value), "fill")
         elif isinstance(value, tuple | list):
-            self._write_items(view, self._apart(value, view))
+            if any(_overlap(leaf, view) for leaf in leaves(value)):
+                raise self.refuse(
+                    "NumPy stores these rows one by one, and so may overwrite a row before it reads it.",
+                    "Write np.array([...]) round them, which copies them first.",
+                )
+            self._write_items(view, value)
         elif isinstance(value, View | np.ndarray):
-            self._copy(view, self._apart(self.as_view(value), view))
+            source = self.as_view(value)
+            self._copy(view, self.copied(source) if _overlap(source, view) else source)
         else:
-            self.number(value)
-
-    def _apart(self, value: Traceable, target: View) -> Traceable:
-        """With a copy of each view that may overlap `target`, which is about to change."""
-        if isinstance(value, tuple | list):
-            return [self._apart(item, target) for item in value]
-        shared = isinstance(value, View) and set(value.arrays) & set(target.arrays)
-        return self.copied(value) if shared else value
+            self.options(value)
 
     def shape_of(self, value: Traceable) -> tuple[Traceable, ...]:
         """Of an array, or of the one that nested lists would make."""
@@ -304,7 +355,7 @@ class Arrays(Emitter):
             raise self.refuse("These rows may differ in length.", "Give each the same fixed length.")
         return (len(value), *next(iter(shapes), ()))
 
-    def _write_items(self, view: View, items: list[Traceable]) -> None:
+    def _write_items(self, view: View, items: Sequence[Traceable]) -> None:
         if len(self.shape_of(items)) < len(view.lengths):
             self.each(view.lengths[0], lambda place: self.write(self.row(view, place), items), "fill")
         elif len(items) == 1:
@@ -314,13 +365,22 @@ class Arrays(Emitter):
             for place, item in enumerate(items):
                 self.write(self.row(view, const(place)), item)
 
-    def _copy(self, view: View, source: View) -> None:
+    def _copy(self, view: View, source: View, *, exact: bool = False) -> None:
+        """With `exact`, an integer that `view` cannot hold is a fault."""
         if not source.lengths:
-            self.write(view, self.read(source))
+            array, item = view.array, self.read(source)
+            if exact and not array.format:
+                term = self.term_by_kind(self.truncated, item)
+                self.check(fits(term, array.type), outgrew(array.name, array.type))
+                item = Number(make("wrap", term, detail=array.type), array.kind)
+            elif is_numpy(source.array.kind) and not array.is_list:
+                # One array is cast to another's dtype, where the items of a list are stored one by one.
+                item = self.converted(item, array.kind, cast=True)
+            self.write(view, item)
             return
         spare = len(view.lengths) - len(source.lengths)
         if not spare and source.lengths[0] is const(1):
-            self._copy(view, self.row(source, const(0)))
+            self._copy(view, self.row(source, const(0)), exact=exact)
             return
         if spare < 0 or (not spare and not (same := make("eq", view.lengths[0], source.lengths[0])).high):
             raise self.refuse(
@@ -331,15 +391,15 @@ class Arrays(Emitter):
         count = source.lengths[0] if not spare and source.lengths[0].is_const else view.lengths[0]
         self.each(
             count,
-            lambda at: self._copy(self.row(view, at), source if spare else self.row(source, at)),
+            lambda at: self._copy(self.row(view, at), source if spare else self.row(source, at), exact=exact),
             "copy",
         )
 
-    def copied(self, source: View, type: Type | None = None) -> View:
+    def copied(self, source: View, kind: Kind | None = None) -> View:
         """A new array. Where the lengths depend on data, it is as large as they may be."""
         sizes = [size for span, size in zip(source.spans, source.array.shape, strict=True) if span.length]
         shape = [max(min(length.high, size), 1) for length, size in zip(source.lengths, sizes, strict=True)]
-        array = self.new_array(shape, type or source.array.type).array
+        array = self.new_array(shape, kind or self.dtype_of(source)).array
         view = View(array, tuple(Span(const(0), const(0), 1, length) for length in source.lengths))
         self._copy(view, source)
         return view
@@ -380,9 +440,32 @@ class Arrays(Emitter):
 
     def picked(self, items: Sequence[Traceable], index: Traceable) -> Traceable:
         """An item of a tuple or a list, by a subscript that depends on data."""
-        if all(isinstance(item, int | tuple | list) for item in items) and np.array(items).dtype.kind in "iu":
-            return self.read(self.subscripted(self.as_view(items), index))
-        at, chosen = self.position(index, const(len(items)))[0], items[0]
+        if kind := _one_kind(items):
+            item = self.read(self.subscripted(self.as_view(items, kind), Number(self.integer(index))))
+            return replace(item, wraps=issubclass(kind, np.integer)) if isinstance(item, Number) else item
+        at, picked = self.position(index, const(len(items)))[0], items[0]
         for place, item in enumerate(items[1:], 1):
-            chosen = self.choose(make("eq", at, place), item, chosen)
-        return chosen
+            picked = self.choose(make("eq", at, place), item, picked)
+        return picked
+
+
+def outgrew(what: str, type: Type) -> str:
+    return f"{what} outgrew its {type}. Mask it, or annotate it with a wider type"
+
+
+def _overlap(value: Traceable, target: View) -> bool:
+    return isinstance(value, View) and bool(set(value.arrays) & set(target.arrays))
+
+
+def leaves(value: Traceable) -> list[Traceable]:
+    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, tuple | list) else [value]
+
+
+def _one_kind(items: Sequence[Traceable]) -> Kind | None:
+    """The kind of the constants in nested tuples or lists, if they have one, and an array holds them as they are."""
+    if not all(is_number(leaf) and not isinstance(leaf, Number | Either) for leaf in leaves(items)):
+        return None
+    kinds, table = {kind_of(leaf) for leaf in leaves(items)}, np.array(items, object)
+    if len(kinds) != 1 or table.size != len(leaves(items)) or not is_number(table.flat[0]):
+        return None
+    return kind if np.array(items).dtype.kind == np.dtype(kind := kinds.pop()).kind else None

@@ -22,6 +22,13 @@ _PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 
 def problems(simulator: str, folder: Path) -> list[str]:
     job = json.loads((HERE / "job.json").read_text())
+    print("".join(f"Warning: {warning}\n" for warning in job["warnings"]), end="")
+    if job["fault"]:
+        return [
+            "The stored job ends with a fault, so it has no outputs to check. Use `tilewright sim` with --in."
+        ]
+    if not any(job["expected"].values()) and not job["readings"]:
+        return ["job.json expects no output, so a run would check nothing."]
     (folder / "plan.json").write_text(json.dumps(job["plan"]))
     for name, text in job["inputs"].items():
         (folder / name).write_bytes(bytes.fromhex(text))
@@ -42,8 +49,11 @@ def problems(simulator: str, folder: Path) -> list[str]:
         return [*found, f"the job did not end well: {seen}"]
     print(f"The job took {seen['cycles']} cycles, stalls included.")
     print("Its outputs are compared with those of Tilewright's software model, stored in job.json.")
-    for name, expected in job["expected"].items():
-        if (actual := (folder / name).read_text()) != expected:
+    for name, expected in job["readings"].items():
+        if (read := seen["counters"][name]) != expected:
+            found.append(f"the status register {name} reads {read}, not {expected}")
+    for name in sorted({*job["expected"], *(path.name for path in folder.glob("*.hex"))}):
+        if (actual := (folder / name).read_text()) != (expected := job["expected"].get(name, "")):
             place = next((n for n, digit in enumerate(actual) if expected[n : n + 1] != digit), len(actual))
             found.append(f"{name} differs from the software model, first at hex digit {place}")
     return found

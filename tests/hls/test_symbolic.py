@@ -78,6 +78,11 @@ STREAMS = {
     "quotient": (lambda x: times(x, A // B), 4 * X),
     "typed": (lambda x: times(x, LEVEL == 3) + (TAPS[1] * LEVEL) + sum(TAPS), X - 4),
     "fraction": (lambda x: cast(times(x, GAIN * const(0.5, Signed(4, 2))), Signed(8)), X * 3 // 4),
+    "shifted": (lambda x: (x >> 2) == 0, X < 4),
+    "rounded": (
+        lambda x: cast(x >> 2, Signed(8), "half_up") + cast(x >> (x & 1), Signed(8), "half_up"),
+        [1, 3, 3, 5, 4, 8],
+    ),
     "half": (lambda x: cast(x * (B / 2), Signed(8)), X * 5 // 2),
     "complex": (lambda x: np.imag(cast(x * 2j, Complex[Signed(8)])), 2 * X),
 }

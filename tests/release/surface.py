@@ -30,12 +30,15 @@ MODULES = [
     "hls",
     "hls.kernel",
     "hls.library.arithmetic",
+    "hls.library.dsp",
+    "hls.library.dsp.signals",
+    "hls.library.elementary",
     "hls.library.vision",
     "sim",
 ]
-SHIPPED = ["bottleneck", "color_detect", "conv", "dft", "farrow", "gemm"]
-VARIANTS = {"axi": {}, "dma": {"dma": True}, "esp": {"socket": "esp"}}
-SMOOTH = str(HERE / "smooth.py")
+VARIANTS = {"axi": {}, "dma": {"dma": True}, "esp": {"socket": "esp"}, "litex": {"socket": "litex"}}
+SMOOTH, COUNT, SPOTTER = (str(HERE / name) for name in ("smooth.py", "count.py", "9a01015/spotter.tflite"))
+ECP5 = ["--target", "ecp5", "--clock", "100", "--device", "12k"]
 COMMANDS = {
     "list": ["list"],
     "describe": ["list", "gemm"],
@@ -59,7 +62,14 @@ COMMANDS = {
         "ice40",
     ],
     "tools": ["tools"],
+    "model procedure": ["model", COUNT],
+    "sim procedure": ["sim", COUNT, "--simulator", "icarus"],
+    "model network": ["model", SPOTTER],
+    "close": ["synth", SMOOTH, *ECP5, "--close"],
+    "soc": ["soc", COUNT],
+    "board": ["board", SMOOTH, "--board", "icebreaker", "-o", "out"],
 }
+LONG = ("close", "soc", "board")
 
 
 def signature(function):
@@ -132,7 +142,13 @@ def printed(arguments):
 
 
 def designs():
-    return {name: name for name in SHIPPED} | {f.stem: str(f) for f in sorted(ROOT.glob("examples/*.py"))}
+    files = [
+        *sorted(ROOT.glob("examples/*.py")),
+        *sorted(ROOT.glob("examples/dsp/*.py")),
+        Path(COUNT),
+        Path(SPOTTER),
+    ]
+    return {name: name for name in flow.list_designs()} | {file.stem: str(file) for file in files}
 
 
 def imported_output(config):
@@ -141,18 +157,26 @@ def imported_output(config):
     return flow.model(built, inputs, flow.read_settings(config)).outputs["y"].tolist()
 
 
+def promised(entries):
+    """Of a class, a user may call the constructor and use the members that a user's page names."""
+    pages = [ROOT / "README.md", *set(ROOT.glob("docs/*.md")) - {ROOT / "docs/architecture.md"}]
+    manual = "".join(page.read_text() for page in pages)
+    words, called = set(re.findall(r"\w+", manual)), set(re.findall(r"(\w+)\(", manual))
+    return {
+        name: {
+            "signature": entry["signature"] if name in called or not entry["members"] else None,
+            "members": {member: each for member, each in entry["members"].items() if member in words},
+        }
+        for name, entry in entries.items()
+    }
+
+
 def record(folder):
-    manual = set(re.findall(r"\w+", "".join(page.read_text() for page in ROOT.glob("docs/*.md"))))
-    found = {"api": {name: api(name) for name in MODULES}, "flags": flags(), "json": {}}
-    # Of the compiler's classes, only the members that the manual names are public.
-    for name in ("hls", "hls.kernel"):
-        for key, entry in found["api"][name].items():
-            if key != "Design":
-                entry["members"] = {member: s for member, s in entry["members"].items() if member in manual}
+    found = {"api": {name: promised(api(name)) for name in MODULES}, "flags": flags()}
     found["interfaces"] = {
         name: {
             variant: interface(design, **VARIANTS[variant])
-            for variant in (VARIANTS if name in SHIPPED else ["axi"])
+            for variant in (VARIANTS if name in flow.list_designs() else ["axi"])
         }
         for name, design in designs().items()
     }
@@ -161,6 +185,7 @@ def record(folder):
         found["json"] = {name: keys(printed(arguments)) for name, arguments in COMMANDS.items()}
         for name in ("smooth.json", "smooth.report.json", "explore.json", "explore.csv"):
             (folder / name).write_text(Path("out", name).read_text())
+        (folder / "smooth.closure.json").write_text(Path("smooth.closure.json").read_text())
     rng = np.random.default_rng(0)
     weights = {"conv.weight": rng.normal(size=(3, 2, 3, 3)), "conv.bias": rng.normal(size=3)}
     flow.import_weights("conv", folder / "import", weights, "conv", rng.random((1, 4, 5, 2)), {"macs": 4})

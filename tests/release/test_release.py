@@ -1,18 +1,24 @@
 """All that a release offered is still offered. Each folder here is the record of one release, and never changes."""
 
 import csv
+import functools
 import json
 from pathlib import Path
 
 import pytest
 from release import surface
 
+from tilewright import flow
+
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/api.json"))
 
 
-def recorded(part):
+interface, model_output = map(functools.cache, (surface.interface, surface.model_output))
+
+
+def recorded(part, long=()):
     return [
-        pytest.param(name, value, id=f"{release.name}-{name}")
+        pytest.param(name, value, id=f"{release.name}-{name}", marks=[pytest.mark.full] * (name in long))
         for release in RELEASES
         for name, value in json.loads((release / f"{part}.json").read_text()).items()
     ]
@@ -58,7 +64,7 @@ def test_flags(command, then):
     assert lost(then, surface.flags()[command]) == []
 
 
-@pytest.mark.parametrize(("command", "then"), recorded("json"))
+@pytest.mark.parametrize(("command", "then"), recorded("json", surface.LONG))
 def test_json_keys(command, then, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert lost(then, surface.keys(surface.printed(surface.COMMANDS[command]))) == []
@@ -66,9 +72,7 @@ def test_json_keys(command, then, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("name", "then"), recorded("interfaces"))
 def test_ports_registers_and_layouts(name, then):
-    now = {
-        variant: surface.interface(surface.designs()[name], **surface.VARIANTS[variant]) for variant in then
-    }
+    now = {variant: interface(surface.designs()[name], **surface.VARIANTS[variant]) for variant in then}
     assert lost(then, now) == []
     assert {variant: list(now[variant]["ports"]) for variant in then} == {
         variant: list(then[variant]["ports"]) for variant in then
@@ -77,7 +81,7 @@ def test_ports_registers_and_layouts(name, then):
 
 @pytest.mark.parametrize(("name", "then"), recorded("outputs"))
 def test_model_outputs(name, then):
-    assert surface.model_output(surface.designs()[name]) == then
+    assert model_output(surface.designs()[name]) == then
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -105,3 +109,12 @@ class TestStoredFiles:
             for f in (release, tmp_path / "out")
         )
         assert now[: len(then)] == then
+
+
+@pytest.mark.parametrize(
+    "path", sorted(surface.HERE.glob("*/smooth.closure.json")), ids=lambda p: p.parent.name
+)
+def test_a_closure_file_is_applied(path):
+    then = json.loads(path.read_text())
+    built = flow.build(surface.SMOOTH, target=then["target"], clock=then["clock_mhz"], closure=path)
+    assert (built.seed, dict(built.design.platform.margins_ns)) == (then["seed"], then["margins_ns"])

@@ -72,7 +72,7 @@ def _linear(x: Stream, axis: int, ratio: Fraction) -> Stream:
     def blend(patch: Traceable, phase: Traceable) -> Traceable:
         before, own, *after = patch[0] if axis else patch[:, 0]
         other = select(lookup([lean > 0 for lean in table], phase), after[0], before) if after else before
-        mixed = own + (lookup([round(abs(lean) * 2**frac) for lean in table], phase) * (other - own) >> frac)
+        mixed = own + lookup([round(abs(lean) * 2**frac) for lean in table], phase) * (other - own) / 2**frac
         # It lies between two pixels, which the ranges alone do not show.
         return cast(mixed, replace(x.type.scalar, width=x.type.width + frac, frac=x.type.frac + frac))
 

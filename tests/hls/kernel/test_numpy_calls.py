@@ -3,6 +3,8 @@
 import math
 import operator
 import re
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -41,9 +43,9 @@ ANY_NUMBER = """
 a + b; a - b; a * b; -a; +a; a ** 3; a ** np.int64(2); a ** np.array([0, 1, 2]); a / 4; a / -2.0; a / np.array([1, 8])
 a == b; a != b; a == a; v == w; v != 3; a.real; a.imag; a.conjugate(); a.conj(); m @ v; H @ m; v @ H; v * H
 H[0] * a; H[1] + a; H[2] - a; np.int8(100) * a * np.int8(100); np.float64(2) * a; np.uint8(3) - v; H[0] == a
-sum(H[k] * v[k] for k in range(4)); v * list(H); np.array([a, b]) * H[0]; np.True_ * a; np.complex64(1j) * a
-np.array([a, b]).real; np.array([a, b]).imag; np.stack([a, b]).imag; np.full(2, a).imag; (M @ [a, b]).imag
-np.real([a, b]); np.imag([a, b]); np.asarray(m).T.real; np.dot(M, [a, b]).imag; np.outer([a, b], H).real
+sum(H[k] * v[k] for k in range(4)); v * list(H); np.True_ * a; np.complex64(1j) * a
+array([a, b]).real; array([a, b]).imag; np.stack([a, b]).imag; (M @ array([a, b])).imag; np.dot(M, array([a, b])).imag
+(v * 1j).imag; (a * 1j).real.imag; H[0].real * a * 1j * H[1].imag; v.dot([a, b, 1, 2]); np.correlate(v, [1j, a]); +v
 np.add(v, w); np.subtract(v, 2); np.multiply(H, a); np.divide(v, 8); np.power(v, 2); np.square(v); np.negative(v)
 np.positive(v); np.conjugate(v); np.equal(v, w); np.not_equal(v, w); np.matmul(m, m)
 np.add(v, w, out=v.copy(), where=MASK); np.add.outer(v, w); np.add.accumulate(m, axis=1); np.subtract.reduce(v)
@@ -60,7 +62,7 @@ np.dot(m, v); v.dot(w); np.vdot(v, w); np.inner(v, w); np.outer(v, H); np.kron(v
 np.tensordot(m, m, 1); np.einsum("ij,j", m, v); np.linalg.matmul(m, v); np.linalg.matrix_power(m, 2)
 np.linalg.multi_dot([m, m, v]); np.linalg.outer(v, w); np.linalg.tensordot(m, m); np.linalg.trace(m)
 np.linalg.cross(v[:3], w[:3]); np.convolve(v, H, "same"); np.correlate(v, w); np.correlate(v, w[:2], "full")
-np.correlate(H[:2], v, "same"); np.correlate([a, b], [1j, 2]); np.correlate(np.array([a, b]), [b, a], "full")
+np.correlate(H[:2], v, "same"); np.correlate(array([a, b]), [b, a], "full")
 np.polyval(H, a); np.polyval(v, 2); np.polyval(H, v); np.polyadd(v, H); np.polysub(v, w[:2]); np.polyder(v)
 np.vander(v, 3, increasing=True); np.real(v); np.imag(v); v.real; v.imag; v.conj(); v.conjugate()
 np.iscomplex(v); np.isreal(v); np.iscomplexobj(v); np.isrealobj(a); np.isscalar(a); np.count_nonzero(m, axis=0)
@@ -87,9 +89,10 @@ written(lambda x: x.fill(7), v); written(lambda x: x.put([1], [7]), v); v[MASK];
 """
 REAL = """
 a < b; a <= b; a > b; a >= b; H[0] < a; 3 >= v; a & b; a | 9; 5 ^ a; ~a; abs(a); a << 3; H[0] << (a & 3); H[0] & a
+a >> 1; v >> (b & 3); (a >> 2) == 0; (v >> 1) * 3; 99 >> (a & 3)
 np.less(v, w); np.less_equal(v, 0); np.greater(H, v); np.greater_equal(a, v); np.bitwise_and(v, w); np.bitwise_or(v, 3)
 np.bitwise_xor.reduce(v); np.bitwise_and.reduce(v, where=MASK); np.invert(v); np.absolute(v); np.sign(v)
-np.left_shift(v, H % 4); np.right_shift(v * 4, 2); np.minimum(v, w); np.maximum(v, 0); np.fmin(v, w); np.fmax(v, w)
+np.left_shift(v, H % 4); np.right_shift(v, 2); np.minimum(v, w); np.maximum(v, 0); np.fmin(v, w); np.fmax(v, w)
 np.maximum.accumulate(v); np.minimum.outer(v, w); np.clip(v, -3, w); np.clip(a, None, 2); v.clip(0); np.ptp(m, axis=0)
 np.max(v, initial=2); np.min(m, axis=1, initial=-3); np.amax(v, where=MASK, initial=-99); np.amin(m, keepdims=True)
 m.max(axis=(0, 1)); v.min(where=w > 0, initial=9); np.max(v[:0], initial=4); np.max(m, axis=0, out=v.copy())
@@ -106,6 +109,16 @@ FLAGS = {
     "cast(a > 0, Unsigned(1))": "a > 0",
     "delay(a > 0, 0)": "a > 0",
 }
+PLAIN = """
+np.array([a, b]) * H[0]; np.array([a, b]).real; np.array([a, b]).imag; np.full(2, a).imag; (M @ [a, b]).imag
+np.real([a, b]); np.imag([a, b]); np.asarray(m).T.real; np.array(v[1:]).imag; np.dot(M, [a, b]).imag
+np.outer([a, b], H).real; np.correlate(np.array([a, b]), [b, a], "full")
+"""
+"""These make NumPy's own arrays, which can hold only real signals."""
+MADE_COMPLEX = """
+(np.array([a, b]) * 1j).imag; (M * 1j @ [a, b])[::-1].real; np.imag(np.array([a, b]) * 1j)
+np.correlate([a, b], [1j, 2])
+"""
 REFUSED = """
 a // 2; 7 // a; a % 3; 2 ** a; a ** b; a ** -1; a / 3; divmod(a, 2); pow(a, 2, 5); round(a); int(a); float(a); a * 0.3
 math.floor(a); math.trunc(a); math.sqrt(a); a if b else 0; not a; a in (1, 2); a in {1, 2}; {0: 1}.get(a); len(a); a[0]
@@ -140,6 +153,7 @@ def check(expression, reference, kind):
     words = np.random.default_rng(0).integers(type.low, type.high, (60, *type.shape), endpoint=True)
     output, actual = traced.outputs["y"], traced.evaluate({"m": words}, {})[0]["y"]
     actual = actual / 2.0**output.frac
+    reference = re.sub(r"(?<![\w.])array\(", "np.array(", reference)
     expected = [run(reference, m) for m in (words @ [1, 1j] if type.complex else words)]
     np.testing.assert_array_equal(
         (actual @ [1, 1j] if output.complex else actual).astype(complex),
@@ -150,7 +164,7 @@ def check(expression, reference, kind):
 
 @pytest.mark.parametrize(
     ("expression", "kind"),
-    [*((e, k) for e in cases(ANY_NUMBER) for k in KINDS), *((e, "real") for e in cases(REAL))],
+    [*((e, k) for e in cases(ANY_NUMBER) for k in KINDS), *((e, "real") for e in cases(REAL) + cases(PLAIN))],
 )
 def test_means_what_it_means_on_numbers(expression, kind):
     if (newer := re.match(r"np\.(unstack|cumulative_\w+)", expression)) and not hasattr(np, newer[1]):
@@ -185,6 +199,31 @@ def test_every_other_function_and_ufunc_is_refused():
         if ufunc.__name__ not in (*UFUNCS, "matmul"):
             with pytest.raises(CompileError, match="has no hardware"):
                 ufunc(*[v] * ufunc.nin)
+
+
+@pytest.mark.parametrize(
+    ("expression", "kind"),
+    [*((e, "complex") for e in cases(PLAIN)), *((e, "real") for e in cases(MADE_COMPLEX))],
+)
+def test_a_complex_signal_is_refused_in_a_plain_array(expression, kind):
+    with pytest.raises(CompileError, match=r"^<string>:1: This puts a complex signal in a plain NumPy array"):
+        kernel(lambda m: run(expression, m)).trace({"m": KINDS[kind][4, 4]})
+
+
+def test_a_complex_signal_is_refused_at_the_line_that_stores_it_in_a_plain_array():
+    def second_part(z):
+        plain = np.zeros(2, object)
+        plain[1] = z
+        return plain.imag
+
+    with pytest.raises(CompileError, match=r"complex signal in a plain NumPy array.*\n    plain\[1\] = z\n"):
+        kernel(lambda z: second_part(z)).trace({"z": KINDS["complex"]})
+    assert sys.gettrace() is None
+
+
+def test_importing_changes_nothing_in_numpy():
+    assert {type(vars(np.ndarray)[name]) for name in ("real", "imag")} == {types.GetSetDescriptorType}
+    assert isinstance(np._core.multiarray.correlate2, types.BuiltinFunctionType)
 
 
 def test_arrays_without_signals_are_as_numpy_makes_them():

@@ -42,10 +42,10 @@ IN_BODY = [
     ),
     (
         BYTE + " -> Signed(8)",
-        "return (x >> 1) ^ 5",
+        "return (x / 2) ^ 5",
         "Output y needs Signed(8, 1), so it would lose bits as Signed(8).",
         'Say how to lose them, as in cast(value, Signed(8), rounding="half_even", overflow="saturate"), '
-        "or widen the type. `x >> n` keeps the low bits as a fraction, and x.bits(n, width) drops them.",
+        "or widen the type.",
     ),
     (BYTE, "return x if x > 0 else 0", *BRANCH),
     (BYTE, "return max(x, 3)", *BRANCH),

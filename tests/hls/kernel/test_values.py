@@ -100,3 +100,25 @@ def test_an_output_keeps_the_type_that_it_was_cast_to():
 
     types = kernel(lambda x: (widen(x), widen(x) + 1)).trace({"x": Unsigned(4)}).outputs
     assert types == {"y0": Signed(32), "y1": Unsigned(5)}
+
+
+def test_a_shift_of_a_whole_number_is_pythons_unless_it_is_cast_at_once():
+    x = np.arange(-128, 128)
+
+    @kernel
+    def rounded(value):
+        return cast(value, Signed(8), "half_up")
+
+    @kernel
+    def shifts(x: Signed(8)):
+        return (
+            (x >> 4) == 0,
+            (x >> 1) + (x >> 1),
+            cast(x >> 4, Signed(8), "half_up"),
+            rounded(x >> 4),
+            x / 16 * 16,
+        )
+
+    outputs = shifts.trace().evaluate({"x": x}, {})[0]
+    wanted = [x >> 4 == 0, 2 * (x >> 1), x + 8 >> 4, x >> 4, x * 16]
+    assert [each.tolist() for each in outputs.values()] == [each.tolist() for each in wanted]

@@ -54,7 +54,7 @@ WORKS = [
     "for i in range(n):|    if x[i] > 99:|        break|else:|    x[0] = 5|return x",
     "t = 0|for i in range(19, n, -n):|    t += x[i]|for v in x[n:-n:2]:|    t ^= v|return t",
     "return n < 0 and x[100], 0 <= n < 2 < x[100], n or x[100], n in (1, 3), not n",
-    "m = np.ones((3, 8), np.uint8)|m[1][n] = 300|m[2, 1:4] = x[n : n + 3]|m[0] = -1|return m",
+    "m = np.ones((3, 8), np.uint8)|m[1][n] = x[5] * 20|m[2, 1:4] = x[n : n + 3]|m[0] = x[0]|return m",
     "x[1:] = x[:-1]|y = x.copy()|y[::2] = 0|return {'x': x, 'y': y, 'part': y[3:9], 'size': len(y) + y.shape[0]}",
     "return np.array([[n, 1], [2, x[0]]], np.int8), np.full_like(x, n), np.zeros(1500, np.int16), np.array(PAIRS)",
     "return sum(x), min(x), max(x[2:5]), abs(x[0]), sum(v * v for v in x[:3]), any([n > 5, x[0]]), split(x[0])[1]",
@@ -64,16 +64,16 @@ WORKS = [
     "y = np.empty(20, np.float32)|for i in range(n + 17):|    y[i] = 0|"
     "    for j in range(x[i] & 3):|        y[i] += f[j]|return y",
     "return n / 7, float(f[0]) * 0.1, math.sqrt(n), np.float32(x[3]) ** 2",
-    "h = 7|for v in x:|    h = h * 1000003 + v|return h & 0xFFFFFFFF",
+    "h = 7|for v in x:|    h = h * 1000003 + int(v)|return h & 0xFFFFFFFF",
     "k: Signed(12) = 0|while k < 100:|    k += n|return k",
     "return mixed(x[4], n), exp(f[0])",
     "seen = np.zeros(40, bool)|for v in x:|    seen[v] = True|return sum(seen), seen[n]",
-    "return Small.ONE * n, Small.BYTES[n - 3] * n, Small.PAIR[0] + Small.PAIR[1], twice(n - 3), 2**n",
-    "return np.int8(x[5] * 20), np.uint8(f[1]), np.uint32(-1), np.uint8(200) * n, np.abs(0.1 * n) * f[0]",
+    "return Small.ONE * n, int(Small.BYTES[n - 3]) * n, Small.PAIR[0] + Small.PAIR[1], twice(n - 2), 2**n",
+    "return np.int8(x[5] * 20), np.int8(f[1]), np.uint32(x[0]), np.uint8(200) * n, np.abs(0.1 * n) * f[0]",
     "return any(x[i * 30] < 0 for i in range(2)), all(5 // (v + 5) > 0 for v in x), any(x), all(x)",
     "return sum(x[i] * j for i in range(n) for j in x), sum(v for v in f if v > 0), sum(1 for x in x if x > 0)",
     "return max((v for v in x if v > 99), default=-1), min(x[:n]), max(v * 2 for v in f[:n])",
-    "m = np.ones((20, 3), np.uint8)|m[1, 1] = n + 250|return m.sum(), m.max() * 9, np.min(m), m.all(), m[1].sum()",
+    "m = np.ones((20, 3), np.uint8)|m[1, 1] = n + 250|return m.sum(), m.max() // 9, np.min(m), m.all(), m[1].sum()",
     "return [round(v * 0.5) for v in x[:9]], [math.floor(v) for v in f], [math.ceil(v) for v in f], round(n)",
     "return math.isinf(f[0] / 0), math.isfinite(f[1]), math.isnan(f[0] * math.nan), n in range(100000)",
     "k = (n - 2) * 2**53 + 1|return k == 2.0**53, k > 2.0**53, n < 2.5, 3.5 >= n, n != 0.5, n < math.inf",
@@ -87,7 +87,8 @@ WORKS = [
     "m = np.ones((2, 20), np.float32)|a, b = m|for _ in range(4):|    for i in range(20):|        t = f[0]|"
     "        for j in range(3):|            t += a[i - j]|        b[i] = t|    a, b = b, a|return m",
     "parent = np.arange(10)|parent[n] = 0|return parent",
-    "m = np.array([x[:2], x[2:4]])|m[:] = [m[1], m[0]]|a = m.copy()|a[:] = [1, n]|b = m.copy()|b[:] = [[1], [n]]|"
+    "m = np.array([x[:2], x[2:4]])|m[:] = np.array([m[1], m[0]])|"
+    "a = m.copy()|a[:] = [1, n]|b = m.copy()|b[:] = [[1], [n]]|"
     "c = m.copy()|c[:] = x[:1]|return m, a, b, c",
     "a, b = x, np.empty_like(x)|for _ in range(n):|    for i in range(20):|        b[i] = a[i] + a[i - 1]|"
     "    a, b = b, a|return a, b, x",
@@ -105,18 +106,21 @@ WORKS = [
     "at = t = 0|for v in x:|    at = (at + (v & 31) - 3) % 13|    t += at|return t",
     "y = np.zeros(20, int)|for i in range(20):|    p, q = abs(x[i]), 12|    while q:|        p, q = q, p % q|"
     "    y[i] = p|return y",
-    "c, w = [0] * 40, [v * v for v in x[:4]]|for v in x:|    c[v] += v << 40|    w[v & 3], w[0] = w[0], w[v & 3]|"
+    "c, w = [0] * 40, [v * v for v in x[:4]]|for v in x:|    c[v] += int(v) << 40|    w[v & 3], w[0] = w[0], w[v & 3]|"
     "return c, w, sum(w) + len(c)",
     "old = list(range(20))|new = [0] * 20|m = [[1] * 3 for _ in range(2)]|for v in x[:n]:|    for i in range(20):|"
     "        new[i] = old[i - 1] + v|    m[v & 1][2] += new[3]|    old, new = new, old|return old, m",
+    "return np.array([n > 1, n > 5]), max(f[0] > 0, f[1] > 0) * 2, (f[0] < 1) * 0.1, (f[0] < 1) + (f[1] < 1)",
+    "t = n|if n > 2:|    t = f[0]|return t, min(math.inf, n) < f[0]",
     "t: Float32 = 0.1|u: Float32 = 0.0|for v in f:|    u += v|return t * 3, u",
 ]
 
 
 @pytest.mark.parametrize("body", WORKS)
-def test_the_model_equals_cpython(case, body):
+def test_the_model_equals_numpy(case, body):
     program = case(body)
-    wanted, outputs = program(**INPUTS), flow.model(program, INPUTS).outputs
+    with np.errstate(all="ignore"):
+        wanted, outputs = program(**INPUTS), flow.model(program, INPUTS).outputs
     wanted = (
         list(wanted.values())
         if isinstance(wanted, dict)
@@ -129,26 +133,29 @@ def test_the_model_equals_cpython(case, body):
 
 @full
 @pytest.mark.parametrize("body", WORKS)
-def test_the_verilog_equals_cpython(case, body):
+def test_the_verilog_equals_numpy(case, body):
     assert flow.sim(case(body), INPUTS, simulator="icarus", stall=0.2).problems == []
 
 
 @pytest.mark.parametrize("bits", [1, 4])
-def test_copies_of_a_narrow_array_wrap_as_it_does_and_new_dtypes_do_not(tmp_path, bits):
+def test_a_narrow_array_has_the_dtype_that_holds_it_in_memory(tmp_path, bits):
     body = """\
     a, b, c, d = x.copy(), np.zeros(20, x.dtype), np.array([x, x]), x.astype(np.uint8)
-    a[0] = b[0] = c[0, 0] = d[0] = 16 * n
-    return a[0], b[0], c[0, 0], d[0], np.full_like(x, 16)[0]
+    x[0] = a[0] = b[0] = c[0, 0] = d[0] = 16 * n
+    return x[0], a[0], b[0], c[0, 0], d[0], np.full_like(x, 16)[0]
 """
     program = loaded(HEAD.replace("Signed(16)[20]", f"Unsigned({bits})[20]") + body, tmp_path / "own.py").own
     inputs = INPUTS | {"x": np.ones(20, int)}
-    assert tuple(flow.model(program, inputs).outputs.values()) == program(**inputs) == (0, 48, 48, 48, 0)
+    assert (
+        tuple(flow.model(program, inputs).outputs.values()) == program(**inputs) == (48, 48, 48, 48, 48, 16)
+    )
 
 
-def test_a_call_from_python_wraps_what_it_stores_and_leaves_its_arguments_alone(case):
+def test_a_call_from_python_is_numpys_and_leaves_its_arguments_alone(case):
     x = np.full(20, 30000, np.int16)
-    result = case("x[0] = x[1] * x[2]|return x[0], x[1] * x[2]")(x, INPUTS["f"])
-    assert (result, x[0]) == ((-5888, 900_000_000), 30000)
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        result = case("x[0] = x[1] * x[2]|return x[0], x[1] * x[2]")(x, INPUTS["f"])
+    assert (result, x[0]) == ((-5888, -5888), 30000)
 
 
 @pytest.mark.parametrize(
@@ -185,12 +192,12 @@ def test_a_check_that_ranges_prove_needless_is_not_built(case):
         ("e = np.empty(3, np.int8)|e[0] = 1|return e", r"element \[1\] of the output y was never written"),
         ("h = 1|for v in x:|    h = h * 1000 + 1|return h > 5", r"h outgrew its Unsigned\(64\)"),
         ("k: Signed(4) = 0|for v in x:|    k += 1|return k", r"k outgrew its Signed\(4\)"),
-        ("return x[0] & (2**64 - 1)", r"y outgrew its Signed\(64\)"),
+        ("return int(x[0]) & (2**64 - 1)", r"y outgrew its Signed\(64\)"),
         (
             "t = math.inf|for v in x[:n]:|    if v > 0:|        t = v|return t",
             "infinite, where an integer is needed",
         ),
-        ("s = [0, 1]|s[n & 1] = n << 70|return s[1] > 0", r"s outgrew its Signed\(64\)"),
+        ("s = [0, 1]|s[n & 1] = n << 70|return s[1] > 0", r"an item of a list outgrew its Signed\(64\)"),
         ("return np.empty(3)", "was never written"),
         ("while n:|    x[0] += 1|return x", f"own.py:{FIRST}: this still runs after 5,000 cycles"),
     ],
@@ -209,7 +216,7 @@ def test_the_model_reports(case, body, message):
         ("s = []|s.append(n)|return n", "A list cannot change or grow"),
         ("s = [0]|s += [n]|return n", "A list cannot change or grow"),
         ("s = [[0] * 2] * 2|s[0][n] = 1|return s", "A list cannot change or grow here"),
-        ("s = [0, 1]|s[n] = f[0]|return s", "holds only Python's integers"),
+        ("s = [0, 1]|s[n] = f[0]|return s", "holds only integers"),
         ("s = [0, 1]|s[n] = 1|return s[:1]", "takes one integer as a subscript"),
         ("s = [[0], [1]]|s[n] = s[0]|return s", "cannot be given another row"),
         ("return {n, 1}", "A set has no hardware"),
@@ -224,17 +231,14 @@ def test_the_model_reports(case, body, message):
         ("g = (v for v in x)|return sum(g)", "g would be an iterator"),
         ("z = zip(x, x)|return n", "z would be an iterator"),
         ("t: Float16 = f[0]|return t", "Write np.float16(x)"),
-        ("return np.array([n > 1, n > 5])", "Give a dtype"),
         ("return np.array([[n, 1], [2]])", "rows may differ in length"),
         ("return np.zeros(3, 'text')", "not one of NumPy's types"),
-        ("return max(f[0] > 0, f[1] > 0) * 2", "Write int(a < b)"),
         (
             "def g():|    return 1|for v in x:|    n += g()|    def g():|        return 2|return n",
             "g may be either",
         ),
         ("return f.sum()", "Write sum(x)"),
         ("return x[:0]", "y has no elements"),
-        ("return (f[0] < 1) * 0.1", "Write int(a < b)"),
         ("import os|return n", "This statement has no hardware"),
         ("print(n)|return n", "print() has no hardware"),
         ("return math.exp(f[0])", "Use exp() of tilewright.hls.library.elementary"),
@@ -254,11 +258,13 @@ def test_the_model_reports(case, body, message):
         ("if n:|    t = 1|return t", "t is not set on every path"),
         ("a = x|if n:|    a = f|return a", "either of two unlike arrays"),
         ("for _ in range(3):|    old = x|    x = x.copy()|return old", "an earlier trip of a loop made"),
-        ("return min(math.inf, n) < f[0]", "Make both floats"),
-        ("t = n|if n:|    t = f[0]|return t", "either of two kinds"),
         ("return 3**n", "Write 1 << n"),
         ("return f[0] // 2", "Floats have no `//`"),
-        ("return (f[0] < 1) + (f[1] < 1)", "NumPy does not count"),
+        ("return (f[0] < 1) - (f[1] < 1)", "does not take np.bool and np.bool"),
+        ("return np.array([max(x[0], n), x[1]])", "Give a dtype"),
+        ("m = np.ones((2, 2))|m[:] = [m[1], m[0]]|return m", "stores these rows one by one"),
+        ("return x[n > 2]", "takes a flag in a subscript for a mask"),
+        ("return PAIRS[x[0] > 2]", "not one of NumPy's flags"),
         ("return n is x", "Write =="),
         ("return missing", "missing is not defined"),
         ("x[0] = 1", "gives no result"),

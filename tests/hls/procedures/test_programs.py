@@ -16,7 +16,7 @@ def built(name, **parameters):
 @pytest.mark.parametrize(
     "name", [name if name == "aes" else pytest.param(name, marks=full) for name in FLOORS]
 )
-def test_the_verilog_equals_cpython_and_takes_the_predicted_cycles(name):
+def test_the_verilog_equals_numpy_and_takes_the_predicted_cycles(name):
     design, simulator = built(name), "icarus" if name == "aes" else "verilator"
     steady, stalled = (flow.sim(design, data(name), simulator=simulator, stall=stall) for stall in (0, 0.3))
     assert (steady.problems, stalled.problems, stalled.checked_against) == ([], [], "reference")

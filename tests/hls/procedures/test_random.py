@@ -14,7 +14,8 @@ TOGETHER = 10
 
 def failing_line(program, inputs, settings):
     try:
-        program(**inputs, **settings)
+        with np.errstate(all="ignore"):
+            program(**inputs, **settings)
     except IndexError as error:
         frames = traceback.extract_tb(error.__traceback__)
         return [frame.lineno for frame in frames if frame.filename.endswith("drawn.py")][-1]
@@ -41,10 +42,10 @@ def check(seeds, tmp_path):
             assert (result.passed, result.problems, result.checked_against) == (True, [], "reference")
 
 
-def test_a_few_equal_cpython(tmp_path):
+def test_a_few_equal_numpy(tmp_path):
     check(range(10, 14), tmp_path)
 
 
 @pytest.mark.parametrize("first", tiered(range(0, 2000, TOGETHER), full=3))
-def test_the_verilog_equals_cpython(first, tmp_path):
+def test_the_verilog_equals_numpy(first, tmp_path):
     check(range(first, first + TOGETHER), tmp_path)

@@ -25,6 +25,9 @@ HIDDEN = {
     "      t += a[p, i] * a[p, j]|    m[i, j] = m[j, i] = t|y[:16] = m[3]",
     "swapped": "for _ in range(3):|  for i in range(32):|    t = x[i & 15]|    for j in range(k[i & 15] & 15):|"
     "      t += y[j]|    z[i] = t|  y, z = z, y",
+    "last": "for i in range(16):|  v = x[k[i] & 15]|  for j in range(16):|    y[i] += a[i, j]",
+    "last_whole": "for i in range(16):|  p = k[i]|  q = i * 3 if p > 9 else i|  for j in range(16):|"
+    "    y[i] += a[i, j]|z[0], z[1], z[2], z[3] = p, q, i, j",
     "divided": "for i in range(32):|  p, q = k[i & 15], 233|  while q:|    p, q = q, p % q|  y[i] = p",
 }
 KEPT = {
@@ -80,5 +83,5 @@ def test_a_short_loop_takes_only_the_turns_that_it_needs(tmp_path):
 
 @pytest.mark.full
 @pytest.mark.parametrize("body", [*HIDDEN.values(), *KEPT.values(), SHORT])
-def test_the_verilog_equals_cpython(body, tmp_path):
+def test_the_verilog_equals_numpy(body, tmp_path):
     assert flow.sim(built(body, tmp_path), inputs(), simulator="icarus", stall=0.2).problems == []

@@ -1,0 +1,149 @@
+"""What Python may work out while a procedure is read.
+
+That happens once, however often the line runs. So it is allowed only for functions that give the same result each time
+and change nothing, on values that no use can change. The user's own functions are read as source instead.
+"""
+
+import builtins
+import cmath
+import dataclasses
+import enum
+import functools
+import inspect
+import math
+import numbers
+import operator
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+
+from tilewright.hls.symbolic import Function, Traceable
+from tilewright.hls.types import Type
+
+_BUILTINS = """
+abs all any bin bool bytes chr complex divmod float format frozenset hex int isinstance issubclass len list max min oct
+ord pow range round slice sorted str sum tuple type
+""".split()
+_OPERATORS = """
+abs add and_ eq floordiv ge gt index invert le lshift lt mod mul ne neg not_ or_ pow rshift sub truediv xor
+""".split()
+_PURE = {
+    *(id(getattr(builtins, name)) for name in _BUILTINS),
+    *(id(getattr(operator, name)) for name in _OPERATORS),
+    *(id(function) for module in (math, cmath) for function in vars(module).values()),
+    *map(id, (Fraction, Decimal, int.from_bytes, int.bit_length, int.bit_count)),
+}
+_IMMUTABLE = (
+    numbers.Number | np.generic | np.dtype | str | bytes | tuple | range | frozenset | enum.Enum | Type
+)
+_NOT_PURE_IN_NUMPY = (
+    *("save", "load", "set", "from", "gen", "tofile", "dump", "resize", "memmap", "info", "show", "datetime"),
+    *("vectorize", "errstate", "printoptions", "nditer", "ndenumerate", "ndindex", "broadcast", "ndarray"),
+)
+"""How the names start of what uses files, the clock or settings, or gives an iterator or memory that is not set."""
+
+
+class Changing(Exception):
+    """Names the type of a value that is no constant."""
+
+
+def home_of(function: Traceable) -> str:
+    """The module whose code it is. A decorator's wrapper claims that of what it wraps."""
+    if inspect.isfunction(function):
+        return f"{function.__globals__.get('__name__')}."
+    return f"{getattr(function, '__module__', None) or type(function).__module__}."
+
+
+def is_readable(function: Traceable) -> bool:
+    """Whether its source is read in the place of a call."""
+    return inspect.isfunction(function) and not home_of(function).startswith(_LIBRARIES)
+
+
+_LIBRARIES = (
+    "numpy.",
+    "fractions.",
+    "enum.",
+    "random.",
+    "tilewright.hls.types.",
+    "tilewright.hls.frontends.",
+)
+
+
+def method_of(owner: Traceable, name: str) -> Function | None:
+    """The function that the class of `owner` has under `name`, if its source is read."""
+    found = inspect.getattr_static(type(owner), name, None)
+    return found if is_readable(found) else None
+
+
+def getter_of(owner: Traceable, name: str) -> Function | None:
+    """The function behind a property, if its source is read."""
+    found = inspect.getattr_static(type(owner), name, None)
+    return found.fget if isinstance(found, property) and is_readable(found.fget) else None
+
+
+def bound_to(function: Traceable) -> functools.partial[Traceable] | None:
+    """A partial function, a method or a callable object, as a function and the arguments that it is bound to."""
+    if isinstance(function, functools.partial):
+        return function
+    if inspect.ismethod(function) and is_readable(function.__func__):
+        return functools.partial(function.__func__, function.__self__)
+    call = None if isinstance(function, type) else method_of(function, "__call__")
+    return functools.partial(call, function) if call else None
+
+
+def remembers(function: Traceable) -> bool:
+    """Whether `functools.cache` made it, so that Python too calls it once."""
+    return isinstance(function, functools._lru_cache_wrapper)
+
+
+def is_pure(function: Traceable) -> bool:
+    owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+    if id(function) in _PURE or isinstance(function, np.ufunc) or remembers(function):
+        return True
+    if isinstance(owner, _IMMUTABLE) or (owner is int and name == "from_bytes"):
+        return not name.startswith(("tofile", "dump", "__"))
+    home = "numpy." if isinstance(owner, np.ndarray | np.ufunc) else home_of(function)
+    if home.startswith("numpy."):
+        refused = name.startswith(_NOT_PURE_IN_NUMPY) and not name.startswith(
+            ("broadcast_", "setdiff", "frombuffer")
+        )
+        return not (refused or "random" in home or name == "at" or isinstance(function, np.vectorize))
+    if isinstance(function, type) and dataclasses.is_dataclass(function):
+        return vars(function)["__dataclass_params__"].frozen
+    is_record = isinstance(function, type) and issubclass(function, tuple | enum.Enum)
+    return is_record or home.startswith("tilewright.hls.types.")
+
+
+def protected(value: Traceable) -> Traceable:
+    """`value`, with each array in it read-only. Raises `Changing` for what a pure function could use up or run."""
+    if type(value) in (tuple, list):
+        return type(value)(map(protected, value))
+    if type(value) is dict:
+        return {key: protected(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        (view := value.view()).flags.writeable = False
+        return view
+    if callable(value) and (isinstance(value, type) or is_pure(value)):
+        return value
+    runs = callable(value) or any(method_of(value, name) for name in dir(type(value)) if name in _PROTOCOLS)
+    if isinstance(value, Iterator) or runs:
+        raise Changing(type(value).__name__)
+    return value
+
+
+_PROTOCOLS = frozenset(
+    f"__{side}{name}__"
+    for name in (
+        *(each.rstrip("_") for each in _OPERATORS),
+        *"iter len getitem int float bool array matmul".split(),
+    )
+    for side in ("", "r")
+) - {"__eq__"}
+"""Through these, an operator or a built-in function would run the user's code."""
+
+
+def for_kernel(value: Traceable) -> Traceable:
+    """A kernel's arithmetic is exact, so it takes NumPy's integers and flags as Python's."""
+    return value.item() if isinstance(value, np.integer | np.bool_) else value
