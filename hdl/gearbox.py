@@ -10,16 +10,17 @@ from tilewright.hdl.streams import fired, pick
 class Pack(wiring.Component):
     """Gathers `ratio` pieces into a word, the first piece lowest. Latency 1, one piece a clock.
 
-    A piece with `last` ends its word early, and fills the rest of it. `completes` marks a word's final
-    piece, whose `last` and `side` bits leave with the word.
+    A piece with `last` ends its word early, and fills the rest of it; or with `filled`, `filler` does.
+    `completes` marks a word's final piece, whose `last` and `side` bits leave with the word.
     """
 
-    def __init__(self, bits: int, ratio: int, *, side: int = 0) -> None:
-        self.bits, self.ratio = bits, ratio
+    def __init__(self, bits: int, ratio: int, *, side: int = 0, filled: bool = False) -> None:
+        self.bits, self.ratio, self.filled = bits, ratio, filled
         piece = data.StructLayout({"data": bits, "last": 1, "side": side})
         word = data.StructLayout({"data": bits * ratio, "last": 1, "side": side})
         super().__init__(
             {"i": In(stream.Signature(piece)), "o": Out(stream.Signature(word)), "completes": Out(1)}
+            | ({"filler": In(bits)} if filled else {})
         )
 
     def elaborate(self, platform: None) -> Module:
@@ -39,7 +40,9 @@ class Pack(wiring.Component):
             m.d.sync += place.eq(Mux(self.completes, 0, place + 1))
             for number, slot in enumerate(slots):
                 with m.If(place <= number):
-                    m.d.sync += slot.eq(piece.data)
+                    m.d.sync += slot.eq(
+                        Mux(place < number, self.filler, piece.data) if self.filled else piece.data
+                    )
         return m
 
 

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from amaranth.hdl import Const, Value
 from amaranth.lib import data
 from numpy.typing import NDArray
 
@@ -27,6 +28,11 @@ def beat_layout(item: Type, lanes: int, video: bool) -> data.StructLayout:
     return data.StructLayout(
         fields | ({"keep": lanes} if lanes > 1 else {}) | ({"first": 1} if video else {})
     )
+
+
+def keep_of(beat: data.View) -> Value:
+    """A bit for each live lane."""
+    return beat.keep if "keep" in beat.shape().members else Const(1)
 
 
 @dataclass(frozen=True)

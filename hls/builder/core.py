@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from amaranth.hdl import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, ResetSignal, Signal, Value
-from amaranth.lib import wiring
+from amaranth.lib import stream, wiring
 
 from tilewright.hdl.dma import Arbiter
-from tilewright.hdl.streams import link
+from tilewright.hdl.streams import fired, link
 from tilewright.hls.design import Design
 from tilewright.hls.graph.derived import Derived, shape_of
 from tilewright.hls.graph.graph import Edge, Graph
-from tilewright.hls.graph.node import Ports
 from tilewright.hls.graph.wiring import Site, build_graph
 from tilewright.hls.targets import TARGETS
 
@@ -55,11 +54,12 @@ class Core(wiring.Component):
         m.submodules[PROCESSES] = processes
         m.d.comb += self.probes.eq(probes)
         if site.gates or design.readings:
-            empty = self._empty(m, site, list(ports.values()))
+            links = [port for sides in ports.values() for side in sides for port in side]
+            empty = self._idle(m, [port.valid for port in links] + site.busy)
         if design.readings:
             m.d.comb += self.idle.eq(empty)
         if site.gates:
-            self._change_between_frames(m, site, empty)
+            self._change_between_frames(m, site, empty, links)
             with m.If(derived.restart):
                 m.d.sync += [latched[name].eq(value) for name, value in written.items()]
         return m
@@ -104,10 +104,9 @@ class Core(wiring.Component):
             self.probes.eq(probes & (~halted).replicate(len(probes))),
         ]
 
-    def _empty(self, m: Module, site: Site, ports: Sequence[Ports]) -> Value:
-        """High while the graph holds no token."""
+    def _idle(self, m: Module, active: Sequence[Value]) -> Value:
+        """High once none of `active` has been for a while."""
         # A token is never out of sight, on no port of any node, for longer than the slowest node takes.
-        active = [port.valid for sides in ports for side in sides for port in side] + site.busy
         hidden = max(node.latency for node in self.graph.nodes) + 2
         quiet, moved = Signal(range(hidden + 1), init=hidden), Signal()
         m.d.sync += moved.eq(Cat(active).any())
@@ -117,15 +116,22 @@ class Core(wiring.Component):
             m.d.sync += quiet.eq(quiet + 1)
         return (quiet == hidden) & ~moved
 
-    def _change_between_frames(self, m: Module, site: Site, empty: Value) -> None:
+    def _change_between_frames(
+        self, m: Module, site: Site, empty: Value, links: Sequence[stream.Interface]
+    ) -> None:
         """After a register is written, the next frame waits until the graph is empty and the new values are in.
 
         So every node sees the same values for a whole frame, and frames follow with no gap while none is written.
         """
         derived, stale = site.value, Signal(init=1)
         between, offered = (Cat(each).all() for each in zip(*site.gates, strict=True))
+        due, may_go = stale, ~stale
+        if site.unfinished:
+            # An open group needs more packets under the old values. They come singly, each once all has stopped.
+            due = stale & ~(unfinished := Cat(site.unfinished).any())
+            may_go = ~stale | (unfinished & self._idle(m, [fired(port) for port in links]))
         m.d.sync += [
-            derived.restart.eq(stale & empty & between & ~derived.restart),
+            derived.restart.eq(due & empty & between & ~derived.restart),
             stale.eq(self.changed | (stale & ~derived.restart)),
         ]
-        m.d.comb += site.go.eq(~stale & derived.settled & between & offered)
+        m.d.comb += site.go.eq(may_go & derived.settled & between & offered)

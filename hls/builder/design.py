@@ -24,7 +24,7 @@ from tilewright.hls.graph.sizing import size_fifos
 from tilewright.hls.graph.skips import size_skips
 from tilewright.hls.graph.timing import Timing
 from tilewright.hls.graph.transfer import LOAD_STALL, STORE_STALL
-from tilewright.hls.graph.wiring import ACTIVITY, framing_faults, lanes
+from tilewright.hls.graph.wiring import ACTIVITY, RAGGED_PACKETS, framing_faults, lanes
 from tilewright.hls.insight import Activity, Origin, Rate
 from tilewright.hls.platform import Platform
 from tilewright.hls.stream_port import StreamPort
@@ -69,7 +69,8 @@ class GraphDesign(Design):
             self.read, self.write = graph.memory_ports
             self.probes, self.depths = (*self.probes, LOAD_STALL, STORE_STALL, *faults), size_skips(graph)
         else:
-            self.probes, self.depths = tuple(faults), size_fifos(graph)
+            counted = (graph.registers or self.readings) and any(node.finds_ragged for node in graph.nodes)
+            self.probes, self.depths = (*faults, *[RAGGED_PACKETS] * bool(counted)), size_fifos(graph)
             held = sum(node.latency + 2 for node in graph.nodes) + sum(self.depths.values())
             slowest = max(node.interval * node.firings for node in graph.nodes)
             self.settling = held * slowest if self.readings else 0

@@ -200,10 +200,8 @@ def by_signal(whole: Graph, reference: Callable[[Job], Arrays], job: Job) -> Arr
     register counts only if it saw the whole job.
     """
     graph = routed(whole, job.settings)
-    parts, counts = apart(graph, job), traffic(graph, job)
-    if parts[1:] and any(
-        node.keeps_history and not counts[node][-1] % node.framing.lanes for node in graph.nodes
-    ):
+    parts = apart(graph, job)
+    if parts[1:] and any(node.keeps_history for node in graph.nodes):
         joint = {name: np.concatenate(array) if array.size else array for name, array in job.inputs.items()}
         by_packet = not graph.sources[0].framing.video and any(node.by_packet for node in graph.nodes)
         parts = [job if by_packet else Job(joint, job.settings)]

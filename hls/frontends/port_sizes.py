@@ -47,7 +47,7 @@ def _counts(graph: Graph, settings: Settings) -> Iterator[Traffic]:
             with suppress(InputError):
                 yield next(fitting_frames(graph, settings, 1, height, range(width, 4 * width)))[0]
         return
-    for times, more in ((1, 0), (7, 0), (7, 1)):
+    for times, more in ((1, 0), (7, 0), (7, 1), (8, -1)):
         with suppress(InputError):
             shortest = shortest_packets(graph, settings)
             least = lengthened(graph, settings, shortest)

@@ -10,9 +10,11 @@ import numpy as np
 from tilewright.errors import CompileError
 from tilewright.hls.graph import Framing, Stream, framing_of
 from tilewright.hls.graph.process import MOST_BLOCK, check_count
+from tilewright.hls.graph.regroup import in_groups
 from tilewright.hls.kernel import const, delay, kernel, position, select
 from tilewright.hls.nodes import gather as plain_gather
 from tilewright.hls.nodes import scatter as plain_scatter
+from tilewright.hls.nodes.blocks import blockwise
 from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.cut import Cut
 from tilewright.hls.nodes.decimate import Decimate
@@ -23,11 +25,15 @@ from tilewright.hls.symbolic import Traceable
 def gather(source: Stream, count: int, *, partial: bool = False) -> Stream:
     """Make each `count` tokens of type `T` one token of type `T[count]`.
 
-    With `partial`, a job's only packet may end within a group, which its last token then fills.
+    A packet that ends within a group runs on into the next; or with `partial`, its last token fills the group.
     """
     channels = _framing("gather", source).channels
     if channels == 1:
         return plain_gather.gather(source, count, partial=partial)
+    if partial:
+        raise CompileError(
+            f"`gather` cannot fill a partial group in {channels} channels. Leave partial out, or use one channel."
+        )
     return as_channels(plain_gather.gather(by_channel(source, check_count("gather", count)), count), channels)
 
 
@@ -69,28 +75,32 @@ def upsample(source: Stream, factor: int, *, lanes: int | None = None) -> Stream
 def downsample(source: Stream, factor: int, phase: int = 0, *, evenly: bool = False) -> Stream:
     """Keep `x[phase::factor]` of each packet or line. Of several lanes, the fewest that keep up are left.
 
-    With `evenly`, the kept tokens must lie `factor` apart across packets too, so only a job's only packet may end
-    within a group.
+    With `evenly`, the count runs on across packets, so the kept tokens lie `factor` apart whatever their lengths.
     """
     framing, factor = _framing("downsample", source), check_count("downsample", factor)
     lanes, channels = framing.lanes, framing.channels
     if not isinstance(phase, int | np.integer) or not 0 <= phase < factor:
         raise CompileError(f"`downsample` by {factor} needs a phase from 0 to {factor - 1}, not {phase!r}.")
     if channels % lanes == 0:
-        return Decimate(source, factor, int(phase), evenly).outputs[0]
-    whole_beats = lanes % channels == 0 and factor * channels % lanes == 0
-    group = lanes if whole_beats else math.lcm(lanes, factor * channels)
-    later = phase * channels // group
-    kept = [n for n in range(group) if (later * group + n) // channels % factor == phase]
+        whole = in_groups(source, lanes, "downsample") if evenly else source
+        return Decimate(whole, factor, int(phase), evenly).outputs[0]
+    if phase and evenly:
+        source, evenly = in_groups(source, factor * channels, "downsample"), False
+    enough = -(-lanes // factor)
+    source = as_channels(skip(source, phase), 1)
+    if not evenly and lanes % channels == 0 and factor * channels % lanes == 0:
+        # Whole beats go first, which needs no storage.
+        beats = Decimate(as_channels(source, lanes), factor * channels // lanes, 0).outputs[0]
+        source, factor = as_channels(beats, 1), lanes // channels
+    group = math.lcm(lanes, factor * channels)
+    kept = [n for n in range(group) if n // channels % factor == 0]
 
     @kernel
     def pick(tokens: Traceable) -> source.type[len(kept)]:  # type: ignore[name-defined]
         return tokens[kept]
 
-    picked = pick(plain_gather.gather(as_channels(source, 1), group))
-    picked = Decimate(picked, factor * channels // lanes, later, evenly).outputs[0] if whole_beats else picked
-    enough = next(n for n in range(-(-lanes // factor), len(kept) + 1) if len(kept) % n == 0)
-    return as_channels(plain_scatter.scatter(picked, lanes=enough), channels)
+    enough = next(n for n in range(enough, len(kept) + 1) if len(kept) % n == 0)
+    return as_channels(blockwise(source, pick, group, kept, enough, afresh=not evenly), channels)
 
 
 def skip(source: Stream, count: int) -> Stream:
@@ -131,7 +141,7 @@ def _transposed(source: Stream, rows: int, columns: int) -> Stream:
         raise CompileError(
             f"A rate change over all channels spans {rows * columns:,} tokens, and may span {MOST_BLOCK:,}."
         )
-    lanes = framing_of(source.order, "pingpong").lanes
+    lanes = (framing := framing_of(source.order, "pingpong")).lanes
     group = math.lcm(rows * columns, lanes)
     if (
         group == rows * columns
@@ -144,4 +154,12 @@ def _transposed(source: Stream, rows: int, columns: int) -> Stream:
     def transpose(tokens: Traceable) -> source.type[group]:  # type: ignore[name-defined]
         return tokens[np.arange(group).reshape(-1, rows, columns).swapaxes(1, 2).ravel()]
 
-    return plain_scatter.scatter(transpose(plain_gather.gather(source, group)), lanes=lanes)
+    block = rows * columns
+    if framing.video or group == block:
+        return plain_scatter.scatter(transpose(plain_gather.gather(source, group)), lanes=lanes)
+    # Packets end only between blocks, so each result may count as known with the first token of its block.
+    whole, needs = (
+        in_groups(source, block, "A rate change over all channels"),
+        np.arange(group) // block * block,
+    )
+    return blockwise(whole, transpose, group, needs.tolist(), lanes, afresh=True)

@@ -6,7 +6,9 @@ from tilewright.hls.frontends.formula import Subscript
 from tilewright.hls.frontends.rates import by_channel, downsample
 from tilewright.hls.graph import Axis, Folding, Framing, Stream, framing_of
 from tilewright.hls.graph.process import check_count
+from tilewright.hls.graph.regroup import in_groups
 from tilewright.hls.kernel import cast, kernel, maximum, minimum, position, select, state, update
+from tilewright.hls.kernel.pipeline import MOST_II
 from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.fold import Fold
 from tilewright.hls.nodes.gather import gather
@@ -52,7 +54,13 @@ def reduce(source: Traceable, over: Traceable, *, op: str = "sum", into: Type | 
     if framing.channels > 1 and isinstance(count, Constant):
         return _by_channel(source, check_count("reduce", count.number), op, into, framing)
     if lanes > 1 and isinstance(count, Constant) and count.number % lanes == 0:
-        source, count = across_lanes(gather(source, lanes), op), count // lanes
+        # Floats add in pairs, so lanes that are no power of two cannot be added first.
+        group = count.number if source.type.is_float and op == "sum" and lanes.bit_count() > 1 else lanes
+        fill = Folding.of(op, source.type, group, None).identity if op == "sum" else None
+        tree = (
+            kernel(ii=min(group // lanes, MOST_II))(across_lanes.function) if group > lanes else across_lanes
+        )
+        source, count = tree(gather(source, group, partial=True, fill=fill), op), count // group
     return Fold(source, count, op, into).outputs[0]
 
 
@@ -71,4 +79,6 @@ def _by_channel(source: Stream, count: int, op: str, into: Type | None, framing:
         update(total, following := cast(select(position(count) == 0, x, joined), type))
         return following
 
-    return downsample(running(source), count, count - 1)
+    return downsample(
+        running(in_groups(source, count * framing.channels, "reduce")), count, count - 1, evenly=framing.video
+    )

@@ -34,6 +34,16 @@ class Framing:
     def __str__(self) -> str:
         return f"{'video' if self.video else 'packets'} of {self.lanes} a beat"
 
+    @property
+    def multiple(self) -> int:
+        """A number that divides the length of every packet. Lines of video have none, as any may be faulty."""
+        return 1 if self.video else getattr(self.origin, "multiple", 1)
+
+    @property
+    def ragged(self) -> bool:
+        """Whether a packet or line may end in a partial beat."""
+        return self.multiple % self.lanes > 0
+
     def layout(self, type: Type) -> data.StructLayout:
         return beat_layout(type, self.lanes, self.video)
 

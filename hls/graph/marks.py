@@ -5,8 +5,8 @@ from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import data
 
 from tilewright.hls.graph.framing import Counts, Framing
-from tilewright.hls.graph.process import keep_of
 from tilewright.hls.kernel.marks import FIRST, LAST, LIVE
+from tilewright.hls.stream_port import keep_of
 from tilewright.hls.types import Words
 
 

@@ -133,6 +133,10 @@ class Node(ABC):
     """Whether its results change with where the packets end, even between whole firings."""
     shifts_length = False
     """Whether the length of its output is out of proportion to its input's."""
+    multiple = 1
+    """If it is the `origin` of its output, a number that divides the length of every packet that it gives."""
+    finds_ragged = False
+    """Whether it counts, in `RAGGED_PACKETS`, the packets that end where they should not."""
     least_tokens = 1
     """The shortest packet that shows all that it does."""
     reach = (0, 0, 1)

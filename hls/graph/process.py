@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from amaranth.hdl import Cat, Const, Module, Signal, Value
+from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import data, stream
 from numpy.typing import NDArray
 
-from tilewright.errors import CompileError, InputError
+from tilewright.errors import CompileError
 from tilewright.hdl.streams import fired, link, new_stream
 from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph.framing import Counts
 from tilewright.hls.graph.model import Places, Run
 from tilewright.hls.graph.node import Node
+from tilewright.hls.graph.regroup import check_whole, in_groups
 from tilewright.hls.graph.stream import Stream
 from tilewright.hls.types import Type, Words
 
@@ -22,10 +23,15 @@ MOST_BLOCK = 1 << 20
 
 
 class RateChange(Node):
-    """Has one input and one output, and gives `produce` tokens for each `consume` of a packet or line."""
+    """Has one input and one output, and gives `produce` tokens for each `consume` of a packet or line.
 
-    def __init__(self, name: str, source: Stream, *, consume: int = 1, produce: int = 1) -> None:
-        super().__init__(name, [source])
+    A packet that ends within a group of `whole` tokens, by default `consume`, runs on into the next.
+    """
+
+    def __init__(
+        self, name: str, source: Stream, *, consume: int = 1, produce: int = 1, whole: int | None = None
+    ) -> None:
+        super().__init__(name, [in_groups(source, whole or consume, name)])
         self.type, self.consume, self.produce = source.type, consume, produce
         if (channels := self.framing.channels) > 1:
             raise CompileError(
@@ -53,7 +59,8 @@ class RateChange(Node):
 
     def resized(self, type: Type, *, lanes: int = 1, width: Expr | None = None) -> Stream:
         """Adds the output, with its frame size scaled by the node's rates unless `width` says otherwise."""
-        size = self.framing.size
+        size, (groups, rest) = self.framing.size, divmod(self.framing.multiple, self.consume)
+        self.multiple = self.produce * (1 if rest or self.rate_expressions() else groups)
         if size and (width is not None or self.consume != self.produce):
             size = size[0], size[1] // self.consume * self.produce if width is None else width
         return self.output(type, replace(self.framing, lanes=lanes, size=size, origin=self))
@@ -70,26 +77,12 @@ def in_firings(firings: int, interval: int, first: int, beats: int) -> NDArray[n
     return (np.arange(firings)[:, None] * interval + np.arange(first, first + beats)).ravel()
 
 
-def check_whole(node: Node, counts: Counts, block: int) -> None:
-    """Refuses packets or lines that end within a firing of `block` tokens."""
-    if counts[-1] % block:
-        raise InputError(
-            f"{node.name} takes {block} tokens at a time, and a {'line' if node.framing.video else 'packet'} "
-            f"reaches it with {counts[-1]}. Give it {counts[-1] + -counts[-1] % block}."
-        )
-
-
 def check_count(user: str, count: int) -> int:
     if not isinstance(count, int | np.integer) or not 1 <= count <= MOST_BLOCK:
         raise CompileError(
             f"`{user}` needs a whole number of tokens from 1 to {MOST_BLOCK:,}, not {count!r}."
         )
     return int(count)
-
-
-def keep_of(beat: data.View) -> Value:
-    """A bit for each live lane."""
-    return beat.keep if "keep" in beat.shape().members else Const(1)
 
 
 def first_of(beat: data.View) -> Value:

@@ -40,7 +40,7 @@ def largest_trials(graph: Graph) -> list[Trial]:
 
 
 def other_trials(graph: Graph) -> Iterator[Trial]:
-    """Other counts and narrow frames. Only branches that meet can wait for each other."""
+    """Other counts, narrow frames and partial beats. Only branches that meet can wait for each other."""
     if all(len(node.inputs) < 2 for node in graph.nodes):
         return
     for number, settings in enumerate(_settings(graph)):
@@ -62,7 +62,7 @@ def _settings(graph: Graph) -> list[Settings]:
 
 
 def _trials(graph: Graph, settings: Settings, *, narrow: bool = False) -> Iterator[Trial]:
-    """Two packets or frames, long enough to reach the steady state."""
+    """Two packets or frames, long enough to reach the steady state. For packets, `narrow` asks for partial beats."""
     sources = graph.sources
     settled = 4 * sum(node.latency + 2 for node in graph.nodes) * max(n.framing.lanes for n in graph.nodes)
     if size := sources[0].framing.size:
@@ -71,7 +71,7 @@ def _trials(graph: Graph, settings: Settings, *, narrow: bool = False) -> Iterat
         height = min(most_height, max(steady_state_height(graph, narrow=narrow), settled // most_width + 1))
         # A stride treats odd and even sizes differently, and frames 1 pixel wide are slower.
         yield from itertools.islice(fitting_frames(graph, settings, 2, height, widths), 3 if narrow else 2)
-    elif not narrow:
+    elif not narrow or any(node.framing.lanes > 1 for node in graph.nodes):
         shortest = shortest_packets(graph, settings)
         lanes = math.lcm(*(source.framing.lanes for source in sources))
         times = ceil_div(settled, lanes * min(shortest.values()))
@@ -82,4 +82,13 @@ def _trials(graph: Graph, settings: Settings, *, narrow: bool = False) -> Iterat
         lengths = lengthened(
             graph, settings, {s: n * (times - lanes) + least[s] for s, n in shortest.items()}
         )
-        yield count_tokens(graph, {source: (2, n) for source, n in lengths.items()}, settings), settings
+        if not narrow:
+            yield count_tokens(graph, {source: (2, n) for source, n in lengths.items()}, settings), settings
+            return
+        # The least excess that the graph takes puts the later packets out of line with beats and blocks.
+        common = math.gcd(*shortest.values())
+        for part in (part for part in range(1, common + 1) if not common % part):
+            longer = {source: (3, n + shortest[source] * part // common) for source, n in lengths.items()}
+            with suppress(InputError):
+                yield count_tokens(graph, longer, settings), settings
+                return

@@ -23,6 +23,9 @@ from tilewright.hls.words import unique_name
 
 ACTIVITY = "activity"
 """A signal with a bit for each state of each of `lanes`, which a bench can watch. Synthesis removes it."""
+RAGGED_PACKETS = Probe(
+    "ragged_packets", "Packets that ended within a group of tokens, or unlike another input's", events=True
+)
 SLOT_STATE = data.StructLayout({"emptied": 1, "starved": 1, "holding": 1, "blocked": 1})
 
 
@@ -58,6 +61,8 @@ class Site:
         """In a serial design, holds loads back while any of `results_wait` is high."""
         self.gates: list[tuple[Value, Value]] = []
         """For each input that waits for `go` before a frame: whether it is between frames, and whether a beat waits."""
+        self.unfinished: list[Value] = []
+        """High while a node waits for the next packet to finish a group, which must then not wait for new settings."""
         self.go = Signal(name="go")
         self.slot_state: dict[Node, data.View] = defaultdict(lambda: Signal(SLOT_STATE, name="slots"))
         """A node that has slots drives its own, for the load before it or the store after it."""

@@ -12,10 +12,19 @@ class History:
     """The state of one pipeline stage. It moves on `step`, and goes back to its start on `restart`.
 
     `restart` includes reset. Storage that cannot be reset in one cycle is masked until it has filled.
+    `reads` is high in each firing, where some do not `step`.
     """
 
-    def __init__(self, m: Module, step: Value, restart: Value, stage: int, shift_register: int) -> None:
-        self._m, self._stage, self._shift_register = m, stage, shift_register
+    def __init__(
+        self,
+        m: Module,
+        step: Value,
+        restart: Value,
+        stage: int,
+        shift_register: int,
+        reads: Value | None = None,
+    ) -> None:
+        self._m, self._stage, self._shift_register, self._reads = m, stage, shift_register, reads
         self._step, self._restart = Signal(name=f"step_s{stage}"), Signal(name=f"restart_s{stage}")
         m.d.comb += [self._step.eq(step), self._restart.eq(restart)]
         self._full: dict[int, Value] = {}
@@ -67,7 +76,7 @@ class History:
             read.addr.eq(reader.counter(distance, 0, 1)),
         ]
         if clocked:
-            self._m.d.comb += read.en.eq(reader._step)
+            self._m.d.comb += read.en.eq(reader._step if reader._reads is None else reader._reads)
         return read.data, reader._has_filled(distance)
 
     def counter(self, period: int, first: int, step: int, divisor: int = 1) -> Signal:

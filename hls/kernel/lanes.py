@@ -9,16 +9,17 @@ from dataclasses import replace
 from tilewright.hls.kernel import ops
 from tilewright.hls.kernel.cells import Cell
 from tilewright.hls.kernel.graph import Graph, Node, ordered, share
+from tilewright.hls.kernel.ragged import Past
 
 WIDE_LANES = 4
 """A value that reaches so many lanes lies far from some of them."""
 
 
-def unroll(graph: Graph, lanes: int, channels: int) -> Graph:
-    """A copy of the graph for each lane. The outputs of lane 0 come first."""
+def unroll(graph: Graph, lanes: int, channels: int, *, windowed: bool = False) -> Graph:
+    """A copy of the graph for each lane. The outputs of lane 0 come first. If `windowed`, earlier beats are `Past`."""
     copies: dict[Node, list[Node]] = {}
     for node in ordered(graph):
-        copies[node] = [_copy(node, copies, lane, lanes, channels) for lane in range(lanes)]
+        copies[node] = [_copy(node, copies, lane, lanes, channels, windowed) for lane in range(lanes)]
     outputs = [copies[node][lane] for lane in range(lanes) for node in graph]
     return _chain_delays(share(outputs, trimmed=True))
 
@@ -42,7 +43,9 @@ def crossings(graph: Graph, lanes: int, cells: list[Cell]) -> set[Cell]:
     }
 
 
-def _copy(node: Node, copies: dict[Node, list[Node]], lane: int, lanes: int, channels: int) -> Node:
+def _copy(
+    node: Node, copies: dict[Node, list[Node]], lane: int, lanes: int, channels: int, windowed: bool
+) -> Node:
     if isinstance(node.op, ops.Input | ops.State):
         return node.on((), replace(node.op, lane=lane))
     if isinstance(node.op, ops.Update):
@@ -50,6 +53,9 @@ def _copy(node: Node, copies: dict[Node, list[Node]], lane: int, lanes: int, cha
     if isinstance(node.op, ops.Delay):
         beats, source = divmod(lane - node.op.tokens * channels, lanes)
         earlier = copies[node.args[0]][source]
+        if beats and windowed:
+            assert isinstance(earlier.op, ops.Input)
+            return node.on((), Past(earlier.op.name, earlier.op.word, node.op.tokens * channels - lane))
         if beats:
             return node.on([earlier], ops.Delay(-beats))
         # The range of a delay includes zero, so it may be wider than its argument's.

@@ -13,17 +13,18 @@ from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from tilewright.hdl.blocks import split
 from tilewright.hdl.delay_line import delay_line
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.verilog import OWN, Shared, identifier
 from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.absorption import would_be_misread
 from tilewright.hls.kernel.cells import Cell
 from tilewright.hls.kernel.demand import reads, stored
 from tilewright.hls.kernel.graph import ALL, Node
 from tilewright.hls.kernel.history import History
 from tilewright.hls.kernel.naming import signal_names
 from tilewright.hls.kernel.operators import fit, operands
+from tilewright.hls.kernel.ragged import Past, window
 from tilewright.hls.types import Type
 
 if TYPE_CHECKING:
@@ -46,6 +47,9 @@ class Datapath(wiring.Component):
     from registers. While `enable` is low every register holds. `clear`, on a valid beat, makes that beat the
     last that history remembers: the next one starts afresh. `statics` must hold still while beats are inside.
     `taken` marks the cycle in which the inputs are no longer needed: that of `i_valid`, unless the kernel holds them.
+
+    A `windowed` pipeline has `last_lane`, the last live lane of the beat. A `tentative` one has an input of that name,
+    which keeps the beat out of its history.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
@@ -63,6 +67,8 @@ class Datapath(wiring.Component):
                 "o_valid": Out(1),
                 "o": Out(_words(traced.outputs, lanes)),
             }
+            | ({"last_lane": In(range(lanes))} if pipeline.windowed else {})
+            | ({"tentative": In(1)} if pipeline.tentative else {})
         )
 
     def elaborate(self, platform: object) -> Module:
@@ -110,6 +116,7 @@ class _Lowering:
                 self.stops[edge.value].add(stage + edge.offset)
         self.flags: dict[str, list[Value]] = {}
         self.histories: dict[tuple[int, bool], History] = {}
+        self.windows: dict[tuple[str, int], list[Signal]] = {}
         self.phase = Signal(range(pipeline.ii), name="phase")
         self.taken: Value = getattr(ports, "i_valid", Const(0))
         self.hold = next((node for node in pipeline.graph if isinstance(node.op, ops.Hold)), None)
@@ -165,12 +172,19 @@ class _Lowering:
         """What moves on with each input, or else with each firing."""
         key = stage, of_inputs and self.hold is not None
         if key not in self.histories:
-            step = self.valid(stage) & self.ports.enable
+            step, firing = self.valid(stage) & self.ports.enable, None
+            if self.pipeline.tentative:
+                firing, step = (
+                    step,
+                    step & ~self._flag("tentative", self.ports.tentative, stage, reset_less=True),
+                )
             if key[1]:
                 step &= ~self.held.setdefault(stage, Signal(name=f"held_s{stage}"))
             clear = self._flag("clear", self.ports.clear, stage, reset_less=True)
             restart = ResetSignal(allow_reset_less=True) | (step & clear)
-            self.histories[key] = History(self.m, step, restart, stage, self.pipeline.target.shift_register)
+            self.histories[key] = History(
+                self.m, step, restart, stage, self.pipeline.target.shift_register, firing
+            )
         return self.histories[key]
 
     def _history_of(self, node: Node | None, stage: int, *, of_inputs: bool = True) -> History:
@@ -236,6 +250,18 @@ class _Lowering:
         start = (port.lane * type.words + port.word) * type.width
         return fit(getattr(group, port.name)[start : start + type.width], *self._shape(node))
 
+    def _window(self, past: Past) -> list[Signal]:
+        """The registers that hold the earlier tokens' word of `past`."""
+        if (key := (past.name, past.word)) not in self.windows:
+            reach = max(
+                n.op.lane for n in self.live if isinstance(n.op, Past) and (n.op.name, n.op.word) == key
+            )
+            width, beat = self.pipeline.traced.inputs[past.name].width, getattr(self.ports.i, past.name)
+            tokens = [token.word_select(past.word, width) for token in split(beat, self.pipeline.lanes)]
+            step, name = self.ports.i_valid & self.ports.enable, identifier(f"{past.name}_{past.word}")
+            self.windows[key] = window(self.m, tokens, self.ports.last_lane, step, reach, name)
+        return self.windows[key]
+
     def _place(self, cell: Cell, node: Node, stage: int) -> None:
         name = self.names[node]
         if isinstance(node.op, ops.Call):
@@ -263,6 +289,8 @@ class _Lowering:
             value = Signal(node.width, name=f"{name}_s{stage + cell.timing.latency}")
             self.states[node.op] = cell, value
             self._store_state(node.op)
+        elif isinstance(node.op, Past):
+            value = self._window(node.op)[node.op.lane - 1]
         elif isinstance(node.op, ops.Input):
             value = self._port(self.ports.i, self.pipeline.traced.inputs, node, node.op)
         elif isinstance(node.op, ops.Delay):
@@ -334,8 +362,7 @@ class _Lowering:
             return node.op.top_bits(args, mask)
         readers = (edge.reader for edge in cell.outputs if pipeline.schedule.stage[edge.reader] == stage)
         feeds_adder = any(isinstance(reader.op, ops.Linear) for reader in readers)
-        apart = feeds_adder or (pipeline.target.adders_in_dsp and would_be_misread(cell, self.live))
-        return node.op.logic(node, args, mask.bit_length(), padding=int(apart))
+        return node.op.logic(node, args, mask.bit_length(), padding=int(feeds_adder))
 
     def _rom(self, lookup: ops.Lookup, index: Value, width: int, name: str, *, registered: bool) -> Value:
         words = [entry % (1 << width) for entry in lookup.table]

@@ -19,6 +19,7 @@ from tilewright.hls.kernel.lanes import crossings, unroll
 from tilewright.hls.kernel.lower import Datapath
 from tilewright.hls.kernel.modulo import SLACK, place
 from tilewright.hls.kernel.products import map_products
+from tilewright.hls.kernel.ragged import Ragged, suits_window
 from tilewright.hls.kernel.schedule import schedule
 from tilewright.hls.kernel.signs import absorb_negations
 from tilewright.hls.kernel.simplify import simplify
@@ -45,6 +46,7 @@ def compile_kernel(
     multipliers: str = "auto",
     ii: int = 1,
     margin: float = 0,
+    ragged: Ragged | None = None,
 ) -> Pipeline:
     """Optimise and schedule a kernel.
 
@@ -53,6 +55,7 @@ def compile_kernel(
     ("auto"). A beat enters every `ii` cycles, which lets operations share operators; or less often, if feedback
     needs longer.
     Stages leave `margin` nanoseconds of the period unused, as far as the slowest operation allows.
+    With `ragged`, history runs on across beats that are only partly live: `Datapath` says how.
     """
     if platform.target not in TARGETS:
         raise CompileError(f"The target must be one of {', '.join(TARGETS)}, not {platform.target!r}.")
@@ -78,7 +81,7 @@ def compile_kernel(
             f"Use one lane, or give each lane channels of its own: channels={channels + -channels % lanes}.",
             kept.line,
         )
-    build = partial(Pipeline, traced, platform, lanes, channels, shared=False, ii=ii)
+    build = partial(Pipeline, traced, platform, lanes, channels, shared=False, ii=ii, ragged=ragged)
     pipeline = build(multipliers, {})
     crowd = pipeline.target.crowd if multipliers == "auto" and not pipeline.bodies else None
     if crowd and platform.clock_mhz > crowd.mhz and pipeline.dsps >= crowd.dsps * ii:
@@ -105,6 +108,7 @@ class Pipeline:
         *,
         shared: bool,
         ii: int = 1,
+        ragged: Ragged | None = None,
     ) -> None:
         self.traced, self.platform, self.lanes, self.channels = traced, platform, lanes, channels
         self.target, self.ii = TARGETS[platform.target], ii
@@ -117,7 +121,10 @@ class Pipeline:
         late = _cascades(graph) if shared else set()
         self._late = {node.op for node in late}
         graph = absorb_negations(map_sums(graph, self.target, multipliers, late, ii))
-        self.graph = unroll(trim(graph), lanes, channels)
+        graph = trim(graph)
+        self.windowed = ragged is Ragged.BEATS and suits_window(graph, traced, lanes, channels)
+        self.tentative = ragged is not None and not self.windowed
+        self.graph = unroll(graph, lanes, channels, windowed=self.windowed)
         self.live = demand(self.graph)
         self.stale = holding_data(self.graph) if traced.lag else set()
         """Among these is the history that reset leaves as it is."""

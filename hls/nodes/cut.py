@@ -12,7 +12,8 @@ from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import fired, link
 from tilewright.hls.expr import Settings, choose
 from tilewright.hls.graph import Counts, Node, Places, Ports, Run, Site, Steps, Stream
-from tilewright.hls.graph.process import first_in_group, in_firings, keep_of
+from tilewright.hls.graph.process import first_in_group, in_firings
+from tilewright.hls.stream_port import keep_of
 from tilewright.hls.types import Words
 
 

@@ -39,6 +39,8 @@ class Fold(RateChange):
         self.count, self.folding = count, Folding.of(op, source.type, check_count("reduce", count.high), into)
         size = self.framing.size
         self.resized(self.folding.total, width=(size[1] + (count - 1)) // count if size else None)
+        if count.low == count.high and not self.framing.multiple % count.low:
+            self.multiple = self.framing.multiple // count.low
 
     def in_graph(self, graph: Graph, name: str, inputs: Sequence[Stream]) -> Self:
         node = super().in_graph(graph, name, inputs)

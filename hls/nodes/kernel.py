@@ -7,14 +7,15 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from amaranth.hdl import Module, Value
+from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 
 from tilewright.errors import CompileError, InputError
 from tilewright.formats.documents import Json
+from tilewright.hdl.blocks import last_lane
 from tilewright.hdl.flusher import Flusher
 from tilewright.hdl.pipeline import PipelineControl
-from tilewright.hdl.streams import Fork, Join, link, new_stream, rejoin_frames
+from tilewright.hdl.streams import Fork, Join, fired, link, new_stream, rejoin_frames
 from tilewright.hdl.token_filter import TokenFilter
 from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph import (
@@ -34,13 +35,17 @@ from tilewright.hls.graph.counts import balanced
 from tilewright.hls.graph.framing import is_variable
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.lanes import AlongAxis
-from tilewright.hls.graph.process import check_whole
+from tilewright.hls.graph.pieces import Pieces
+from tilewright.hls.graph.regroup import check_whole, in_groups, in_step
+from tilewright.hls.graph.wiring import RAGGED_PACKETS
 from tilewright.hls.insight import Origin
 from tilewright.hls.kernel import Kernel, Pipeline, Static, compile_kernel, naming, ops, precision
 from tilewright.hls.kernel.feedback import EMITTED, HELD
 from tilewright.hls.kernel.lag import DUE, ENDS, evaluate_blocks
 from tilewright.hls.kernel.marks import FIRST, LAST, LIVE, MARKS
+from tilewright.hls.kernel.ragged import Ragged, with_registers_as_inputs
 from tilewright.hls.kernel.trace import port
+from tilewright.hls.nodes import whole_beats
 from tilewright.hls.symbolic import Traceable, tracing
 from tilewright.hls.typed_register import TypedRegister
 from tilewright.hls.types import Type, Words
@@ -55,6 +60,8 @@ class KernelNode(Node):
 
     pipeline: Pipeline
     free_running = False
+    shifts = False
+    """Whether it shifts its tokens into whole beats and back, which adds to its latency."""
 
     def __init__(self, kernel: Kernel, arguments: Mapping[str, Traceable]) -> None:
         self.streams = {name: value for name, value in arguments.items() if isinstance(value, Stream)}
@@ -80,6 +87,10 @@ class KernelNode(Node):
             traced = kernel.trace({**arguments, **statics, **types})
         self.traced = replace(traced, statics={name: each.type for name, each in self.registers.items()})
         self.ii = kernel.ii
+        if isinstance(leading.order, Framing):
+            whole = [in_groups(each, traced.block, kernel.name) for each in self.inputs]
+            self.inputs = tuple(in_step(whole, kernel.name))
+            leading = self.inputs[0]
         self.order, self.packets = leading.order, kernel.packets
         self.beats = self.order if isinstance(self.order, Framing) else Framing()
         self.marks = [name for name in MARKS if name in traced.inputs]
@@ -87,10 +98,20 @@ class KernelNode(Node):
         self.keeps_history = traced.stateful and not traced.lag and not self.packets.afresh
         self.by_packet = self.packets.afresh or (bool(self.marks) and not traced.lag)
         self._check_order()
+        self.ragged: Ragged | None = None
+        """What its history must run on across, though it is only partly live."""
+        if self.keeps_history and isinstance(self.order, Pieces):
+            self.ragged = None if self.order.afresh else Ragged.BLOCKS
+        elif self.keeps_history and self.beats.ragged:
+            self.ragged = Ragged.BEATS
+        origins = {source.order.origin for source in self.inputs if isinstance(source.order, Framing)}
+        self.unrelated = len(origins) > 1
+        self.finds_ragged = self.unrelated and self.beats.lanes > 1 and not self.beats.video
         if self.sets_own_rate or any(is_variable(s.order) for s in self.inputs):
             self.order = replace(
                 self.beats, variable=True, channels=1 if self.sets_own_rate else self.beats.channels
             )
+            self.order = replace(self.order, origin=self) if self.sets_own_rate else self.order
         self.results = [name for name in self.traced.outputs if name not in self.traced.flags]
         for name in self.results:
             self.output(self.traced.outputs[name], self.order)
@@ -138,10 +159,11 @@ class KernelNode(Node):
             return node
         options = {"lanes": self.beats.lanes, "channels": self.beats.channels, "ii": self.ii or graph.ii}
         node.pipeline = pipeline = compile_kernel(
-            self.traced,
+            with_registers_as_inputs(self.traced) if self.ragged else self.traced,
             graph.platform,
             multipliers=graph.multipliers,
             margin=graph.platform.margin(name),
+            ragged=self.ragged,
             **options,
         )
         # A stream's result FIFO may double as its port's register, so only in a loop nest does stalling save it.
@@ -150,13 +172,15 @@ class KernelNode(Node):
         node.free_running = pipeline.register_bits > most
         node.interval = pipeline.ii
         node.latency = pipeline.latency + 2 * node.free_running + (EMITTED in self.traced.flags)
+        node.shifts = pipeline.tentative and self.ragged is Ragged.BEATS
+        node.latency += whole_beats.LATENCY * node.shifts
         # A beat that shares operators may have to wait for its turn to start.
         node.latency += (pipeline.ii - 1) * bool(pipeline.placement.units)
         return node
 
     @property
     def ends_in_fifo(self) -> bool:
-        return self.free_running and not self.sets_own_rate and len(self.outputs) == 1
+        return self.free_running and not self.sets_own_rate and len(self.outputs) == 1 and not self.shifts
 
     def report(self) -> dict[str, list[Json]]:
         return {"kernels": [self.pipeline.report() | {"name": self.name}]}
@@ -173,6 +197,8 @@ class KernelNode(Node):
         return counts
 
     def steps(self, counts: Counts, settings: Settings) -> Steps:
+        if self.shifts:
+            return whole_beats.steps(self.beats, counts, self.latency, self.interval)
         if not (lag := self.traced.lag):
             return super().steps(counts, settings)
         tokens = np.arange(self.framing.beats(counts))
@@ -191,9 +217,7 @@ class KernelNode(Node):
             )
         counts = balanced(self, [array.shape[: 2 + self.beats.video] for array in inputs])
         inputs += [marks.modelled(name, self.counts_out(counts, run.settings)) for name in self.marks]
-        # A partial beat at the end of each packet or line makes `delay` start afresh too.
-        restarts = self.packets.afresh or counts[-1] % self.beats.lanes
-        runs = math.prod(counts[:-1]) if self.traced.stateful and restarts else 1
+        runs = math.prod(counts[:-1]) if self.traced.stateful and self.packets.afresh else 1
         parts = zip(*(array.reshape(runs, -1, *array.shape[len(counts) :]) for array in inputs), strict=True)
         results = [
             np.stack(each) for each in zip(*(self._evaluate(run, part) for part in parts), strict=True)
@@ -219,43 +243,59 @@ class KernelNode(Node):
         m.submodules.datapath = datapath = self.pipeline.datapath()
         m.submodules.join = join = Join([source.layout for source in self.inputs])
         inputs, first = join.inputs, join.inputs[0].payload
-        origins = {source.order.origin for source in self.inputs if isinstance(source.order, Framing)}
-        if self.beats.video and len(origins) > 1 and not self.graph.needs_whole_frames:
+        if self.beats.video and self.unrelated and not self.graph.needs_whole_frames:
             inputs = [new_stream(source.layout, f"i{n}") for n, source in enumerate(self.inputs)]
             rejoin_frames(m, inputs, join.inputs)
-        carried = {name: shape for name, shape in self.inputs[0].layout.members.items() if name != "data"}
+        if self.finds_ragged:
+            unlike = Cat(way.payload.keep != first.keep for way in join.inputs[1:]).any()
+            site.probes[RAGGED_PACKETS].append(fired(join.o) & unlike)
+        fields = {name: way.payload.data for name, way in zip(self.streams, join.inputs, strict=True)}
+        fields |= {name: Signal(self.beats.lanes, name=name) for name in self.marks}
+        for name, register in self.registers.items():
+            if name in self.pipeline.traced.inputs:
+                fields[name] = site.value.bits(register).replicate(self.beats.lanes)
+            else:
+                m.d.comb += getattr(datapath.statics, name).eq(site.value.bits(register))
+        for name, along in self.along.items():
+            nest = nest_of(self.inputs[0].order, self.name)
+            fields[name] = along.bits(m, nest, first.last, datapath.taken, site.value)
+        tokens, beat, entering = join.o, first, fields
+        if self.shifts:
+            tokens, entering = whole_beats.enter(m, join.o, first, fields)
+            beat = tokens.payload
+        m.d.comb += [getattr(datapath.i, name).eq(value) for name, value in entering.items()]
+        if self.pipeline.windowed:
+            m.d.comb += datapath.last_lane.eq(last_lane(first.keep))
+        elif self.pipeline.tentative:
+            size = self.order.block if isinstance(self.order, Pieces) else self.beats.lanes
+            m.d.comb += datapath.tentative.eq(beat.stop != size)
+        elif self.packets.afresh and self.traced.stateful:
+            m.d.comb += datapath.clear.eq(first.last)
+
+        marked = {name: shape for name, shape in beat.shape().members.items() if name != "data"}
+        carried = [name for name in self.inputs[0].layout.members if name != "data"]
         results = {name: getattr(datapath.o, name) for name in self.traced.outputs}
         layout = data.StructLayout({name: len(value) for name, value in results.items()})
         m.submodules.control = control = PipelineControl(
             layout,
-            data.StructLayout(carried),
+            data.StructLayout(marked),
             self.pipeline.latency,
             free_running=self.free_running,
             sliced=not self.pipeline.target.copies_drivers,
         )
+        wanted, last = self._offer(m, site, tokens, first, datapath)
+        self._mark(m, fields, join.o, first, last)
         m.d.comb += [
-            control.i.valid.eq(self._offer(m, site, join.o, first, datapath) & datapath.ready),
+            control.i.valid.eq(wanted & datapath.ready),
             datapath.enable.eq(control.enable),
             datapath.i_valid.eq(control.start),
             control.finished.eq(datapath.o_valid),
-            *(control.i.payload[name].eq(first[name]) for name in carried),
+            *(control.i.payload[name].eq(beat[name]) for name in marked),
             *(control.results[name].eq(value) for name, value in results.items()),
         ]
-        for name, way in zip(self.streams, join.inputs, strict=True):
-            m.d.comb += getattr(datapath.i, name).eq(way.payload.data)
-        for name, register in self.registers.items():
-            m.d.comb += getattr(datapath.statics, name).eq(site.value.bits(register))
-        for name, along in self.along.items():
-            nest = nest_of(self.inputs[0].order, self.name)
-            m.d.comb += getattr(datapath.i, name).eq(
-                along.bits(m, nest, first.last, datapath.taken, site.value)
-            )
-        if self.packets.afresh and self.traced.stateful:
-            m.d.comb += datapath.clear.eq(first.last)
-        elif self.traced.stateful and self.beats.lanes > 1:
-            m.d.comb += datapath.clear.eq(~first.keep[-1])
 
         given = self._when_due(m, control.o) if self.traced.lag else control.o
+        given = whole_beats.leave(m, given, self.beats.lanes) if self.shifts else given
         branches = [given := self._at_own_rate(m, given) if self.sets_own_rate else given]
         if len(self.outputs) > 1:
             m.submodules.fork = fork = Fork(given.payload.shape(), len(self.outputs))
@@ -269,8 +309,11 @@ class KernelNode(Node):
 
     def _offer(
         self, m: Module, site: Site, tokens: stream.Interface, beat: data.View, datapath: wiring.Component
-    ) -> Value:
-        """Whether the datapath has something to fire on. Drives `tokens.ready`, and the marks that the kernel reads."""
+    ) -> tuple[Value, Value | None]:
+        """Whether the datapath has something to fire on, and with a lag, whether that ends a packet.
+
+        Drives `tokens.ready`.
+        """
         wanted, taken, last = tokens.valid, datapath.taken, None
         if self.traced.lag:
             m.submodules.flusher = flusher = Flusher(self.traced.block, self.traced.lag)
@@ -278,13 +321,23 @@ class KernelNode(Node):
             site.busy.append(flusher.owed)
             wanted, taken, last = flusher.wanted, flusher.taken, flusher.ends
         m.d.comb += tokens.ready.eq(taken)
+        return wanted, last
+
+    def _mark(
+        self,
+        m: Module,
+        fields: Mapping[str, Value],
+        tokens: stream.Interface,
+        beat: data.View,
+        last: Value | None,
+    ) -> None:
+        """Drives the marks that the kernel reads."""
         if LAST in self.marks:
-            m.d.comb += getattr(datapath.i, LAST).eq(marks.lasts(beat) if last is None else last)
+            m.d.comb += fields[LAST].eq(marks.lasts(beat) if last is None else last)
         if FIRST in self.marks:
-            m.d.comb += getattr(datapath.i, FIRST).eq(marks.starts(m, self.beats, beat, taken) & tokens.valid)
+            m.d.comb += fields[FIRST].eq(marks.starts(m, self.beats, beat, fired(tokens)) & tokens.valid)
         if LIVE in self.marks:
-            m.d.comb += getattr(datapath.i, LIVE).eq(tokens.valid.replicate(self.beats.lanes))
-        return wanted
+            m.d.comb += fields[LIVE].eq(tokens.valid.replicate(self.beats.lanes))
 
     def _when_due(self, m: Module, firings: stream.Interface) -> stream.Interface:
         """The firings that give a token's results."""

@@ -10,7 +10,8 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal
 from tilewright.hdl.streams import Stage, fired, link
 from tilewright.hls.expr import Settings
 from tilewright.hls.graph import Counts, Node, Places, Ports, Run, Site, Steps, Stream
-from tilewright.hls.graph.process import check_count, first_of, in_firings, keep_of
+from tilewright.hls.graph.process import check_count, first_of, in_firings
+from tilewright.hls.stream_port import keep_of
 from tilewright.hls.types import Words
 
 

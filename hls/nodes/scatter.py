@@ -22,8 +22,8 @@ from tilewright.hls.graph import (
 from tilewright.hls.graph.process import (
     check_count,
     first_of,
-    keep_of,
 )
+from tilewright.hls.stream_port import keep_of
 from tilewright.hls.types import Type, Words
 
 

@@ -21,7 +21,9 @@ from tilewright.hls.graph import (
 from tilewright.hls.graph.process import (
     check_count,
 )
+from tilewright.hls.graph.regroup import ends_within_group
 from tilewright.hls.graph.routes import wanted
+from tilewright.hls.graph.wiring import RAGGED_PACKETS
 from tilewright.hls.stream_port import StreamPort
 from tilewright.hls.types import Type, Words
 
@@ -53,7 +55,8 @@ class Source(Node):
 
     def __init__(self, port: StreamPort, framing: Framing) -> None:
         super().__init__(port.name, ())
-        self.port = port
+        self.port, self.multiple = port, port.group_size
+        self.finds_ragged = self.multiple > 1 and not port.video
         self.output(port.type, replace(framing, origin=self))
 
     def expressions(self) -> Iterable[Expr]:
@@ -66,6 +69,9 @@ class Source(Node):
     def build(self, m: Module, site: Site) -> Ports:
         m.submodules.register = stage = Stage(self.port.layout)
         site.streams[self.port.name] = stage.i
+        if self.finds_ragged:
+            within = ends_within_group(m, stage.o, self.multiple, afresh=True)
+            site.probes[RAGGED_PACKETS].append(fired(stage.o) & within)
         if not self.graph.registers and not self.graph.needs_whole_frames:
             return [], [stage.o]
         o, held = new_stream(self.port.layout, "o"), stage.o
@@ -103,7 +109,8 @@ def source(
 ) -> Stream:
     """An input port of `lanes` items a beat, which hold `channels` interleaved signals.
 
-    `group` only shapes its data files: (tokens, *group, *item), as for the points of a transform.
+    `group` shapes its data files: (tokens, *group, *item), as for the points of a transform. A packet that ends within
+    such a token is faulty: the token is filled up, and the next packet starts a new one.
     """
     check_count("group", math.prod(check_count("group", size) for size in group))
     if not 1 <= lanes <= MOST_LANES or channels < 1:

@@ -10,7 +10,7 @@ from tilewright.errors import CompileError
 from tilewright.hdl.streams import new_stream
 from tilewright.hls.design import READING_BITS, Reading
 from tilewright.hls.graph import Node, Places, Ports, Run, Site, Stream
-from tilewright.hls.graph.process import keep_of
+from tilewright.hls.stream_port import keep_of
 from tilewright.hls.types import Words
 
 OPS = {

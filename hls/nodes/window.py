@@ -20,10 +20,8 @@ from tilewright.hls.graph import (
     Steps,
     Stream,
 )
-from tilewright.hls.graph.process import (
-    keep_of,
-)
 from tilewright.hls.ieee import to_bits
+from tilewright.hls.stream_port import keep_of
 from tilewright.hls.types import Words
 
 MOST_SIZE = 31

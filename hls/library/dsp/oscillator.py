@@ -3,9 +3,10 @@
 import math
 import numbers
 
-from tilewright.hls import Signed, Stream, Unsigned, cast, gather, kernel, scatter, state, update
+from tilewright.hls import Signed, Stream, Unsigned, cast, kernel, select, state, update
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
 from tilewright.hls.library.dsp.circle import on_circle
+from tilewright.hls.nodes.blocks import blockwise
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Traceable
 from tilewright.hls.types import Type
@@ -41,22 +42,35 @@ def nco(x: Stream, step: Traceable, *, bits: int = 16, table_bits: int = 12) -> 
     # One signal in several lanes takes that many steps in a clock.
     lanes = framing.lanes if framing.channels == 1 else 1
 
+    def points(phases: Traceable) -> Traceable:
+        return [phasor(phase.bits(0, PHASE_BITS) / 2**PHASE_BITS, bits, table_bits) for phase in phases]
+
     @kernel
     def oscillator(pace: Traceable, steps: Traceable) -> Traceable:
-        phases = [start := state(Unsigned(PHASE_BITS))]
-        if isinstance(step, Stream) and lanes > 1:
-            phases += [start + sum(map(_word, steps[:count])) for count in range(1, lanes + 1)]
+        start = state(Unsigned(PHASE_BITS))
+        if lanes == 1:
+            update(start, (start + _word(steps)).bits(0, PHASE_BITS))
+            return points([start])[0]
+        # The lanes past the end of a packet hold zeros in `pace`, and do not move the phase.
+        if isinstance(step, Stream):
+            turns = [sum(map(_word, pace[:count])) for count in range(lanes + 1)]
+            onward = turns[-1]
         else:
-            phases += [start + count * _word(steps) for count in range(1, lanes + 1)]
-        update(start, phases.pop().bits(0, PHASE_BITS))
-        points = [phasor(phase.bits(0, PHASE_BITS) >> PHASE_BITS, bits, table_bits) for phase in phases]
-        return points if lanes > 1 else points[0]
+            turns, onward = [count * _word(steps) for count in range(lanes + 1)], _word(steps)
+            for live, turn in zip(pace[1:], turns[2:], strict=True):
+                onward = select(live != 0, turn, onward)
+        update(start, (start + onward).bits(0, PHASE_BITS))
+        return points([start + turn for turn in turns[:-1]])
 
     if lanes == 1:
         return oscillator(x, step)
-    return scatter(
-        oscillator(gather(x, lanes), gather(step, lanes) if isinstance(step, Stream) else step), lanes=lanes
-    )
+    pace, steps = (_paced(x, step), 0) if isinstance(step, Stream) else (_paced(x, 1), step)
+    return blockwise(pace, lambda block: oscillator(block, steps), lanes, range(lanes), lanes, afresh=True)
+
+
+@kernel
+def _paced(x: Traceable, value: Traceable) -> Traceable:
+    return value
 
 
 def _word(step: Traceable) -> Traceable:

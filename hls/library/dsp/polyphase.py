@@ -6,6 +6,7 @@ import numpy as np
 
 from tilewright.hls import Signed, Stream, cast, const, delay, gather, kernel, scatter
 from tilewright.hls.library.checks import need_stream, whole
+from tilewright.hls.nodes.blocks import blockwise
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Symbolic, Traceable
 from tilewright.hls.types import Type
@@ -30,7 +31,7 @@ def fir(
     18 bits, as fine as the largest allows. The output is exact, or with `into`, rounded half up and saturated to that
     type. `ii` is the fewest cycles from one beat of `x` to the next: a slower input lets products share multipliers.
     """
-    lanes = need_stream("fir", x).lanes
+    lanes = (framing := need_stream("fir", x)).lanes
     up, down = whole("fir", "up", up, 1, MOST_FACTOR), whole("fir", "down", down, 1, MOST_FACTOR)
     weights = _weights(taps, tap_type, x.type)
     # A factor of both leaves only every so many taps in use.
@@ -39,6 +40,8 @@ def fir(
     taken, out_lanes = block_size(up, down, lanes)
     given, at_once = taken // down * up, max(lanes // taken, 1)
     cycles = max(whole("fir", "ii", ii, 1, 4096) * taken * at_once // lanes, given * at_once // out_lanes)
+
+    in_blocks = framing.channels == 1 and taken > 1
 
     def polyphase(block: Traceable) -> Traceable:
         samples = [block] if taken == 1 else block
@@ -51,11 +54,12 @@ def fir(
                 (tap * delay(samples[index], -blocks) for tap, (blocks, index) in terms), 0 * samples[0]
             )
             outputs.append(cast(total, into, "half_up", "saturate") if into else total)
-        return outputs if given > 1 else outputs[0]
+        return outputs if given > 1 or in_blocks else outputs[0]
 
-    y = kernel(ii=cycles if cycles > 1 else None)(polyphase)(
-        gather(x, taken, partial=up == 1) if taken > 1 else x
-    )
+    filtered = kernel(ii=cycles if cycles > 1 else None)(polyphase)
+    if in_blocks:
+        return blockwise(x, filtered, taken, [number * down // up for number in range(given)], out_lanes)
+    y = filtered(gather(x, taken) if taken > 1 else x)
     return scatter(y, lanes=out_lanes) if given > 1 else y
 
 

@@ -52,12 +52,12 @@ def test_each_lane_takes_a_sample_a_clock():
     assert result.cycles == result.predicted_cycles < 100 + 20
 
 
-@pytest.mark.parametrize(("length", "carries"), [(12, True), (11, False)])
-def test_history_crosses_tlast_unless_the_last_beat_is_partial(length, carries):
-    inputs = {name: array.reshape(2, length, *array.shape[1:]) for name, array in data(2 * length).items()}
-    second = check({"lanes": 2}, inputs, stall=0.3).outputs["y"][1]
-    alone = fractional_delay(inputs["x"][1], inputs["delay"][1], DEFAULT_TAPS)
-    assert np.array_equal(second, alone) != carries
+@pytest.mark.parametrize("length", [12, 11])
+def test_history_crosses_tlast(length):
+    whole = data(2 * length)
+    inputs = {name: array.reshape(2, length, *array.shape[1:]) for name, array in whole.items()}
+    y = check({"lanes": 2}, inputs, stall=0.3).outputs["y"]
+    assert np.array_equal(y.reshape(-1, 2), fractional_delay(whole["x"], whole["delay"], DEFAULT_TAPS))
 
 
 def test_guard_bits_stop_a_loud_tone_from_clipping_inside():

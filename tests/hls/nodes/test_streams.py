@@ -146,7 +146,7 @@ TAPS = register("taps", Signed(8, 7)[3], [0.5, -0.25, 0.125])
 
 
 @pytest.mark.parametrize("lanes", [1, 2])
-def test_history_crosses_whole_packets_and_is_cleared_by_a_partial_beat(lanes):
+def test_history_crosses_packets(lanes):
     @design(reference=lambda x, taps: np.convolve(x, taps)[: len(x)])
     @kernel
     def fir(x: WORD, taps=TAPS):

@@ -1,0 +1,73 @@
+"""How the history of a kernel with several lanes runs on across a beat that is only partly live.
+
+A short history of inputs is kept in a *window* of registers, which moves by as many tokens as the beat has. Any other
+history moves by whole beats only, so the node round the kernel shifts the tokens into whole beats (`hdl/blocks.py`).
+"""
+
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from amaranth.hdl import Module, Signal, Value
+
+from tilewright.hdl.streams import pick
+from tilewright.hls.kernel import ops
+from tilewright.hls.kernel.graph import Graph, Node, ordered, rewrite
+from tilewright.hls.kernel.traced import Traced
+
+
+class Ragged(enum.Enum):
+    """What may be only partly live."""
+
+    BEATS = enum.auto()
+    BLOCKS = enum.auto()
+    """A token, which is an array of the stream's own. No window can follow that."""
+
+
+class Past(ops.Input):
+    """A word of the token `lane` tokens before the beat's first."""
+
+
+def suits_window(graph: Graph, traced: Traced, lanes: int, channels: int) -> bool:
+    """Whether all the history of `graph` is of inputs, and a window takes fewer LUTs than shifting the beats does."""
+    reach: dict[Node, int] = {}
+    for node in (node for node in ordered(graph) if node.op.history):
+        if not isinstance(node.op, ops.Delay) or not isinstance(node.args[0].op, ops.Input):
+            return False
+        reach[node.args[0]] = max(reach.get(node.args[0], 0), node.op.tokens * channels)
+    window = sum(node.width * tokens for node, tokens in reach.items()) * lanes / 3
+    ports = sum(type.bits for type in (*traced.inputs.values(), *traced.outputs.values()))
+    return window <= ports * lanes * (math.log2(lanes) / 2 + 2)
+
+
+def window(
+    m: Module, tokens: Sequence[Value], last_lane: Value, step: Value, reach: int, name: str
+) -> list[Signal]:
+    """The `reach` tokens before the beat of `tokens`, the latest first. On `step` it takes those up to `last_lane`."""
+    past = [Signal(len(tokens[0]), name=f"{name}_past{back + 1}") for back in range(reach)]
+    line = [*reversed(past), *tokens]
+    with m.If(step):
+        for back, register in enumerate(past):
+            m.d.sync += register.eq(pick(line[reach - back :][: len(tokens)], last_lane))
+    return past
+
+
+def with_registers_as_inputs(traced: Traced) -> Traced:
+    """`traced`, in which each register that reaches its history comes with every token.
+
+    A token that ends a packet in mid-beat enters the history only with the next packet, whose registers may differ.
+    """
+    stored = [node for node in ordered(traced.graph) if node.op.history or isinstance(node.op, ops.Update)]
+    names = {node.op.name for node in ordered(stored) if isinstance(node.op, ops.Register)}
+
+    def as_input(node: Node, args: list[Node]) -> Node:
+        moved = isinstance(node.op, ops.Register) and node.op.name in names
+        return node.on(args, ops.Input(**vars(node.op)) if moved else None)
+
+    return replace(
+        traced,
+        inputs=traced.inputs | {name: type for name, type in traced.statics.items() if name in names},
+        statics={name: type for name, type in traced.statics.items() if name not in names},
+        graph=rewrite(traced.graph, as_input),
+    )
