@@ -139,7 +139,11 @@ class Accelerator:
         # Stream ports lead to the long pipelines in which a shared reset pin costs most.
         plain = target.shares_reset and bool(self.streams)
         text = to_verilog(
-            Top(self.wrapper), self.top, memory_modules=target.standard_cells, plain_flops=plain
+            Top(self.wrapper),
+            self.top,
+            memory_modules=target.standard_cells,
+            plain_flops=plain,
+            adders_in_dsp=target.adders_in_dsp,
         )
         return self._header() + with_waivers(self.wrapper.annotate(text))
 

@@ -5,8 +5,9 @@ written inside another only where neither can change it: its text is unsigned, a
 Any other gets a wire.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from enum import IntEnum
+from typing import NamedTuple
 
 from tilewright.hdl.verilog.netlist import (
     BITWISE,
@@ -34,6 +35,14 @@ class Place(IntEnum):
     NAMED = 2
 
 
+class Operands(NamedTuple):
+    """An operation as it is written: its arguments, whether they are signed, and the bits of its result."""
+
+    args: tuple[Bits, ...]
+    signed: bool
+    width: int
+
+
 class Expressions:
     """Note every value with `use`, call `settle`, and then ask for their `text`."""
 
@@ -44,7 +53,9 @@ class Expressions:
         self._runs: dict[Bits, list[Run]] = {}
         self._widths: dict[Operation, int] = {}
         self._places: dict[Operation, Place] = {}
-        self._operands: dict[Operation, tuple[tuple[Bits, ...], bool]] = {}
+        self.operands: dict[Operation, Operands] = {}
+        self.apart: Container[Operation] = ()
+        """Operations that get a zero bit below each operand, which hides them from Yosys's DSP patterns."""
         self._texts: dict[Operation, str] = {}
         self._wired: set[Operation] = set()
         self._written = 0
@@ -72,7 +83,7 @@ class Expressions:
                 exact = operation.kind in (*BITWISE, "?", *_REDUCTIONS)
                 if not exact:
                     args, signed = _shortened(operation, args)
-                self._operands[operation] = args, signed
+                self.operands[operation] = Operands(args, signed, width)
                 for arg in args:
                     self.use(arg, Place.EXACT if exact else Place.NAMED)
 
@@ -85,6 +96,9 @@ class Expressions:
             if width := self._widths.get(operation):
                 text, place = self._operation(operation), self._places[operation]
                 fits = self._is_exact(operation) and len(text) <= LONGEST_INSIDE
+                if operation in self.apart and operation.kind not in _TESTS:
+                    yield f"wire {vector(width + 1)}{(padded := name())} = {text};"
+                    text, place = f"{padded}[{width}:1]", Place.NAMED
                 if place == Place.NAMED or (place == Place.EXACT and not fits):
                     self._wired.add(operation)
                     yield f"wire {vector(width)}{(wire := name())} = {text};"
@@ -98,7 +112,7 @@ class Expressions:
 
     def _is_exact(self, operation: Operation) -> bool:
         """Whether its text alone is unsigned, and of the width that is read."""
-        args, signed = self._operands[operation]
+        args, signed, _ = self.operands[operation]
         widest = max(map(len, args[: _sized(operation)]))
         return operation.kind in _TESTS or (not signed and widest == self._widths[operation])
 
@@ -122,7 +136,7 @@ class Expressions:
         return f"({self.text(bits)})" if inside else self.text(bits)
 
     def _operation(self, operation: Operation) -> str:
-        kind, (args, signed) = operation.kind, self._operands[operation]
+        kind, (args, signed, _) = operation.kind, self.operands[operation]
         if kind == "?":
             condition, yes, no = args
             return (
@@ -133,6 +147,8 @@ class Expressions:
         if kind in BITWISE:
             return f" {kind} ".join(self._operand(arg, "~", kind) for arg in args)
         texts = [self.text(arg) for arg in args]
+        if operation in self.apart:
+            texts = [f"{{{text}, 1'h0}}" for text in texts]
         if signed:
             texts[: _sized(operation)] = [f"$signed({text})" for text in texts[: _sized(operation)]]
         return (

@@ -9,9 +9,13 @@ from amaranth.lib import wiring
 
 from tilewright.errors import InputError
 from tilewright.hdl.verilog import reading, text
+from tilewright.hdl.verilog.dsp_blocks import kept_apart
+from tilewright.hdl.verilog.expressions import Expressions
 from tilewright.hdl.verilog.loops import check_loops
 from tilewright.hdl.verilog.memory_modules import MemoryModules
 from tilewright.hdl.verilog.names import Names, identifier
+from tilewright.hdl.verilog.netlist import Module, Netlist
+from tilewright.hdl.verilog.tracing import Definition, Scope
 
 
 class Shared:
@@ -51,13 +55,18 @@ class _Reference(str):
 
 
 def to_verilog(
-    component: wiring.Component, name: str, *, memory_modules: bool = False, plain_flops: bool = False
+    component: wiring.Component,
+    name: str,
+    *,
+    memory_modules: bool = False,
+    plain_flops: bool = False,
+    adders_in_dsp: bool = False,
 ) -> str:
     """One self-sufficient file, whose top module is `name` and whose other modules start with it.
 
     Ports are the signature's paths joined with `_`, and `clk` and `rst` unless the component defines `sync`
     itself. Only ROMs have initial values, and with `memory_modules` not even they: see `MemoryModules`.
-    `plain_flops` is that of `Logic`.
+    `plain_flops` is that of `Logic`. With `adders_in_dsp`, those that Yosys would misread there are `kept_apart`.
     """
     if identifier(name) != name:
         raise InputError(
@@ -65,19 +74,24 @@ def to_verilog(
         )
     file = _File(name, memory_modules, plain_flops)
     file.add(component, file.claim(name))
-    return "\n".join([*file.modules, *(file.memories.texts if file.memories else [])])
+    if adders_in_dsp:
+        file.guard_dsp_blocks()
+    return "\n".join([*file.texts(), *(file.memories.texts if file.memories else [])])
 
 
 class _File:
     def __init__(self, prefix: str, memory_modules: bool, plain_flops: bool) -> None:
         self._prefix, self._plain_flops = prefix, plain_flops
         self.claim = Names().claim
-        self.modules: list[str] = []
+        self._netlists: dict[str, tuple[Netlist, dict[Module, Expressions]]] = {}
+        """By the name of its top module, each after those that it instantiates."""
+        self._order: list[str] = []
         self.memories = MemoryModules(lambda name: self.claim(f"{prefix}_{name}")) if memory_modules else None
         self._shared: dict[Shared, str] = {}
 
     def add(self, component: wiring.Component, name: str, *, reset: bool = True) -> None:
-        fragment, place = Fragment.get(component, None), len(self.modules)
+        fragment = Fragment.get(component, None)
+        self._order.append(name)
         if self.memories:
             self.memories.replace_in(fragment)
         for part in _fragments(fragment):
@@ -85,7 +99,20 @@ class _File:
                 part.type = self._define(part.type.shared)
         netlist = reading.read(fragment, name, _ports(component), reset=reset, plain_flops=self._plain_flops)
         check_loops(netlist)
-        self.modules[place:place] = text.modules(netlist, self.claim)
+        self._netlists[name] = netlist, text.expressions_of(netlist)
+
+    def guard_dsp_blocks(self) -> None:
+        definitions = {name: Definition(netlist) for name, (netlist, _) in self._netlists.items()}
+        modules = [each for _, expressions in self._netlists.values() for each in expressions.values()]
+        written = {operation: operands for each in modules for operation, operands in each.operands.items()}
+        apart = kept_apart(Scope(definitions[self._order[0]], definitions), written)
+        for expressions in modules:
+            expressions.apart = apart
+
+    def texts(self) -> list[str]:
+        """The modules, the top one first."""
+        found = {name: text.modules(*parts, self.claim) for name, parts in self._netlists.items()}
+        return [module for name in self._order for module in found[name]]
 
     def _define(self, shared: Shared) -> str:
         if shared not in self._shared:

@@ -164,6 +164,8 @@ class Netlist:
         """The top one first, and each before its children."""
         self.ports: dict[Net, str] = {}
         """Those of the top module, as `input` or `output`."""
+        self.resets: set[Net] = set()
+        """Those of the clock domains."""
         self.drivers: dict[Net, Module] = {}
         self.sources: list[Net | Operation | None] = [None, None]
         """By bit."""

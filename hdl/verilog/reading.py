@@ -110,7 +110,10 @@ class _Reader:
             self.netlist.ports |= {
                 self.net(wire): "input" for wire in (domain.clk, domain.rst) if wire is not None
             }
-        return domains.get(name) or self._outside[name]
+        domain = domains.get(name) or self._outside[name]
+        if domain.rst is not None:
+            self.netlist.resets.add(self.net(domain.rst))
+        return domain
 
     def _clock(self, domain: ClockDomain) -> Clock:
         return Clock(f"{domain.clk_edge}edge", self.net(domain.clk).bits)

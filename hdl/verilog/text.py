@@ -5,8 +5,8 @@ could in hardware, where an `if` would hide it.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count, pairwise
 
 from amaranth.hdl import Const
 
@@ -26,13 +26,29 @@ from tilewright.hdl.verilog.netlist import (
     WritePort,
 )
 
+QUARTUS = "ALTERA_RESERVED_QIS"
+"""A macro that Quartus defines when it synthesizes."""
 LINE = 110
 """A list of more characters than this has a line for each item."""
 
 
-def modules(netlist: Netlist, claim: Callable[[str], str]) -> list[str]:
+def expressions_of(netlist: Netlist) -> dict[Module, Expressions]:
+    """For each module, all the values that it reads, cut to the bits that are needed."""
+    found = {module: Expressions(netlist, module) for module in netlist.modules}
+    for module, expressions in found.items():
+        for bits in (*module.wires.values(), *(register.value for register in module.registers)):
+            expressions.use(bits, Place.ASSIGNED)
+        for bits in _read_by_cells(module):
+            expressions.use(bits, Place.NAMED)
+        expressions.settle()
+    return found
+
+
+def modules(
+    netlist: Netlist, expressions: Mapping[Module, Expressions], claim: Callable[[str], str]
+) -> list[str]:
     """The top one first. `claim` names each of the others, from its path."""
-    writers = {module: _Writer(netlist, module) for module in netlist.modules}
+    writers = {module: _Writer(module, expressions[module]) for module in netlist.modules}
     top = writers[netlist.modules[0]]
     top.ports |= netlist.ports
     paths = {module: module.path() for module in writers}
@@ -63,7 +79,7 @@ def modules(netlist: Netlist, claim: Callable[[str], str]) -> list[str]:
 
 
 class _Writer:
-    def __init__(self, netlist: Netlist, module: Module) -> None:
+    def __init__(self, module: Module, expressions: Expressions) -> None:
         self.module, self.name = module, ""
         self.ports: dict[Net, str] = {}
         self.undriven: dict[Net, None] = {}
@@ -71,12 +87,7 @@ class _Writer:
         self._scope, self._temporaries = Names(), count()
         self._names: dict[Net, str] = {}
         self._instances: list[str] = []
-        self.expressions = Expressions(netlist, module)
-        for bits in (*module.wires.values(), *(register.value for register in module.registers)):
-            self.expressions.use(bits, Place.ASSIGNED)
-        for bits in _read_by_cells(module):
-            self.expressions.use(bits, Place.NAMED)
-        self.expressions.settle()
+        self.expressions = expressions
         self._read = self.expressions.text
         reads = [port for memory in module.memories for port in memory.reads]
         self._regs = dict.fromkeys([*(r.net for r in module.registers), *(p.data for p in reads if p.clock)])
@@ -158,41 +169,58 @@ class _Writer:
         return f"{'(* keep *) ' * (f'_{OWN}_' in name)}always @({edge}) {update}"
 
     def _memory(self, memory: Memory) -> Iterator[str]:
-        name, read = self._scope.claim(memory.name), self._read
+        """Quartus builds a memory whose words are written in parts from flip-flops, so it gets an array for each part.
+
+        Other tools get one array, which takes fewer block RAMs.
+        """
+        name = self._scope.claim(memory.name)
+        if len(parts := _parts(memory)) > 1:
+            yield f"`ifdef {QUARTUS}"
+            for number, (start, stop) in enumerate(parts):
+                yield from self._array(memory, self._scope.claim(f"{name}_lane{number}"), start, stop)
+            yield "`else"
+        yield from self._array(memory, name, 0, memory.width)
+        yield from ["`endif"] * (len(parts) > 1)
+
+    def _array(self, memory: Memory, name: str, low: int, high: int) -> Iterator[str]:
+        """The bits of each word of `memory` from `low` to below `high`."""
+        read, width = self._read, high - low
 
         def word(address: Bits) -> str:
             return f"{name}[{read(address) if address else 0}]"
 
-        def written(port: WritePort, target: str, also: str = "") -> Iterator[str]:
+        def part(start: int, bits: int, of: int) -> str:
+            return f"[{start + bits - 1}:{start}]" * (bits < of)
+
+        def written(port: WritePort, target: str, base: int, size: int, also: str = "") -> Iterator[str]:
             for enable, start, data in port.lanes:
-                part = f"[{start + len(data) - 1}:{start}]" * (len(data) < memory.width)
-                yield f"  if ({also}{read(enable)}) {target}{part} <= {read(data)};"
+                if own := data[max(low - start, 0) : max(high - start, 0)]:
+                    place = part(max(start, low) - base, len(own), size)
+                    yield f"  if ({also}{read(enable)}) {target}{place} <= {read(own)};"
 
         yield from _attributes(memory.attributes)
-        yield f"reg [{memory.width - 1}:0] {name} [{memory.depth - 1}:0];"
+        yield f"reg [{width - 1}:0] {name} [{memory.depth - 1}:0];"
         if memory.contents:
-            mask = (1 << memory.width) - 1
             yield "initial begin"
             yield from (
-                f"  {name}[{n}] = {memory.width}'h{w & mask:x};" for n, w in enumerate(memory.contents)
+                f"  {name}[{n}] = {width}'h{w % (1 << width):x};" for n, w in enumerate(memory.contents)
             )
             yield "end"
         for write in memory.writes:
-            yield from (
-                f"always @({self._edge(write.clock)}) begin",
-                *written(write, word(write.address)),
-                "end",
-            )
+            yield f"always @({self._edge(write.clock)}) begin"
+            yield from written(write, word(write.address), low, width)
+            yield "end"
         for port in memory.reads:
             data = self._names[port.data]
+            target = data + part(low, width, memory.width)
             if not port.clock:
-                yield f"assign {data} = {word(port.address)};"
+                yield f"assign {target} = {word(port.address)};"
                 continue
             yield f"always @({self._edge(port.clock)}) if ({read(port.enable)}) begin"
-            yield f"  {data} <= {word(port.address)};"
+            yield f"  {target} <= {word(port.address)};"
             for write in port.sees:
                 same = f"{read(write.address)} == {read(port.address)} && " if port.address else ""
-                yield from written(write, data, same)
+                yield from written(write, data, 0, memory.width, same)
             yield "end"
 
     def _instance(self, instance: Instance) -> Iterator[str]:
@@ -212,15 +240,27 @@ class _Writer:
         return f"always @{when} if ({self._read(message.when)}) begin {action} end"
 
 
+def _parts(memory: Memory) -> list[tuple[int, int]]:
+    """Where each part of a word starts and stops that is only ever written whole."""
+    starts = {lane.start for write in memory.writes for lane in write.lanes}
+    return list(pairwise(sorted({0, *starts, memory.width})))
+
+
 def _read_by_cells(module: Module) -> Iterator[Bits]:
     """All that is read, but for what wires and registers are given."""
     for register in module.registers:
         yield from (register.clock.bit, register.clear)
     for memory in module.memories:
+        parts = _parts(memory)
         for write in memory.writes:
             yield from (write.clock.bit, write.address)
-            for enable, _, data in write.lanes:
-                yield from (enable, data)
+            for enable, start, data in write.lanes:
+                pieces = (
+                    data[low - start : high - start]
+                    for low, high in parts
+                    if start <= low < start + len(data)
+                )
+                yield from (enable, *dict.fromkeys([data, *pieces]))
         for port in memory.reads:
             yield from (port.clock.bit if port.clock else (), port.address, port.enable)
     for instance in module.instances:

@@ -98,7 +98,7 @@ class Target:
     packed_spacing: int | None = None
     """Bits between two 8-bit factors that share one operand of a DSP block, if it is wide enough."""
     adders_in_dsp: bool = False
-    """Whether a DSP block has an adder on each side of its multiplier."""
+    """Whether a DSP block has an adder on each side of its multiplier, which the Verilog writer must guard."""
     post_adder: bool = False
     """Whether Yosys uses the second."""
     prefers_dsp: bool

@@ -8,7 +8,7 @@ from shipped import SMALL
 from small_jobs import assert_passed, native, small_job
 
 from tilewright import flow
-from tilewright.hls import Signed, cast, delay, design, kernel
+from tilewright.hls import Signed, cast, delay, design, kernel, procedure
 from tilewright.hls.targets import TARGETS
 from tilewright.sim import Options, simulate
 from tilewright.toolchain import require
@@ -100,3 +100,20 @@ def test_yosys_moves_into_a_dsp_block_only_the_sums_that_do_not_wrap(target, clo
     assert_passed(
         [simulate(accelerator, job, options), simulate(accelerator, job, options, verilog=cells + models)]
     )
+
+
+def test_a_product_that_wraps_in_a_procedure_stays_wrapped_on_xc7(tmp_path):
+    @procedure
+    def scaled(x: Signed(16)[8], k: Signed(16), a: Signed(32)):
+        y = np.zeros(8, np.int32)
+        for i in range(8):
+            y[i] = np.int16(x[i] * k) + a
+        return y
+
+    accelerator = flow.build(scaled, target="xc7")
+    cells, models = netlist(accelerator, "xc7", tmp_path)
+    x = np.array([300, -300, 32767, -32768, 1, 12345, -2, 0])
+    job = accelerator.job({"x": x}, {"k": 1000, "a": 70000})
+    result = simulate(accelerator, job, Options(simulator="icarus"), verilog=cells + models)
+    assert_passed([result])
+    assert result.outputs["y"].tolist() == (wrapped(x * 1000, 16) + 70000).tolist()
