@@ -94,7 +94,9 @@ def build(p: Parameters, platform: Platform) -> Design:
     shift = None if p.rounding == "tflite" else shift_register("shift", 10, "each scaled sum")
     y_min = Register("y_min", -128, 255, -128, "A further clamp of y: y_zero for TFLite's ReLU")
     y_max = Register("y_max", -128, 255, 255, "A further clamp of y: what stands for 6, for TFLite's ReLU6")
-    relu = Register("relu", 0, 1, 1, "1 clamps y to uint8 and to at least y_zero, and 0 to int8")
+    relu = Register(
+        "relu", 0, 1, 1, "1 clamps y to at least y_zero, as uint8 unless that is negative; 0 to int8"
+    )
     signed = Register("x_signed", 0, 1, 1, "1 if x is int8, and 0 if it is uint8")
     pad_value = Register("pad_value", -128, 255, doc="What padding holds: the zero point of x")
     y_zero = Register(
@@ -129,7 +131,8 @@ def build(p: Parameters, platform: Platform) -> Design:
     results = stage(terms, out, layer, array, Context(platform, p.bus, p.pack), per=groups)
 
     axes = (*ring.pixels, out)
-    y = tensor("y", BYTE, [axis.size for axis in axes], platform, dense=True, signed=1 - relu, doc="Results")
+    y_signed = (1 - relu) | (y_zero < 0)
+    y = tensor("y", BYTE, [axis.size for axis in axes], platform, dense=True, signed=y_signed, doc="Results")
     pixel = [*groups, *(axis.by(1) for axis in ring.pixels)]
     words = buffer(
         results, per=pixel, read=[out.by(min(word, array.outputs))], lanes=[out], slots=4, name="plm_y"

@@ -46,7 +46,7 @@ def step_of(maps: Sequence[Array], *, signed: bool, zero: int = 0) -> float:
         min(each.min() for each in maps),
         max(each.max() for each in maps),
     )
-    return float(max(high / (top - zero), -low / (top + zero))) or 1 / top
+    return float(max(high / (top - zero), -low / (top + zero) if low < 0 else 0)) or 1 / top
 
 
 def as_bytes(maps: Sequence[Array]) -> tuple[list[Array], float, bool]:
@@ -111,7 +111,7 @@ def import_layer(given: Trained) -> Quantised:
     }
     chosen = {name: given.settings.get(name, value) for name, value in chosen.items()}
     stride, relu, padding = chosen["stride"], chosen["relu"], tuple(chosen[f"pad_{side}"] for side in SIDES)
-    zero, (low, high) = chosen["y_zero"], (0, 254) if relu else (-126, 126)
+    zero, (low, high) = chosen["y_zero"], (-128, 254) if relu else (-126, 126)
     if not low <= zero <= high:
         raise InputError(
             f"With relu={relu}, y_zero must be from {low} to {high} to leave y a range, not {zero}."
@@ -133,7 +133,10 @@ def import_layer(given: Trained) -> Quantised:
             f"A calibration input must be at least as large as the {kernel[0]} x {kernel[1]} kernel, padding included."
         )
     exact = [np.maximum(layer(x, stride, padding), 0 if relu else -np.inf) for x in images]
-    (inputs, step_in, signed), step_out = as_bytes(images), step_of(exact, signed=not relu, zero=zero)
+    (inputs, step_in, signed), step_out = (
+        as_bytes(images),
+        step_of(exact, signed=not relu or zero < 0, zero=zero),
+    )
     tensors, shift = quantise(layer, step_in, step_out, given.parameters.rounding)
     run = partial(
         conv_layer, **scaling_of(tensors, shift), relu=relu, stride=stride, padding=padding, y_zero=zero

@@ -68,4 +68,5 @@ def conv_layer(
     else:
         y = round_shift(total * scale.astype(np.int64), shift)
     y = np.clip(y + y_zero, y_min, y_max)
-    return np.clip(y, max(y_zero, 0), 255).astype(np.uint8) if relu else np.clip(y, -128, 127).astype(np.int8)
+    limits = np.iinfo(np.uint8 if relu and y_zero >= 0 else np.int8)
+    return np.clip(y, y_zero if relu else limits.min, limits.max).astype(limits.dtype)

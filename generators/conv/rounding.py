@@ -17,8 +17,9 @@ def shift_register(name: str, default: int, of: str) -> Register:
 
 
 def _as_bytes(results: Traceable, relu: Traceable, zero: Traceable) -> Traceable:
-    """A ReLU cuts off what is below a real 0, which is stored as `zero`."""
-    clamped = minimum(maximum(results, select(relu, maximum(zero, 0), -128)), select(relu, 255, 127))
+    """A ReLU cuts off what is below a real 0, which is stored as `zero`. It gives uint8, unless `zero` is negative."""
+    top = select(relu, select(zero < 0, 127, 255), 127)
+    clamped = minimum(maximum(results, select(relu, zero, -128)), top)
     return [result.bits(0, 8) for result in clamped]
 
 
@@ -48,7 +49,7 @@ def round_twice(
     """
     nudge = select(exponent < 0, select((value < 0) ^ (multiplier < 0), -1, 1), 0) * HALF
     product = value * multiplier + nudge
-    product = product << top - 30 if top > 30 else product >> 30 - top
+    product = product << top - 30 if top > 30 else product / 2 ** (30 - top)
     halves = product >> cast(top - exponent, Unsigned(7), overflow="saturate")
     return cast((cast(halves, Signed(bits), overflow="saturate") + 1) >> 1, Signed(bits))
 

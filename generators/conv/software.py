@@ -21,7 +21,7 @@ const int out_channels = in_channels, depth = 1;
 #else
 const int depth = in_channels;
 #endif
-const int low = !relu ? -128 : y_zero > 0 ? y_zero : 0, high = relu ? 255 : 127, sign = x_signed ? 128 : 0;
+const int low = relu ? y_zero : -128, high = relu && y_zero >= 0 ? 255 : 127, sign = x_signed ? 128 : 0;
 for (int row = -pad_top; row + kernel_height <= height + pad_bottom; row += stride)
     for (int column = -pad_left; column + kernel_width <= width + pad_right; column += stride)
         for (int o = 0; o < out_channels; o++) {

@@ -124,7 +124,12 @@ def test_a_small_engine_under_icarus(target, pack):
 
 @pytest.mark.parametrize(
     ("relu", "y_zero", "expected"),
-    [(1, 100, [100, 100, 100, 106, 255]), (1, -3, [0, 0, 0, 3, 251]), (0, 100, [-128, 94, 100, 106, 127])],
+    [
+        (1, 100, [100, 100, 100, 106, 255]),
+        (1, -3, [-3, -3, -3, 3, 127]),
+        (1, -128, [-128, -128, -128, -122, 126]),
+        (0, 100, [-128, 94, 100, 106, 127]),
+    ],
 )
 def test_a_relu_clamps_at_the_zero_point(relu, y_zero, expected):
     small = flow.build("conv", SMALL)
