@@ -64,7 +64,9 @@ class Nested(Node):
             while starts and (slots.readable(number, None) if reads else slots.writable()) is None:
                 yield
             if starts:
-                ready = slots.filled[number] - words + FIFO_CYCLES if reads else slots.writable() or 0
+                # Both FIFOs move word by word, so a chunk can start once its slot has begun to fill, or to empty.
+                ready = slots.filled[number] + FIFO_CYCLES if reads else slots.writable() or 0
+                ready -= words if reads or not node.plan else node.plan.bits // self.graph.bus
                 began[node] = due + (late := max(late, ready - due))
             else:
                 late = max(late, began[node] + words - due)
