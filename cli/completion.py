@@ -25,7 +25,7 @@ def sockets() -> list[str]:
 
 
 def boards() -> list[str]:
-    return ["ulx3s", "orangecrab", "colorlight", "icebreaker"]
+    return ["ulx3s", "orangecrab", "colorlight", "icebreaker", "colorlight_v8"]
 
 
 def simulators() -> list[str]:

@@ -122,6 +122,7 @@ class Closing:
 class Cells:
     liberty: o.Liberty = None
     macros: o.Macros = None
+    dont_use: o.DontUse = None
 
     def build(self, hardware: Hardware) -> "Accelerator":
         return replace(hardware, target=hardware.target or ("asic" if self.liberty else None)).build()

@@ -142,9 +142,13 @@ Liberty = Annotated[
     list[Path] | None,
     Option(
         metavar="FILE.lib",
-        help="A library of cells or of macros; implies --target asic.",
+        help="A library of cells or of macros, or its .gz; implies --target asic.",
         rich_help_panel=_ASIC,
     ),
+]
+DontUse = Annotated[
+    list[str] | None,
+    Option(metavar="PATTERN", help="Cells to leave out, such as '*_dly*'.", rich_help_panel=_ASIC),
 ]
 Macros = Annotated[
     Path | None,
@@ -156,7 +160,7 @@ Board = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="ulx3s, orangecrab, colorlight or icebreaker.",
+        help="ulx3s, orangecrab, colorlight (v7), colorlight_v8 or icebreaker.",
         autocompletion=completion.boards,
         rich_help_panel=_BOARD,
     ),

@@ -31,20 +31,24 @@ def check_device(accelerator: Accelerator, pnr: bool, device: str | None, speed:
     return chosen
 
 
-def check_cells(target: str, liberty: Liberty, macros: str | Path | None) -> Cells | None:
+def check_cells(
+    target: str, liberty: Liberty, macros: str | Path | None, dont_use: str | Sequence[str] | None
+) -> Cells | None:
     """The libraries to synthesize for, if the target is an ASIC."""
     paths = [Path(path) for path in ([liberty] if isinstance(liberty, str | Path) else liberty or [])]
     if not find_target(target).standard_cells:
-        if paths or macros:
+        if paths or macros or dont_use:
             raise InputError(
-                f"--liberty and --macros are for the target asic, not {target}. Use --target asic."
+                f"--dont-use, --liberty and --macros are for the target asic, not {target}. Use --target asic."
             )
         return None
     if not paths:
         raise InputError(
             "An ASIC's area depends on its cells. Give their library, as in --liberty cells.lib."
         )
-    return read_cells(paths, Path(macros) if macros else None)
+    return read_cells(
+        paths, Path(macros) if macros else None, [dont_use] if isinstance(dont_use, str) else dont_use or []
+    )
 
 
 def implement(

@@ -1,6 +1,7 @@
 """The commands that act on one design. Each takes what `build` returns, or what `build` takes."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -150,17 +151,19 @@ def synth(
     tries: int | None = None,
     liberty: Liberty = None,
     macros: str | Path | None = None,
+    dont_use: str | Sequence[str] | None = None,
     progress: Progress | None = None,
 ) -> Synthesis:
     """The area on the target that the design was built for, and with `pnr` its routed clock rate.
 
     `close` routes up to `tries` times to meet the clock. The result's `closure` is for `build`.
     The target `asic` takes one or several `liberty` files, and as `macros` a Verilog file that replaces its RAMs.
+    `dont_use` has patterns of cells that logic must not be mapped to.
     """
     accelerator = as_accelerator(design, "asic" if liberty else Platform.target)
     tries = check_tries(close, tries)
     routed_on = check_device(accelerator, pnr or close, device, speed)
-    cells = check_cells(accelerator.design.platform.target, liberty, macros)
+    cells = check_cells(accelerator.design.platform.target, liberty, macros, dont_use)
     accelerator, closure = _closed(accelerator, routed_on, tries, progress)
     return replace(implement(accelerator, routed_on, progress, cells), closure=closure)
 
@@ -179,6 +182,7 @@ def run(
     tries: int | None = None,
     liberty: Liberty = None,
     macros: str | Path | None = None,
+    dont_use: str | Sequence[str] | None = None,
     progress: Progress | None = None,
     **options: object,
 ) -> Report:
@@ -188,7 +192,7 @@ def run(
     chosen, folder = Options(**options), Path(folder)  # type: ignore[arg-type]
     tries = check_tries(close, tries)
     routed_on = check_device(accelerator, pnr or close, device, speed)
-    cells = check_cells(accelerator.design.platform.target, liberty, macros)
+    cells = check_cells(accelerator.design.platform.target, liberty, macros, dont_use)
     job = make_job(accelerator, inputs, settings, chosen.seed)
     reports = [folder / f"{accelerator.stem}.report.{kind}" for kind in ("json", "txt")]
     reports.append(folder / "report.html")

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import gzip
 import re
+import zlib
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilewright.errors import InputError
-from tilewright.formats.files import read_text
+from tilewright.formats.files import MOST_TEXT_BYTES, read_text, reading
 
 RISE, FALL = 0, 1
 _TOKEN = re.compile(r'/\*.*?\*/|//[^\n]*|\\\s*\n|("[^"]*"|[(){}:;\n]|[^\s(){}:;,"\\]+)', re.DOTALL)
 _SCALES = {"ps": 1e-3, "ns": 1.0, "ff": 1e-3, "pf": 1.0}
+_SPECIAL = (
+    "dont_use",
+    "pad_cell",
+    "always_on",
+    "is_isolation_cell",
+    "is_level_shifter",
+    "switch_cell_type",
+    "retention_cell",
+)
 _FIRST_AXIS = ("input_net_transition", "constrained_pin_transition")
 _SECOND_AXIS = ("total_output_net_capacitance", "related_pin_transition")
 
@@ -72,6 +83,8 @@ class Cell:
     pins: dict[str, Pin]
     is_flop: bool
     is_gate: bool
+    is_special: bool = False
+    """Whether the library reserves it for pads or for power management, or says not to use it."""
 
 
 @dataclass(frozen=True)
@@ -100,20 +113,33 @@ class _Group:
 
 
 def read_library(path: Path) -> Library:
-    text = read_text(path)
+    text = _unpacked(path) if path.suffix.lower() == ".gz" else read_text(path)
     try:
         (library,) = _parse(text).each("library")
         reader = _Reader(library)
         cells = {cell.names[0]: reader.cell(cell) for cell in library.each("cell")}
     except (ValueError, LookupError) as error:
         raise InputError(
-            f"{path} is not a whole Liberty library. Give a file that begins with `library (NAME) {{`, unpacked."
+            f"{path} is not a whole Liberty library. Give a file that begins with `library (NAME) {{`."
         ) from error
     if not any(pin.arcs for cell in cells.values() for pin in cell.pins.values()):
         raise InputError(
             f"{path} has no cell with delay tables. Give a library with `delay_model : table_lookup`."
         )
     return Library(library.names[0], text, cells)
+
+
+def _unpacked(path: Path) -> str:
+    try:
+        with reading(path), gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read(MOST_TEXT_BYTES + 1)
+    except (EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not a whole gzip file of UTF-8 text: {error}.") from error
+    if len(text) > MOST_TEXT_BYTES:
+        raise InputError(
+            f"{path} unpacks to more than {MOST_TEXT_BYTES:,} bytes. Give a library of fewer cells."
+        )
+    return text
 
 
 def _parse(text: str) -> _Group:
@@ -157,7 +183,8 @@ class _Reader:
         is_gate = not any(cell.each("bus", "memory", "ff")) and any(
             pin.get("function") for pin in cell.each("pin")
         )
-        return Cell(float(cell.get("area", "0")), pins, any(cell.each("ff")), is_gate)
+        special = any(cell.get(key, "false") != "false" for key in _SPECIAL)
+        return Cell(float(cell.get("area", "0")), pins, any(cell.each("ff")), is_gate, special)
 
     def _add(self, pin: Pin, group: _Group) -> None:
         for edge, word in enumerate(["rise", "fall"]):

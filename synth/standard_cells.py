@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from operator import attrgetter
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from tilewright.toolchain.progress import Progress, told
 
 MAPPINGS = ("dch; amap -m", "&get -n; &dch; &nf; &put", "dch; map")
 """ABC's ways to choose cells, from the smallest result to the fastest."""
+NEVER_USED = ("*__lpflow_*", "*__probe_*", "*__probec_*")
+"""SKY130's cells for power gating and for probes, which its libraries do not all mark."""
 _MADE_UP = re.compile(r"(^|\.)_\d+_$")
 
 
@@ -32,15 +35,27 @@ class Cells:
     libraries: list[Library]
     macros: str = ""
     """Verilog modules that replace RAMs."""
+    dont_use: Sequence[str] = ()
+    """Patterns, as in a shell, of further cells that logic must not be mapped to."""
 
     @property
     def by_name(self) -> dict[str, Cell]:
         return {name: cell for library in self.libraries for name, cell in library.cells.items()}
 
     @property
+    def usable(self) -> dict[str, Cell]:
+        """The cells that logic may be mapped to."""
+        return {
+            name: cell
+            for name, cell in self.by_name.items()
+            if not cell.is_special
+            and not any(fnmatchcase(name, each) for each in (*NEVER_USED, *self.dont_use))
+        }
+
+    @property
     def driver(self) -> str:
         """The smallest gate with one input, which is about as strong as a flip-flop."""
-        gates = {name: cell for name, cell in self.by_name.items() if cell.is_gate}
+        gates = {name: cell for name, cell in self.usable.items() if cell.is_gate}
         timed = (name for name, cell in gates.items() if any(pin.arcs for pin in cell.pins.values()))
         return min(timed, key=lambda name: (len(gates[name].pins), gates[name].area))
 
@@ -67,13 +82,23 @@ class CellArea:
     """The critical path."""
 
 
-def read_cells(libraries: Sequence[Path], macros: Path | None) -> Cells:
-    cells = Cells([read_library(path) for path in libraries], read_text(macros) if macros else "")
+def read_cells(libraries: Sequence[Path], macros: Path | None, dont_use: Sequence[str] = ()) -> Cells:
+    cells = Cells([read_library(path) for path in libraries], read_text(macros) if macros else "", dont_use)
+    for pattern in dont_use:
+        if not any(fnmatchcase(name, pattern) for name in cells.by_name):
+            raise InputError(
+                f"--dont-use {pattern!r} matches no cell. Give a whole name, such as {min(cells.by_name)}, "
+                "in which * stands for any text."
+            )
     for kind, found in [("flip-flop", attrgetter("is_flop")), ("gate", attrgetter("is_gate"))]:
         if not any(map(found, cells.by_name.values())):
             raise InputError(
                 f"There is no {kind} in {' or '.join(map(str, libraries))}. "
                 "Add the library that has them, with another --liberty."
+            )
+        if not any(map(found, cells.usable.values())):
+            raise InputError(
+                f"Every {kind} is excluded. Narrow --dont-use, or add a library with another --liberty."
             )
     return cells
 
@@ -93,7 +118,14 @@ def map_to_cells(
     standard = [
         file for file, library in zip(files, cells.libraries, strict=True) if library.has_standard_cells
     ]
-    flags = " ".join(f"-liberty {file}" for file in standard)
+    # A character that means something in a script becomes one that matches it.
+    excluded = (
+        re.sub(r"\W", "?", name, flags=re.ASCII)
+        for name in sorted(cells.by_name.keys() - cells.usable.keys())
+    )
+    flags = " ".join(
+        [*(f"-liberty {file}" for file in standard), *(f"-dont_use {name}" for name in excluded)]
+    )
     steps = [
         *(f"read_liberty -lib -overwrite -ignore_miss_func {file}" for file in files),
         f"read_verilog {' '.join(f'-D{ram}_EXTERNAL' for ram in sorted(mapped))} design.v macros.v",

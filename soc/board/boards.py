@@ -29,6 +29,8 @@ class Board:
     """How much faster than the clock a design is scheduled, since the delay tables are for the fastest grade."""
     serial_header: tuple[str, str] | None = None
     """The header's pins that receive and send, if the board has no serial port of its own."""
+    serial_pins: tuple[str, str] | None = None
+    """The package pins that receive and send, on a revision of the board that amaranth-boards lacks."""
     held_high: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Outputs that must not float, each with the path of its resource."""
     loader: str
@@ -50,7 +52,7 @@ class Board:
             header = self._platform.connectors["io", 0].mapping
             rx, tx = (header[pin] for pin in self.serial_header)
         else:
-            rx, tx = self._pin("uart", "rx"), self._pin("uart", "tx")
+            rx, tx = self.serial_pins or (self._pin("uart", "rx"), self._pin("uart", "tx"))
         held = {port: self._pin(*path) for port, path in self.held_high.items()}
         return {"oscillator": self._pin(self._platform.default_clk), "rx": rx, "tx": tx} | held
 
@@ -89,7 +91,8 @@ _ALL = [
         headroom=1.25,
         serial_header=("0", "1"),
         held_high={"program_n": ("program",)},
-        loader="dfu-suffix -v 1209 -p 5af0 -a {0} && dfu-util -a 0 -D {0}",
+        # dfu-suffix changes its file, and refuses one that it has changed before.
+        loader="cp {0} {0}.dfu && dfu-suffix -v 1209 -p 5af0 -a {0}.dfu && dfu-util -a 0 -D {0}.dfu",
     ),
     Board(
         name="colorlight",
@@ -118,6 +121,9 @@ _ALL = [
     ),
 ]
 BOARDS = {board.name: board for board in _ALL}
+BOARDS["colorlight_v8"] = replace(
+    BOARDS["colorlight"], name="colorlight_v8", title="Colorlight 5A-75B v8", serial_pins=("R7", "T6")
+)
 
 
 def find_board(name: str, device: str | None = None) -> Board:

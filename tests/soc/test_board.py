@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -282,3 +283,64 @@ def test_a_bitstream_that_misses_its_clock_is_not_written(tmp_path):
 
     built = flow.board(flow.build_board(copy, "icebreaker", clock=96), tmp_path / "out")
     assert not built.met and "Try --clock" in built.to_text() and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("oscillator", "asked", "given"),
+    [
+        (25, 40, 40),
+        (25, 48, 575 / 12),
+        (25, 50, 50),
+        (25, 60, 60),
+        (48, 72, 72),
+        (48, 50, 50),
+        (48, 100, 100),
+    ],
+)
+def test_the_ecp5s_pll_stays_within_its_limits(oscillator, asked, given):
+    pll = choose_pll("ecp5", oscillator, asked)
+    dividers = pll.parameters
+    detector = oscillator / dividers["CLKI_DIV"]
+    vco = detector * dividers["CLKFB_DIV"] * dividers["CLKOP_DIV"]
+    assert detector >= 10 and 400 <= vco <= 800
+    assert pll.mhz == pytest.approx(given) == vco / dividers.get("CLKOS_DIV", dividers["CLKOP_DIV"])
+
+
+@pytest.mark.full
+def test_nextpnr_finds_the_clock_on_the_plls_second_output(tmp_path):
+    built = flow.board(flow.build_board(smooth, "colorlight_v8", clock=40), tmp_path)
+    assert built.met and built.clock_mhz == 40
+
+
+def test_the_colorlight_v8_has_its_own_serial_pins():
+    assert flow.build_board(difference, "colorlight_v8").board.pins == {
+        "oscillator": "P6",
+        "rx": "R7",
+        "tx": "T6",
+    }
+
+
+def test_the_orangecrab_can_be_loaded_twice(tmp_path):
+    """The stand-in for dfu-suffix refuses a file that has a suffix, as the real one does."""
+    tools = {
+        "dfu-suffix": 'for file; do :; done; ! grep -q UFD "$file" && printf UFD >> "$file"',
+        "dfu-util": 'for file; do :; done; cat "$file"',
+    }
+    for name, script in tools.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "my design.bit").write_text("bits")
+    command = BOARDS["orangecrab"].loader.format("'my design.bit'")
+    environment = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    for _ in range(2):
+        loaded = subprocess.run(
+            command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert (loaded.returncode, loaded.stdout) == (0, "bitsUFD")
+
+
+def test_the_driver_turns_the_latency_timer_off(monkeypatch):
+    asked = []
+    monkeypatch.setattr("serial.Serial", lambda *_, **__: SimpleNamespace(set_low_latency_mode=asked.append))
+    load_driver(stream()).Board("a port")
+    assert asked == [True]

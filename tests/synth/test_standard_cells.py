@@ -1,5 +1,6 @@
 """`--target asic` and `--liberty`. The quick tests make a library whose delays can be added by hand."""
 
+import gzip
 import json
 import re
 import subprocess
@@ -217,3 +218,55 @@ def test_opensta_finds_the_same_delay_under_the_generated_constraints(tmp_path):
     assert "Warning" not in printed and "Error" not in printed, printed
     assert found.delay_ns == pytest.approx(10 - float(re.search(r"(\S+) +slack", printed)[1]), rel=0.01)
     assert found.standard_cells.path.steps[-1].line.startswith("datapath.py")
+
+
+@kernel
+def parity(x: Unsigned(4)) -> Unsigned(4):
+    return x ^ delay(x)
+
+
+def test_special_and_excluded_cells_are_left_out_of_a_packed_library(library, tmp_path):
+    marked = gate("ISO", 0.2, "AB", "!(A B)").replace("area", "is_isolation_cell : true ; area")
+    cheap = gate("sky130_fd_sc_hd__lpflow_inputiso0p_1", 0.1, "AB", "!(A+B)") + gate(
+        "NANDX", 0.5, "AB", "!(A B)"
+    )
+    plain = library("all", GATES + FLOP + marked + cheap)
+    (packed := tmp_path / "all.lib.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    built = flow.build(parity, target="asic")
+    used = set(flow.synth(built, liberty=packed).cells)
+    assert "NANDX" in used and used <= {"INV", "BUF", "NAND", "NOR", "DFF", "NANDX"}
+    assert set(flow.synth(built, liberty=packed, dont_use="*X").cells) <= {"INV", "BUF", "NAND", "NOR", "DFF"}
+    for patterns, message in (["nand"], "matches no cell"), (["D?F"], "Every flip-flop is excluded"):
+        with pytest.raises(InputError, match=message):
+            flow.synth(built, liberty=packed, dont_use=patterns)
+    packed.write_bytes(packed.read_bytes()[:-20])
+    with pytest.raises(InputError, match="not a whole gzip file"):
+        flow.synth(built, liberty=packed)
+
+
+def test_power_gating_cells_are_never_used(library):
+    cheap = gate("sky130_fd_sc_hd__lpflow_inputiso0p_1", 0.1, "AB", "!(A+B)")
+    found = flow.synth(flow.build(parity, target="asic"), liberty=library("all", GATES + FLOP + cheap))
+    assert set(found.cells) <= {"INV", "BUF", "NAND", "NOR", "DFF"}
+
+
+@pytest.mark.full
+def test_the_clock_has_its_period_on_a_library_in_picoseconds(library, tmp_path):
+    if not (sta := unpacked("opensta", "usr/bin/sta")):
+        pytest.skip("OpenSTA comes from Debian")
+    built, cells = flow.build(parity, target="asic"), library("all", GATES + FLOP).rename(tmp_path / "ps.lib")
+    flow.generate(built, tmp_path / "ip")
+    netlist = map_to_cells(built, read_cells([cells], None), MAPPINGS[0])
+    steps = [
+        "read_liberty ps.lib",
+        f"read_verilog {netlist}/gates.v",
+        "link_design parity",
+        "read_sdc ip/parity.sdc",
+    ]
+    (tmp_path / "check.tcl").write_text(
+        "\n".join([*steps, 'puts "period [[get_clocks clock] period]"', "exit\n"])
+    )
+    printed = subprocess.run(
+        [sta, "-no_splash", "check.tcl"], cwd=tmp_path, capture_output=True, text=True
+    ).stdout
+    assert float(re.search(r"period (\S+)", printed)[1]) == pytest.approx(10e-9), printed
