@@ -89,6 +89,9 @@ def _window(node: Proto, size: tuple[int, ...], x: Stored) -> Window:
     pairs = [(each[0], (*each, 1)[1]) for each in steps]
     window = Window(*pairs, *[(each[0], (*each, 0)[1]) for each in (pads[:rank], pads[rank:])])
     if mode.startswith("SAME"):
+        # ONNX's formula then gives a padding below 0, which runtimes read in different ways.
+        spare = max((shape[1 + n] - 1) % window.stride[n] + 1 - window.reach(n) for n in (0, 1))
+        require(spare < 2 or node.op_type == "Conv", f"{mode} is ambiguous for its strides. Give its pads")
         window = window.keeping(shape)
         return window if mode == "SAME_UPPER" else replace(window, before=window.after, after=window.before)
     if not given.get("ceil_mode"):

@@ -93,9 +93,7 @@ def _(layer: layers.Conv, x: Array) -> Array:
 @_result.register
 def _(layer: layers.Dense, x: Array) -> Array:
     sums = (x.reshape(-1, layer.weights.shape[1]) - layer.x.zero) @ layer.weights.T.astype(np.float64)
-    step = layer.x.scale * layer.scales
-    step = step.astype(np.float32).astype(np.float64) if len(step) == 1 else step
-    return _biased(sums, layer, step / layer.output.scale)
+    return _biased(sums, layer, layer.x.scale * layer.scales / layer.output.scale)
 
 
 @_result.register

@@ -66,8 +66,6 @@ def limits(layer: layers.Layer) -> tuple[int, int]:
 
 def channel_scales(layer: layers.Weighted) -> list[Scale]:
     steps = [layer.x.scale * scale for scale in layer.scales.tolist()]
-    if isinstance(layer, layers.Dense) and len(steps) == 1:
-        steps = [float(np.float32(steps[0]))]
     return [Scale.of(step / layer.output.scale) for step in steps] * (len(layer.weights) // len(steps))
 
 

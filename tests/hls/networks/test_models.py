@@ -165,6 +165,8 @@ def test_the_python_driver_infers(path, tmp_path):
     wanted = [micro(model.content(), each) for each in x]
     assert np.array_equal(device.infer(x, allocate), wanted)
     assert np.array_equal(device.infer(x[1], allocate), wanted[1])
+    with pytest.raises(ValueError, match="x must be int8"):
+        device.infer(np.full((10, 8, 2), 20, np.uint8), allocate)
 
 
 def test_a_model_past_the_engines_reach_is_refused(tmp_path, monkeypatch):

@@ -165,6 +165,12 @@ CONV = "v = DequantizeLinear(kernel, one) r = Conv"
         (START + "r = Dropout(d, point3, yes)" + END, "training mode"),
         (START + "n = RandomNormal<shape = [1]>() r = Clip(d, n)" + END, "RandomNormal: .* not supported"),
         (START + "r = Pad(d, pads, nan)" + END, "must be one number"),
+        (
+            START
+            + 'p = Pad(d, pads) r = MaxPool<auto_pad = "SAME_UPPER", kernel_shape = [1], strides = [5]>(p)'
+            + END,
+            "SAME_UPPER is ambiguous",
+        ),
         (START + "r = Softmax<axis = 5>(d)" + END, "axis 5 is out of bounds"),
         (START + CONV + "<group = 2>(d, v)" + END, "1 channels in 2 groups"),
         (START + CONV + "<kernel_shape = [3]>(d, v)" + END, "kernel_shape is not that of its weights"),

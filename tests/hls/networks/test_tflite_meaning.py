@@ -63,6 +63,14 @@ def test_activations_round_their_ties_as_tflite_micro_does(alpha, scale_in, scal
     assert outputs(model.content(), EVERY_BYTE, tmp_path) == micro(model.content(), EVERY_BYTE).tolist()
 
 
+def test_a_dense_layer_with_one_scale_rounds_its_ties_as_tflite_micro_does(tmp_path):
+    model = Model((1, 256), scale=0.29)
+    model.tensors[model.x].quantization.zeroPoint = [0]
+    weights, y = model.tensor((2, 1), "int8", [0.01], [0], [[5], [25]]), model.activation((256, 2), 0.16, 0)
+    model.operator("FULLY_CONNECTED", [model.x, weights], y, "FullyConnected")
+    assert outputs(model.content(), EVERY_BYTE, tmp_path) == micro(model.content(), EVERY_BYTE).tolist()
+
+
 def part(file, kind, number, place=None):
     """An operator or its options, or the tensor at one of its inputs, or its output, or that tensor's steps."""
     operator = file.subgraphs[0].operators[number]
