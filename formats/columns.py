@@ -12,6 +12,7 @@ from tilewright.formats.table import Line, Table, check_columns, is_number, is_w
 REAL = re.compile(r"(^|[^a-z])(i|re|real|in.?phase)([^a-z]|$)", re.IGNORECASE)
 IMAGINARY = re.compile(r"(^|[^a-z])(q|im|imag|imaginary|quadrature)([^a-z]|$)", re.IGNORECASE)
 _NOTES = re.compile(r"(note|comment|remark|description)s?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+|\d+:\d\d")
 _MOST_TITLES, _SAMPLE = 100, 1000
 
@@ -54,6 +55,8 @@ def _table(
         # Only a last column of words can run over without moving the data's cells.
         if len(row) > len(header) and (len(header) - 1 in kept or _is_value(row[len(header) - 1])):
             raise table.error(index, f"this row has {len(row)} values, and the header {len(header)} names.")
+    if len(rows) > 1 and _SUMMARY.fullmatch(label := _cell(rows[-1], 0)):
+        raise table.error(-1, f"{label!r} looks like a summary of the rows above it. Remove the row.")
     if "columns" not in source.choices:
         if others := [repr(name) for n, name in enumerate(header) if n not in kept]:
             note(f"{source.path}: the data is under {', '.join(names)}. Left out: {', '.join(others)}.")

@@ -85,7 +85,8 @@ def _read(path: Path, whole: bool) -> bytes:
 
 
 def _bytes(content: str | bytes) -> bytes:
-    return content.encode() if isinstance(content, str) else content
+    """A file name in the text may hold bytes that are not UTF-8."""
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
 
 
 def _checksum(content: bytes) -> str:

@@ -117,7 +117,9 @@ def within_range(source: Source, values: Array, layout: Layout, *, can_scale: bo
         return values
     wide = np.array(values, np.result_type(values, np.float64), order="C", ndmin=1)
     parts = wide.view(wide.real.dtype)
-    if can_scale and end < (peak := np.abs(parts).max()) < math.inf:
+    if (peak := np.abs(parts).max(initial=0)) > end:
+        if not can_scale or peak == math.inf:
+            return values
         factor = float(source.choices.get("scale", 1)) * end / peak
         raise InputError(
             f"{source.path} peaks at {peak:.6g}, and this port's full scale is {end:g}. "

@@ -42,8 +42,10 @@ def as_words(what: str, array: Words, type: Type) -> Words:
         low, high = (type.low, type.high) if scale == 1 else (type.low / scale, type.high / scale)
         where = f" at index {list(place)}" if place else ""
         hint = type.signed_hint(array[place]) if array.dtype.kind != "f" else ""
+        if hint and type.signed:
+            hint += f" If the data is unsigned, as pixels are, subtract {-type.low} from every value instead."
         if scale != 1 and (array == np.rint(array)).all():
-            hint = ' Floats are real values: save raw words as integers, as with fmt="%d".'
+            hint = ' Floats are real values: save raw words as integers, as with fmt="%d" or int16(x).'
         raise InputError(
             f"{what} holds {array[place]}{where}, but {type.scalar} runs from {low} to {high}.{hint}"
         )

@@ -13,6 +13,7 @@ from PIL import Image
 from scipy.io import loadmat, savemat
 from typer.testing import CliRunner
 
+from tilewright import flow
 from tilewright.cli.commands import app
 
 SOURCE = """from tilewright.hls import Signed, Unsigned, Video, design, kernel
@@ -164,6 +165,13 @@ def test_a_private_file_stays_private():
     Path("y.csv").touch(0o600)
     call("model own.py:step --out y=y.csv")
     assert Path("y.csv").stat().st_mode & 0o777 == 0o600 and Path("y.csv").read_text()
+
+
+@pytest.mark.full
+def test_a_file_name_that_is_not_utf8_reaches_the_report(tmp_path):
+    (source := tmp_path / os.fsdecode(b"caf\xe9.py")).write_text(SOURCE)
+    flow.run(flow.build(f"{source}:step", target="ice40"), tmp_path, simulator="icarus")
+    assert r"caf\udce9.py:5" in Path("step.report.txt").read_text()
 
 
 def test_a_name_that_the_console_cannot_show_is_escaped():

@@ -1,6 +1,7 @@
 """Timing closure. The fast tests stand a model of the router in for nextpnr; the full one routes."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from tilewright import flow
 from tilewright.cli.commands import app
 from tilewright.errors import InputError, InputWarning
 from tilewright.flow import closing
+from tilewright.hls.targets import TARGETS
 from tilewright.synth import DoesNotFit, Routing, choose_device
 from tilewright.synth.timing import Step, TimedPath
 
@@ -116,7 +118,10 @@ def test_another_file_is_no_closure():
 
 
 @pytest.mark.full
-def test_run_saves_its_closure_and_generate_gives_that_verilog():
+def test_run_saves_its_closure_and_generate_gives_that_verilog(monkeypatch):
+    # With delays that are far too short, the first schedule misses the clock however well it is routed.
+    monkeypatch.setitem(TARGETS, "ecp5", replace(TARGETS["ecp5"], lut=0.3, carry=0.4))
+
     def call(line):
         result = CliRunner().invoke(app, f"{line} --target ecp5 --clock 130 --json".split())
         assert result.exit_code == 0, result.output
@@ -125,6 +130,7 @@ def test_run_saves_its_closure_and_generate_gives_that_verilog():
     device = "--pnr --device 12k --speed 6"
     found = call(f"run own.py:chain -o closed {device} --close --require-clock --simulator icarus")["synth"]
     assert 130 <= found["fmax_mhz"] == found["closure"]["tries"][-1]["fmax_mhz"]
+    assert len(found["closure"]["tries"]) >= 2 and found["closure"]["margins_ns"]["chain"] > 0
     call("generate own.py:chain -o again --closure closed/chain.closure.json")
     assert Path("again/chain.v").read_text() == Path("closed/chain.v").read_text()
     assert (

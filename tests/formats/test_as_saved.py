@@ -183,17 +183,17 @@ def test_matlab_files_that_cannot_be_read(name, message):
 
 
 def test_taps_from_matlab():
+    def impulse_response(built):
+        return flow.model(built, {"x": [[1000, 0], [0, 0]]}).outputs["y"].tolist()
+
+    listed = flow.build("fir", {"taps": [[0.5, 0], [0, 0.25]], "complex_taps": True})
     savemat("taps.mat", {"h": np.array([0.5, 0.25j])})
     Path("taps.csv").write_text("0.5+0i,0+0.25i\n")
     for name in ("taps.mat", "taps.csv"):
         built = flow.build("fir", {"taps": name, "complex_taps": True})
-        assert built.verilog.partition("\nmodule")[2] == wanted_fir().partition("\nmodule")[2]
+        assert impulse_response(built) == impulse_response(listed) != [[0, 0], [0, 0]]
         with pytest.raises(InputError, match="real numbers"):
             read_table(name)
-
-
-def wanted_fir():
-    return flow.build("fir", {"taps": [[0.5, 0], [0, 0.25]], "complex_taps": True}).verilog
 
 
 @pytest.mark.parametrize(
@@ -234,6 +234,7 @@ def test_columns_of_words_and_times_are_left_out_and_named(layout):
         ("1+2i\n3+4i\n", Layout(), r"line 1: '1\+2i' is complex"),
         ("re,im,note\n1,2,a\n3,,b\n", IQ, "line 3: a value is missing"),
         ('note,re,im\n"a\nb",1,2\nc, d,3,4\n', IQ, "line 4: this row has 4 values, and the header 3"),
+        ("run,re,im\na,1,2\nb,3,4\nTotal,4,6\n", IQ, "line 4: 'Total' looks like a summary"),
         ("time,volts\n0,5 V\n1,6 V\n", Layout(), "a row has 2 values"),
         ("0,1+2i,3+4i\n1,5+6i,7+8i\n", IQ, r"x\.csv:columns=1,2"),
     ],
@@ -241,6 +242,11 @@ def test_columns_of_words_and_times_are_left_out_and_named(layout):
 def test_a_table_that_is_unclear_is_refused(text, layout, message):
     with pytest.raises(InputError, match=message):
         read(text, layout)
+
+
+def test_unsigned_data_for_a_signed_port_is_told_how_to_keep_its_order():
+    with pytest.raises(InputError, match="subtract 128 from every value"):
+        flow.model(wire(Signed(8)), {"x": np.uint8([20, 184])})
 
 
 @pytest.mark.parametrize("shape", [(4, 5), (4, 5, 3), (3, 4, 5)])

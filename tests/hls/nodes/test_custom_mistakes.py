@@ -1,5 +1,7 @@
 """A mistake in hand-written hardware, or in its model, gets a message and no traceback."""
 
+import gc
+
 import pytest
 from amaranth.hdl import ClockDomain, ClockSignal, Module, Signal
 from amaranth.lib import fifo, stream, wiring
@@ -9,6 +11,13 @@ from tilewright.errors import CompileError
 from tilewright.hls import Signed, custom, design
 
 pytestmark = pytest.mark.filterwarnings("ignore::amaranth.hdl.UnusedElaboratable")
+
+
+@pytest.fixture(autouse=True)
+def _collected():
+    """Amaranth warns of a half-built design as it is freed, which must not be in a later test."""
+    yield
+    gc.collect()
 
 
 class Stage(wiring.Component):
