@@ -23,9 +23,10 @@ def drawn(
     a: Signed(16)[20], b: Unsigned(8)[6], c: Signed(8)[4, 8], f: Float32[18], n: Signed(5), seed: Unsigned(16)
 ):
     t = np.zeros(32, np.int32)
+    p = q = 0
     u, v, w, g, last = 1, n, 0, np.float32(0.5), np.float32(0)
 """
-TAIL = '    return {"a": a, "b": b, "c": c, "t": t, "f": f, "u": u, "v": v, "w": w, "g": g, "last": last}\n'
+TAIL = "    return dict(a=a, b=b, c=c, t=t, f=f, u=u, v=v, w=w, g=g, last=last, p=p, q=q)\n"
 DTYPES = {"a": "int16", "b": "uint8", "c": "int8", "t": "int32"}
 SHAPES = {"a": [20], "b": [6], "c": [4, 8], "t": [32]}
 
@@ -153,8 +154,11 @@ class Writer:
                     indent + 1, rng.choice(["s = f[p]", "last = s = f[p]", "s, u = f[p], int(b[p % 6])"])
                 )
                 self.add(indent + 1, f"for q in range({rng.choice([2, 4, 'p', 'a[p] & 3'])}):")
-                self.add(indent + 2, f"s += f[{rng.choice(['p + q', 'p', 'q + 9'])}]")
-                self.add(indent + 1, f"f[{rng.choice(['p', 'p', 'p + 1', '3'])}] = s")
+                self.add(
+                    indent + 2,
+                    f"{rng.choice(['s', 's', 'f[p]'])} += f[{rng.choice(['p + q', 'p', 'q + 9'])}]",
+                )
+                self.add(indent + 1, f"{rng.choice(['f[p]', 'f[p]', 'f[p + 1]', 'f[3]', 'g'])} = s")
             case "leave":
                 self.add(indent, f"if {self.test()}:")
                 self.add(indent + 1, rng.choice(["break", "continue"]))

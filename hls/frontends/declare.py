@@ -215,7 +215,14 @@ def by_arguments(
         }
         result = reference(**_asked_for(reference, f"The reference of {name}", known))
         results = result if isinstance(result, tuple) else (result,)
-        return result if isinstance(result, dict) else dict(zip(outputs, results, strict=False))
+        named = result if isinstance(result, dict) else dict(zip(outputs, results, strict=False))
+        if named.keys() - set(outputs) or len(results) > len(outputs):
+            given = ", ".join(map(str, result)) if isinstance(result, dict) else f"{len(results)} results"
+            raise CompileError(
+                f"The reference of {name} gives {given}, and the design has {', '.join(outputs)}. "
+                "Return one value for each."
+            )
+        return named
 
     return expected
 

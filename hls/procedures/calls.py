@@ -15,7 +15,7 @@ from tilewright.hls.procedures.expressions import Items, Lazy, Local
 from tilewright.hls.procedures.kinds import Either, Number
 from tilewright.hls.procedures.scopes import Join, Names
 from tilewright.hls.procedures.syntax import hidden_in, own_signature, source_of, stored_in
-from tilewright.hls.procedures.values import Unusable
+from tilewright.hls.procedures.values import Unusable, like
 from tilewright.hls.procedures.views import View
 from tilewright.hls.source import Line, definition
 from tilewright.hls.symbolic import Function, Traceable
@@ -146,7 +146,7 @@ class Calls(Builtins):
     def kept(self, name: str, value: Traceable) -> Traceable:
         self.refuse_iterator(name, value)
         if isinstance(value, tuple | list) and any(isinstance(item, Number | Either) for item in value):
-            return type(value)(self.kept(name, item) for item in value)
+            return like(value, (self.kept(name, item) for item in value))
         if isinstance(value, View) and value.array.name in ("array", "rom"):
             value.array.name = name
         named = functools.cache(lambda term: self.named(term, name))

@@ -25,7 +25,7 @@ from tilewright.hls.procedures.program import Access, Array, For, Jump, Kind, Lo
 from tilewright.hls.procedures.scopes import Scopes, same
 from tilewright.hls.procedures.syntax import sets_first, stored_in
 from tilewright.hls.procedures.terms import UNBOUNDED, Term, const, make
-from tilewright.hls.procedures.values import Unusable
+from tilewright.hls.procedures.values import Unusable, like
 from tilewright.hls.procedures.views import View, any_of, moved_alike
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Traceable
@@ -101,7 +101,7 @@ class Carried(Scopes):
             if is_known(value):
                 return value
             if isinstance(value, tuple | list):
-                return type(value)(map(moved, value))
+                return like(value, map(moved, value))
             if isinstance(value, dict):
                 return {key: moved(item) for key, item in value.items()}
             if isinstance(value, Items | Method):
@@ -121,7 +121,9 @@ class Carried(Scopes):
         if isinstance(first, tuple | list) and all(
             type(v) is type(first) and len(v) == len(first) for v in values
         ):
-            return type(first)(self._carried(loop, name, list(items)) for items in zip(*values, strict=True))
+            return like(
+                first, (self._carried(loop, name, list(items)) for items in zip(*values, strict=True))
+            )
         if moved_alike(values):
 
             def start(terms: list[Term]) -> Term:
@@ -153,7 +155,7 @@ def _news(start: Traceable, end: Traceable) -> Traceable:
     A name that gains a kind is first tried with only that, since its old one is often a constant that never changes.
     """
     if isinstance(start, tuple | list) and type(start) is type(end) and len(start) == len(end):
-        return type(end)(map(_news, start, end))
+        return like(end, map(_news, start, end))
     if isinstance(start, Number) and isinstance(end, Either):
         return Either(tuple(option for option in end.options if option[1].kind is not start.kind))
     return end

@@ -11,7 +11,7 @@ import numpy as np
 from tilewright.hls.procedures.kinds import Either, Number, any_number, is_number
 from tilewright.hls.procedures.program import Block, Jump, variable
 from tilewright.hls.procedures.terms import TRUE, Term
-from tilewright.hls.procedures.values import Unusable
+from tilewright.hls.procedures.values import Unusable, like
 from tilewright.hls.procedures.views import Arrays, View, any_of, moved_alike
 from tilewright.hls.symbolic import Traceable
 
@@ -88,7 +88,9 @@ class Scopes(Arrays):
             type(v) is type(first) and len(v) == len(first) for v in values
         ):
             if not isinstance(first, dict):
-                return type(first)(self.merged(name, list(items), new) for items in zip(*values, strict=True))
+                return like(
+                    first, (self.merged(name, list(items), new) for items in zip(*values, strict=True))
+                )
             if all(value.keys() == first.keys() for value in values):
                 return {key: self.merged(key, [value[key] for value in values], new) for key in first}
         problem = "may be either of two unlike arrays, or of two things that are not numbers, here"

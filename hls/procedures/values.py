@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -163,7 +163,7 @@ class Emitter:
 
     def choose(self, flag: Term, yes: Traceable, no: Traceable) -> Traceable:
         if isinstance(yes, tuple | list) and isinstance(no, type(yes)) and len(yes) == len(no):
-            return type(yes)(self.choose(flag, *pair) for pair in zip(yes, no, strict=True))
+            return like(yes, (self.choose(flag, *pair) for pair in zip(yes, no, strict=True)))
         self.options(yes), self.options(no)
         if flag.is_const:
             return yes if flag.low else no
@@ -172,3 +172,8 @@ class Emitter:
 
 def name_of(kind: Kind) -> str:
     return f"np.{kind.__name__}" if issubclass(kind, np.generic) else kind.__name__
+
+
+def like(sequence: Sequence[Traceable], items: Iterable[Traceable]) -> Traceable:
+    """A list or a tuple of `items`. A named tuple of data is only a tuple."""
+    return list(items) if isinstance(sequence, list) else tuple(items)

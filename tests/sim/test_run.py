@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from tiny_designs import adder_design, copy_design
 
+from tilewright import flow
 from tilewright.errors import InputError, ToolError
+from tilewright.hls import Signed, design
 from tilewright.hls.types import Unsigned
 from tilewright.sim import Illegal, Options, simulate, simulate_jobs
 from tilewright.soc import Accelerator
@@ -157,3 +159,20 @@ def test_writing_ahead_finds_a_core_that_takes_settings_in_mid_frame():
     jobs = [ADDER.design.job({"x": np.zeros((4, 80), np.int16)}, {"offset": offset}) for offset in (1, 2)]
     first, second = simulate_jobs(ADDER, jobs, Options(simulator="icarus", write_ahead=True))
     assert 0 < first.mismatches < 320 and second.passed
+
+
+@pytest.mark.parametrize(
+    ("reference", "message"),
+    [
+        (lambda x: (x, x, x), "gives 3 results, and the design has y0, y1"),
+        (lambda x: {"y0": x, "y1": x, "z": x}, "gives y0, y1, z, and the design has y0, y1"),
+        (lambda x: x, "gives nothing for y1"),
+    ],
+)
+def test_a_reference_gives_each_output_and_no_other(reference, message):
+    @design(reference=reference)
+    def both(x: Signed(8)):
+        return x + 0, x * 1
+
+    with pytest.raises(InputError, match=message):
+        flow.sim(both, simulator="icarus")
