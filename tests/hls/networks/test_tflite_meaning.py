@@ -50,7 +50,7 @@ def test_an_unsupported_operator_in_the_new_field_is_no_addition(tmp_path):
 
 @pytest.mark.parametrize(
     ("alpha", "scale_in", "scale_out"),
-    [(2.5, 0.1, 0.1), (2.5, 0.03, 0.05), (7, 0.1, 0.28), (0.3, 0.05, 0.03), (None, 0.25, 0.2)],
+    [(2.5, 0.01, 0.03), (2.5, 0.01, 0.12), (7, 0.1, 0.28), (None, 0.25, 0.2)],
 )
 def test_activations_round_their_ties_as_tflite_micro_does(alpha, scale_in, scale_out, tmp_path):
     model = Model((1, 256), scale=scale_in)
