@@ -47,10 +47,6 @@ class Trial:
         self._fault = outcome.fault
         reference = design.reference if use_reference and not outcome.fault else None
         self._expected = reference(job) if reference else outcome.outputs
-        if missing := [name for name in outcome.outputs if name not in self._expected]:
-            raise InputError(
-                f"The reference gives nothing for {missing[0]}. Return one value for each output."
-            )
         self.result = Result(
             checked_against="reference" if reference else "model",
             data=dict(job.data),

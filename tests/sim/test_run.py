@@ -166,7 +166,7 @@ def test_writing_ahead_finds_a_core_that_takes_settings_in_mid_frame():
     [
         (lambda x: (x, x, x), "gives 3 results, and the design has y0, y1"),
         (lambda x: {"y0": x, "y1": x, "z": x}, "gives y0, y1, z, and the design has y0, y1"),
-        (lambda x: x, "gives nothing for y1"),
+        (lambda x: x, "y1 .* the reference gives nothing for it"),
     ],
 )
 def test_a_reference_gives_each_output_and_no_other(reference, message):
