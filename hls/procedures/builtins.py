@@ -15,11 +15,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from tilewright.hls.ieee import native_dtype
 from tilewright.hls.kernel import Kernel
 from tilewright.hls.procedures import constants, operators
 from tilewright.hls.procedures.expressions import Expressions, Items, Lazy, Local, Method, is_known
+from tilewright.hls.procedures.kernel_calls import call_kernel
 from tilewright.hls.procedures.kinds import (
+    Either,
     Number,
     constant_of,
     format_of,
@@ -31,10 +32,10 @@ from tilewright.hls.procedures.kinds import (
     type_of,
 )
 from tilewright.hls.procedures.program import Kind
-from tilewright.hls.procedures.terms import Term, const, fits, inverse, make
+from tilewright.hls.procedures.terms import const, inverse, make
 from tilewright.hls.procedures.views import View, leaves
 from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Float64, Type
+from tilewright.hls.types import Float64
 
 Each = TypeVar("Each", bound=Iterable[object])
 FEW = 16
@@ -79,7 +80,8 @@ class Builtins(Expressions):
         own: dict[object, Function] = {
             range: self._range, zip: self._zip, enumerate: self._enumerate, reversed: self._reversed,
             unroll: self._unroll, len: self._len, abs: functools.partial(self.unary, "abs"),
-            math.fabs: lambda x, /: self.unary("abs", self.as_python_float(x)), np.abs: self._numpy_abs,
+            math.fabs: lambda x, /: self.unary("abs", self.as_python_float(x)),
+            np.abs: scalar(self._numpy_abs),
             int: scalar(lambda x: Number(self.truncated(x))), float: self.as_python_float,
             bool: lambda x, /: Number(self.truth(x), bool), sum: self._sum, math.sqrt: self._sqrt,
             np.sqrt: scalar(self._numpy_sqrt),
@@ -121,7 +123,7 @@ class Builtins(Expressions):
         elif not callable(function):
             raise self.refuse("This is not a function.", "Write x[i] for an element, and * for a product.")
         elif isinstance(function, Kernel):
-            return self._kernel(function, args, options)
+            return call_kernel(self, function, args, options)
         elif function is dict and options and not args:
             return options
         elif any(function is each for each in (print, input, open, dict, set)):
@@ -131,7 +133,7 @@ class Builtins(Expressions):
         elif not handler and constants.is_readable(function):
             return self.inlined(function, args, options)
         elif is_known(known) and id(function) not in _NOT_CONSTANTS and constants.is_pure(function):
-            # Which operand of a sum wraps is for the arithmetic to say.
+            # A sum of a table's elements may overflow, which Python would not report.
             if function is not sum or not any(isinstance(leaf, Number | np.ndarray) for leaf in leaves(args)):
                 return self._constant(function, known[0], known[1], args)
         if not handler:
@@ -218,11 +220,10 @@ class Builtins(Expressions):
     def _len(self, value: Traceable, /) -> Number:
         return Number(self.items(value).count())
 
-    def _numpy_abs(self, value: Traceable, /) -> Traceable:
-        return self.unary("abs", self.by_kind(lambda x: self._as_numpy(x, self.element_kind(x.kind)), value))
-
-    def _as_numpy(self, number: Number, kind: Kind) -> Number:
-        return number if number.kind is kind else self.converted(number, kind)
+    def _numpy_abs(self, number: Number) -> Traceable:
+        return self.unary(
+            "abs", number if is_numpy(number.kind) else self.converted(number, self.element_kind(number.kind))
+        )
 
     def _against_infinity(self, name: str, number: Number) -> Number:
         if not (format := number.term.format):
@@ -301,9 +302,7 @@ class Builtins(Expressions):
             total = self.folded(lazy, _SUM, total=start, add=Own(add))
         else:
             terms = [start, *self.listed(values)]
-            kinds = {
-                (kind, n.wraps) for term in terms[1:] for _, n in self.options(term) for kind in [n.kind]
-            }
+            kinds = {(number.kind, number.wraps) for term in terms[1:] for _, number in self.options(term)}
             # Integers of one kind give the same sum in any order, so they are added in a tree.
             if type(start) is int and not start and len(kinds) == 1 and not format_of(kinds.pop()[0]):
                 terms = [add(0, term) for term in terms[1:]]
@@ -322,15 +321,18 @@ class Builtins(Expressions):
         self, better: str, first: Traceable, /, *more: Traceable, default: Traceable = None
     ) -> Traceable:
         if not more and (lazy := self._as_loop(first)):
+            kinds = set(kinds_of(default)) if is_number(default) else set()
+
+            def pick(seen: Traceable, best: Traceable, item: Traceable) -> Traceable:
+                kinds.update(number.kind for _, number in self.options(item))
+                takes = make("or", inverse(self.truth(seen)), self.holds(better, item, best))
+                return self.choose(takes, item, best)
+
             start = 0 if default is None else default
-            return self.folded(
-                lazy,
-                _BEST,
-                best=start,
-                seen=0,
-                pick=min if better == "lt" else max,
-                spare=default is not None,
-            )
+            best = self.folded(lazy, _BEST, best=start, seen=0, pick=Own(pick), spare=default is not None)
+            # The 0 that the search starts from is never its result.
+            found = tuple(option for option in self.options(best) if option[1].kind in kinds)
+            return Either(found) if len(found) > 1 else replace(found[0][1], twins=()) if found else best
         best, *others = [first, *more] if more else list(self.listed(first)) or [default]
         for other in others:
             best = self.choose(self.holds(better, other, best), other, best)
@@ -384,82 +386,6 @@ class Builtins(Expressions):
         self.write(view, object if view.lengths else self.converted(object, view.array.kind, cast=True))
         return view
 
-    def _kernel(self, kernel: Kernel, args: list[Traceable], options: dict[str, Traceable]) -> Traceable:
-        given = self.in_python(kernel.signature.bind, *args, **options).arguments
-        terms: dict[str, Term] = {}
-        types: dict[str, Type] = {}
-        fixed = {name: constants.for_kernel(constant_of(value)) for name, value in given.items()}
-        for name, value in given.items():
-            declared = kernel.signature.parameters[name].annotation
-            if isinstance(declared, Type) and not (declared.frac or declared.shape):
-                terms[name], types[name] = (
-                    self._argument(f"argument {name} of {kernel.name}", value, declared),
-                    declared,
-                )
-            elif isinstance(declared, Type) or not (is_known(fixed[name]) or is_number(value)):
-                raise self.refuse(
-                    f"A procedure passes a kernel integers and floats, and {name} is neither.",
-                    "Pass elements.",
-                )
-            elif not is_known(fixed[name]) or isinstance(value, float | np.floating):
-                format, *others = set(map(format_of, kinds_of(value)))
-                if others:
-                    raise self.refuse(
-                        f"Argument {name} may be of two types here.", "Convert it, as with np.float32(x)."
-                    )
-                terms[name] = self._argument(name, value, format)
-                # A kernel takes one bit for a flag, whose `~` is "not".
-                is_flag = set(kinds_of(value)) <= {bool, np.bool_}
-                types[name] = format or Type.holding(
-                    terms[name].low, max(terms[name].high, 1 if is_flag else 2)
-                )
-        fixed = {name: value for name, value in fixed.items() if name not in terms}
-        traced = kernel.trace(fixed | types)
-        if (
-            not terms
-            or traced.stateful
-            or traced.flags
-            or traced.inputs.keys() - terms.keys()
-            or kernel.packets.flush
-            or any(t.frac or t.shape for t in traced.outputs.values())
-        ):
-            raise self.refuse(
-                f"In a procedure, {kernel.name} must take data, give integers or floats, and keep no history.",
-                "Return x.raw for a fraction, and keep state in the procedure.",
-            )
-        ports = [terms[name] for name in traced.inputs]
-        results = {
-            name: Number(
-                operators.call_kernel(kernel, traced, name, ports, fixed), self._result(kernel, type)
-            )
-            for name, type in traced.outputs.items()
-        }
-        return (
-            results["y"]
-            if list(results) == ["y"]
-            else tuple(results.values())
-            if "y0" in results
-            else results
-        )
-
-    def _argument(self, what: str, value: Traceable, type: Type | None) -> Term:
-        """A number as a kernel's port of `type` takes it. With no type, it is an integer of any size."""
-        if type and type.is_float:
-            return self.term_by_kind(lambda number: number.as_float(type), value)
-        term = self.named(
-            self.integer(self.by_kind(lambda n: replace(n, kind=n.kind if n.term.format else int), value))
-        )
-        if type:
-            self.check(fits(term, type), f"{what} is no {type}")
-        return make("wrap", term, detail=type) if type else term
-
-    def _result(self, kernel: Kernel, type: Type) -> Kind:
-        if not type.is_float:
-            return int
-        if not (dtype := native_dtype(type)):
-            raise self.refuse(f"{kernel.name} gives a {type}, which NumPy lacks.", "Return a Float32.")
-        return dtype.type
-
 
 _INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
 _MAKERS = [getattr(np, name + like) for name in ("zeros", "ones", "empty", "full") for like in ("", "_like")]
@@ -473,8 +399,7 @@ return total
 """
 _BEST = """
 for _ in EACH:
-    item = ITEM
-    best, seen = pick(best, item) if seen else item, 1
+    best, seen = pick(seen, best, ITEM), 1
 assert seen or spare
 return best
 """

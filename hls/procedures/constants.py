@@ -142,8 +142,3 @@ _PROTOCOLS = frozenset(
     for side in ("", "r")
 ) - {"__eq__"}
 """Through these, an operator or a built-in function would run the user's code."""
-
-
-def for_kernel(value: Traceable) -> Traceable:
-    """A kernel's arithmetic is exact, so it takes NumPy's integers and flags as Python's."""
-    return value.item() if isinstance(value, np.integer | np.bool_) else value

@@ -67,6 +67,8 @@ WORKS = [
     "h = 7|for v in x:|    h = h * 1000003 + int(v)|return h & 0xFFFFFFFF",
     "k: Signed(12) = 0|while k < 100:|    k += n|return k",
     "return mixed(x[4], n), exp(f[0])",
+    "t = 0.0|for v in f[: n - 1]:|    t += v|"
+    "return exp(t), exp(min(f[:n])), np.array([max(x), x[0]]), mixed(max(x), 2)",
     "seen = np.zeros(40, bool)|for v in x:|    seen[v] = True|return sum(seen), seen[n]",
     "return Small.ONE * n, int(Small.BYTES[n - 3]) * n, Small.PAIR[0] + Small.PAIR[1], twice(n - 2), 2**n",
     "return np.int8(x[5] * 20), np.int8(f[1]), np.uint32(x[0]), np.uint8(200) * n, np.abs(0.1 * n) * f[0]",
