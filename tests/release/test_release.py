@@ -10,6 +10,8 @@ from release import surface
 
 from tilewright import flow
 
+ANNOUNCED = [("(1 - relu)", "((1 - relu) | (y_zero < 0))")]
+"""What a record holds, and what it has become by a change that CHANGELOG.md gives the upgrade step for."""
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/api.json"))
 
 
@@ -27,7 +29,7 @@ def recorded(part, long=()):
 def lost(then, now, path=""):
     """What `then` holds and `now` does not. Dictionaries may have gained keys."""
     if not isinstance(then, dict) or not isinstance(now, dict):
-        return [] if then == now else [f"{path}: was {then}, is {now}"]
+        return [] if then == now or (then, now) in ANNOUNCED else [f"{path}: was {then}, is {now}"]
     return [
         problem
         for key, value in then.items()
