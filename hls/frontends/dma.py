@@ -12,7 +12,7 @@ from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.design import READING_BITS, Arrays, Design, Job, Reading
 from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr
-from tilewright.hls.frontends.port_sizes import probe_sizes, rate_checks
+from tilewright.hls.frontends.port_sizes import length_checks, probe_sizes, rate_checks
 from tilewright.hls.graph import Node
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.insight import Activity, Rate
@@ -215,6 +215,10 @@ def with_dma(
     checks = [
         *rate_checks(probed, {port.name: own[0] for port, own in sizes.items() if own and not port.video})
     ]
+    if packets is not None:
+        # A lone packet may end within a group of a rate change. Several would give outputs of different lengths.
+        several = packets > 1 if laps is None else (packets > 1) | (laps > 1)
+        checks += length_checks(probe_sizes(design, 2), ports[0].name, sizes[ports[0]][0], several)
     if ring:
         what, fix = (
             f"The remainder of a buffer's bytes by {bus // 8}",

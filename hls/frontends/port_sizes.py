@@ -8,7 +8,7 @@ from fractions import Fraction
 from tilewright.errors import InputError
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.design import Design
-from tilewright.hls.expr import Check, Register, Settings, as_expr
+from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr, choose
 from tilewright.hls.graph.counts import Traffic, count_tokens, fitting_frames, lengthened, shortest_packets
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.rate_settings import rate_settings
@@ -18,8 +18,8 @@ Sizes = dict[str, tuple[int, ...]]
 """For each port, its tokens, or its height and width."""
 
 
-def probe_sizes(design: Design) -> list[Sizes]:
-    """The sizes for several inputs that the design takes, on every route and at the ends of every count."""
+def probe_sizes(design: Design, packets: int = 1) -> list[Sizes]:
+    """The sizes for several inputs of so many `packets`, on every route and at the ends of every count."""
     if not isinstance(design, GraphDesign) or any(node.sets_own_rate for node in design.graph.nodes):
         return []
     defaults = {r.name: r.default for r in design.registers}
@@ -37,24 +37,42 @@ def probe_sizes(design: Design) -> list[Sizes]:
         }
         for part in routes
         for counts in rate_settings(part) or [{}]
-        for traffic in _counts(part, defaults | counts)
+        for traffic in _counts(part, defaults | counts, packets)
     ]
 
 
-def _counts(graph: Graph, settings: Settings) -> Iterator[Traffic]:
+def _counts(graph: Graph, settings: Settings, packets: int) -> Iterator[Traffic]:
     if graph.sources[0].framing.video:
         for height, width in ((24, 60), (96, 96), (25, 61)):
             with suppress(InputError):
                 yield next(fitting_frames(graph, settings, 1, height, range(width, 4 * width)))[0]
         return
-    for times, more in ((1, 0), (7, 0), (7, 1), (8, -1)):
-        with suppress(InputError):
-            shortest = shortest_packets(graph, settings)
-            least = lengthened(graph, settings, shortest)
+    with suppress(InputError):
+        shortest = shortest_packets(graph, settings)
+        least, block = lengthened(graph, settings, shortest), next(iter(shortest.values()))
+        parts = [n for n in range(1, math.isqrt(block) + 1) if not block % n]
+        excess = sorted({-1, *parts, *(block // n for n in parts)})
+        for times, more in ((1, 0), (7, 0), (8, 0), *((7, more) for more in excess)):
             inputs = {
-                s: (1, least[s] + n * (times - 1) + more * s.block(settings)) for s, n in shortest.items()
+                s: (packets, least[s] + n * (times - 1) + more * s.block(settings))
+                for s, n in shortest.items()
             }
-            yield count_tokens(graph, inputs, settings)
+            with suppress(InputError):
+                yield count_tokens(graph, inputs, settings)
+
+
+def length_checks(
+    probed: list[Sizes], name: str, length: Register, applies: Expr | int = 1
+) -> Iterator[Check]:
+    """Where `applies`, the rule that port `name`, whose tokens are `length`, carries whole blocks."""
+    found = [sizes[name][0] for sizes in probed]
+    if (block := math.gcd(*(n - found[0] for n in found))) > 1:
+        rest = found[0] % block
+        whole = length - rest
+        fix = f"Give whole blocks{f', and {rest} more' * bool(rest)}."
+        yield Check(
+            choose(applies, whole % block, 0), as_expr(0), f"The remainder of {whole} by {block}", fix
+        )
 
 
 def rate_checks(probed: list[Sizes], tokens: Mapping[str, Register]) -> Iterator[Check]:
@@ -62,8 +80,7 @@ def rate_checks(probed: list[Sizes], tokens: Mapping[str, Register]) -> Iterator
     if not probed or not tokens:
         return
     (first, length), *others = tokens.items()
-    if (block := math.gcd(*(sizes[first][0] for sizes in probed))) > 1:
-        yield Check(length % block, as_expr(0), f"The remainder of {length} by {block}", "Give whole blocks.")
+    yield from length_checks(probed, first, length)
     for name, own in others:
         pairs = [(sizes[first][0], sizes[name][0]) for sizes in probed]
         given, taken = Fraction(pairs[0][1], pairs[0][0]).as_integer_ratio()

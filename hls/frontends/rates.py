@@ -9,6 +9,7 @@ import numpy as np
 
 from tilewright.errors import CompileError
 from tilewright.hls.graph import Framing, Stream, framing_of
+from tilewright.hls.graph.graph import ancestors
 from tilewright.hls.graph.process import MOST_BLOCK, check_count
 from tilewright.hls.graph.regroup import in_groups
 from tilewright.hls.kernel import const, delay, kernel, position, select
@@ -84,10 +85,17 @@ def downsample(source: Stream, factor: int, phase: int = 0, *, evenly: bool = Fa
     if channels % lanes == 0:
         whole = in_groups(source, lanes, "downsample") if evenly else source
         return Decimate(whole, factor, int(phase), evenly).outputs[0]
+    if phase and evenly and framing.video:
+        raise CompileError(
+            "`downsample` cannot count evenly across lines in lanes, with a phase. Use phase=0."
+        )
     if phase and evenly:
         source, evenly = in_groups(source, factor * channels, "downsample"), False
     enough = -(-lanes // factor)
-    source = as_channels(skip(source, phase), 1)
+    before, source = ancestors(source.node), as_channels(skip(source, phase), 1)
+    for node in set(ancestors(source.node)).difference(before):
+        # A reference gets its packets in the same form at any lanes.
+        node.by_packet = False
     if not evenly and lanes % channels == 0 and factor * channels % lanes == 0:
         # Whole beats go first, which needs no storage.
         beats = Decimate(as_channels(source, lanes), factor * channels // lanes, 0).outputs[0]

@@ -24,7 +24,7 @@ from tilewright.hls.kernel.graph import ALL, Node
 from tilewright.hls.kernel.history import History
 from tilewright.hls.kernel.naming import signal_names
 from tilewright.hls.kernel.operators import fit, operands
-from tilewright.hls.kernel.ragged import Past, window
+from tilewright.hls.kernel.ragged import Past, Window
 from tilewright.hls.types import Type
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class Datapath(wiring.Component):
     last that history remembers: the next one starts afresh. `statics` must hold still while beats are inside.
     `taken` marks the cycle in which the inputs are no longer needed: that of `i_valid`, unless the kernel holds them.
 
-    A `windowed` pipeline has `last_lane`, the last live lane of the beat. A `tentative` one has an input of that name,
-    which keeps the beat out of its history.
+    A `windowed` pipeline has `last_lane`, the last live lane of the beat, and is not `ready` for a cycle for each dead
+    one. A `tentative` one has an input of that name, which keeps the beat out of its history.
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
@@ -74,7 +74,8 @@ class Datapath(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         lowering = _Lowering(self._pipeline, self, {})
         lowering.m.d.comb += self.o_valid.eq(lowering.valid(self._pipeline.latency))
-        lowering.m.d.comb += self.ready.eq(lowering.phase == 0)
+        in_turn = lowering.phase == 0
+        lowering.m.d.comb += self.ready.eq(in_turn & ~lowering.window.busy if lowering.window else in_turn)
         lowering.count_phase()
         module = lowering.finish()
         module.d.comb += self.taken.eq(lowering.taken)
@@ -116,6 +117,11 @@ class _Lowering:
                 self.stops[edge.value].add(stage + edge.offset)
         self.flags: dict[str, list[Value]] = {}
         self.histories: dict[tuple[int, bool], History] = {}
+        self.window = (
+            Window(self.m, pipeline.lanes, ports.last_lane, ports.i_valid, ports.enable)
+            if pipeline.windowed
+            else None
+        )
         self.windows: dict[tuple[str, int], list[Signal]] = {}
         self.phase = Signal(range(pipeline.ii), name="phase")
         self.taken: Value = getattr(ports, "i_valid", Const(0))
@@ -258,8 +264,8 @@ class _Lowering:
             )
             width, beat = self.pipeline.traced.inputs[past.name].width, getattr(self.ports.i, past.name)
             tokens = [token.word_select(past.word, width) for token in split(beat, self.pipeline.lanes)]
-            step, name = self.ports.i_valid & self.ports.enable, identifier(f"{past.name}_{past.word}")
-            self.windows[key] = window(self.m, tokens, self.ports.last_lane, step, reach, name)
+            assert self.window
+            self.windows[key] = self.window.past(tokens, reach, identifier(f"{past.name}_{past.word}"))
         return self.windows[key]
 
     def _place(self, cell: Cell, node: Node, stage: int) -> None:

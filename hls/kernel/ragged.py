@@ -9,9 +9,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from amaranth.hdl import Module, Signal, Value
+from amaranth.hdl import Module, Mux, Signal, Value
 
-from tilewright.hdl.streams import pick
 from tilewright.hls.kernel import ops
 from tilewright.hls.kernel.graph import Graph, Node, ordered, rewrite
 from tilewright.hls.kernel.traced import Traced
@@ -36,21 +35,37 @@ def suits_window(graph: Graph, traced: Traced, lanes: int, channels: int) -> boo
         if not isinstance(node.op, ops.Delay) or not isinstance(node.args[0].op, ops.Input):
             return False
         reach[node.args[0]] = max(reach.get(node.args[0], 0), node.op.tokens * channels)
-    window = sum(node.width * tokens for node, tokens in reach.items()) * lanes / 3
+    window = sum(node.width * (tokens + lanes) for node, tokens in reach.items())
     ports = sum(type.bits for type in (*traced.inputs.values(), *traced.outputs.values()))
     return window <= ports * lanes * (math.log2(lanes) / 2 + 2)
 
 
-def window(
-    m: Module, tokens: Sequence[Value], last_lane: Value, step: Value, reach: int, name: str
-) -> list[Signal]:
-    """The `reach` tokens before the beat of `tokens`, the latest first. On `step` it takes those up to `last_lane`."""
-    past = [Signal(len(tokens[0]), name=f"{name}_past{back + 1}") for back in range(reach)]
-    line = [*reversed(past), *tokens]
-    with m.If(step):
-        for back, register in enumerate(past):
-            m.d.sync += register.eq(pick(line[reach - back :][: len(tokens)], last_lane))
-    return past
+class Window:
+    """The tokens before a beat. On `step` it takes all the lanes, and then moves back by one for each that was dead.
+
+    That takes a cycle each, in which it is `busy`, and keeps wide multiplexers away from the registers.
+    """
+
+    def __init__(self, m: Module, lanes: int, last_lane: Value, step: Value, enable: Value) -> None:
+        self._m, self._step, self.busy = m, step & enable, Signal(name="window_busy")
+        self._back, place = self.busy & enable, Signal(range(lanes), name="window_place", reset_less=True)
+        with m.If(self._back):
+            m.d.sync += [place.eq(place + 1), self.busy.eq(place != lanes - 2)]
+        with m.Elif(self._step):
+            m.d.sync += [place.eq(last_lane), self.busy.eq(last_lane != lanes - 1)]
+
+    def past(self, tokens: Sequence[Value], reach: int, name: str) -> list[Signal]:
+        """The `reach` words before the beat of `tokens`, the latest first."""
+        kept = [
+            Signal(len(tokens[0]), name=f"{name}_past{back + 1}", reset_less=back >= reach)
+            for back in range(reach + len(tokens) - 1)
+        ]
+        with self._m.If(self._step | self._back):
+            for register, new, older in zip(
+                kept, [*reversed(tokens), *kept], [*kept[1:], None], strict=False
+            ):
+                self._m.d.sync += register.eq(new if older is None else Mux(self.busy, older, new))
+        return kept[:reach]
 
 
 def with_registers_as_inputs(traced: Traced) -> Traced:

@@ -28,7 +28,7 @@ class Blocks(Node):
         super().__init__("gather", [source])
         framing = self.framing
         size = check_count("gather", max(count, framing.lanes))
-        self.count, self.by_packet = count, afresh
+        self.count = count
         self.pieces = Pieces(size // count, 1, framing.video, None, framing.variable, self, size, afresh)
         self.output(source.type[count], self.pieces)
 

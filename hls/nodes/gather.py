@@ -39,7 +39,6 @@ class Gather(RateChange):
             )
         self.pieces = max(count // lanes, 1)
         self.partial, self.fill, size = partial, fill, self.framing.size
-        self.by_packet = partial
         self.latency = int(self.pieces > 1)
         width = (size[1] + (count - 1)) // count if size and partial else None
         self.resized(source.type[count], lanes=max(lanes // count, 1), width=width)

@@ -36,6 +36,7 @@ from tilewright.hls.graph.framing import is_variable
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.lanes import AlongAxis
 from tilewright.hls.graph.pieces import Pieces
+from tilewright.hls.graph.process import in_firings
 from tilewright.hls.graph.regroup import check_whole, in_groups, in_step
 from tilewright.hls.graph.wiring import RAGGED_PACKETS
 from tilewright.hls.insight import Origin
@@ -60,8 +61,8 @@ class KernelNode(Node):
 
     pipeline: Pipeline
     free_running = False
-    shifts = False
-    """Whether it shifts its tokens into whole beats and back, which adds to its latency."""
+    windowed = shifts = False
+    """How its history crosses a partial beat: in a window, or by shifting the tokens into whole beats and back."""
 
     def __init__(self, kernel: Kernel, arguments: Mapping[str, Traceable]) -> None:
         self.streams = {name: value for name, value in arguments.items() if isinstance(value, Stream)}
@@ -172,6 +173,7 @@ class KernelNode(Node):
         node.free_running = pipeline.register_bits > most
         node.interval = pipeline.ii
         node.latency = pipeline.latency + 2 * node.free_running + (EMITTED in self.traced.flags)
+        node.windowed = pipeline.windowed
         node.shifts = pipeline.tentative and self.ragged is Ragged.BEATS
         node.latency += whole_beats.LATENCY * node.shifts
         # A beat that shares operators may have to wait for its turn to start.
@@ -199,6 +201,10 @@ class KernelNode(Node):
     def steps(self, counts: Counts, settings: Settings) -> Steps:
         if self.shifts:
             return whole_beats.steps(self.beats, counts, self.latency, self.interval)
+        if self.windowed and (dead := -counts[-1] % self.beats.lanes):
+            lines, beats = math.prod(counts[:-1]), self.beats.beats(counts[-1:])
+            fires = in_firings(lines, beats + dead // self.interval, 0, beats)
+            return Steps(int(fires[-1]) + 1, self.latency, fires, fires, self.interval)
         if not (lag := self.traced.lag):
             return super().steps(counts, settings)
         tokens = np.arange(self.framing.beats(counts))

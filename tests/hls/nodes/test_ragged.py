@@ -28,6 +28,7 @@ from tilewright.hls import (
     update,
 )
 from tilewright.hls.library.dsp import cic, fir, nco
+from tilewright.sim import Illegal, Options, simulate_jobs
 
 LENGTHS = [3, 9, 1, 1, 2, 8, 5, 4, 13, 1, 6, 7]
 X = words(sum(LENGTHS))
@@ -190,3 +191,11 @@ def test_inputs_whose_partial_beats_differ_are_counted():
     accelerator = built(lambda x, u: x * GAIN + u, inputs="xu", lanes=2)
     _, counts = sent(accelerator, [[1, 2, 3]], others={"u": [[1, 2, 3, 4]]}, reads=["ragged_packets"])
     assert counts == [1]
+
+
+def test_with_dma_the_hardware_refuses_packets_that_would_give_unequal_outputs():
+    accelerator = flow.build("fir", {"taps": [1, 1], "down": 2, "lanes": 4, "dma": True, "max_packets": 2})
+    good = accelerator.job({"x": X[:12].reshape(2, 6)}, {})
+    jobs = [good, Illegal(good, {"tokens": 5}), accelerator.job({"x": X[:5]}, {})]
+    results = simulate_jobs(accelerator, jobs, Options(simulator="icarus"))
+    assert [(result.problems, result.status) for result in results] == [([], 0), ([], 2), ([], 0)]
