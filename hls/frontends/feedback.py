@@ -70,7 +70,9 @@ class LoopNode(KernelNode):
 
         def interval(tokens: int, **options: int) -> int:
             other = KernelNode(self._closed(np.zeros(tokens, int)), self.arguments)
-            return compile_kernel(other.traced, graph.platform, multipliers=graph.multipliers, **options).ii
+            return compile_kernel(
+                other.traced, graph.platform, multipliers=graph.multipliers, ragged=None, **options
+            ).ii
 
         latency, distance = interval(1), node.pipeline.distance
         least, shape = (

@@ -24,7 +24,7 @@ def count_in(count: Expr, settings: Settings) -> int:
     return settings[str(count)] if str(count) in settings else count.value(settings)
 
 
-def rate_settings(graph: Graph) -> list[Settings]:
+def rate_settings(graph: Graph) -> list[dict[str, int]]:
     """Each count at the values near both of its ends, with the others at their least, their most, and alike."""
     found = (count for node in graph.nodes for count in node.rate_expressions())
     counts = {str(count): count for count in found if count.low < count.high}

@@ -30,6 +30,7 @@ from tilewright.hls.graph import (
     Stream,
     marks,
     nest_of,
+    whole_beats,
 )
 from tilewright.hls.graph.counts import balanced
 from tilewright.hls.graph.framing import is_variable
@@ -46,7 +47,6 @@ from tilewright.hls.kernel.lag import DUE, ENDS, evaluate_blocks
 from tilewright.hls.kernel.marks import FIRST, LAST, LIVE, MARKS
 from tilewright.hls.kernel.ragged import Ragged, with_registers_as_inputs
 from tilewright.hls.kernel.trace import port
-from tilewright.hls.nodes import whole_beats
 from tilewright.hls.symbolic import Traceable, tracing
 from tilewright.hls.typed_register import TypedRegister
 from tilewright.hls.types import Type, Words

@@ -258,9 +258,10 @@ def test_the_user_can_name_the_batch_norm(tmp_path):
     assert alone.tensors == ("stem.weight",) and "after.weight" in alone.warnings[0]
 
 
-def test_the_quantiser_allows_for_zero_points(tmp_path):
-    job = import_layer(tmp_path, NETWORK, "layer1.1.conv2", {"y_zero": 100})
-    assert layer_error(job, 100) < 0.02 and job.error["cosine_similarity"] > 0.999
+@pytest.mark.parametrize("zero", [100, -127, -128])
+def test_the_quantiser_allows_for_zero_points(tmp_path, zero):
+    job = import_layer(tmp_path, NETWORK, "layer1.1.conv2", {"y_zero": zero})
+    assert layer_error(job, zero) < 0.02 and job.error["cosine_similarity"] > 0.999
     with pytest.raises(InputError, match="Quantising sets pad_value to 0"):
         import_layer(tmp_path, NETWORK, "layer1.1.conv2", {"pad_value": 5})
 

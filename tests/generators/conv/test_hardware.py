@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -136,6 +137,18 @@ def test_a_relu_clamps_at_the_zero_point(relu, y_zero, expected):
     inputs = {"x": np.array([-128, -3, 0, 3, 127]).reshape(1, 5, 1), "w": np.full((1, 1, 1, 1), 2)}
     result = flow.sim(small, inputs, {"shift": 0, "relu": relu, "y_zero": y_zero}, simulator="icarus")
     assert result.passed and result.outputs["y"].ravel().tolist() == expected
+
+
+def test_the_driver_reads_the_relu_of_an_int8_network_as_signed(tmp_path):
+    flow.generate(flow.build("conv", SMALL), tmp_path)
+    driver = runpy.run_path(str(tmp_path / "conv_driver.py"))
+    sizes = dict.fromkeys(
+        ["height", "width", "in_channels", "out_channels", "kernel_height", "kernel_width"], 1
+    )
+    read = [
+        driver["unpack"]("y", b"\x85", driver["make_job"](**sizes, y_zero=zero)).item() for zero in (-128, 0)
+    ]
+    assert read == [-123, 133]
 
 
 def test_sizes_padding_and_signedness_follow_from_the_arrays(engine):

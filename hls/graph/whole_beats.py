@@ -7,7 +7,7 @@ from amaranth.lib import data, stream
 
 from tilewright.hdl.blocks import Blocker, Unblocker, split
 from tilewright.hdl.streams import Stage, link
-from tilewright.hls.graph import Counts, Framing, Steps
+from tilewright.hls.graph.framing import Counts, Framing, Steps
 from tilewright.hls.graph.pieces import Pieces, beats_given, beats_taken, shifted_steps
 from tilewright.hls.graph.process import first_of
 
