@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
@@ -47,7 +48,9 @@ def find_generator(design: object) -> Generator:
     file, _, wanted = (text, "", "") if text.lower().endswith(".py") else text.rpartition(":")
     if file.lower().endswith(".py"):
         with blaming_user_code():
-            return _from_file(Path(file).expanduser(), wanted)
+            imports = UserImports((path := Path(file).expanduser()).resolve().parent)
+            found = _from_file(path, wanted, imports)
+        return replace(found, build=imports.active()(found.build))
     close = difflib.get_close_matches(text.lower(), names, 1)
     hint = f"Did you mean {close[0]}? " if close else ""
     raise InputError(
@@ -81,8 +84,8 @@ def _as_generator(candidate: object) -> Generator | None:
     return candidate if isinstance(candidate, Generator) else hls.as_generator(candidate)
 
 
-def _from_file(path: Path, wanted: str) -> Generator:
-    module, defined = _execute(path)
+def _from_file(path: Path, wanted: str, imports: UserImports) -> Generator:
+    module, defined = _execute(path, imports)
     objects = {name: vars(module)[name] for name in (*defined, wanted) if name in vars(module)}
     if wanted in objects and (generator := _as_generator(objects[wanted])):
         return generator
@@ -107,7 +110,7 @@ def _from_file(path: Path, wanted: str) -> Generator:
     return found[best[0]]
 
 
-def _execute(path: Path) -> tuple[ModuleType, list[str]]:
+def _execute(path: Path, imports: UserImports) -> tuple[ModuleType, list[str]]:
     """Run a user's file. Returns it as a module, and the names that it defines and does not just import."""
     with reading(path):
         source = path.read_bytes()
@@ -125,7 +128,7 @@ def _execute(path: Path) -> tuple[ModuleType, list[str]]:
     # Tracebacks and procedures read the source through this cache.
     linecache.clearcache()
     importlib.invalidate_caches()
-    (imports := UserImports(path.resolve().parent)).adopt(module)
+    imports.adopt(module)
     with imports.active():
         exec(code, vars(module))
     assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}

@@ -1,19 +1,25 @@
-"""What a user's design file imports. Each build reads the files beside it afresh, and shares them with no other."""
+"""What a user's design file imports. Each build sees those files as they are now, and shares them with no other."""
 
 import builtins
 import pkgutil
+import struct
 import sys
+import sysconfig
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
+from weakref import WeakKeyDictionary
 
-_NEVER_THE_USERS = {*sys.stdlib_module_names, "tilewright", "numpy", "amaranth"}
+_NEVER_THE_USERS = {*sys.stdlib_module_names, "tilewright", "numpy", "amaranth", "__main__"}
 """A design may well be called `select.py` or `wave.py`, and Tilewright needs the real ones."""
 
 
+_PYTHON = sysconfig.get_path("stdlib")
+_first_seen = WeakKeyDictionary[ModuleType, int]()
+"""When the file of each module that the program imported was last changed, as the first build found it."""
 _files = ContextVar[set[Path] | None]("files", default=None)
 
 
@@ -27,9 +33,46 @@ def imported_files() -> Iterator[set[Path]]:
         _files.reset(token)
 
 
-def _is_users(entry: str) -> bool:
-    """Some installed packages add their own folders to `sys.path`."""
-    return not {"site-packages", "dist-packages"} & set(Path(entry).parts)
+def _is_users(path: str) -> bool:
+    """Whether a file or a folder lies outside Python and its installed packages."""
+    return not path.startswith(_PYTHON) and "site-packages" not in path and "dist-packages" not in path
+
+
+def _has_changed(module: ModuleType) -> bool:
+    """Whether its source is no longer what the program imported, going by the record in its `.pyc` file."""
+    with suppress(OSError):
+        now = Path(str(module.__file__)).stat()
+        then = Path(vars(module).get("__cached__") or "").read_bytes()[4:16]
+        if then[:4] == bytes(4) and then[4:] != struct.pack("<II", int(now.st_mtime) % 2**32, now.st_size):
+            return True
+        return _first_seen.setdefault(module, now.st_mtime_ns) != now.st_mtime_ns
+    return False
+
+
+def _outdated(folder: str) -> set[str]:
+    """The packages that the program has imported, and that a design in `folder` must not be given."""
+    modules = {name: module for name, module in list(sys.modules.items()) if type(module) is ModuleType}
+    files = {
+        name: file
+        for name, module in modules.items()
+        if isinstance(file := vars(module).get("__file__"), str)
+    }
+    tops = {name: name.partition(".")[0] for name in files}
+    users = {name for name, file in files.items() if vars(modules[name]).get("__spec__") and _is_users(file)}
+    users = {name for name in users if tops[name] not in _NEVER_THE_USERS}
+    beside = {each.name: PathFinder.find_spec(each.name, [folder]) for each in pkgutil.iter_modules([folder])}
+    found = {
+        name
+        for name, spec in beside.items()
+        if name in modules
+        and spec
+        and Path(spec.origin or "").resolve() != Path(files.get(name, "")).resolve()
+    }
+    # One that has not changed may hold a value from one that has. A compiled module cannot be loaded twice.
+    if sum(_has_changed(modules[name]) for name in users) or found & {tops[name] for name in users}:
+        compiled = {tops[name] for name in users if not files[name].endswith(".py")}
+        found |= {tops[name] for name in users} - compiled
+    return found - _NEVER_THE_USERS
 
 
 class _FreshLoader(SourceFileLoader):
@@ -46,10 +89,10 @@ class _FreshLoader(SourceFileLoader):
 
 
 class UserImports:
-    """The modules in a design's `folder`, and in the folders that its code adds to `sys.path`.
+    """The modules that a design imports from its `folder`, or from elsewhere outside the installed packages.
 
-    They are in `sys.modules` only while that code is being run or is importing something, and there take the place of
-    any others of their names.
+    They are in `sys.modules` only while the design's code runs. A module that the program has imported itself is used
+    as it is, with whatever the program has set in it, unless its file has changed or `folder` has one of its name.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -57,7 +100,7 @@ class UserImports:
         self._added: list[str] = []
         self._outer: list[str] = []
         self._modules: dict[str, ModuleType] = {}
-        self._own = {module.name for module in pkgutil.iter_modules([self._folder])} - _NEVER_THE_USERS
+        self._own = _outdated(self._folder)
 
     def adopt(self, module: ModuleType) -> None:
         """Sends the module's `import` statements here, also those that run long after it is loaded."""
@@ -71,11 +114,18 @@ class UserImports:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         top = name.partition(".")[0]
         if path is None and top not in _NEVER_THE_USERS:
-            spec = PathFinder.find_spec(
-                name, [self._folder, *(p for p in sys.path if p not in self._outer and _is_users(p))]
-            )
+            spec = PathFinder.find_spec(name, [self._folder])
             # A folder with no __init__.py is a package only if no module has its name.
-            if spec and not spec.loader and self._is_installed(name):
+            if not spec or (not spec.loader and self._is_installed(name)):
+                spec = PathFinder.find_spec(name)
+            places = (
+                [spec.origin]
+                if spec and spec.origin
+                else list(spec.submodule_search_locations or [])
+                if spec
+                else []
+            )
+            if not all(map(_is_users, places)) or (spec and not spec.loader and self._is_installed(name)):
                 return None
         else:
             spec = PathFinder.find_spec(name, path) if top in self._own else None

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tilewright.hls.plain_arrays import note_complex, note_part, refuse_conversion
 from tilewright.hls.source import Line, blaming_users_line, here, is_users, mistake
 
 Traceable = Any
@@ -77,6 +78,19 @@ class Symbolic:
     noun = "a signal"
     rank = 0
     """Of the operands of an operation, the one of the highest rank carries it out."""
+    shift: tuple[Function, Sequence[Traceable]] | None = None
+    """Of a register or a stream that `>>` made: that operator and its operands."""
+
+    @property
+    def is_complex(self) -> bool:
+        return self.rank > 0 and getattr(vars(self).get("type"), "complex", False)
+
+    @property
+    def __array_struct__(self) -> NoReturn:
+        """NumPy looks for this in whatever it puts in a new array."""
+        if self.is_complex:
+            refuse_conversion()
+        raise AttributeError("__array_struct__")
 
     def as_signal(self) -> Traceable:
         """What a kernel that is being traced sees of this."""
@@ -109,10 +123,12 @@ class Symbolic:
 
     @property
     def real(self) -> Traceable:
+        note_part()
         return combine("real", np.real, [self])
 
     @property
     def imag(self) -> Traceable:
+        note_part()
         return combine("imag", np.imag, [self])
 
     def conjugate(self) -> Traceable:
@@ -179,6 +195,10 @@ class Deferred(Symbolic):
     def __init__(self, function: Function, operands: Sequence[Traceable]) -> None:
         self._function, self._operands, self._line = function, operands, here(library=False)
 
+    @property
+    def is_complex(self) -> bool:
+        return any(isinstance(item, complex) or getattr(item, "is_complex", False) for item in self._operands)
+
     def as_signal(self) -> Traceable:
         _reader(self._line)
         return self._function(*replaced(self._operands, lambda item: item.as_signal()))
@@ -218,7 +238,19 @@ def combine(name: str, function: Function, operands: Sequence[Traceable]) -> Tra
         raise mistake(
             f"There is no operation `{name}` on these values.", "docs/language.md lists the operations."
         )
-    return lead.apply(name, function, operands)
+    if name == "cast" and isinstance(operands[0], Symbolic) and operands[0].shift:
+        # A cast rounds the bits that `>>` drops, so one kernel does both.
+        shift, pair = operands[0].shift
+        return combine(
+            "cast_shifted", lambda a, b, *rest: function(shift(a, b), *rest), [*pair, *operands[1:]]
+        )
+    result = lead.apply(name, function, operands)
+    if isinstance(result, Symbolic) and result.rank:
+        if name == "rshift" and not any(result is operand for operand in operands):
+            vars(result)["shift"] = function, operands
+        if result.is_complex:
+            note_complex()
+    return result
 
 
 def combine_call(

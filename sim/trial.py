@@ -1,7 +1,7 @@
 """One job on the bench: what goes in, what should come out, and the verdict."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import BinaryIO
@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Arrays, Job
+from tilewright.hls.design import Arrays, Job, Outcome
 from tilewright.hls.ieee import from_bits, rounded
 from tilewright.hls.types import Words
 from tilewright.hls.words import check_names
@@ -20,6 +20,17 @@ from tilewright.sim.stream_files import StreamFile
 from tilewright.soc import Accelerator, Status
 
 _LEAST_PATIENCE = 5_000
+
+
+def _doubts(inputs: Arrays, outcome: Outcome) -> Iterator[str]:
+    """Why a pass would show little."""
+    advice = "so this run shows little. Try other data or settings."
+    if inputs and not any(array.any() for array in inputs.values()):
+        yield f"Every input is 0, {advice}"
+    elif not any(outcome.readings.values()) and not any(
+        ((a != 0) & (a == a)).any() for a in outcome.outputs.values()
+    ):
+        yield f"Every output is 0, NaN or empty, {advice}"
 
 
 class Trial:
@@ -59,13 +70,8 @@ class Trial:
             warnings=job.warnings + outcome.warnings,
         )
         self._readings = dict(outcome.readings)
-        if not (
-            outcome.fault or any(self._readings.values()) or any(a.any() for a in outcome.outputs.values())
-        ):
-            found = "is 0" if any(each.size for each in outcome.outputs.values()) else "is empty"
-            self.result.warnings += (
-                f"Every output {found}, so this run shows little. Try other data or settings.",
-            )
+        if not outcome.fault:
+            self.result.warnings += tuple(_doubts(job.inputs, outcome))
         for name, modelled in outcome.readings.items():
             if (due := int(np.squeeze(self._expected.get(name, modelled)))) != modelled:
                 self.result.faults.append(f"the model gives {modelled} for {name}, and the reference {due}")

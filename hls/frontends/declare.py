@@ -22,6 +22,7 @@ from tilewright.hls.kernel import Kernel
 from tilewright.hls.kernel.pipeline import MOST_II
 from tilewright.hls.nodes.source import MOST_LANES, Video, source
 from tilewright.hls.nodes.status import Status
+from tilewright.hls.plain_arrays import watching
 from tilewright.hls.platform import Platform
 from tilewright.hls.source import Line, definition, here
 from tilewright.hls.symbolic import Function, Traceable, by_name, tracing
@@ -145,7 +146,7 @@ def _generator(
 
     def build(p: Traceable, platform: Platform) -> Design:
         inputs = {key: source(key, type, lanes=p.lanes, channels=p.channels) for key, type in ports.items()}
-        with tracing():
+        with tracing(), watching(plain):
             outputs = by_name(function(**inputs, **{key: getattr(p, key) for key in own}))
         if not outputs or not all(isinstance(end, Stream | Status) for end in outputs.values()):
             raise CompileError(f"Design {name} must return its output: a stream, a tuple of them, or a dict.")

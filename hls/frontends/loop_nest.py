@@ -20,6 +20,7 @@ from tilewright.hls.kernel import Value
 from tilewright.hls.kernel.graph import ordered
 from tilewright.hls.kernel.values import real_scalar
 from tilewright.hls.kernel.words import output_type
+from tilewright.hls.plain_arrays import watching
 from tilewright.hls.platform import Platform
 from tilewright.hls.source import Line, definition, mistake
 from tilewright.hls.symbolic import Function, Traceable, by_name, replaced, tracing
@@ -109,7 +110,7 @@ def _design(
     held = {name: kind for name, kind in kinds.items() if isinstance(kind, Register | TypedRegister)}
     arguments: dict[str, object] = {name: Subscript(formula, {axis: 1}) for name, axis in axes.items()}
     arguments |= {name: Operand(name, type, formula) for name, type in types.items()}
-    with tracing(formula.register):
+    with tracing(formula.register), watching(function):
         returned = function(**arguments, **{name: formula.register(each) for name, each in held.items()})
         named = {str(name): replaced(value, real_scalar) for name, value in by_name(returned).items()}
     if returned is None or not named:

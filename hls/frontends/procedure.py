@@ -131,10 +131,12 @@ class ProcedureDesign(GraphDesign):
 
         def failure(job: Job, steps: int) -> str | None:
             try:
-                fault = self.model(job if counted else replace(job, max_cycles=steps)).fault
+                outcome = self.model(job if counted else replace(job, max_cycles=steps))
             except InputError as error:
                 return str(error).removesuffix(" If it ends, raise --max-cycles.").rstrip(".")
-            return fault and fault[1]
+            if not (outcome.fault or job is whole or any(each.any() for each in outcome.outputs.values())):
+                return "outputs of zeros"
+            return outcome.fault and outcome.fault[1]
 
         whole = planned(drawn)
         if not drawn or (counted and not compiled.can_fault) or not (cause := failure(whole, TRIAL_STEPS)):
@@ -145,7 +147,10 @@ class ProcedureDesign(GraphDesign):
                 taken = "; ".join(f"{name} is {words}" for name, words in data.items())
                 return replace(job, data=data, warnings=(f"{told} So in this run {taken}.",))
         return replace(
-            whole, warnings=(f"{told} So does tamer data. Give your own, as in --in {min(drawn)}=FILE.",)
+            whole,
+            warnings=(
+                f"{told} Tamer data fails too, or gives only zeros. Give your own, as in --in {min(drawn)}=FILE.",
+            ),
         )
 
     def loops(self) -> list[Json]:

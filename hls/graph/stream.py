@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import string
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol
 
 import numpy as np
@@ -39,8 +39,6 @@ class Stream(Symbolic):
     order: Order
     number: int = 0
     """Which of the node's outputs this is."""
-    _shift: tuple[Function, Sequence[Traceable]] | None = field(default=None, init=False, repr=False)
-    """If `>>` made it, that operator and its operands."""
     noun, rank = "a stream", 3
     apply_kernel: ClassVar[Function]
     """What a kernel does when it is called on a stream. The kernel node supplies it."""
@@ -52,12 +50,6 @@ class Stream(Symbolic):
         )
 
     def apply(self, name: str, function: Function, operands: Sequence[Traceable]) -> Traceable:
-        if name == "cast" and isinstance(operands[0], Stream) and operands[0]._shift:
-            # A cast rounds the bits that `>>` drops, so the two are one kernel.
-            shift, pair = operands[0]._shift
-            return self.apply(
-                "cast_shifted", lambda a, b, *rest: function(shift(a, b), *rest), [*pair, *operands[1:]]
-            )
         streams = list({id(item): item for item in symbolics(operands) if isinstance(item, Stream)}.values())
 
         def on_tokens(*tokens: Traceable) -> Traceable:
@@ -70,10 +62,7 @@ class Stream(Symbolic):
             )
 
         names = [*string.ascii_lowercase, *(f"v{number}" for number in range(len(streams)))]
-        result = kernel_of(f"op_{name}", names[: len(streams)], on_tokens)(*streams)
-        if name == "rshift":
-            object.__setattr__(result, "_shift", (function, operands))
-        return result
+        return kernel_of(f"op_{name}", names[: len(streams)], on_tokens)(*streams)
 
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Traceable, **options: object

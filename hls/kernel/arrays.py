@@ -1,13 +1,13 @@
 """Arrays of signals, and how NumPy reaches them. It may call only what `numpy_calls` puts in the tables here."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NoReturn
 
 import numpy as np
 
 from tilewright.errors import CompileError
-from tilewright.hls.kernel.plain_arrays import holds_complex, refuse_conversion
+from tilewright.hls.plain_arrays import holds_complex, note_complex, refuse_conversion
 from tilewright.hls.source import mistake
 from tilewright.hls.symbolic import Function, Symbolic, Traceable, symbolics
 
@@ -100,6 +100,10 @@ class ComplexArray(NumPyOperand):
         refuse_conversion()
         return self.array.copy() if copy else self.array
 
+    def __iter__(self) -> Iterator[Traceable]:
+        note_complex()
+        return map(as_result, self.array)
+
     def __getattr__(self, name: str) -> Traceable:
         if name.startswith("__"):
             raise AttributeError(name)
@@ -118,7 +122,6 @@ _BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
 _OTHERS = "getitem setitem len contains bool repr copy neg pos abs invert eq ne lt le gt ge".split()
 for _name in (*(side + name for name in _BINARY for side in ("", "r", "i")), *_OTHERS):
     setattr(ComplexArray, f"__{_name}__", _forwarded(f"__{_name}__"))
-ComplexArray.__iter__ = lambda self: map(as_result, self.array)  # type: ignore[attr-defined]
 
 
 def _refused_member(name: str) -> property:

@@ -14,9 +14,9 @@ from tilewright.hls.ieee import from_bits, native_dtype, to_bits
 from tilewright.hls.kernel import ops, softfloat
 from tilewright.hls.kernel.arrays import each
 from tilewright.hls.kernel.graph import Node, Numbers
-from tilewright.hls.kernel.plain_arrays import note_part
 from tilewright.hls.kernel.traced import Traced
 from tilewright.hls.kernel.values import ComplexValue, Flag, Signal, Value, choose
+from tilewright.hls.plain_arrays import note_part
 from tilewright.hls.source import here, mistake
 from tilewright.hls.symbolic import Function, Symbolic, Traceable
 from tilewright.hls.types import Float, Float64, Type, Unsigned

@@ -15,14 +15,15 @@ from dataclasses import dataclass, replace
 from typing import overload
 
 from tilewright.errors import CompileError
-from tilewright.hls.kernel import ops, plain_arrays, precision
+from tilewright.hls import plain_arrays
+from tilewright.hls.kernel import ops, precision
 from tilewright.hls.kernel.feedback import EMITTED, HELD, Emission, close_loops
 from tilewright.hls.kernel.functions import MAX_COUNT
 from tilewright.hls.kernel.graph import Node, ordered, ranged
 from tilewright.hls.kernel.lag import DUE, ENDS
 from tilewright.hls.kernel.marks import LAST, LIVE, MARKS
 from tilewright.hls.kernel.traced import Traced
-from tilewright.hls.kernel.values import ComplexValue, floored
+from tilewright.hls.kernel.values import floored
 from tilewright.hls.kernel.words import assemble, output_type, type_of, words_of
 from tilewright.hls.source import Line, definition, here, mistake
 from tilewright.hls.symbolic import Function, Traceable, leader, replaced, symbolics, tracing
@@ -219,7 +220,7 @@ class Kernel:
     def _run(self, arguments: dict[str, Traceable]) -> Traceable:
         bound = inspect.BoundArguments(self.signature, arguments)
         with tracing(), plain_arrays.watching(self.function):
-            if any(isinstance(item, ComplexValue) for item in symbolics(list(arguments.values()))):
+            if any(item.is_complex for item in symbolics(list(arguments.values()))):
                 plain_arrays.note_complex()
             return self.function(*bound.args, **bound.kwargs)
 

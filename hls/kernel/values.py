@@ -12,8 +12,8 @@ import numpy as np
 from tilewright.hls.kernel import ops
 from tilewright.hls.kernel.arrays import ARITHMETIC, NumPyOperand, each
 from tilewright.hls.kernel.graph import Node, is_shift
-from tilewright.hls.kernel.plain_arrays import note_complex, note_part, refuse_conversion
 from tilewright.hls.kernel.precision import note_word_read
+from tilewright.hls.plain_arrays import note_complex, note_part
 from tilewright.hls.source import here, mistake
 from tilewright.hls.symbolic import Function, Symbolic, Traceable
 from tilewright.hls.types import Type
@@ -343,12 +343,6 @@ class ComplexValue(Signal):
         return self._imag
 
     @property
-    def __array_struct__(self) -> NoReturn:
-        """NumPy looks for this in whatever it puts in a new array."""
-        refuse_conversion()
-        raise AttributeError("__array_struct__")
-
-    @property
     def format(self) -> Type | None:  # type: ignore[override]
         return self._real.format
 
@@ -362,7 +356,7 @@ class ComplexValue(Signal):
         return f"<ComplexValue {self.real}, {self.imag}>"
 
     def conjugate(self) -> ComplexValue:
-        return ComplexValue(self.real, -self.imag)
+        return ComplexValue(floored(self.real), -self.imag)
 
     def __neg__(self) -> ComplexValue:
         return ComplexValue(-self.real, -self.imag)

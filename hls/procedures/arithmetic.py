@@ -1,7 +1,7 @@
 """Python's and NumPy's arithmetic on scalars, and their conversions.
 
 An integer's term is exact. Where NumPy would wrap it, the term is wrapped if the user asked for that. Otherwise it
-stays exact, with a check that is built only if something sees the bits that NumPy would lose.
+stays exact, and carries a flag that is a fault where a use needs the bits that NumPy would lose.
 """
 
 from __future__ import annotations
@@ -14,8 +14,17 @@ from dataclasses import replace
 import numpy as np
 
 from tilewright.hls.procedures import operators
-from tilewright.hls.procedures.kinds import FLAGS, Either, Number, constant_of, format_of, is_numpy, type_of
-from tilewright.hls.procedures.program import Kind
+from tilewright.hls.procedures.kinds import (
+    FLAGS,
+    Either,
+    Number,
+    Overflow,
+    constant_of,
+    format_of,
+    is_numpy,
+    type_of,
+)
+from tilewright.hls.procedures.program import Fault, Kind
 from tilewright.hls.procedures.terms import MOST_SHIFT, Term, const, fits, inverse, make
 from tilewright.hls.procedures.values import Emitter, Raises, name_of
 from tilewright.hls.symbolic import Traceable
@@ -40,7 +49,7 @@ class Arithmetic(Emitter):
                 raise Raises("This is infinite, where an integer is needed.", "Test for that first.")
             if number.term.format:
                 raise Raises("This needs an integer, not a float.", "Convert it with int().")
-            return number.seen().word
+            return self.seen(number).word
 
         return self.term_by_kind(index, value)
 
@@ -51,14 +60,14 @@ class Arithmetic(Emitter):
         def is_zero(number: Number) -> Term:
             if format := number.term.format:
                 return operators.on_floats("eq", number.term, const(0, format))
-            return make("eq", number.seen().word, 0)
+            return make("eq", self.seen(number).word, 0)
 
         return inverse(self.term_by_kind(is_zero, value))
 
     def truncated(self, number: Number) -> Term:
         """Python's `int`."""
         if not (format := number.term.format):
-            return number.seen().word
+            return self.seen(number).word
         if number.term.is_const:
             if not math.isfinite(number.term.detail):
                 raise Raises("This is infinite, where an integer is needed.", "Test for that first.")
@@ -77,7 +86,7 @@ class Arithmetic(Emitter):
 
         def convert(number: Number) -> Term:
             if type.is_float:
-                return number.as_float(type)
+                return self.as_float(number, type)
             own = type_of(number.kind)
             if own.is_float or not is_numpy(number.kind):
                 term = self.named(self.truncated(number))
@@ -85,7 +94,7 @@ class Arithmetic(Emitter):
                 return make("wrap", term, detail=type)
             # NumPy wraps its own integers, except that it refuses to store one that a signed type cannot hold.
             refuses = type.signed and not cast and not type.low <= own.low <= own.high <= type.high
-            number = number.seen() if refuses or type.width > own.width else number
+            number = self.seen(number) if refuses or type.width > own.width else number
             if refuses:
                 self._check_fits(number.word, kind)
             return make("wrap", number.word, detail=type)
@@ -118,7 +127,7 @@ class Arithmetic(Emitter):
             return self._narrowed(make("sub", 0, number.word), kind, number)
         if is_numpy(kind) and not type_of(kind).signed:
             return number
-        term = self.named((number := number.seen()).word)
+        term = self.named((number := self.seen(number)).word)
         return self._narrowed(make("select", make("lt", term, 0), make("sub", 0, term), term), kind, number)
 
     def binary(self, name: str, left: Traceable, right: Traceable) -> Number | Either:
@@ -141,15 +150,29 @@ class Arithmetic(Emitter):
         if name == "mod" and b.term.is_const and b.term.low > 0 and b.term.low.bit_count() == 1:
             name, b = "and_", replace(b, term=const(b.term.low - 1), twins=())
         if name in ("floordiv", "mod"):
-            return self._divided(name, a.seen(), b.seen(), kind)
+            return self._divided(name, self.seen(a), self.seen(b), kind)
         if name in ("lshift", "rshift"):
-            return self._shifted(name, a, b.seen(), kind)
+            return self._shifted(name, a, self.seen(b), kind)
         term = make(name.rstrip("_"), a.word, b.word)
         if name in ("add", "sub", "mul"):
             return self._narrowed(term, kind, a, b)
         unsigned = is_numpy(kind) and not type_of(kind).signed
         masks = name == "and_" and any(not n.overflows and (unsigned or n.word.low >= 0) for n in (a, b))
-        return Number(term, kind, a.wraps or b.wraps, () if masks else (*a.overflows, *b.overflows))
+        if a.wraps or b.wraps:
+            return self._narrowed(term, kind, a, b)
+        return Number(
+            term, kind, overflows=() if masks else tuple(dict.fromkeys((*a.overflows, *b.overflows)))
+        )
+
+    def field(self, value: Traceable, count: Traceable, mask: Traceable) -> Number | Either:
+        """`value >> count & mask`, which sees no overflow if it takes bits that the dtype has."""
+
+        def bits(number: Number) -> Number:
+            known = type(count) is type(mask) is int and min(count, mask) >= 0
+            inside = known and count + mask.bit_length() <= type_of(number.kind).width
+            return replace(number, overflows=()) if inside else number
+
+        return self.binary("and_", self.binary("rshift", self.by_kind(bits, value), count), mask)
 
     def _of_constants(self, name: str, a: Number, b: Number) -> Number:
         try:
@@ -158,31 +181,46 @@ class Arithmetic(Emitter):
             self.check(const(0), "division by zero" if isinstance(error, ZeroDivisionError) else str(error))
             return Number(const(0))
         shares = result.kind is int and name in ("add", "sub", "mul") and (a.twin(None) or b.twin(None))
-        return replace(result, twins=(make(name, a.word, b.word),)) if shares else result
+        return (
+            replace(result, twins=(make(name, a.word, b.word),), overflows=(*a.overflows, *b.overflows))
+            if shares
+            else result
+        )
 
     def _promoted(self, number: Number, kind: Kind) -> Number:
         """An integer operand, as the operation's `kind` takes it."""
-        if is_numpy(kind) and not is_numpy(number.kind):
-            self._check_fits(number.term, kind)
-        return number if number.kind is kind else number.seen()
+        if is_numpy(number.kind):
+            return number if number.kind is kind else self.seen(number)
+        if is_numpy(kind):
+            self.check(
+                fits(number.term, type_of(kind)),
+                f"a Python integer is out of range for {name_of(kind)}, the type of the operand beside it. "
+                f"Write {self.operands or 'int(...) round that'} to work with exact integers",
+            )
+        return number
 
     def _narrowed(self, term: Term, kind: Kind, *operands: Number) -> Number:
         """The result of an operation that may overflow, from its exact `term`."""
         if not is_numpy(kind):
-            return Number(term, kind)
+            # These flags are clear. They stay, so that the options of an `Either` keep the same terms.
+            return Number(
+                term, kind, overflows=tuple(dict.fromkeys(each for n in operands for each in n.overflows))
+            )
         type = type_of(kind)
         if any(operand.wraps for operand in operands):
             return Number(make("wrap", term, detail=type), kind, wraps=True)
         earlier = [overflow for operand in operands for overflow in operand.overflows]
         if type.low <= term.low and term.high <= type.high:
-            return Number(term, kind, overflows=tuple(earlier))
-        advice = f"Write {self.operands or 'int(...)'} for the exact value, or {name_of(kind)}(...) to wrap"
-        term = self.named(term)
-        overflow = self.overflow(fits(term, type), f"this overflows {name_of(kind)}. {advice}")
+            return Number(term, kind, overflows=tuple(dict.fromkeys(earlier)))
+        exactly = self.operands or "int(...) round each of NumPy's integers"
+        advice = f"Write {exactly} for the exact value, or {name_of(kind)}(...) to wrap"
+        fault = Fault(self.line, f"this overflows {name_of(kind)}. {advice}")
         # Sums and products that end in range are right whatever happened on the way, so one line needs one check.
-        for each in earlier:
-            overflow.follow(each.earlier if each.line == self.line else [each])
-        return Number(term, kind, overflows=(overflow,))
+        earlier = [each for each in earlier if not (each.fresh and each.fault.line == self.line)]
+        own = Overflow(
+            fault, self.named(inverse(fits(term := self.named(term), type)), "overflow"), fresh=True
+        )
+        return Number(term, kind, overflows=(*dict.fromkeys(earlier), own))
 
     def _divided(self, name: str, a: Number, b: Number, kind: Kind) -> Number:
         self.check(inverse(make("eq", divisor := self.named(b.word), 0)), "division by zero")
@@ -206,19 +244,18 @@ class Arithmetic(Emitter):
         amount = const(max(count.low, 0)) if count.is_const else make("wrap", count, detail=word)
         if name == "lshift":
             return self._narrowed(make("shl", a.word, amount), kind, a, b)
-        return Number(make("shr", a.seen().word, amount), kind, a.wraps or b.wraps)
+        return Number(make("shr", self.seen(a).word, amount), kind, a.wraps or b.wraps)
 
     def _power(self, base: Number, exponent: Number, kind: Kind) -> Number:
         power, format = exponent.term, format_of(kind)
         if base.term is const(2) and not (format or power.is_const):
-            self.check(inverse(make("lt", exponent.seen().word, 0)), "an integer to a negative power")
-            return self._shifted("lshift", replace(base, term=const(1), twins=()), exponent.seen(), kind)
+            self.check(inverse(make("lt", self.seen(exponent).word, 0)), "an integer to a negative power")
+            return self._shifted("lshift", replace(base, term=const(1), twins=()), self.seen(exponent), kind)
         if not power.is_const or power.detail not in ((1, 2) if format else range(9)):
-            raise self.refuse(
-                "`**` takes a small constant: for a float, 2.", "Write 1 << n, or the products."
-            )
+            fix = "For a root, use np.sqrt or math.sqrt." if format else "Write 1 << n, or the products."
+            raise self.refuse("`**` takes a small constant: for a float, 2.", fix)
         if format:
-            term = self.named(base.as_float(format))
+            term = self.named(self.as_float(base, format))
             square = self.named(operators.on_floats("mul", term, term)) if power.detail == 2 else term
             if kind is float and square is not term:
                 infinite = [
@@ -243,7 +280,7 @@ class Arithmetic(Emitter):
             self.check(self.truth(b), "division by zero")
             if not (a.term.format or b.term.format):
                 return operators.ratio(a.word, b.word)
-        return operators.on_floats(name, a.as_float(format), b.as_float(format))
+        return operators.on_floats(name, self.as_float(a, format), self.as_float(b, format))
 
     def compare(self, name: str, left: Traceable, right: Traceable) -> Number | Either:
         if isinstance(left, tuple | list) and name in ("eq", "ne") and isinstance(right, type(left)):
@@ -254,7 +291,7 @@ class Arithmetic(Emitter):
 
         def flag(a: Number, b: Number) -> Number:
             kind = self.result_kind(getattr(operator, name), a, b)
-            return Number(self._comparison(name, a.seen(), b.seen()), kind)
+            return Number(self._comparison(name, self.seen(a), self.seen(b)), kind)
 
         return self.by_kind(flag, left, right)
 
@@ -279,7 +316,7 @@ class Arithmetic(Emitter):
             and (exact or (kind is np.float64 and math.isinf(b.term.detail)))
         ):
             return _with_constant(name, a.word, b.term.detail)
-        rounded = a.as_float(format := type_of(kind)), b.as_float(format)
+        rounded = self.as_float(a, format := type_of(kind)), self.as_float(b, format)
         term = operators.on_floats(name, *rounded)
         if kind is not float or a.term.format:
             return term
@@ -287,7 +324,7 @@ class Arithmetic(Emitter):
         return make("select", tied, _of_integers(name, operators.rounding_error(a.word), const(0)), term)
 
     def as_python_float(self, value: Traceable) -> Number:
-        return Number(self.term_by_kind(lambda number: number.as_float(Float64), value), float)
+        return Number(self.term_by_kind(lambda number: self.as_float(number, Float64), value), float)
 
 
 def _of_integers(name: str, a: Term, b: Term) -> Term:

@@ -10,14 +10,14 @@ import math
 import sys
 from abc import abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from tilewright.hls.kernel import Kernel
 from tilewright.hls.procedures import constants, operators
-from tilewright.hls.procedures.expressions import Expressions, Items, Lazy, Local, Method, is_known
+from tilewright.hls.procedures.expressions import Expressions, Items, Lazy, Local, Method, Own, is_known
 from tilewright.hls.procedures.kernel_calls import call_kernel
 from tilewright.hls.procedures.kinds import (
     Either,
@@ -45,13 +45,6 @@ FEW = 16
 def unroll(items: Each, by: int) -> Each:
     """In a procedure's `for`, asks for `by` iterations a clock. It never changes a result."""
     return items
-
-
-@dataclass(frozen=True)
-class Own:
-    """A function of the reader's, for a template to call."""
-
-    handler: Function
 
 
 class Builtins(Expressions):
@@ -117,7 +110,7 @@ class Builtins(Expressions):
             handler = methods.get(function.name, functools.partial(self._reduced, function.name))
             args = [function.view, *args]
         elif isinstance(function, Own):
-            return function.handler(*args)
+            handler = function.handler
         elif isinstance(function, Local):
             return self.nested(function, args, options)
         elif not callable(function):
@@ -140,7 +133,11 @@ class Builtins(Expressions):
             library = f"Use {name}() of tilewright.hls.library.elementary." * (
                 name in ("exp", "log", "sin", "cos", "tanh")
             )
-            once = "Call it before the procedure, and keep its results in an array." * is_known(known)
+            once = "Write plain loops, or call it before the procedure and keep its results." * is_known(
+                known
+            )
+            if constants.home_of(function).startswith("tilewright.hls.kernel."):
+                once = "It is for kernels. Write Python's own operation, or call a @kernel that uses it."
             raise self.refuse(
                 f"{name}() has no hardware.", once or library or "Write it as a plain function, with loops."
             )
@@ -160,7 +157,8 @@ class Builtins(Expressions):
         if isinstance(owner, np.ndarray):
             function, args = getattr(np.ndarray, function.__name__), [owner, *args]
         result = self.computed(function, *args, **options)
-        if constants.remembers(function):
+        result = tuple(result) if isinstance(owner, dict) and function.__name__ != "get" else result
+        if constants.remembers(function) or isinstance(owner, dict):
             self.newest = None
         asked = isinstance(function, type) or any(isinstance(leaf, np.integer) for leaf in leaves(given))
         return (
@@ -222,7 +220,7 @@ class Builtins(Expressions):
 
     def _numpy_abs(self, number: Number) -> Traceable:
         return self.unary(
-            "abs", number if is_numpy(number.kind) else self.converted(number, self.element_kind(number.kind))
+            "abs", number if is_numpy(number.kind) else self.converted(number, self._natural([number]))
         )
 
     def _against_infinity(self, name: str, number: Number) -> Number:
@@ -240,7 +238,7 @@ class Builtins(Expressions):
 
     def _numpy_sqrt(self, number: Number) -> Number:
         kind = self.result_kind(np.sqrt, number)
-        return Number(operators.on_floats("sqrt", number.as_float(type_of(kind))), kind)
+        return Number(operators.on_floats("sqrt", self.as_float(number, type_of(kind))), kind)
 
     def _whole(self, function: Function, number: Number) -> Number:
         """`math.trunc`, `floor` or `ceil`. The last two take one of NumPy's integers as a float."""
@@ -302,7 +300,7 @@ class Builtins(Expressions):
             total = self.folded(lazy, _SUM, total=start, add=Own(add))
         else:
             terms = [start, *self.listed(values)]
-            kinds = {(number.kind, number.wraps) for term in terms[1:] for _, number in self.options(term)}
+            kinds = {number.sort for term in terms[1:] for _, number in self.options(term)}
             # Integers of one kind give the same sum in any order, so they are added in a tree.
             if type(start) is int and not start and len(kinds) == 1 and not format_of(kinds.pop()[0]):
                 terms = [add(0, term) for term in terms[1:]]
@@ -371,7 +369,9 @@ class Builtins(Expressions):
                 return frozenset([self.dtype_of(self.as_view(item))])
             return frozenset(number.kind for _, number in self.options(item))
 
-        found = {np.result_type(*case) for case in itertools.product(*set(map(kinds, items)))}
+        found = {
+            np.array([kind(1) for kind in case]).dtype for case in itertools.product(*set(map(kinds, items)))
+        }
         if len(found) > 1:
             raise self.refuse("The dtype of this array would depend on the data.", "Give a dtype.")
         return self.element_kind(found.pop())

@@ -7,24 +7,20 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from tilewright.hls.procedures.expressions import Items, Method, is_known
 from tilewright.hls.procedures.kinds import (
     Either,
     Form,
     Number,
-    format_of,
     is_number,
-    kinds_of,
+    is_numpy,
     options_of,
-    overflows_in,
     type_of,
 )
-from tilewright.hls.procedures.program import Access, Array, For, Jump, Kind, Loop, Overflow, variable, walk
+from tilewright.hls.procedures.program import Access, Array, For, Jump, Loop, variable, walk
 from tilewright.hls.procedures.scopes import Scopes, same
 from tilewright.hls.procedures.syntax import sets_first, stored_in
-from tilewright.hls.procedures.terms import UNBOUNDED, Term, const, make
+from tilewright.hls.procedures.terms import UNBOUNDED, Term, const, fits, make
 from tilewright.hls.procedures.values import Unusable, like
 from tilewright.hls.procedures.views import View, any_of, moved_alike
 from tilewright.hls.source import mistake
@@ -142,11 +138,7 @@ class Carried(Scopes):
                 variable(name.split()[0], UNBOUNDED if place < len(form.formats) else (0, 1), term.format)
             )
             loop.first[slots[-1]] = term
-
-        def overflows(kind: Kind) -> tuple[Overflow, ...]:
-            return (Overflow(None, list(overflows_in([first], kind))),) * issubclass(kind, np.integer)
-
-        return form.number(slots, overflows)
+        return form.number(slots)
 
 
 def _news(start: Traceable, end: Traceable) -> Traceable:
@@ -157,7 +149,7 @@ def _news(start: Traceable, end: Traceable) -> Traceable:
     if isinstance(start, tuple | list) and type(start) is type(end) and len(start) == len(end):
         return like(end, map(_news, start, end))
     if isinstance(start, Number) and isinstance(end, Either):
-        return Either(tuple(option for option in end.options if option[1].kind is not start.kind))
+        return Either(tuple(option for option in end.options if option[1].sort != start.sort))
     return end
 
 
@@ -186,14 +178,20 @@ def _moves(start: Traceable, end: Traceable, moves: dict[Term, Term], loop: Loop
         moves |= {a.start: b.start for a, b in pairs if a.start in loop.first}
         moves |= {start.which: end.place_among(start.arrays)} if start.which in loop.first else {}
     elif isinstance(start, Number | Either):
-        form, (kind, *others) = Form.of([start]), kinds_of(end)
-        for target, term in zip(form.slots(start), form.slots(end), strict=True):
-            # What may have overflowed unseen would otherwise grow without end.
-            loose = not (others or term.format or format_of(kind)) and overflows_in([end], kind)
-            moves[target] = make("wrap", term, detail=type_of(kind)) if loose else term
-        for _, number in options_of(start):
-            for overflow in number.overflows:
-                overflow.follow(overflows_in([end], number.kind))
+        form = Form.of([start])
+        for place, (target, term) in enumerate(zip(form.slots(start), form.slots(end), strict=True)):
+            is_integer = place < len(form.formats) and not term.format
+            moves[target] = _wrapped(term, end) if is_integer else term
+
+
+def _wrapped(term: Term, value: Traceable) -> Term:
+    """The integers of `value`, cut to their dtype if they may have overflowed. They would else grow without end."""
+    numbers = [number for _, number in options_of(value) if not number.term.format]
+    types = {type_of(number.kind) for number in numbers if number.may_overflow and number.overflows}
+    for type in types:
+        if all(type_of(n.kind) == type if is_numpy(n.kind) else fits(n.term, type).low for n in numbers):
+            return make("wrap", term, detail=type)
+    return term
 
 
 def _arrays_in(value: Traceable) -> set[Array]:

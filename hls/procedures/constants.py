@@ -35,6 +35,8 @@ _PURE = {
     *(id(function) for module in (math, cmath) for function in vars(module).values()),
     *map(id, (Fraction, Decimal, int.from_bytes, int.bit_length, int.bit_count)),
 }
+READING = ("count", "get", "index", "items", "keys", "values")
+"""The methods of a list or a dict that leave it as it is."""
 _IMMUTABLE = (
     numbers.Number | np.generic | np.dtype | str | bytes | tuple | range | frozenset | enum.Enum | Type
 )
@@ -66,8 +68,10 @@ _LIBRARIES = (
     "fractions.",
     "enum.",
     "random.",
+    "functools.",
     "tilewright.hls.types.",
     "tilewright.hls.frontends.",
+    "tilewright.hls.kernel.",
 )
 
 
@@ -78,9 +82,16 @@ def method_of(owner: Traceable, name: str) -> Function | None:
 
 
 def getter_of(owner: Traceable, name: str) -> Function | None:
-    """The function behind a property, if its source is read."""
-    found = inspect.getattr_static(type(owner), name, None)
-    return found.fget if isinstance(found, property) and is_readable(found.fget) else None
+    """The user's code that gives an attribute, bound to its arguments: a property, a descriptor or `__getattr__`."""
+    missing = object()
+    found = inspect.getattr_static(owner, name, missing)
+    if found is missing:
+        return (getter := method_of(owner, "__getattr__")) and functools.partial(getter, owner, name)
+    if isinstance(owner, type) or found is not inspect.getattr_static(type(owner), name, missing):
+        return None
+    if isinstance(found, property):
+        return functools.partial(found.fget, owner) if found.fget and is_readable(found.fget) else None
+    return (getter := method_of(found, "__get__")) and functools.partial(getter, found, owner, type(owner))
 
 
 def bound_to(function: Traceable) -> functools.partial[Traceable] | None:
@@ -102,6 +113,8 @@ def is_pure(function: Traceable) -> bool:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if id(function) in _PURE or isinstance(function, np.ufunc) or remembers(function):
         return True
+    if isinstance(owner, list | dict):
+        return name in READING
     if isinstance(owner, _IMMUTABLE) or (owner is int and name == "from_bytes"):
         return not name.startswith(("tofile", "dump", "__"))
     home = "numpy." if isinstance(owner, np.ndarray | np.ufunc) else home_of(function)
@@ -111,7 +124,9 @@ def is_pure(function: Traceable) -> bool:
         )
         return not (refused or "random" in home or name == "at" or isinstance(function, np.vectorize))
     if isinstance(function, type) and dataclasses.is_dataclass(function):
-        return vars(function)["__dataclass_params__"].frozen
+        makes = any(each.default_factory is not dataclasses.MISSING for each in dataclasses.fields(function))
+        frozen = inspect.getattr_static(function, "__dataclass_params__").frozen
+        return frozen and not makes and not hasattr(function, "__post_init__")
     is_record = isinstance(function, type) and issubclass(function, tuple | enum.Enum)
     return is_record or home.startswith("tilewright.hls.types.")
 

@@ -67,6 +67,13 @@ class Method:
     name: str
 
 
+@dataclass(frozen=True)
+class Own:
+    """A function of the reader's own."""
+
+    handler: Callable[..., Traceable]
+
+
 @dataclass(frozen=True, eq=False)
 class Local:
     """A function that is defined inside another, whose call is `owner`."""
@@ -88,7 +95,7 @@ def is_known(value: Traceable) -> bool:
         value = [value.start, value.stop, value.step] if isinstance(value, slice) else list(value.values())
     if isinstance(value, tuple | list):
         return all(map(is_known, value))
-    return not isinstance(value, Number | Either | View | Items | Method | Local | Lazy | Unusable)
+    return not isinstance(value, Number | Either | View | Items | Method | Own | Local | Lazy | Unusable)
 
 
 class Expressions(Scopes, ABC):
@@ -185,6 +192,14 @@ class Expressions(Scopes, ABC):
             case ast.NamedExpr():
                 self.bind(node.target, self.value(node.value))
                 return self.names[node.target.id]
+            case ast.BinOp(op=ast.BitAnd(), left=ast.BinOp(op=ast.RShift()) as shift):
+                parts = [self.value(part) for part in (shift.left, shift.right, node.right)]
+                if isinstance(parts[0], Number | Either):
+                    self.operands = self._exactly(node)
+                    return self.field(*parts)
+                return self.operate(
+                    node, node.op, settled(self.operate(shift, shift.op, *parts[:2])), parts[2]
+                )
             case ast.BinOp():
                 return self.operate(node, node.op, self.value(node.left), self.value(node.right))
             case ast.UnaryOp():
@@ -234,12 +249,16 @@ class Expressions(Scopes, ABC):
 
         def operands(part: ast.AST) -> list[ast.AST]:
             match part:
-                case ast.Subscript():
+                case ast.Subscript() | ast.Call(func=ast.Attribute(attr="max" | "min" | "sum")):
                     return [part]
                 case ast.Name() if is_number(value := self.names.get(part.id)):
                     return [part] * any(map(is_numpy, kinds_of(value)))
                 case ast.AugAssign():
-                    return operands(part.value) or operands(part.target)
+                    # A name that started as a Python integer stays one when its operands are.
+                    before = self.names.get(part.target.id) if isinstance(part.target, ast.Name) else None
+                    exact = is_number(before) and not all(map(is_numpy, kinds_of(before)))
+                    found = operands(part.value)
+                    return found if exact and found else [*operands(part.target), *found]
                 case ast.Call(func=ast.Name(id="int")) | ast.Compare():
                     return []
             return [each for child in ast.iter_child_nodes(part) for each in operands(child)]
@@ -341,6 +360,10 @@ class Expressions(Scopes, ABC):
             self.jump(to, flag if taken else inverse(flag))
 
     def _attribute(self, owner: Traceable, name: str) -> Traceable:
+        if isinstance(owner, list | dict) and name in constants.READING and is_known(owner):
+            return getattr(owner, name)
+        if is_number(owner) and name == "astype" and all(map(is_numpy, kinds_of(owner))):
+            return Own(lambda dtype: self.call(self.element_kind(dtype), [owner], {}))
         if isinstance(owner, list | dict) or (isinstance(owner, View) and owner.array.is_list):
             raise self.refuse(
                 f"A {'dict' if isinstance(owner, dict) else 'list'} cannot change or grow.",
@@ -350,7 +373,7 @@ class Expressions(Scopes, ABC):
             owner = self.as_view(owner)
         if is_known(owner := constant_of(owner)):
             getter = constants.getter_of(owner, name)
-            return self.call(getter, [owner], {}) if getter else self.in_python(getattr, owner, name)
+            return self.call(getter, [], {}) if getter else self.in_python(getattr, owner, name)
         if isinstance(owner, View) and is_numpy(owner.array.kind):
             size = const(1)
             for length in owner.lengths:

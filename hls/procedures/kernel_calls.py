@@ -65,7 +65,7 @@ def _call(reader: Expressions, kernel: Kernel, given: Mapping[str, Traceable]) -
             fixed[name] = value
         elif value.term.format:
             terms[name], types[name] = value.term, value.term.format
-        elif (term := value.seen().word).is_const:
+        elif (term := reader.seen(value).word).is_const:
             fixed[name] = bool(term.low) if value.kind in FLAGS else term.low
         else:
             # A kernel takes a port of one bit for a flag, whose `~` is "not".
@@ -96,7 +96,7 @@ def _declared(reader: Expressions, what: str, number: Number, type: Type) -> Ter
             f"A procedure passes a kernel integers and floats, and {what} is neither.", "Pass elements."
         )
     if type.is_float:
-        return number.as_float(type)
-    term = reader.named(reader.integer(number if number.term.format else Number(number.seen().word)))
+        return reader.as_float(number, type)
+    term = reader.named(reader.integer(number if number.term.format else Number(reader.seen(number).word)))
     reader.check(fits(term, type), f"{what} is no {type}")
     return make("wrap", term, detail=type)

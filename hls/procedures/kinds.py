@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-import numbers
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tilewright.hls.procedures import operators
-from tilewright.hls.procedures.program import Kind, Overflow
+from tilewright.hls.procedures.program import Fault, Kind
 from tilewright.hls.procedures.terms import TRUE, Term, const, make, wrapped
 from tilewright.hls.symbolic import Traceable
 from tilewright.hls.types import Float16, Float32, Float64, Type
@@ -20,21 +20,25 @@ _FORMATS = {2: Float16, 4: Float32, 8: Float64}
 FLAGS = (bool, np.bool_)
 
 
+class Enumerated(int):
+    """The kind of any subclass of `int`, such as an `IntEnum`. NumPy does not take it for a plain integer."""
+
+
 def is_numpy(kind: Kind) -> bool:
-    return kind not in (bool, int, float)
+    return issubclass(kind, np.generic)
 
 
 def kind_of(value: object) -> Kind:
     """Of a constant. NumPy has two classes for some dtypes, and this gives one."""
     if isinstance(value, np.generic):
         return np.dtype(value.dtype.str).type
-    return next((kind for kind in (bool, float) if isinstance(value, kind)), int)
+    return type(value) if type(value) in (bool, int, float) else Enumerated
 
 
 @functools.cache
 def type_of(kind: Kind) -> Type:
     """What holds an element of an array of this kind."""
-    dtype = np.dtype(kind)
+    dtype = np.asarray(kind(1)).dtype
     if dtype.kind == "f":
         return _FORMATS[dtype.itemsize]
     return Type(1 if dtype.kind == "b" else 8 * dtype.itemsize, signed=dtype.kind == "i")
@@ -44,6 +48,15 @@ def format_of(kind: Kind) -> Type | None:
     return type_of(kind) if type_of(kind).is_float else None
 
 
+class Overflow(NamedTuple):
+    """Whether an operation on NumPy's integers has overflowed. It is a fault once a use needs the lost bits."""
+
+    fault: Fault
+    flag: Term
+    fresh: bool = False
+    """Whether the number comes straight from that operation, and so still has its exact value."""
+
+
 @dataclass(frozen=True)
 class Number:
     term: Term
@@ -51,7 +64,7 @@ class Number:
     wraps: bool = False
     """Whether it comes of a NumPy type that the user named, which asks for overflow to wrap."""
     overflows: tuple[Overflow, ...] = ()
-    """What may have overflowed on the way here. Unless that is seen, only the low bits of `term` are right."""
+    """If any of these happened, only the low bits of `term` are right."""
     twins: tuple[Term, ...] = ()
     """Of a constant in an `Either`: the terms of the other options, which hold this constant when it is chosen."""
 
@@ -63,14 +76,17 @@ class Number:
         """Of an integer: the term that the integer options of its `Either` share."""
         return self.twin(None) or self.term
 
-    def seen(self) -> Number:
-        """This number, for a use that needs all its bits. An overflow on the way here is then a fault."""
-        for overflow in self.overflows:
-            overflow.see()
-        return replace(self, overflows=())
+    @property
+    def sort(self) -> tuple[Kind, bool]:
+        return self.kind, self.wraps
 
-    def as_float(self, format: Type) -> Term:
-        return self.twin(format) or operators.to_float(self.seen().term, format, direct=is_numpy(self.kind))
+    @property
+    def may_overflow(self) -> bool:
+        return issubclass(self.kind, np.integer) and not self.wraps
+
+    def rounded(self, format: Type) -> Term:
+        """As a float, with no check of `overflows`."""
+        return self.twin(format) or operators.to_float(self.term, format, direct=is_numpy(self.kind))
 
 
 Options = tuple[tuple[Term, Number], ...]
@@ -89,7 +105,7 @@ class Either:
 def is_number(value: Traceable) -> bool:
     if isinstance(value, np.floating):
         return value.itemsize in _FORMATS
-    return isinstance(value, Number | Either | numbers.Integral | float | np.bool_)
+    return isinstance(value, Number | Either | int | np.integer | np.bool_) or type(value) is float
 
 
 def options_of(value: Traceable) -> Options:
@@ -108,7 +124,7 @@ def kinds_of(value: Traceable) -> list[Kind]:
 def constant_of(value: Traceable) -> Traceable:
     """`value`, with each `Number` in it that is known as the Python or NumPy number that it is."""
     if isinstance(value, Number):
-        if not value.term.is_const or value.overflows:
+        if not value.term.is_const or (value.overflows and value.may_overflow):
             return value
         # What follows a failed check is still read, and may be out of range.
         whole = issubclass(value.kind, np.integer)
@@ -125,9 +141,7 @@ def constant_of(value: Traceable) -> Traceable:
 
 def settled(value: Traceable) -> Traceable:
     """A known `Number` as a constant. An element of an integer table stays a `Number`, as it does not ask to wrap."""
-    if not isinstance(value, Number) or (issubclass(value.kind, np.integer) and not value.wraps):
-        return value
-    return constant_of(value)
+    return constant_of(value) if isinstance(value, Number) and not value.may_overflow else value
 
 
 def any_flag(flags: Iterable[Term]) -> Term:
@@ -155,31 +169,32 @@ def _select(flag: Term, yes: Term, no: Term) -> Term:
 class Form:
     """How a name that may be any of several numbers is held, in slots.
 
-    There is a slot for the integers and one for each float format. With several kinds, each has a slot for its flag,
-    and one that is always the same constant needs no other.
+    There is a slot for the integers, one for each float format, and one for each overflow. With several sorts,
+    each has a slot for its flag, and one that is always the same constant needs no other.
     """
 
-    constants: dict[Kind, Term | None]
-    wrapping: frozenset[Kind]
+    constants: dict[tuple[Kind, bool], Term | None]
+    faults: tuple[Fault, ...]
 
     @classmethod
     def of(cls, values: Sequence[Traceable]) -> Form:
         given = [number for value in values for _, number in options_of(value)]
-        kinds = sorted({number.kind for number in given}, key=lambda kind: (is_numpy(kind), kind.__name__))
+        sorts = sorted(
+            {n.sort for n in given}, key=lambda sort: (is_numpy(sort[0]), sort[0].__name__, sort[1])
+        )
 
-        def constant(kind: Kind) -> Term | None:
-            term, *others = {number.term for number in given if number.kind is kind}
-            return term if term.is_const and not others and len(kinds) > 1 else None
+        def constant(sort: tuple[Kind, bool]) -> Term | None:
+            term, *others = {number.term for number in given if number.sort == sort}
+            return term if term.is_const and not others and len(sorts) > 1 else None
 
-        return cls({kind: constant(kind) for kind in kinds}, frozenset(n.kind for n in given if n.wraps))
+        faults = dict.fromkeys(
+            each.fault for number in given if number.may_overflow for each in number.overflows
+        )
+        return cls({sort: constant(sort) for sort in sorts}, tuple(faults))
 
     @property
     def formats(self) -> list[Type | None]:
-        return list(dict.fromkeys(format_of(kind) for kind, term in self.constants.items() if not term))
-
-    @property
-    def flagged(self) -> list[Kind]:
-        return list(self.constants) if len(self.constants) > 1 else []
+        return list(dict.fromkeys(format_of(kind) for (kind, _), term in self.constants.items() if not term))
 
     def slots(self, value: Traceable) -> list[Term]:
         """What each slot holds when the name is `value`."""
@@ -187,38 +202,43 @@ class Form:
 
         def held(number: Number, format: Type | None) -> Term | None:
             if format and number.term.is_const:
-                return number.as_float(format)
+                return number.rounded(format)
             return number.twin(format) or (number.term if number.term.format == format else None)
 
         def slot(format: Type | None) -> Term:
             choices = [(flag, term) for flag, number in options if (term := held(number, format))]
             return chosen(choices) if choices else const(0, format)
 
-        flags = [any_flag(flag for flag, number in options if number.kind is kind) for kind in self.flagged]
-        return [*map(slot, self.formats), *flags]
+        def overflowed(fault: Fault) -> Term:
+            return chosen(
+                [(flag, any_flag(o.flag for o in n.overflows if o.fault == fault)) for flag, n in options]
+            )
 
-    def number(
-        self, slots: Sequence[Term], overflows: Callable[[Kind], tuple[Overflow, ...]]
-    ) -> Number | Either:
-        """The number that `slots` hold."""
-        held, options = dict(zip(self.formats, slots, strict=False)), []
-        for flag, (kind, constant) in zip(slots[len(held) :] or [TRUE], self.constants.items(), strict=True):
+        flags = [any_flag(flag for flag, number in options if number.sort == sort) for sort in self.constants]
+        return [*map(slot, self.formats), *map(overflowed, self.faults), *flags * (len(flags) > 1)]
+
+    def number(self, slots: Sequence[Term]) -> Number | Either:
+        """The number that `slots` hold. Its integers all have the same overflows, so that their checks are the same."""
+        rest, options = iter(slots), []
+        held = dict(zip(self.formats, rest, strict=False))
+        overflows = tuple(
+            Overflow(fault, flag) for fault, flag in zip(self.faults, rest, strict=False) if flag.high
+        )
+        for flag, ((kind, wraps), constant) in zip(list(rest) or [TRUE], self.constants.items(), strict=True):
             twins = tuple(
                 term for format, term in held.items() if constant and (format or not constant.format)
             )
             term = constant or held[format_of(kind)]
-            options += [(flag, Number(term, kind, kind in self.wrapping, overflows(kind), twins))] * flag.high
-        return Either(tuple(options)) if len(options) > 1 else replace(options[0][1], twins=())
-
-
-def overflows_in(values: Sequence[Traceable], kind: Kind) -> tuple[Overflow, ...]:
-    given = (number for value in values for _, number in options_of(value) if number.kind is kind)
-    return tuple(dict.fromkeys(overflow for number in given for overflow in number.overflows))
+            options += [
+                (flag, Number(term, kind, wraps, () if term.format else overflows, twins))
+            ] * flag.high
+        if len(options) > 1:
+            return Either(tuple(options))
+        return replace(only := options[0][1], twins=(), overflows=only.overflows * only.may_overflow)
 
 
 def any_number(values: Sequence[Traceable], new: Callable[[list[Term]], Term]) -> Number | Either:
     """One number that may be any of `values`. `new` makes one term of theirs, for each slot in which they differ."""
     form = Form.of(values)
     columns = map(list, zip(*map(form.slots, values), strict=True))
-    slots = [new(terms) if len(set(terms)) > 1 else terms[0] for terms in columns]
-    return form.number(slots, functools.partial(overflows_in, values))
+    return form.number([new(terms) if len(set(terms)) > 1 else terms[0] for terms in columns])

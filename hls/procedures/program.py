@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tilewright.hls.procedures.terms import Range, Term
@@ -108,35 +108,9 @@ class Fault:
 
 
 @dataclass(eq=False)
-class Overflow:
-    """An operation on NumPy's integers that may overflow. It is `seen` if a use needs the bits that NumPy loses."""
-
-    line: Line | None
-    """None for what comes round a loop."""
-    earlier: list[Overflow] = field(default_factory=list)
-    """Those that its operands come from. They are seen if it is."""
-    seen: bool = False
-
-    def see(self) -> None:
-        pending = [self]
-        while pending:
-            if not (overflow := pending.pop()).seen:
-                overflow.seen = True
-                pending += overflow.earlier
-
-    def follow(self, earlier: Iterable[Overflow]) -> None:
-        for overflow in [each for each in earlier if each not in self.earlier]:
-            self.earlier.append(overflow)
-            if self.seen:
-                overflow.see()
-
-
-@dataclass(eq=False)
 class Check:
     holds: Term
     fault: Fault
-    only_if: Overflow | None = None
-    """The check is dropped unless this is seen."""
 
 
 @dataclass(eq=False)

@@ -17,7 +17,7 @@ from tilewright.hls.procedures.kinds import (
     options_of,
     type_of,
 )
-from tilewright.hls.procedures.program import Array, Block, Check, Kind, Load, Program, Store, variable, walk
+from tilewright.hls.procedures.program import Array, Kind, Load, Program, Store, variable, walk
 from tilewright.hls.procedures.statements import Statements
 from tilewright.hls.procedures.terms import const, fits, make
 from tilewright.hls.procedures.views import View, leaves, outgrew
@@ -65,10 +65,6 @@ class Reader(Statements):
                 outputs[name] = self._scalar_output(name, value, type)
             else:
                 outputs[name] = self._array_output(name, value, type, taken=list(outputs.values()))
-        for block in [s for s in walk([Block(self.body)]) if isinstance(s, Block)]:
-            block.body[:] = [
-                s for s in block.body if not (isinstance(s, Check) and s.only_if) or s.only_if.seen
-            ]
         arguments = {name: value.term for name, value in given.items() if isinstance(value, Number)}
         return Program(self.body, inputs, arguments, outputs)
 
@@ -94,13 +90,15 @@ class Reader(Statements):
     def _scalar_output(self, name: str, value: Traceable, declared: Type | None) -> Array:
         type = declared or self._holding(name, value)
         if type.is_float:
-            term = self.term_by_kind(lambda number: number.as_float(type), value)
+            term = self.term_by_kind(lambda number: self.as_float(number, type), value)
         else:
 
             def whole(number: Number) -> Traceable:
                 if is_numpy(number.kind) and type_of(number.kind) == declared:
                     return number.word
-                term = self.named(self.integer(number if number.term.format else Number(number.seen().word)))
+                term = self.named(
+                    self.integer(number if number.term.format else Number(self.seen(number).word))
+                )
                 self.check(fits(term, type), outgrew(name, type))
                 return term
 
@@ -131,7 +129,7 @@ class Reader(Statements):
 
         def exact(number: Number) -> Number:
             if not number.term.format:
-                self.check(fits(number.seen().term, Signed(54)), outgrew(name, Float64))
+                self.check(fits(self.seen(number).term, Signed(54)), outgrew(name, Float64))
             return number
 
         self.by_kind(exact, value)

@@ -85,13 +85,14 @@ class Statements(Calls, Carried):
                 f"{name} is declared a {type}, and Python does not convert this value to one.",
                 f"Write np.float{type.width}(x)." if type.is_float else "Write int(x).",
             )
-        self.check(fits(term := self.named(number.seen().word), type), outgrew(name, type))
+        self.check(fits(term := self.named(self.seen(number).word), type), outgrew(name, type))
         return Number(make("wrap", term, detail=type), number.kind, number.wraps)
 
     def _place(self, target: ast.Subscript) -> View:
         if not hasattr(owner := self.value(target.value), "shape"):
             raise self.refuse(
-                f"A {type(owner).__name__} cannot change or grow here.", "Use an array, as from np.zeros()."
+                f"A {type(owner).__name__} cannot change or grow here.",
+                "Use an array, as from np.zeros(). Only a list of integers, in rows of its own, can change.",
             )
         place = self.subscripted(self.as_view(owner), self.value(target.slice))
         if place.array.is_list and place.lengths:

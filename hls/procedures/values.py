@@ -9,7 +9,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,10 +26,11 @@ from tilewright.hls.procedures.kinds import (
     kind_of,
     options_of,
 )
-from tilewright.hls.procedures.program import Assign, Block, Check, Fault, Kind, Overflow, Statement, variable
+from tilewright.hls.procedures.program import Assign, Block, Check, Fault, Kind, Statement, variable
 from tilewright.hls.procedures.terms import TRUE, Term, const, inverse, linear, make, plus
 from tilewright.hls.source import Line, mistake
 from tilewright.hls.symbolic import Function, Traceable
+from tilewright.hls.types import Type
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,10 @@ class _Cases:
     """What the cases of one operation share, so that a check which all of them make needs no flag."""
 
     names: dict[Term, Term] = field(default_factory=dict)
-    overflows: dict[Term, Overflow] = field(default_factory=dict)
-    checks: dict[tuple[Term, Fault, Overflow | None], list[Term]] = field(default_factory=dict)
+    checks: dict[tuple[Term, Fault], list[Term]] = field(default_factory=dict)
+    """With the flags of the cases that make each."""
+    needed: set[Term] = field(default_factory=set)
+    """What the checks test that some case can fail."""
     flag: Term = TRUE
     """Of the case that is being read."""
 
@@ -85,21 +88,22 @@ class Emitter:
             known[term], self.definitions[target] = target, term
         return known.get(term, term)
 
-    def check(self, holds: Term, what: str, only_if: Overflow | None = None) -> None:
-        if holds.low:
-            return
-        if self._cases:
-            self._cases.checks.setdefault((holds, Fault(self.line, what), only_if), []).append(
-                self._cases.flag
-            )
-        else:
-            self.body.append(Check(holds, Fault(self.line, what), only_if))
+    def check(self, holds: Term, what: str | Fault, *, needed: bool = True) -> None:
+        fault = what if isinstance(what, Fault) else Fault(self.line, what)
+        if self._cases and not holds.low:
+            self._cases.checks.setdefault((holds, fault), []).append(self._cases.flag)
+            self._cases.needed |= {holds} if needed else set()
+        elif needed and not holds.low:
+            self.body.append(Check(holds, fault))
 
-    def overflow(self, holds: Term, what: str) -> Overflow:
-        """A check that is built only if the result is `seen`."""
-        overflow = (self._cases.overflows if self._cases else {}).setdefault(holds, Overflow(self.line))
-        self.check(holds, what, overflow)
-        return overflow
+    def seen(self, number: Number) -> Number:
+        """`number`, for a use that needs all its bits. An overflow on the way here is then a fault."""
+        for overflow in number.overflows:
+            self.check(inverse(overflow.flag), overflow.fault, needed=number.may_overflow)
+        return replace(number, overflows=())
+
+    def as_float(self, number: Number, format: Type) -> Term:
+        return self.seen(number).rounded(format)
 
     def difference(self, a: Term, b: Term) -> Term:
         """`a - b`, as a constant if the variables cancel."""
@@ -132,9 +136,9 @@ class Emitter:
         self._cases = None
         if not results:
             raise self.refuse(refusals[-1].problem, refusals[-1].fix)
-        for (holds, fault, only_if), flags in shared.checks.items():
+        for (holds, fault), flags in shared.checks.items():
             excused = const(0) if len(set(flags)) == len(cases) else inverse(any_flag(flags))
-            self.body.append(Check(make("or", holds, excused), fault, only_if))
+            self.check(make("or", holds, excused), fault, needed=holds in shared.needed)
         return self._gathered(results) if len(results) > 1 else results[0][1]
 
     def _gathered(self, results: list[tuple[Term, Number]]) -> Number | Either:

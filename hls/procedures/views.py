@@ -309,10 +309,11 @@ class Arrays(Arithmetic):
     def _list_item(self, number: Number) -> Term:
         if number.term.format:
             raise self.refuse("A list that changes holds only integers.", "Use an array, as from np.zeros().")
-        if (kind := (number.kind, number.wraps)) not in self.list_kinds:
+        if (kind := number.sort) not in self.list_kinds:
             self.list_kinds.append(kind)
         self.check(
-            fits(item := self.named(number.seen().word), LIST_ITEM), outgrew("an item of a list", LIST_ITEM)
+            fits(item := self.named(self.seen(number).word), LIST_ITEM),
+            f"an item of a list outgrew its {LIST_ITEM}. Mask it, or use an array of np.uint64",
         )
         item = make("shl", make("wrap", item, detail=LIST_ITEM), self._tag_bits)
         return make("or", item, self.list_kinds.index(kind))

@@ -24,6 +24,7 @@ WAYS = {
     "late": ("coeffs.py", "", "from coeffs import GAIN"),
     "package": ("lib/coeffs.py", "from lib.coeffs import GAIN", ""),
     "by name": ("coeffs.py", "import importlib; GAIN = importlib.import_module('coeffs').GAIN", ""),
+    "late by name": ("coeffs.py", "import importlib", "GAIN = importlib.import_module('coeffs').GAIN"),
     "on the path": (
         "lib/coeffs.py",
         "import sys; sys.path.append(__file__[:-6] + 'lib'); from coeffs import GAIN",
@@ -62,6 +63,27 @@ def test_a_module_that_the_program_imported_itself_is_left_alone(tmp_path, monke
     own = importlib.import_module("coeffs")
     assert gain_of(write(tmp_path / "b", "beside", 3)) == 3
     assert sys.modules.pop("coeffs") is own
+
+
+def test_a_module_on_the_programs_path_is_read_again(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    design = write(tmp_path / "designs", "beside", 0)
+    (tmp_path / "designs/coeffs.py").unlink()
+    for gain in (2, 33):
+        (tmp_path / "coeffs.py").write_text(f"GAIN = {gain}\n")
+        assert gain_of(design) == gain
+
+
+def test_what_the_program_set_in_a_module_holds_until_its_file_changes(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    design = write(tmp_path, "beside", 2)
+    importlib.import_module("coeffs").GAIN = 5
+    before = gain_of(design)
+    (tmp_path / "coeffs.py").write_text("GAIN = 7\n")
+    after = gain_of(design)
+    del sys.modules["coeffs"]
+    assert (before, after) == (5, 7)
 
 
 def test_a_file_named_like_a_standard_module_does_not_replace_it(tmp_path):

@@ -83,6 +83,7 @@ STREAMS = {
         lambda x: cast(x >> 2, Signed(8), "half_up") + cast(x >> (x & 1), Signed(8), "half_up"),
         [1, 3, 3, 5, 4, 8],
     ),
+    "rounded_register": (lambda x: x + cast(LEVEL >> 1, Signed(8), "half_up") + 9 * (LEVEL >> 1), X + 11),
     "half": (lambda x: cast(x * (B / 2), Signed(8)), X * 5 // 2),
     "complex": (lambda x: np.imag(cast(x * 2j, Complex[Signed(8)])), 2 * X),
 }
@@ -177,3 +178,25 @@ def test_mistakes_with_indices_and_tensors(formula, message):
     with pytest.raises(CompileError, match=re.escape(message)) as refusal:
         flow.build(mistaken)
     assert str(refusal.value).startswith(f"test_symbolic.py:{formula.__code__.co_firstlineno}:")
+
+
+Z = register("z", Complex[Signed(8)], 1 + 2j)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.array([x * 1j, delay(x * 1j)]).imag[0],
+        lambda x: (np.array([x, delay(x)]) * 1j).imag[0],
+        lambda x: x + np.imag([Z, Z]).sum(),
+        lambda x: kernel(lambda a: a + np.asarray(Z).imag)(x),
+        lambda x: kernel(lambda a: np.fromiter(a * np.array([1j, 2]), object).imag[0])(x),
+    ],
+)
+def test_a_complex_stream_or_register_is_refused_in_a_plain_array(function):
+    @design
+    def own(x: Signed(4)):
+        return function(x)
+
+    with pytest.raises(CompileError, match="complex signal in a plain NumPy array"):
+        flow.build(own)

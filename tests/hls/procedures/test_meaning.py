@@ -13,7 +13,7 @@ from tilewright.hls import procedure
 from tilewright.soc.register_map import Status
 
 HEAD = """\
-import collections, ctypes, functools, itertools, math, time
+import collections, ctypes, enum, functools, itertools, math, time
 import numpy as np
 from tilewright.hls import *
 TABLE, ids, queue = np.array([200, 100, 7], np.uint8), itertools.count(), collections.deque(range(9))
@@ -29,6 +29,11 @@ def scaled(value, by=2):
 @functools.cache
 def square(n):
     return n * n
+class Mode(enum.IntEnum):
+    GAIN = 3
+class Lazy:
+    def __getattr__(self, name):
+        return next(ids)
 class Counter:
     total, step = 0, 3
     def bump(self):
@@ -41,6 +46,7 @@ class Counter:
         return int(value) * self.step
     def __add__(self, other):
         return self.bump()
+lazy, gains = Lazy(), {"g": 2}
 counter, thrice = Counter(), functools.partial(scaled, by=3)
 def own(a: Unsigned(8)[4], x: Signed(16)[4], w: Unsigned(64)[2], f: Float32[4], d: Float64[2], n: Signed(8)):
 """
@@ -75,7 +81,10 @@ EQUAL = [
     # Overflow that cannot be seen
     "a[2] = a[0] * a[1] + a[3]|x[1] -= x[0] * n|return a, x, (a[0] + a[1]) & 15, (a[0] + a[1]) % 4, a[1] - a[0] + a[3]",
     "t = n|for v in x:|    t = t * 31 + v|x[0] = t|return x, (int(a[0]) + int(a[1])) // 2",
+    "t = 0|for v in a:|    e = v - a[1]|    if v < a[1]:|        e = a[1] - v|    t += int(e)|return t, e",
+    "v, t = a[0], 0|for _ in range(8):|    t += int(v >> 7 & 1)|    v <<= 1|return t, x[0] * x[3] >> 4 & 255",
     # Promotion
+    "return ~(a[0] ^ Mode.GAIN), a[0] * Mode.GAIN, f[0] / Mode.GAIN, a[0].astype(np.int32) * 9, gains.get('g') * n",
     "return a[0] + x[1], w[1] + x[1], a[0] / 7, x[2] * f[0], np.int32(x[2]) * f[0], np.sqrt(a[2]), np.sqrt(x[1])",
     "return a[2] >> 9, x[2] >> 40, x[2] >> x[2], np.float32(np.int64(2**60 + 2**36 + n)), math.floor(w[1])",
     # A name of two kinds
@@ -127,8 +136,15 @@ BYTES = "this overflows np.uint8. Write int(a[0]) and int(a[1]) for the exact va
         ("return TABLE[0] + TABLE[1]", 0, "overflows np.uint8"),
         ("return TABLE[0] * a[2]", 0, "overflows np.uint8"),
         ("t = 0|for v in x:|    t += v|return t", 2, "overflows np.int16. Write int(v)"),
+        ("t = np.uint8(0)|for v in a:|    t = max(t, v)|return (t + a[1]) // 2", 3, "overflows np.uint8"),
+        ("t = x[0]|t += x[3]|return t", 1, "Write int(t) and int(x[3])"),
+        ("return a[0] * a[1] >> 4 & 31", 0, "overflows np.uint8"),
         ("return sum(a)", 0, "Write sum(int(v) for v in ...)"),
-        ("return a[0] + 300", 0, "out of range for np.uint8"),
+        (
+            "return a[0] + 300",
+            0,
+            "out of range for np.uint8, the type of the operand beside it. Write int(a[0])",
+        ),
         ("a[0] = n * 100|return a", 0, "out of range for np.uint8"),
         ("x[0] = w[0]|return x", 0, "out of range for np.int16"),
         ("x[:2] = 1e9 * n|return x", 0, "out of range for np.int16"),
@@ -186,6 +202,8 @@ def test_no_check_is_built_for_an_overflow_that_cannot_happen_or_be_seen(plain, 
         ("min(ids)", "A count may give another value each time"),
         ("counter.bump()", "Only names and elements of arrays can be set"),
         ("counter.fresh", "Only names and elements of arrays can be set"),
+        ("lazy.value", "next() has no hardware"),
+        ("maximum(x[0], x[1])", "It is for kernels"),
         ("counter + 1", "A Counter may give another value each time"),
         ("max((1, 2), key=scaled)", "A function may give another value each time"),
         ("time.time_ns()", "time_ns() has no hardware"),

@@ -41,7 +41,7 @@ def check(seed, folder, counts):
     try:
         built = flow.build(procedure(function), clock=100)
     except CompileError as error:
-        assert re.search("does not take|no `//`|Python raises|an integer", str(error)), source
+        assert re.search("does not take|no `//`|Python raises|an integer|only integers", str(error)), source
         counts["refused"] += 1
         return None
     jobs = []

@@ -45,7 +45,11 @@ def test_sim_says_that_it_took_tamer_data_and_which_line_can_fault(tmp_path):
     [
         ("Unsigned(2)", "y[i] = 100 // x[i]", "x is random, from 1 to 3."),
         ("Float32", "y[i] = math.sqrt(x[i]) * 99", "x is random, positive."),
-        ("Signed(8)", "assert not i or x[i - 1] <= x[i]", "x is random, from 1 to 127, ascending."),
+        (
+            "Signed(8)",
+            "y[i] = x[i]; assert not i or x[i - 1] <= x[i]",
+            "x is random, from 1 to 127, ascending.",
+        ),
     ],
 )
 def test_other_data_is_tried(tmp_path, type, line, data):
@@ -59,6 +63,15 @@ def test_data_that_would_have_to_be_all_zeros_is_no_pass(tmp_path):
     assert "--in x=FILE" in result.warnings[0]
     flow.generate(design, tmp_path / "out")
     assert (run := run_bench(tmp_path / "out")).returncode == 1 and "own.py:9" in run.stdout
+
+
+def test_tamer_data_that_gives_only_zeros_is_no_pass(tmp_path):
+    assert not flow.sim(built(tmp_path, "y[i] = x[i] * x[i] >> 15", "Signed(16)"), simulator="icarus").passed
+
+
+def test_the_exported_bench_says_that_its_data_is_tamer(tmp_path):
+    flow.generate(built(tmp_path, "y[i] = TABLE[x[i]]"), tmp_path)
+    assert (run := run_bench(tmp_path)).returncode == 0 and "x is random, from 0 to 63" in run.stdout
 
 
 def test_outputs_that_are_all_zeros_are_pointed_out(tmp_path):

@@ -7,7 +7,7 @@ converts a list or an array of signals. It does not ask for `plain[i] = z` or `p
 
 import dis
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
@@ -16,7 +16,6 @@ import numpy as np
 
 from tilewright.errors import CompileError
 from tilewright.hls.source import Line, mistake
-from tilewright.hls.symbolic import Function, Traceable
 
 _NOT_USERS = ("tilewright", "numpy", "contextlib", "functools")
 _TAKE_AS_REAL = ("real", "imag", "correlate")
@@ -35,7 +34,7 @@ def _refusal(code: CodeType | None = None, number: int | None = None) -> Compile
 
 
 def holds_complex(array: np.ndarray) -> bool:
-    return array.dtype == object and any(getattr(type(item), "is_complex", False) for item in array.flat)
+    return array.dtype == object and any(getattr(item, "is_complex", False) is True for item in array.flat)
 
 
 def _has_plain_complex(frame: FrameType) -> bool:
@@ -108,14 +107,14 @@ class Watch:
                         raise _refusal(code, end[0])
 
 
-def _span(instruction: dis.Instruction) -> tuple[Traceable, Traceable]:
+def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
     """Where its expression starts and ends in the source."""
     assert instruction.positions
-    line, last_line, column, last_column = instruction.positions
+    line, last_line, column, last_column = (n or 0 for n in instruction.positions)
     return (line, column), (last_line, last_column)
 
 
-def _on_call(frame: FrameType, *_: Traceable) -> Function | None:
+def _on_call(frame: FrameType, *_: object) -> Callable[..., object] | None:
     """Looks at the user's variables after each line, and at what NumPy is given to take apart."""
     if _home(frame) == "numpy" and frame.f_code.co_name in _TAKE_AS_REAL:
         if _caller(frame) != "tilewright" and _has_plain_complex(frame):
@@ -124,7 +123,7 @@ def _on_call(frame: FrameType, *_: Traceable) -> Function | None:
         return None
     last = frame.f_lineno
 
-    def on_line(frame: FrameType, event: str, _: Traceable) -> Function:
+    def on_line(frame: FrameType, event: str, _: object) -> Callable[..., object]:
         nonlocal last
         if event != "exception" and _has_plain_complex(frame):
             raise _refusal(frame.f_code, last)
@@ -138,8 +137,8 @@ _current = ContextVar[Watch | None]("watch", default=None)
 
 
 @contextmanager
-def watching(function: Function) -> Iterator[None]:
-    """Round a call of a kernel's function."""
+def watching(function: Callable[..., object]) -> Iterator[None]:
+    """Round a call of a function that is traced."""
     if _current.get() or str(function.__module__).startswith("tilewright."):
         yield
         return
