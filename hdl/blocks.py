@@ -11,7 +11,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from tilewright.hdl.streams import fired, pick
+from tilewright.hdl.streams import delayer, fired, pick
 
 
 def _beat(bits: int, lanes: int) -> stream.Signature:
@@ -51,13 +51,22 @@ class Blocker(wiring.Component):
     """Makes beats of `lanes` tokens into pieces of blocks of `size`, a multiple of `lanes`. Latency 1.
 
     It takes a beat a clock, and one more clock if a packet's last beat reaches into another row of lanes. With
-    `afresh`, each packet starts a block. Without `shifts`, no beat may start in the middle of a row.
+    `afresh`, each packet starts a block. Without `shifts`, no beat may start in the middle of a row. With `direct`,
+    a block is one row and leaves with no register, so the latency is 0.
     """
 
     def __init__(
-        self, bits: int, lanes: int, size: int, *, afresh: bool = False, shifts: bool = True
+        self,
+        bits: int,
+        lanes: int,
+        size: int,
+        *,
+        afresh: bool = False,
+        shifts: bool = True,
+        direct: bool = False,
     ) -> None:
         self.bits, self.lanes, self.size, self.afresh, self.shifts = bits, lanes, size, afresh, shifts
+        self.direct = direct
         super().__init__({"i": In(_beat(bits, lanes)), "o": Out(_piece(bits * size, size))})
 
     def elaborate(self, platform: None) -> Module:
@@ -83,19 +92,22 @@ class Blocker(wiring.Component):
             with m.If(step & (fills | (offset <= lane))):
                 m.d.sync += earlier.eq(token)
             tokens[lane] = Mux(offset > lane, earlier, token)
-        slots = [Signal(self.bits * lanes, name=f"slot{n}", reset_less=True) for n in range(rows)]
-        stop, marks = Signal.like(piece.payload.stop, reset_less=True), Signal(2, reset_less=True)
-        m.d.comb += piece.payload.eq(Cat(*slots, stop, marks))
-        starts = first | (beat.first & ~again)
-        with m.If(room):
-            m.d.sync += [piece.valid.eq(self.i.valid & gives), marks.eq(Cat(ends, starts))]
-            m.d.sync += stop.eq(row * lanes + Mux(fills, lanes, rest))
-        with m.If(step):
-            m.d.sync += [again.eq(twice), first.eq(starts & ~gives)]
+        starts, stop = first | (beat.first & ~again), Signal.like(piece.payload.stop)
+        m.d.comb += stop.eq(row * lanes + Mux(fills, lanes, rest))
+        marks = Cat(stop, ends, starts)
+        if self.direct:
+            m.d.comb += [piece.valid.eq(self.i.valid & gives), piece.payload.eq(Cat(*tokens, marks))]
+        else:
+            slots = [Signal(self.bits * lanes, name=f"slot{n}", reset_less=True) for n in range(rows)]
+            m.d.comb += piece.payload.eq(Cat(*slots, delayer(m, room)(marks, "marks")))
+            with m.If(room):
+                m.d.sync += piece.valid.eq(self.i.valid & gives)
             for number, slot in enumerate(slots):
                 # Later rows get a copy, so that a piece holds no unknown bits.
-                with m.If(row <= number):
+                with m.If(step & (row <= number)):
                     m.d.sync += slot.eq(Cat(tokens))
+        with m.If(step):
+            m.d.sync += [again.eq(twice), first.eq(starts & ~gives)]
             with m.If(fills):
                 m.d.sync += row.eq(Mux(row == rows - 1, 0, row + 1))
             with m.If(~twice):

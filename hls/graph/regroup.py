@@ -24,16 +24,16 @@ from tilewright.hls.types import Words
 class Regroup(Node):
     """Ignores a `tlast` that comes within a group of `count` tokens, so the packet runs on into the next.
 
-    A beat a clock. Latency 0; or 1 if beats may be partial, as it then closes the gaps between them.
+    A beat a clock. If beats may be partial it closes the gaps between them, which unless `direct` takes a latency of 1.
     """
 
     role = ""
 
-    def __init__(self, source: Stream, count: int, user: str, counted: bool) -> None:
+    def __init__(self, source: Stream, count: int, user: str, counted: bool, direct: bool) -> None:
         super().__init__("regroup", [source])
         self.finds_ragged = counted
         self.count, self.user, self.multiple = count, user, math.lcm(count, self.framing.multiple)
-        self.latency = int(self.framing.ragged)
+        self.latency = int(self.framing.ragged and not direct)
         self.output(source.type, replace(self.framing, origin=self))
 
     def block(self, settings: Settings) -> int:
@@ -56,10 +56,12 @@ class Regroup(Node):
             m.d.sync += joining.eq(within)
         site.unfinished.append(joining)
         last = i.payload.last & ~within
-        if not self.latency:
+        if not self.framing.ragged:
             link(m, i, o, last=last)
             return [i], [o]
-        m.submodules.rows = rows = Blocker(self.inputs[0].type.bits, lanes, lanes, afresh=True)
+        m.submodules.rows = rows = Blocker(
+            self.inputs[0].type.bits, lanes, lanes, afresh=True, direct=not self.latency
+        )
         link(m, i, rows.i, last=last, first=0)
         link(m, rows.o, o, keep=Cat(rows.o.payload.stop > lane for lane in range(lanes)))
         return [i], [o]
@@ -89,12 +91,15 @@ def check_whole(node: Node, counts: Counts, block: int, user: str | None = None)
         )
 
 
-def in_groups(source: Stream, count: int, user: str, *, counted: bool = True) -> Stream:
-    """`source`, with packets of whole groups of `count` tokens. Lines of video stay as they are."""
+def in_groups(source: Stream, count: int, user: str, *, counted: bool = True, direct: bool = False) -> Stream:
+    """`source`, with packets of whole groups of `count` tokens. Lines of video stay as they are.
+
+    `direct` is for a reader that registers its input after little logic.
+    """
     framing = framing_of(source.order, user)
     if framing.video or not framing.multiple % count:
         return source
-    return Regroup(source, count, user, counted).outputs[0]
+    return Regroup(source, count, user, counted, direct).outputs[0]
 
 
 def in_step(sources: Sequence[Stream], user: str) -> list[Stream]:

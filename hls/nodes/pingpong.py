@@ -27,6 +27,7 @@ from tilewright.hls.graph.process import (
     in_firings,
     whole_groups,
 )
+from tilewright.hls.graph.regroup import in_groups
 from tilewright.hls.types import Words
 
 MOST_PLM_AXES = 4
@@ -40,6 +41,7 @@ class PingPong(RateChange):
 
     def __init__(self, source: Stream, shape: tuple[int, ...], axes: tuple[int, ...], times: int) -> None:
         size = check_count("pingpong", math.prod(check_count("pingpong", n) for n in shape))
+        source = in_groups(source, size, "pingpong", direct=True)
         super().__init__("pingpong", source, consume=size, produce=size * check_count("pingpong", times))
         if sorted(axes) != list(range(len(shape))):
             raise CompileError(

@@ -19,12 +19,12 @@ pytestmark = pytest.mark.full
 MODELS = {"ice40": "ice40/cells_sim.v", "xc7": "xilinx/cells_sim.v"}
 
 
-def netlist(accelerator, target, folder):
+def netlist(accelerator, target, folder, options=""):
     """The mapped design, and after it the models of its cells."""
     (folder / "design.v").write_text(accelerator.verilog)
     steps = [
         "read_verilog design.v",
-        f"{TARGETS[target].synthesis} -top {accelerator.top}",
+        f"{TARGETS[target].synthesis} -top {accelerator.top} {options}",
         "splitnets; opt_clean -purge; write_verilog -noattr netlist.v",
         f"write_file models.v +/{MODELS[target]}",
     ]
@@ -104,16 +104,17 @@ def test_yosys_moves_into_a_dsp_block_only_the_sums_that_do_not_wrap(target, clo
 
 def test_a_product_that_wraps_in_a_procedure_stays_wrapped_on_xc7(tmp_path):
     @procedure
-    def scaled(x: Signed(16)[8], k: Signed(16), a: Signed(32)):
+    def scaled(x: Signed(16)[8], k: Signed(16), a: Signed(32)[8]):
         y = np.zeros(8, np.int32)
         for i in range(8):
-            y[i] = np.int16(x[i] * k) + a
+            y[i] = np.int16(x[i] * k) + a[i]
         return y
 
     accelerator = flow.build(scaled, target="xc7")
-    cells, models = netlist(accelerator, "xc7", tmp_path)
+    # Only as far as the DSP blocks, since Yosys has no model of the block RAM.
+    cells, models = netlist(accelerator, "xc7", tmp_path, "-run :coarse; memory -nomap")
     x = np.array([300, -300, 32767, -32768, 1, 12345, -2, 0])
-    job = accelerator.job({"x": x}, {"k": 1000, "a": 70000})
+    job = accelerator.job({"x": x, "a": np.full(8, 70000)}, {"k": 1000})
     result = simulate(accelerator, job, Options(simulator="icarus"), verilog=cells + models)
     assert_passed([result])
     assert result.outputs["y"].tolist() == (wrapped(x * 1000, 16) + 70000).tolist()

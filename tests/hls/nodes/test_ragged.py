@@ -176,9 +176,15 @@ def test_a_group_runs_on_into_the_next_packet_and_is_counted(lanes):
     assert counts == [np.count_nonzero(ENDS % 4)]
 
 
-def test_new_settings_wait_for_the_end_of_a_group():
-    accelerator = built(lambda x: x * GAIN + pingpong(x, (2, 2), axes=(1, 0)))
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_new_settings_wait_for_the_end_of_a_group(lanes):
+    accelerator = built(lambda x: x * GAIN + pingpong(x, (2, 2), axes=(1, 0)), lanes=lanes)
     assert sent(accelerator, [[1, 2, 3], {"gain": 5}, [4], [1, 1, 1, 1]]) == [[3, 7, 8, 12], [6, 6, 6, 6]]
+
+
+def test_blocks_of_a_pingpong_run_on_across_partial_beats():
+    given = sent(built(lambda x: pingpong(x, (2, 2), axes=(1, 0)), lanes=4), PACKETS)
+    assert given == cut(X.reshape(-1, 2, 2).swapaxes(1, 2).ravel(), ENDS[ENDS % 4 == 0])
 
 
 def test_a_decimator_of_several_channels_runs_on_across_packets():
