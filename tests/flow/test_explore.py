@@ -141,7 +141,7 @@ def test_a_sweep_resumes_and_gives_the_same_table_on_a_cluster_that_loses_a_work
     wait_for(lambda: not is_running(orphan), 30)
 
 
-@pytest.mark.full
+@pytest.mark.soak
 def test_twelve_points_of_the_gemm(tmp_path, monkeypatch):
     command = [BIN / "tilewright", "explore", *GEMM.split(), "--json", "-o"]
     with started(*command, "local") as sweep:

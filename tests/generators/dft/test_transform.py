@@ -47,7 +47,13 @@ def test_exact_under_stalls(arch, parameters):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    ("arch", "n"), [("mac_array", 64), ("mac_array", 70), ("folded", 64), ("folded", 70)]
+    ("arch", "n"),
+    [
+        ("mac_array", 64),
+        ("mac_array", 70),
+        ("folded", 64),
+        pytest.param("folded", 70, marks=pytest.mark.soak),
+    ],
 )
 def test_large_sizes_are_exact(arch, n):
     check({"arch": arch, "n": n, "shift": 3}, stall=0.2)

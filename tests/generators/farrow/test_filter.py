@@ -40,8 +40,11 @@ def test_exact_on_full_range_data_under_stalls(parameters):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("guard_bits", [0, 2])
-@pytest.mark.parametrize(("lanes", "channels"), [(1, 1), (1, 200), (4, 1), (4, 6), (8, 1), (8, 8), (16, 1)])
+@pytest.mark.parametrize("guard_bits", [pytest.param(0, marks=pytest.mark.soak), 2])
+@pytest.mark.parametrize(
+    ("lanes", "channels"),
+    [(1, 1), (1, 200), (4, 1), (4, 6), (8, 1), (8, 8), pytest.param(16, 1, marks=pytest.mark.soak)],
+)
 def test_exact_on_verilator(lanes, channels, guard_bits):
     parameters = {"lanes": lanes, "channels": channels, "guard_bits": guard_bits}
     check(parameters, data(5003), stall=0.4, simulator="verilator")

@@ -98,7 +98,7 @@ def test_a_zero_or_oversized_dimension_is_refused_and_the_next_job_runs(gemm):
         pytest.param({"macs": 7, "tile": 20, "bus": 256}, marks=pytest.mark.full),
         pytest.param({"macs": 64, "tile": 16, "bus": 32}, marks=pytest.mark.full),
         pytest.param({"dtype": "int16", "macs": 100, "tile": 100, "bus": 128}, marks=pytest.mark.full),
-        pytest.param({"dtype": "int8", "macs": 1024, "tile": 128, "bus": 512}, marks=pytest.mark.full),
+        pytest.param({"dtype": "int8", "macs": 1024, "tile": 128, "bus": 512}, marks=pytest.mark.soak),
     ],
     ids=lambda parameters: "-".join(map(str, parameters.values())),
 )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import softfloatpy
 from float_cases import directed, flushed, nearest, same, values
+from tiers import tiered
 
 from tilewright import flow
 from tilewright.errors import CompileError, InputError
@@ -145,9 +146,8 @@ def test_directed_cases(type):
     check(type, directed(type, 1000, np.random.default_rng(1)), "icarus")
 
 
-@full
 @pytest.mark.parametrize(
-    "type", [Float16, BFloat16, Float32, Float(8, 23, subnormals=False), Float64], ids=str
+    "type", tiered([Float32, Float16, BFloat16, Float(8, 23, subnormals=False), Float64], full=2), ids=str
 )
 def test_a_million_cases(type):
     check(type, directed(type, 1_000_000, np.random.default_rng(2)), "verilator")

@@ -14,7 +14,11 @@ def built(name, **parameters):
 
 
 @pytest.mark.parametrize(
-    "name", [name if name == "aes" else pytest.param(name, marks=full) for name in FLOORS]
+    "name",
+    [
+        name if name == "aes" else pytest.param(name, marks=pytest.mark.soak if name == "forces" else full)
+        for name in FLOORS
+    ],
 )
 def test_the_verilog_equals_numpy_and_takes_the_predicted_cycles(name):
     design, simulator = built(name), "icarus" if name == "aes" else "verilator"
