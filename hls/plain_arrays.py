@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import CodeType, FrameType
+from typing import Any
 
 import numpy as np
 
@@ -114,7 +115,7 @@ def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int
     return (line, column), (last_line, last_column)
 
 
-def _on_call(frame: FrameType, *_: object) -> Callable[..., object] | None:
+def _on_call(frame: FrameType, *_: object) -> Callable[..., Any] | None:
     """Looks at the user's variables after each line, and at what NumPy is given to take apart."""
     if _home(frame) == "numpy" and frame.f_code.co_name in _TAKE_AS_REAL:
         if _caller(frame) != "tilewright" and _has_plain_complex(frame):
@@ -123,7 +124,7 @@ def _on_call(frame: FrameType, *_: object) -> Callable[..., object] | None:
         return None
     last = frame.f_lineno
 
-    def on_line(frame: FrameType, event: str, _: object) -> Callable[..., object]:
+    def on_line(frame: FrameType, event: str, _: object) -> Callable[..., Any]:
         nonlocal last
         if event != "exception" and _has_plain_complex(frame):
             raise _refusal(frame.f_code, last)

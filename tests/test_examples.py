@@ -20,7 +20,9 @@ def test_passes_under_stalls(name, simulator):
 
 
 @full
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.soak] * n.startswith("float")) for n in NAMES]
+)
 def test_synthesizes(name):
     assert flow.synth(example(name)).luts > 0
 

@@ -110,7 +110,7 @@ def lowest_releases():
     ]
 
 
-@pytest.mark.parametrize("end", ["lowest", "highest"])
+@pytest.mark.parametrize("end", ["lowest", pytest.param("highest", marks=pytest.mark.soak)])
 def test_each_end_of_the_ranges_works(end, source, tmp_path):
     """Every dependency takes part in one of these commands or tests."""
     run(sys.executable, "-m", "venv", "fresh", cwd=tmp_path)

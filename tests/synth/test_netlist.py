@@ -32,7 +32,13 @@ def netlist(accelerator, target, folder, options=""):
     return (folder / "netlist.v").read_text(), f"{(folder / 'models.v').read_text()}\n`timescale 1ns/1ps\n"
 
 
-@pytest.mark.parametrize(("name", "target"), [*((name, "ice40") for name in SMALL), ("farrow", "xc7")])
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        *(pytest.param(name, "ice40", marks=[pytest.mark.soak] * (name == "bottleneck")) for name in SMALL),
+        ("farrow", "xc7"),
+    ],
+)
 def test_the_netlist_matches_the_reference(name, target, tmp_path):
     accelerator = native(name)
     if accelerator.design.uses_memory:
