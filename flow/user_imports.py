@@ -8,15 +8,13 @@ import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from weakref import WeakKeyDictionary
 
 _NEVER_THE_USERS = {*sys.stdlib_module_names, "tilewright", "numpy", "amaranth", "__main__"}
 """A design may well be called `select.py` or `wave.py`, and Tilewright needs the real ones."""
-
-
 _PYTHON = sysconfig.get_path("stdlib")
 _first_seen = WeakKeyDictionary[ModuleType, int]()
 """When the file of each module that the program imported was last changed, as the first build found it."""
@@ -42,10 +40,10 @@ def _has_changed(module: ModuleType) -> bool:
     """Whether its source is no longer what the program imported, going by the record in its `.pyc` file."""
     with suppress(OSError):
         now = Path(str(module.__file__)).stat()
-        then = Path(vars(module).get("__cached__") or "").read_bytes()[4:16]
-        if then[:4] == bytes(4) and then[4:] != struct.pack("<II", int(now.st_mtime) % 2**32, now.st_size):
+        if _first_seen.setdefault(module, now.st_mtime_ns) != now.st_mtime_ns:
             return True
-        return _first_seen.setdefault(module, now.st_mtime_ns) != now.st_mtime_ns
+        then = Path(vars(module).get("__cached__") or "").read_bytes()[4:16]
+        return then[:4] == bytes(4) and then[4:] != struct.pack("<II", int(now.st_mtime) % 2**32, now.st_size)
     return False
 
 
@@ -113,23 +111,14 @@ class UserImports:
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         top = name.partition(".")[0]
-        if path is None and top not in _NEVER_THE_USERS:
-            spec = PathFinder.find_spec(name, [self._folder])
-            # A folder with no __init__.py is a package only if no module has its name.
-            if not spec or (not spec.loader and self._is_installed(name)):
-                spec = PathFinder.find_spec(name)
-            places = (
-                [spec.origin]
-                if spec and spec.origin
-                else list(spec.submodule_search_locations or [])
-                if spec
-                else []
-            )
-            if not all(map(_is_users, places)) or (spec and not spec.loader and self._is_installed(name)):
-                return None
+        if path is None:
+            spec = None if top in _NEVER_THE_USERS else self._top_spec(name)
         else:
             spec = PathFinder.find_spec(name, path) if top in self._own else None
-        if spec:
+        if spec and isinstance(spec.loader, ExtensionFileLoader):
+            # It cannot be loaded twice, so its package stays in `sys.modules` as any other.
+            self._own.discard(top)
+        elif spec:
             self._own.add(top)
             if spec.origin and (files := _files.get()) is not None:
                 files.add(Path(spec.origin).resolve())
@@ -138,9 +127,19 @@ class UserImports:
                 loader.imports = self
         return spec
 
-    def _is_installed(self, name: str) -> bool:
-        specs = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not self)
-        return any(spec and spec.loader for spec in specs)
+    def _top_spec(self, name: str) -> ModuleSpec | None:
+        """Of a module beside the design, or else on the path, if it is the user's."""
+        beside = PathFinder.find_spec(name, [self._folder])
+        if beside and beside.loader:
+            return beside
+        found = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, found), None)
+        if spec and spec.loader:
+            return spec if spec.has_location and _is_users(str(spec.origin)) else None
+        # A folder with no __init__.py is a package only if no module has its name.
+        return beside or (
+            spec if spec and all(map(_is_users, spec.submodule_search_locations or [])) else None
+        )
 
     def _taken_out(self) -> dict[str, ModuleType]:
         return {
