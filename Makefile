@@ -20,11 +20,11 @@ test: $(READY)
 
 test-full: $(READY)
 	"$(BIN)/tilewright" tools --install
-	"$(BIN)/pytest" -n 2 -q -m "not soak" $(ARGS)
+	"$(BIN)/pytest" -n 2 --dist worksteal -q -m "not soak" $(ARGS)
 
 soak: $(READY)
 	"$(BIN)/tilewright" tools --install
-	"$(BIN)/pytest" -n 2 -q -m soak $(ARGS)
+	"$(BIN)/pytest" -n 2 --dist worksteal -q -m soak $(ARGS)
 
 lint: $(READY)
 	"$(BIN)/ruff" check .

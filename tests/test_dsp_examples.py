@@ -42,7 +42,10 @@ def test_the_camera_is_within_one_of_opencv():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", [file.stem for file in FILES])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(file.stem, marks=[pytest.mark.soak] * (file.stem == "qpsk_receiver")) for file in FILES],
+)
 def test_passes_under_stalls_and_has_a_picture(name):
     built = example(f"dsp/{name}")
     result = flow.sim(built, simulator="icarus", stall=0.3)

@@ -52,7 +52,7 @@ def source(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
+@pytest.mark.parametrize("kind", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
 def test_a_fresh_install_runs_every_kind_of_design(kind, source, tmp_path):
     run(sys.executable, "-m", "venv", "fresh", cwd=tmp_path)
     programs, wanted = tmp_path / "fresh" / "bin", f"git+{source.as_uri()}"

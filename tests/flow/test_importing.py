@@ -295,7 +295,7 @@ def test_a_square_calibration_input_is_said_to_have_its_channels_last(tmp_path):
     assert "read with its channels last" in job.warnings[0]
 
 
-@pytest.mark.full
+@pytest.mark.soak
 def test_resnet_50_on_a_photograph(tmp_path):
     from PIL import Image
     from skimage import data

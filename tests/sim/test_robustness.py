@@ -118,7 +118,9 @@ def test_junk_in_dead_lanes_changes_nothing(name):
     accelerator = native(name, **RAGGED.get(name, {}))
     job, port = small_job(accelerator), accelerator.design.inputs[0]
     assert port.beats(job.inputs[port.name]).count[-1] < port.lanes
-    assert_passed(simulate_jobs(accelerator, [job, job], icarus(stall=0.3, lazy_ready=True)))
+    # History runs on from one packet to the next, so the second would show the junk that ends the first.
+    twice = accelerator.job({name: np.stack([array, array]) for name, array in job.inputs.items()}, {})
+    assert_passed([simulate(accelerator, twice, icarus(stall=0.3, lazy_ready=True))])
 
 
 @designs(STREAMS, "dft")

@@ -35,7 +35,10 @@ def netlist(accelerator, target, folder, options=""):
 @pytest.mark.parametrize(
     ("name", "target"),
     [
-        *(pytest.param(name, "ice40", marks=[pytest.mark.soak] * (name == "bottleneck")) for name in SMALL),
+        *(
+            pytest.param(name, "ice40", marks=[pytest.mark.soak] * (name in ("bottleneck", "conv")))
+            for name in SMALL
+        ),
         ("farrow", "xc7"),
     ],
 )

@@ -116,7 +116,7 @@ def test_the_default_block():
     assert unclamped(full.outputs["y"]) > 0.45
 
 
-@pytest.mark.full
+@pytest.mark.soak
 def test_a_downsampling_block_of_resnet_50_runs_at_its_planned_pace():
     parameters = {"macs": 512, "mid_channels": 128, "out_channels": 512, "stride": 2, "max_width": 14}
     block = flow.build("bottleneck", parameters)
