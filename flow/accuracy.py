@@ -10,10 +10,10 @@ from tilewright.errors import CompileError, InputError
 from tilewright.flow.building import build
 from tilewright.flow.jobs import Inputs, Settings, make_job
 from tilewright.flow.sources import blaming_user_code
-from tilewright.hls.design import Arrays, Design
+from tilewright.hls.interface.design import Arrays, Design
 from tilewright.hls.kernel.precision import Widening, widening
-from tilewright.hls.source import Line
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.symbolic import Traceable
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from tilewright.flow.parameters import anchor_paths, check_known, validate
 from tilewright.flow.sockets import SocketParameters, in_socket, socket_values
 from tilewright.flow.sources import blaming_user_code, find_generator
 from tilewright.formats import read_config
-from tilewright.hls.platform import Platform
 from tilewright.hls.targets import find_target
+from tilewright.hls.values.platform import Platform
 from tilewright.soc import Accelerator
 from tilewright.soc.names import check_name
 from tilewright.soc.registry import SOCKETS

@@ -12,11 +12,11 @@ from tilewright.flow.building import as_accelerator
 from tilewright.formats import Layout, check_writable, read_array, write_array
 from tilewright.formats.arrays import destination
 from tilewright.formats.config import read_whole_config
-from tilewright.hls.design import Arrays
-from tilewright.hls.ieee import from_bits, to_bits
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.words import check_names
+from tilewright.hls.interface.design import Arrays
+from tilewright.hls.values.ieee import from_bits, to_bits
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.words import check_names
 
 File = str | Path
 

@@ -19,7 +19,7 @@ from tilewright.formats.config import CONFIG_FORMAT
 from tilewright.formats.generated import write_generated
 from tilewright.formats.notes import collecting, noted
 from tilewright.formats.weights import read_weights
-from tilewright.hls.trained import Quantised, Trained
+from tilewright.hls.interface.trained import Quantised, Trained
 
 CONFIG = "config.toml"
 

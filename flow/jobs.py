@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from tilewright.errors import InputError
 from tilewright.formats.notes import noted
-from tilewright.hls.design import Arrays, Design, Job
-from tilewright.hls.expr import Register
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.words import as_words, check_names
+from tilewright.hls.interface.design import Arrays, Design, Job
+from tilewright.hls.values.expr import Register
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.words import as_words, check_names
 from tilewright.soc import Accelerator
 
 Inputs = Mapping[str, ArrayLike] | None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilewright.hls.design import Design, Job
+from tilewright.hls.interface.design import Design, Job
 from tilewright.sim import Result
 
 

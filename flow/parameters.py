@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from tilewright.errors import InputError
-from tilewright.hls.words import check_names
+from tilewright.hls.values.words import check_names
 
 Model = TypeVar("Model", bound=BaseModel)
 _OPTIONS = {key: f"--{key}" for key in ("target", "clock", "socket", "name")} | {"outputs": "--out"}

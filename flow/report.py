@@ -6,7 +6,7 @@ from pathlib import Path
 from tilewright.flow import text
 from tilewright.flow.limits import Limit
 from tilewright.formats.documents import Json
-from tilewright.hls.insight import Picture, Plot
+from tilewright.hls.interface.insight import Picture, Plot
 from tilewright.sim import Options, Result
 from tilewright.soc import Accelerator
 from tilewright.synth import Synthesis

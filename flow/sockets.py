@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from tilewright.errors import InputError
 from tilewright.flow.parameters import validate
-from tilewright.hls.design import Design
 from tilewright.hls.frontends.dma import with_dma
+from tilewright.hls.interface.design import Design
 from tilewright.soc import Accelerator
 from tilewright.soc.registry import SOCKETS
 

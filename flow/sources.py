@@ -19,7 +19,7 @@ from tilewright.errors import InputError, TilewrightError
 from tilewright.flow.user_imports import UserImports
 from tilewright.formats.files import reading
 from tilewright.formats.networks import SUFFIXES, read_network
-from tilewright.hls.design import Generator
+from tilewright.hls.interface.design import Generator
 
 _USER_MODULE = "tilewright_user_"
 

@@ -19,9 +19,9 @@ from tilewright.flow.report import Report
 from tilewright.flow.sources import blaming_user_code
 from tilewright.formats.documents import Json
 from tilewright.formats.generated import CHECKSUMS, check_replaceable, write_generated
-from tilewright.hls.design import Arrays, Clip
-from tilewright.hls.platform import Platform
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Arrays, Clip
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.types import Words
 from tilewright.sim import Options, Progress, Result, simulate
 from tilewright.sim.export import bench_folder
 from tilewright.soc import Accelerator

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewright.formats.documents import Json
-from tilewright.hls.design import Clip
+from tilewright.hls.interface.design import Clip
 from tilewright.hls.targets import FABRICS
 from tilewright.sim import Result
 from tilewright.sim.result import BoardResult

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tilewright.hls.design import Design, Generator, Job
-from tilewright.hls.expr import Check, Register
 from tilewright.hls.frontends import calls  # noqa: F401 (it lets kernels take streams)
 from tilewright.hls.frontends.connect import memory_design, stream_design
 from tilewright.hls.frontends.declare import as_generator, design
@@ -14,7 +12,8 @@ from tilewright.hls.frontends.loop_nest import loop_nest
 from tilewright.hls.frontends.rates import downsample, gather, repeat, scatter, skip, take, upsample
 from tilewright.hls.frontends.reduce import reduce
 from tilewright.hls.graph import Axis, Stream
-from tilewright.hls.insight import Picture, Plot
+from tilewright.hls.interface.design import Design, Generator, Job
+from tilewright.hls.interface.insight import Picture, Plot
 from tilewright.hls.kernel import (
     ComplexValue,
     array,
@@ -55,10 +54,11 @@ from tilewright.hls.nodes.store import store
 from tilewright.hls.nodes.stretch import stretch
 from tilewright.hls.nodes.switch import merge, switch
 from tilewright.hls.nodes.window import window
-from tilewright.hls.platform import Platform
-from tilewright.hls.tensor import tensor
-from tilewright.hls.typed_register import register
-from tilewright.hls.types import BFloat16, Complex, Float, Float16, Float32, Float64, Signed, Unsigned
+from tilewright.hls.values.expr import Check, Register
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.tensor import tensor
+from tilewright.hls.values.typed_register import register
+from tilewright.hls.values.types import BFloat16, Complex, Float, Float16, Float32, Float64, Signed, Unsigned
 
 if TYPE_CHECKING:
     from tilewright.hls.frontends.procedure import procedure

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilewright.hls.expr import Expr, Register
+from tilewright.hls.values.expr import Expr, Register
 
 
 @dataclass(frozen=True)

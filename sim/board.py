@@ -11,10 +11,10 @@ import numpy as np
 
 from tilewright.errors import InputError, ToolError
 from tilewright.formats.extras import optional
-from tilewright.hls.design import Arrays, Job
-from tilewright.hls.ieee import from_bits, native_dtype, to_bits
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Type, Words
+from tilewright.hls.interface.design import Arrays, Job
+from tilewright.hls.values.ieee import from_bits, native_dtype, to_bits
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Type, Words
 from tilewright.sim.options import Options
 from tilewright.sim.result import BoardResult
 from tilewright.sim.serial_port import SimulatedPort

@@ -5,7 +5,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from tilewright.hls.design import Job
+from tilewright.hls.interface.design import Job
 from tilewright.sim.harness import BENCH, TOP, bench_modules, harness_sources
 from tilewright.sim.options import Options
 from tilewright.sim.run import write_plan

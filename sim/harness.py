@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tilewright.hls.insight import Activity
+from tilewright.hls.interface.insight import Activity
 from tilewright.sim.stream_files import StreamFile
 from tilewright.sim.timeline import BINS
 from tilewright.soc import Accelerator

@@ -7,9 +7,9 @@ from typing import BinaryIO
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Arrays, Design, Job
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.tensor import Tensor
+from tilewright.hls.interface.design import Arrays, Design, Job
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.tensor import Tensor
 from tilewright.sim.records import CHUNK_BYTES, Bytes, read_rows, write_rows
 
 GUARD_BYTES = 64

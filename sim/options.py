@@ -7,7 +7,7 @@ from typing import Literal
 
 from tilewright.errors import InputError
 from tilewright.errors.limits import MAX_CYCLES
-from tilewright.hls.design import Job
+from tilewright.hls.interface.design import Job
 
 SIMULATORS = ("verilator", "icarus")
 MOST_STALL = 0.99

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 from tilewright.formats.documents import Json
-from tilewright.hls.design import Arrays, Clip
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Arrays, Clip
+from tilewright.hls.values.types import Words
 from tilewright.sim.records import CHUNK_BYTES
 from tilewright.sim.timeline import Timeline
 from tilewright.soc import Status

@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tilewright.hls.stream_port import Beats
-from tilewright.hls.types import Words
+from tilewright.hls.values.stream_port import Beats
+from tilewright.hls.values.types import Words
 from tilewright.sim.records import CHUNK_BYTES, Bytes, read_rows, write_rows
 from tilewright.soc.streams import Axis
 

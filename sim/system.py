@@ -10,10 +10,10 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.formats.files import read_text
-from tilewright.hls.design import Arrays
-from tilewright.hls.expr import Settings
-from tilewright.hls.ieee import from_bits, to_bits
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Arrays
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.ieee import from_bits, to_bits
+from tilewright.hls.values.types import Words
 from tilewright.sim.firmware import compile_firmware, cpu_verilog
 from tilewright.sim.harness import BENCH
 from tilewright.sim.litex import litex_soc

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilewright.hls.insight import Activity
+from tilewright.hls.interface.insight import Activity
 
 BINS = 256
 """The most intervals that a job is cut into."""

@@ -9,10 +9,10 @@ from typing import BinaryIO
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Arrays, Job, Outcome
-from tilewright.hls.ieee import from_bits, rounded
-from tilewright.hls.types import Words
-from tilewright.hls.words import check_names
+from tilewright.hls.interface.design import Arrays, Job, Outcome
+from tilewright.hls.values.ieee import from_bits, rounded
+from tilewright.hls.values.types import Words
+from tilewright.hls.values.words import check_names
 from tilewright.sim.memory_image import MemoryImage
 from tilewright.sim.options import Aborted, AnyJob, Illegal, Misframed, Options
 from tilewright.sim.result import Result, compare

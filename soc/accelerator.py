@@ -12,10 +12,10 @@ from amaranth.lib import wiring
 from pydantic import BaseModel
 
 from tilewright.hdl.verilog import to_verilog
-from tilewright.hls.design import Design, Job
-from tilewright.hls.expr import Settings
+from tilewright.hls.interface.design import Design, Job
 from tilewright.hls.targets import TARGETS
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.types import Words
 from tilewright.soc.axi import AxiOptions
 from tilewright.soc.esp import EspOptions
 from tilewright.soc.lint import with_waivers

@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Job
-from tilewright.hls.expr import Register
-from tilewright.hls.platform import Platform
+from tilewright.hls.interface.design import Job
 from tilewright.hls.targets import TARGETS
-from tilewright.hls.tensor import Tensor
+from tilewright.hls.values.expr import Register
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.tensor import Tensor
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.axi import AxiSocket
 from tilewright.soc.rendering import render

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from tilewright.hls.design import Design
-from tilewright.hls.expr import Choice, Expr, Operation, Register, as_expr, choose
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Float32, Float64
+from tilewright.hls.interface.design import Design
+from tilewright.hls.values.expr import Choice, Expr, Operation, Register, as_expr, choose
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Float32, Float64
 
 
 @dataclass(frozen=True)

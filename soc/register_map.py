@@ -9,8 +9,8 @@ import enum
 from dataclasses import dataclass
 
 from tilewright.errors import InputError
-from tilewright.hls.design import LINE_BITS, READING_BITS, Design, Reading
-from tilewright.hls.expr import MOST_REGISTERS, Register, Settings
+from tilewright.hls.interface.design import LINE_BITS, READING_BITS, Design, Reading
+from tilewright.hls.values.expr import MOST_REGISTERS, Register, Settings
 
 ADDRESS_BITS = 12
 CONTROL, GLOBAL_ENABLE, IRQ_ENABLE, IRQ_STATUS, STATUS, CYCLES = 0x00, 0x04, 0x08, 0x0C, 0x10, 0x18

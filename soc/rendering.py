@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from tilewright.formats.cache_folder import cache_folder
-from tilewright.hls.design import Job
-from tilewright.hls.expr import Register
+from tilewright.hls.interface.design import Job
+from tilewright.hls.values.expr import Register
 from tilewright.soc.layouts import c_name, in_c, in_python, layouts
 
 if TYPE_CHECKING:

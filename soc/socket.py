@@ -10,9 +10,9 @@ from amaranth.hdl import ClockDomain, Module
 from amaranth.lib import wiring
 from pydantic import BaseModel
 
-from tilewright.hls.design import Design, Job
-from tilewright.hls.expr import Expr, Settings
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Design, Job
+from tilewright.hls.values.expr import Expr, Settings
+from tilewright.hls.values.types import Words
 from tilewright.soc.register_map import RegisterMap
 from tilewright.soc.streams import Axis
 

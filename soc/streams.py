@@ -8,8 +8,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import Out
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Design
-from tilewright.hls.stream_port import StreamPort
+from tilewright.hls.interface.design import Design
+from tilewright.hls.values.stream_port import StreamPort
 
 VideoPacking = Literal["bytes", "dense", "amd"]
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Job
-from tilewright.hls.expr import Settings
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Job
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.types import Words
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.axi import AxiSocket
 from tilewright.soc.layouts import layouts

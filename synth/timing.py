@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from tilewright.errors import ToolError
-from tilewright.hls.design import Design
+from tilewright.hls.interface.design import Design
 from tilewright.hls.targets import FABRICS
 from tilewright.soc import Accelerator
 from tilewright.synth.delays import Delays, Hop

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright import flow
 from tilewright.hls import Platform, Signed, source, stream_design
-from tilewright.hls.symbolic import by_name
+from tilewright.hls.values.symbolic import by_name
 from tilewright.sim.simulators import build
 from tilewright.soc import Accelerator
 

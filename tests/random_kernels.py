@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tilewright import hls as k
 from tilewright.hls.kernel import position
-from tilewright.hls.types import Signed, Type, Unsigned
+from tilewright.hls.values.types import Signed, Type, Unsigned
 
 ROUNDINGS = {
     "floor": math.floor,

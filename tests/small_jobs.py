@@ -6,7 +6,7 @@ import numpy as np
 from shipped import SMALL
 
 from tilewright import flow
-from tilewright.hls.words import random_words
+from tilewright.hls.values.words import random_words
 
 RAGGED = {"farrow": {"lanes": 2}, "fir": {"lanes": 2}, "dft": {"n": 2, "ssr": 4}}
 """Parameters with which an odd number of tokens leaves dead lanes."""

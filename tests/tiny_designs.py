@@ -9,12 +9,12 @@ from amaranth.lib import wiring
 
 from tilewright.hdl.memory_port import PortShape
 from tilewright.hdl.streams import Skid, fired
-from tilewright.hls.design import Design, Job, Outcome, Probe
-from tilewright.hls.expr import Register
-from tilewright.hls.platform import Platform
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.tensor import Tensor, tensor
-from tilewright.hls.types import Signed, Unsigned
+from tilewright.hls.interface.design import Design, Job, Outcome, Probe
+from tilewright.hls.values.expr import Register
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.tensor import Tensor, tensor
+from tilewright.hls.values.types import Signed, Unsigned
 
 
 class _Core(wiring.Component):

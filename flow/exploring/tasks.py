@@ -22,7 +22,7 @@ from tilewright.formats.choices import Source
 from tilewright.formats.documents import Json
 from tilewright.formats.files import reading
 from tilewright.formats.notes import collecting
-from tilewright.hls.design import Arrays, Job
+from tilewright.hls.interface.design import Arrays, Job
 from tilewright.sim import Options, simulate
 from tilewright.soc import Accelerator
 from tilewright.synth import Device

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from tilewright.errors import InputError
 from tilewright.flow.page.svg import FAINT, GRID, SERIES, label, picture, tag
-from tilewright.hls.insight import Picture, Plot
+from tilewright.hls.interface.insight import Picture, Plot
 
 _MOST_POINTS = 2000
 _MOST_PIXELS = 640

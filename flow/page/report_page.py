@@ -10,7 +10,7 @@ import jinja2
 from tilewright.flow import text
 from tilewright.flow.page import charts, drawings
 from tilewright.formats.documents import Json
-from tilewright.hls.insight import Picture, Plot
+from tilewright.hls.interface.insight import Picture, Plot
 
 if TYPE_CHECKING:
     from tilewright.flow.report import Report

@@ -21,8 +21,8 @@ from tilewright.hls import (
     store,
     tensor,
 )
-from tilewright.hls.expr import Expr, as_expr
 from tilewright.hls.graph import nest_of
+from tilewright.hls.values.expr import Expr, as_expr
 
 ONE, THREE = as_expr(1), as_expr(3)
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from tilewright.generators.conv.rounding import HALF, Rounding, round_shift, round_twice, shift_register
 from tilewright.generators.conv.stage import as_numbers
 from tilewright.hls import Register, Stream, array, kernel, maximum, minimum
-from tilewright.hls.expr import Expr
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.symbolic import Traceable
 
 HEADROOM = 20
 """Bits by which TFLite raises each side before it scales it."""

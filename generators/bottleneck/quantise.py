@@ -12,7 +12,7 @@ from tilewright.generators.conv.checkpoint import Checkpoint, FloatLayer, dotted
 from tilewright.generators.conv.quantise import as_bytes, as_tflite, images_of, quantise, shift_for, step_of
 from tilewright.generators.conv.reference import Array
 from tilewright.generators.conv.rounding import Rounding
-from tilewright.hls.trained import Quantised, Trained, error_between
+from tilewright.hls.interface.trained import Quantised, Trained, error_between
 
 NAMINGS = (
     (".conv1", ".conv2", ".conv3", ".downsample.0", ".shortcut.0", ".shortcut"),

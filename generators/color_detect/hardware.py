@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from tilewright.generators.color_detect.reference import detect
 from tilewright.generators.color_detect.software import software
 from tilewright.hls import Design, Job, Picture, Platform, Register, Video, sink, source, stream_design
-from tilewright.hls.design import Arrays
+from tilewright.hls.interface.design import Arrays
 from tilewright.hls.library.vision import RGBA, bitwise_and, bitwise_or, gray2rgba, in_range, rgba2hue
 
 RANGES = [

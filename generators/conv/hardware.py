@@ -23,9 +23,9 @@ from tilewright.hls import (
     store,
     tensor,
 )
-from tilewright.hls.design import Arrays
-from tilewright.hls.expr import as_expr, choose
+from tilewright.hls.interface.design import Arrays
 from tilewright.hls.nodes.patches import Patches
+from tilewright.hls.values.expr import as_expr, choose
 
 SIDES = ("top", "bottom", "left", "right")
 

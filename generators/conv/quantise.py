@@ -11,7 +11,7 @@ from tilewright.generators.conv.checkpoint import FloatLayer, find_layer
 from tilewright.generators.conv.hardware import SIDES
 from tilewright.generators.conv.reference import Array, conv_layer, scaling_of
 from tilewright.generators.conv.rounding import MOST_SHIFT, Rounding
-from tilewright.hls.trained import Quantised, Trained, error_between
+from tilewright.hls.interface.trained import Quantised, Trained, error_between
 
 MOST_SCALE = 65535
 MOST_BIAS = 2**31 - 1

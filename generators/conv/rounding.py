@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tilewright.hls import Register, Signed, Unsigned, array, cast, kernel, maximum, minimum, select
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.symbolic import Traceable
 
 Rounding = Literal["half_up", "tflite"]
 ROUNDING = "half_up: a 16-bit scale and a shift. tflite: TFLite's multiplier, exponent and two roundings"

@@ -21,12 +21,12 @@ from tilewright.hls import (
     split,
     tensor,
 )
-from tilewright.hls.expr import Expr
 from tilewright.hls.graph import Loop, nest_of
-from tilewright.hls.symbolic import Traceable
 from tilewright.hls.targets import TARGETS
-from tilewright.hls.tensor import Packing
-from tilewright.hls.types import Type
+from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.tensor import Packing
+from tilewright.hls.values.types import Type
 
 BYTE = Unsigned(8)
 

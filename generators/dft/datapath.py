@@ -3,8 +3,8 @@
 import numpy as np
 
 from tilewright.hls.kernel import Kernel, cast, const, kernel, lookup
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Complex, Signed
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Complex, Signed
 
 SAMPLE = Complex[Signed(16)]
 TWIDDLE = Complex[Signed(17, 15)]

@@ -9,7 +9,7 @@ from tilewright.generators.dft.reference import dft
 from tilewright.generators.dft.software import software
 from tilewright.hls import Design, Platform, gather, place, reduce, scatter, sink, source, stream_design
 from tilewright.hls.kernel.sums import LUTS_PER_DSP
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 
 def build(p: Parameters, platform: Platform) -> Design:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewright.generators.dft.parameters import Parameters
 from tilewright.hls import Plot
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 
 def error_plots(p: Parameters, x: Words, y: Words) -> Iterator[Plot]:

@@ -3,7 +3,7 @@
 from tilewright.generators.farrow.hardware import build
 from tilewright.generators.farrow.parameters import Parameters
 from tilewright.generators.farrow.taps import design_taps
-from tilewright.hls.design import Generator
+from tilewright.hls.interface.design import Generator
 
 __all__ = ["GENERATOR", "design_taps"]
 

@@ -1,8 +1,8 @@
 """The filter: one FIR branch for each power of the delay `u`, joined by Horner's rule."""
 
 from tilewright.hls.kernel import cast, const, delay, dot, kernel
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Complex, Signed, Words
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Complex, Signed, Words
 
 Q2_14 = Signed(16, 14)
 SAMPLE = Complex[Q2_14]

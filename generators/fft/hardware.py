@@ -10,8 +10,8 @@ from tilewright.generators.fft.plots import spectrum_plots
 from tilewright.generators.fft.software import software
 from tilewright.hls import Complex, Design, Job, Platform, Signed, sink, source, status, stream_design
 from tilewright.hls.library.dsp import fft
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Words
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Words
 
 SAMPLE = Complex[Signed(16)]
 

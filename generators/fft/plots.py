@@ -7,7 +7,7 @@ import numpy as np
 from tilewright.generators.fft.parameters import Parameters
 from tilewright.generators.fft.reference import bit_reversal
 from tilewright.hls import Plot
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 
 def spectrum_plots(p: Parameters, x: Words, y: Words) -> Iterator[Plot]:

@@ -2,7 +2,7 @@
 
 from tilewright.generators.fir.hardware import build
 from tilewright.generators.fir.parameters import Parameters
-from tilewright.hls.design import Generator
+from tilewright.hls.interface.design import Generator
 
 GENERATOR = Generator(
     "fir", "FIR filter on AXI4-Stream, with interpolation and decimation", Parameters, build

@@ -22,8 +22,8 @@ from tilewright.hls import (
     stream_design,
 )
 from tilewright.hls.library.dsp import fir
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 SAMPLE = Signed(16)
 

@@ -26,7 +26,7 @@ from tilewright.hls import (
     tensor,
 )
 from tilewright.hls.frontends.reduce import across_lanes
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.symbolic import Traceable
 
 INT32 = Signed(32)
 

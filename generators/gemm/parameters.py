@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from tilewright.hdl.memory_port import LINE_BYTES
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.types import BFloat16, Float16, Float32, Signed, Type
+from tilewright.hls.values.types import BFloat16, Float16, Float32, Signed, Type
 
 BUS_WIDTHS = (32, 64, 128, 256, 512)
 

@@ -1,7 +1,7 @@
 """The GEMM as software sees it: a version for a CPU, and the registers of a third party's Stratus design for ESP."""
 
 from tilewright.hls.binding import Binding
-from tilewright.hls.expr import Register, as_expr
+from tilewright.hls.values.expr import Register, as_expr
 
 SOFTWARE = """\
 for (int i = 0; i < m; i++)

@@ -7,10 +7,10 @@ from amaranth.lib import stream, wiring
 
 from tilewright.hdl.dma import Arbiter
 from tilewright.hdl.streams import fired, link
-from tilewright.hls.design import Design
 from tilewright.hls.graph.derived import Derived, shape_of
 from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.wiring import Site, build_graph
+from tilewright.hls.interface.design import Design
 from tilewright.hls.targets import TARGETS
 
 PROCESSES = "processes"

@@ -12,8 +12,6 @@ from tilewright.formats.documents import Json
 from tilewright.hdl.fifo import edge_latency
 from tilewright.hls.builder import stream_jobs, tensor_jobs
 from tilewright.hls.builder.core import PROCESSES, Core
-from tilewright.hls.design import Design, Job, Outcome, merge_clips
-from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph import outline
 from tilewright.hls.graph.derived import settling_time
 from tilewright.hls.graph.graph import Graph
@@ -25,11 +23,13 @@ from tilewright.hls.graph.skips import size_skips
 from tilewright.hls.graph.timing import Timing
 from tilewright.hls.graph.transfer import LOAD_STALL, STORE_STALL
 from tilewright.hls.graph.wiring import ACTIVITY, RAGGED_PACKETS, framing_faults, lanes
-from tilewright.hls.insight import Activity, Origin, Rate
-from tilewright.hls.platform import Platform
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Design, Job, Outcome, merge_clips
+from tilewright.hls.interface.insight import Activity, Origin, Rate
+from tilewright.hls.values.expr import Expr, Settings
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Words
 
 _HEAD_START = 5
 """Cycles for which sizes are worked out from the registers before the bench's first beat has to wait for them."""

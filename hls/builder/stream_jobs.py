@@ -7,8 +7,6 @@ import numpy as np
 
 from tilewright.errors import CompileError, InputError
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.design import Arrays, Job
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph import Counts, Node
 from tilewright.hls.graph.counts import (
     AMPLE_TOKENS,
@@ -22,10 +20,12 @@ from tilewright.hls.graph.counts import (
 )
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.routes import routed
-from tilewright.hls.ieee import from_bits
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.types import Words
-from tilewright.hls.words import as_words, check_names, check_settings, random_words
+from tilewright.hls.interface.design import Arrays, Job
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.ieee import from_bits
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.types import Words
+from tilewright.hls.values.words import as_words, check_names, check_settings, random_words
 
 Stimulus = Callable[[np.random.Generator, tuple[int, ...]], Words]
 """Makes an input's default data: raw words of the given shape."""

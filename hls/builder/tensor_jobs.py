@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Design, Job
-from tilewright.hls.expr import Expr, Register, Settings, as_expr
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Words
-from tilewright.hls.words import as_words, check_names, check_settings, random_words
+from tilewright.hls.interface.design import Design, Job
+from tilewright.hls.values.expr import Expr, Register, Settings, as_expr
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Words
+from tilewright.hls.values.words import as_words, check_names, check_settings, random_words
 
 PAGE = 4096
 MOST_BYTES = 1 << 30

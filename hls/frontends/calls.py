@@ -7,7 +7,7 @@ from tilewright.hls.graph import Stream
 from tilewright.hls.kernel import Kernel
 from tilewright.hls.nodes.kernel import KernelNode
 from tilewright.hls.nodes.pad import Pad
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.symbolic import Traceable
 
 
 class Results(dict[str, Stream]):

@@ -6,15 +6,15 @@ from functools import partial
 from tilewright.errors import CompileError
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.builder.stream_jobs import Stimulus, by_signal
-from tilewright.hls.design import Arrays, Design, Job
-from tilewright.hls.expr import Check, Expr, Register, as_expr
 from tilewright.hls.frontends.dma import with_dma
 from tilewright.hls.graph import Node, Stream
 from tilewright.hls.graph.graph import Graph
-from tilewright.hls.insight import Picture, Plot
+from tilewright.hls.interface.design import Arrays, Design, Job
+from tilewright.hls.interface.insight import Picture, Plot
 from tilewright.hls.nodes.sink import Sink
 from tilewright.hls.nodes.status import Status
-from tilewright.hls.platform import Platform
+from tilewright.hls.values.expr import Check, Expr, Register, as_expr
+from tilewright.hls.values.platform import Platform
 
 
 def stream_design(

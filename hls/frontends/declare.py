@@ -12,22 +12,22 @@ from tilewright.errors import CompileError
 from tilewright.formats.documents import Json
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.builder.stream_jobs import Stimulus
-from tilewright.hls.design import Arrays, Design, Generator, Job
-from tilewright.hls.expr import Register
 from tilewright.hls.frontends.connect import stream_design
 from tilewright.hls.graph import Stream
-from tilewright.hls.ieee import from_bits
-from tilewright.hls.insight import Picture, Plot
+from tilewright.hls.interface.design import Arrays, Design, Generator, Job
+from tilewright.hls.interface.insight import Picture, Plot
 from tilewright.hls.kernel import Kernel
 from tilewright.hls.kernel.pipeline import MOST_II
 from tilewright.hls.nodes.source import MOST_LANES, Video, source
 from tilewright.hls.nodes.status import Status
-from tilewright.hls.plain_arrays import watching
-from tilewright.hls.platform import Platform
-from tilewright.hls.source import Line, definition, here
-from tilewright.hls.symbolic import Function, Traceable, by_name, tracing
-from tilewright.hls.typed_register import TypedRegister
-from tilewright.hls.types import Type
+from tilewright.hls.values.expr import Register
+from tilewright.hls.values.ieee import from_bits
+from tilewright.hls.values.plain_arrays import watching
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.source import Line, definition, here
+from tilewright.hls.values.symbolic import Function, Traceable, by_name, tracing
+from tilewright.hls.values.typed_register import TypedRegister
+from tilewright.hls.values.types import Type
 
 _COMMON: dict[str, Traceable] = {
     "lanes": (int, Field(1, ge=1, le=MOST_LANES, description="Items a clock on each input")),

@@ -10,20 +10,20 @@ from tilewright.errors import InputError
 from tilewright.formats.documents import Json
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
-from tilewright.hls.design import READING_BITS, Arrays, Design, Job, Reading
-from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr
 from tilewright.hls.frontends.port_sizes import length_checks, probe_sizes, rate_checks
 from tilewright.hls.graph import Node
 from tilewright.hls.graph.graph import Graph
-from tilewright.hls.insight import Activity, Rate
+from tilewright.hls.interface.design import READING_BITS, Arrays, Design, Job, Reading
+from tilewright.hls.interface.insight import Activity, Rate
 from tilewright.hls.nodes.job_port import JobSink, JobSource
 from tilewright.hls.nodes.nested import Nested
 from tilewright.hls.nodes.source import MOST_PIXELS
 from tilewright.hls.nodes.stream_dma import RingStore, StreamLoad, StreamStore
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Unsigned, Words
-from tilewright.hls.words import check_names, check_settings, random_words, unique_name
+from tilewright.hls.values.expr import Check, Expr, Register, Settings, as_expr
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Unsigned, Words
+from tilewright.hls.values.words import check_names, check_settings, random_words, unique_name
 
 MOST_TOKENS, MOST_BUFFERS = (1 << 24) - 1, 1 << 16
 

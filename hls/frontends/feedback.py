@@ -27,9 +27,9 @@ from tilewright.hls.kernel import (
 )
 from tilewright.hls.kernel.trace import kernel_of
 from tilewright.hls.nodes.kernel import KernelNode
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Type
 
 
 class LoopNode(KernelNode):

@@ -8,16 +8,16 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from tilewright.hls.expr import Expr, Register, as_expr
 from tilewright.hls.graph import Axis
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Node, ordered, rewrite
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node, ordered, rewrite
 from tilewright.hls.kernel.values import Value, kind_of, real_scalar, scalar
 from tilewright.hls.kernel.words import assemble
-from tilewright.hls.source import Line, here, mistake
-from tilewright.hls.symbolic import Function, Symbolic, Traceable
-from tilewright.hls.typed_register import TypedRegister
-from tilewright.hls.types import Type
+from tilewright.hls.values.expr import Expr, Register, as_expr
+from tilewright.hls.values.source import Line, here, mistake
+from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.typed_register import TypedRegister
+from tilewright.hls.values.types import Type
 
 
 @dataclass(frozen=True)

@@ -9,24 +9,24 @@ from dataclasses import replace
 from amaranth.utils import ceil_log2
 from pydantic import ConfigDict, Field, create_model
 
-from tilewright.hls.design import Design, Generator
-from tilewright.hls.expr import Expr, Register, as_expr, choose
 from tilewright.hls.frontends.connect import memory_design
 from tilewright.hls.frontends.declare import bus_field, by_arguments
 from tilewright.hls.frontends.formula import Access, Formula, Index, Operand, Subscript, Total, used_by
 from tilewright.hls.frontends.tiling import MOST_LANES, Tiling
 from tilewright.hls.graph import Axis
+from tilewright.hls.interface.design import Design, Generator
+from tilewright.hls.ir.graph import ordered
 from tilewright.hls.kernel import Value
-from tilewright.hls.kernel.graph import ordered
 from tilewright.hls.kernel.values import real_scalar
 from tilewright.hls.kernel.words import output_type
-from tilewright.hls.plain_arrays import watching
-from tilewright.hls.platform import Platform
-from tilewright.hls.source import Line, definition, mistake
-from tilewright.hls.symbolic import Function, Traceable, by_name, replaced, tracing
-from tilewright.hls.tensor import Tensor, tensor
-from tilewright.hls.typed_register import TypedRegister
-from tilewright.hls.types import Type
+from tilewright.hls.values.expr import Expr, Register, as_expr, choose
+from tilewright.hls.values.plain_arrays import watching
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.source import Line, definition, mistake
+from tilewright.hls.values.symbolic import Function, Traceable, by_name, replaced, tracing
+from tilewright.hls.values.tensor import Tensor, tensor
+from tilewright.hls.values.typed_register import TypedRegister
+from tilewright.hls.values.types import Type
 
 TILE = 64
 MOST_TILE = 4096

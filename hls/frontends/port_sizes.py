@@ -7,12 +7,12 @@ from fractions import Fraction
 
 from tilewright.errors import InputError
 from tilewright.hls.builder.design import GraphDesign
-from tilewright.hls.design import Design
-from tilewright.hls.expr import Check, Expr, Register, Settings, as_expr, choose
 from tilewright.hls.graph.counts import Traffic, count_tokens, fitting_frames, lengthened, shortest_packets
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.rate_settings import rate_settings
 from tilewright.hls.graph.routes import every_route
+from tilewright.hls.interface.design import Design
+from tilewright.hls.values.expr import Check, Expr, Register, Settings, as_expr, choose
 
 Sizes = dict[str, tuple[int, ...]]
 """For each port, its tokens, or its height and width."""

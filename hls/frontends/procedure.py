@@ -13,28 +13,28 @@ from tilewright.formats.documents import Json
 from tilewright.hdl.keywords import KEYWORDS
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
-from tilewright.hls.design import Arrays, Design, Generator, Job
-from tilewright.hls.expr import Register, Settings
 from tilewright.hls.frontends.declare import bus_field
 from tilewright.hls.graph.graph import Graph
-from tilewright.hls.ieee import native_dtype
+from tilewright.hls.interface.design import Arrays, Design, Generator, Job
 from tilewright.hls.kernel.trace import signature_of
 from tilewright.hls.nodes.procedure import ProcedureNode
 from tilewright.hls.nodes.stream_dma import StreamLoad, StreamStore
-from tilewright.hls.platform import Platform
 from tilewright.hls.procedures import reference
 from tilewright.hls.procedures.compiled import compile_program
 from tilewright.hls.procedures.program import Array, For
 from tilewright.hls.procedures.reader import read
 from tilewright.hls.procedures.stimulus import tamer
 from tilewright.hls.procedures.syntax import loop_names
-from tilewright.hls.source import definition, mistake
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.symbolic import Function, Traceable, by_name
-from tilewright.hls.tensor import Tensor, tensor
-from tilewright.hls.typed_register import register
-from tilewright.hls.types import Type, Words
-from tilewright.hls.words import as_words, random_words
+from tilewright.hls.values.expr import Register, Settings
+from tilewright.hls.values.ieee import native_dtype
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.source import definition, mistake
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.symbolic import Function, Traceable, by_name
+from tilewright.hls.values.tensor import Tensor, tensor
+from tilewright.hls.values.typed_register import register
+from tilewright.hls.values.types import Type, Words
+from tilewright.hls.values.words import as_words, random_words
 
 TRIAL_STEPS = 2_000_000
 """How long a loop that depends on data may run, on data that is being tried for the default job."""

@@ -20,7 +20,7 @@ from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.cut import Cut
 from tilewright.hls.nodes.decimate import Decimate
 from tilewright.hls.nodes.pingpong import pingpong
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.symbolic import Traceable
 
 
 def gather(source: Stream, count: int, *, partial: bool = False) -> Stream:

@@ -1,7 +1,6 @@
 """`reduce`: many tokens in, one out, in a loop nest or on a stream."""
 
 from tilewright.errors import CompileError
-from tilewright.hls.expr import Constant, as_expr
 from tilewright.hls.frontends.formula import Subscript
 from tilewright.hls.frontends.rates import by_channel, downsample
 from tilewright.hls.graph import Axis, Folding, Framing, Stream, framing_of
@@ -13,10 +12,11 @@ from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.fold import Fold
 from tilewright.hls.nodes.gather import gather
 from tilewright.hls.nodes.reduction import reduce_axis
-from tilewright.hls.source import here, mistake
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.typed_register import TypedRegister
-from tilewright.hls.types import Type
+from tilewright.hls.values.expr import Constant, as_expr
+from tilewright.hls.values.source import here, mistake
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.typed_register import TypedRegister
+from tilewright.hls.values.types import Type
 
 
 @kernel

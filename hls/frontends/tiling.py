@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 
 from tilewright.errors import CompileError
 from tilewright.hdl.memory_port import LINE_BYTES
+from tilewright.hls.analysis.live_bits import demand
 from tilewright.hls.frontends.formula import Access, Formula, Total, used_by
 from tilewright.hls.frontends.unrolling import Operands, Unrolled
 from tilewright.hls.graph import Axis, Loop, Nest, Node, Stream, nest_of
 from tilewright.hls.graph.lanes import Indices
 from tilewright.hls.graph.loops import Halo
 from tilewright.hls.kernel import Value
-from tilewright.hls.kernel.demand import demand
 from tilewright.hls.nodes.buffer import buffer
 from tilewright.hls.nodes.halo import HaloBuffer
 from tilewright.hls.nodes.load import load
 from tilewright.hls.nodes.reduction import Reduction
 from tilewright.hls.nodes.store import store
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Type
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Type
 
 MOST_LANES = 1024
 NEAR = 16

@@ -10,10 +10,11 @@ from tilewright.hls.frontends.reduce import across_lanes
 from tilewright.hls.graph import Axis, Stream
 from tilewright.hls.graph.float_folding import IDENTITIES
 from tilewright.hls.graph.lanes import Inside
-from tilewright.hls.kernel import Value, array, ops, select
+from tilewright.hls.ir import ops
+from tilewright.hls.kernel import Value, array, select
 from tilewright.hls.kernel.trace import kernel_of
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 Operands = dict[Hashable, Traceable]
 """For each leaf, what gives it. A tuple of accesses has one stream, with a row for each."""

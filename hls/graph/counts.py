@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tilewright.errors import CompileError, InputError
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph.framing import Counts, is_variable
 from tilewright.hls.graph.graph import Edge, Graph, ancestors
 from tilewright.hls.graph.node import Node
+from tilewright.hls.values.expr import Settings
 
 MOST_TOKENS = 1 << 28
 AMPLE_TOKENS = 1 << 22

@@ -6,9 +6,9 @@ from functools import lru_cache
 from amaranth.hdl import Cat, Const, Elaboratable, Module, Mux, Shape, Signal, Value
 
 from tilewright.errors import CompileError
-from tilewright.hls.expr import OPERATORS, Choice, Constant, Expr, Operation, Register, choose
-from tilewright.hls.typed_register import TypedRegister
-from tilewright.hls.types import Type
+from tilewright.hls.values.expr import OPERATORS, Choice, Constant, Expr, Operation, Register, choose
+from tilewright.hls.values.typed_register import TypedRegister
+from tilewright.hls.values.types import Type
 
 
 def shape_of(type: Type) -> Shape:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.hdl.pipelined_accumulator import PipelinedAccumulator
-from tilewright.hls.ieee import to_bits
 from tilewright.hls.kernel import Pipeline, Traced, compile_kernel, maximum, minimum
 from tilewright.hls.kernel.trace import kernel_of
-from tilewright.hls.platform import Platform
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.types import Type, Words
 
 IDENTITIES = {"sum": -0.0, "max": -math.inf, "min": math.inf}
 

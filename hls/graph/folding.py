@@ -10,9 +10,9 @@ from tilewright.errors import CompileError
 from tilewright.hdl.accumulator import Accumulator
 from tilewright.hls.graph.derived import shape_of
 from tilewright.hls.graph.float_folding import FloatFolding
-from tilewright.hls.platform import Platform
-from tilewright.hls.types import Type, Words
-from tilewright.hls.words import wrap
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.types import Type, Words
+from tilewright.hls.values.words import wrap
 
 _OPERATORS: dict[str, tuple[np.ufunc, Callable[[Value, Value], Value]]] = {
     "sum": (np.add, lambda total, term: total + term),

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tilewright.errors import CompileError
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.expr import Expr
-from tilewright.hls.stream_port import beat_layout
-from tilewright.hls.types import Type
+from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.stream_port import beat_layout
+from tilewright.hls.values.types import Type
 
 Counts = tuple[int, ...]
 """How many tokens a stream carries in a job: (packets, length), or for video (frames, height, width)."""

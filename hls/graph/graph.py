@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tilewright.hdl.memory_port import PortShape
-from tilewright.hls.expr import Register
 from tilewright.hls.graph.node import Node
 from tilewright.hls.graph.stream import Stream
-from tilewright.hls.platform import Platform
-from tilewright.hls.words import unique_name
+from tilewright.hls.values.expr import Register
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.words import unique_name
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 from amaranth.hdl import Cat, Module, Value
 
 from tilewright.hdl.pattern import AddressGenerator
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph.derived import Derived
 from tilewright.hls.graph.loops import Axis, Nest
-from tilewright.hls.types import Type, Unsigned, Words
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.types import Type, Unsigned, Words
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from tilewright.errors import CompileError
 from tilewright.hdl.pattern import Count, Flags, all_set
 from tilewright.hdl.plm import token_layout
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.expr import Expr, Settings, as_expr
 from tilewright.hls.graph.derived import Derived
-from tilewright.hls.types import Type
+from tilewright.hls.values.expr import Expr, Settings, as_expr
+from tilewright.hls.values.types import Type
 
 
 class Axis:

@@ -6,8 +6,8 @@ from amaranth.lib import data
 
 from tilewright.hls.graph.framing import Counts, Framing
 from tilewright.hls.kernel.marks import FIRST, LAST, LIVE
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Words
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Words
 
 
 def modelled(name: str, counts: Counts) -> Words:

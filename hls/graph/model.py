@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.design import Arrays, Clip, Job, Outcome, merge_clips
 from tilewright.hls.graph.framing import Framing
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.loops import Axis, nest_of
 from tilewright.hls.graph.node import Node
 from tilewright.hls.graph.stream import Stream
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Arrays, Clip, Job, Outcome, merge_clips
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.types import Words
 
 BATCH_WORDS = 1 << 15
 

@@ -13,15 +13,15 @@ from amaranth.lib import stream
 
 from tilewright.formats.documents import Json
 from tilewright.hdl.streams import fired, new_stream
-from tilewright.hls.design import Reading
-from tilewright.hls.expr import Expr, Settings, as_expr
 from tilewright.hls.graph.framing import Counts, Framing, Steps, framing_of
 from tilewright.hls.graph.stream import Order, Stream
-from tilewright.hls.insight import Origin
-from tilewright.hls.source import here
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Type, Words
+from tilewright.hls.interface.design import Reading
+from tilewright.hls.interface.insight import Origin
+from tilewright.hls.values.expr import Expr, Settings, as_expr
+from tilewright.hls.values.source import here
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Type, Words
 
 if TYPE_CHECKING:
     from tilewright.hls.graph.graph import Graph

@@ -6,7 +6,7 @@ from tilewright.formats.documents import Json
 from tilewright.hdl.fifo import fifo_kind
 from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.sizing import edge_name
-from tilewright.hls.insight import Origin
+from tilewright.hls.interface.insight import Origin
 
 
 def report(graph: Graph, depths: Mapping[Edge, int]) -> Json:

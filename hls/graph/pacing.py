@@ -10,11 +10,11 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph.counts import Traffic
 from tilewright.hls.graph.framing import Steps
 from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.node import Node
+from tilewright.hls.values.expr import Settings
 
 Times = NDArray[np.signedinteger]
 _SHORT_RUN = 1 << 29

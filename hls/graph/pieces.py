@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.graph.framing import Counts, Framing
-from tilewright.hls.types import Type
+from tilewright.hls.values.types import Type
 
 Numbers = NDArray[np.intp]
 

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from tilewright.errors import CompileError
 from tilewright.hdl.streams import fired, link, new_stream
-from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph.framing import Counts
 from tilewright.hls.graph.model import Places, Run
 from tilewright.hls.graph.node import Node
 from tilewright.hls.graph.regroup import check_whole, in_groups
 from tilewright.hls.graph.stream import Stream
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.expr import Expr, Settings
+from tilewright.hls.values.types import Type, Words
 
 MOST_BLOCK = 1 << 20
 """The most tokens that one firing of a node may take or give."""

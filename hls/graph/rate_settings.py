@@ -7,8 +7,8 @@ So the values are chosen from the range of each count itself, and a setting give
 import itertools
 from collections.abc import Mapping, Sequence
 
-from tilewright.hls.expr import OPERATORS, Choice, Expr, Operation, Register, Settings
 from tilewright.hls.graph.graph import Graph
+from tilewright.hls.values.expr import OPERATORS, Choice, Expr, Operation, Register, Settings
 
 LOWEST, HIGHEST = 12, 6
 """How many values are tried at each end of a count's range."""

@@ -10,15 +10,15 @@ from amaranth.lib import stream
 from tilewright.errors import InputError
 from tilewright.hdl.blocks import Blocker, last_lane
 from tilewright.hdl.streams import fired, link, pick
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph.framing import Counts, framing_of
 from tilewright.hls.graph.graph import ancestors
 from tilewright.hls.graph.model import Places, Run
 from tilewright.hls.graph.node import Node, Ports
 from tilewright.hls.graph.stream import Stream
 from tilewright.hls.graph.wiring import RAGGED_PACKETS, Site
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Words
 
 
 class Regroup(Node):

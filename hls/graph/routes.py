@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from tilewright.errors import CompileError, InputError
-from tilewright.hls.expr import Constant, Expr, Settings, as_expr
 from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.node import Node
+from tilewright.hls.values.expr import Constant, Expr, Settings, as_expr
 
 MOST_ROUTES = 256
 

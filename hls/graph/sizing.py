@@ -18,7 +18,6 @@ import numpy as np
 from tilewright.errors import CompileError
 from tilewright.hdl.fifo import edge_latency
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph.counts import MOST_TOKENS, Traffic, busiest
 from tilewright.hls.graph.framing import Steps
 from tilewright.hls.graph.graph import Edge, Graph, ancestors
@@ -26,6 +25,7 @@ from tilewright.hls.graph.node import Node
 from tilewright.hls.graph.pacing import Times, earliest, given, latest, taken
 from tilewright.hls.graph.routes import every_route
 from tilewright.hls.graph.trials import largest_trials, other_trials
+from tilewright.hls.values.expr import Settings
 
 
 def size_fifos(graph: Graph) -> dict[Edge, int]:

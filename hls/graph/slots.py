@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tilewright.hdl.plm import Plm
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph.loops import Axis, Iteration, Nest
+from tilewright.hls.values.expr import Settings
 
 READ = Plm.LATENCY - 1
 """The usual `SlotPlan.delay`."""

@@ -7,12 +7,12 @@ from amaranth.lib import wiring
 
 from tilewright.formats.documents import Json
 from tilewright.hdl.ram import ram_kind
-from tilewright.hls.expr import Expr
 from tilewright.hls.graph.loops import Loop, Nest, nest_of
 from tilewright.hls.graph.node import Node
 from tilewright.hls.graph.slots import SlotPlan
 from tilewright.hls.graph.stream import Stream
 from tilewright.hls.graph.wiring import Site
+from tilewright.hls.values.expr import Expr
 
 
 class Storage(Node):

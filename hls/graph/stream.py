@@ -11,9 +11,9 @@ import numpy as np
 from amaranth.lib import data
 
 from tilewright.hls.kernel.trace import kernel_of
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Function, Symbolic, Traceable, replaced, symbolics
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Function, Symbolic, Traceable, replaced, symbolics
+from tilewright.hls.values.types import Type
 
 if TYPE_CHECKING:
     from tilewright.hls.graph.node import Node

@@ -7,7 +7,6 @@ Skip paths are taken to keep up.
 
 from collections.abc import Iterator
 
-from tilewright.hls.design import Job
 from tilewright.hls.graph.derived import settling_time
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.node import Node
@@ -15,6 +14,7 @@ from tilewright.hls.graph.port_timing import ReadPort, SharedPort, WritePort
 from tilewright.hls.graph.slots import Pace, SlotPlan, Slots, Tap, reaches
 from tilewright.hls.graph.stream import Stream
 from tilewright.hls.graph.transfer import Transfer
+from tilewright.hls.interface.design import Job
 
 START = 6
 """Cycles from the start write to the first request, besides those that the derived values take."""

@@ -9,12 +9,12 @@ from amaranth.hdl import Mux, Value
 from tilewright.errors import CompileError
 from tilewright.hdl.dma import Rows
 from tilewright.hdl.pattern import Count, Flags
-from tilewright.hls.design import Probe
-from tilewright.hls.expr import Expr, Settings, as_expr, choose
 from tilewright.hls.graph.derived import Derived
 from tilewright.hls.graph.loops import Axis, Iteration, Nest
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Type
+from tilewright.hls.interface.design import Probe
+from tilewright.hls.values.expr import Expr, Settings, as_expr, choose
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Type
 
 LOAD_STALL = Probe("load_stall", "Cycles in which the design waited for data that had not been read yet")
 STORE_STALL = Probe("store_stall", "Cycles in which a result waited because the store was behind")

@@ -12,7 +12,6 @@ from contextlib import suppress
 
 from tilewright.errors import CompileError, InputError
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph.counts import (
     AMPLE_TOKENS,
     Traffic,
@@ -25,6 +24,7 @@ from tilewright.hls.graph.counts import (
 )
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.rate_settings import count_in, rate_settings
+from tilewright.hls.values.expr import Settings
 
 Trial = tuple[Traffic, Settings]
 

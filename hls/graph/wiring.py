@@ -10,16 +10,16 @@ from tilewright.hdl.aligner import Aligner
 from tilewright.hdl.dma import Loader, Storer
 from tilewright.hdl.fifo import EdgeFifo
 from tilewright.hdl.streams import Fork, fired, link
-from tilewright.hls.design import Probe
-from tilewright.hls.expr import Expr
 from tilewright.hls.graph.derived import Derived
 from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.node import Node, Ports
 from tilewright.hls.graph.transfer import LOAD_STALL, STORE_STALL, Transfer
-from tilewright.hls.insight import Lane
-from tilewright.hls.stream_port import StreamPort, beat_layout
+from tilewright.hls.interface.design import Probe
+from tilewright.hls.interface.insight import Lane
 from tilewright.hls.targets import TARGETS
-from tilewright.hls.words import unique_name
+from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.stream_port import StreamPort, beat_layout
+from tilewright.hls.values.words import unique_name
 
 ACTIVITY = "activity"
 """A signal with a bit for each state of each of `lanes`, which a bench can watch. Synthesis removes it."""

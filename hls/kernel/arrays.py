@@ -7,9 +7,9 @@ from typing import NoReturn
 import numpy as np
 
 from tilewright.errors import CompileError
-from tilewright.hls.plain_arrays import holds_complex, note_complex, refuse_conversion
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Function, Symbolic, Traceable, symbolics
+from tilewright.hls.values.plain_arrays import holds_complex, note_complex, refuse_conversion
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Function, Symbolic, Traceable, symbolics
 
 ARITHMETIC = "tilewright.hls.library.arithmetic"
 

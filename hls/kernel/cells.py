@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.demand import reads, stored
-from tilewright.hls.kernel.graph import ALL, Constant, Graph, Node, Operation, Timing, ordered
+from tilewright.hls.analysis.live_bits import reads, stored
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import ALL, Constant, Graph, Node, Operation, Timing, ordered
 from tilewright.hls.targets import Target
 
 MAX_LOGIC_STATE = 32

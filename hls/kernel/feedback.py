@@ -9,15 +9,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tilewright.hls.kernel import ops, precision
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, ordered, rewrite
+from tilewright.hls.kernel import precision
 from tilewright.hls.kernel.arrays import objects
 from tilewright.hls.kernel.functions import const, require_count
-from tilewright.hls.kernel.graph import Graph, Node, ordered, rewrite
 from tilewright.hls.kernel.values import ComplexValue, real_scalar
 from tilewright.hls.kernel.words import assemble, parts_of, words_of
-from tilewright.hls.source import Line, here, mistake
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import Line, here, mistake
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 MOST_FIRINGS = 1 << 16
 EMITTED, HELD = "emitted", "held"

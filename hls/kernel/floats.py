@@ -10,16 +10,17 @@ from typing import NoReturn
 
 import numpy as np
 
-from tilewright.hls.ieee import from_bits, native_dtype, to_bits
-from tilewright.hls.kernel import ops, softfloat
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node, Numbers
+from tilewright.hls.kernel import softfloat
 from tilewright.hls.kernel.arrays import each
-from tilewright.hls.kernel.graph import Node, Numbers
 from tilewright.hls.kernel.traced import Traced
 from tilewright.hls.kernel.values import ComplexValue, Flag, Signal, Value, choose
-from tilewright.hls.plain_arrays import note_part
-from tilewright.hls.source import here, mistake
-from tilewright.hls.symbolic import Function, Symbolic, Traceable
-from tilewright.hls.types import Float, Float64, Type, Unsigned
+from tilewright.hls.values.ieee import from_bits, native_dtype, to_bits
+from tilewright.hls.values.plain_arrays import note_part
+from tilewright.hls.values.source import here, mistake
+from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.types import Float, Float64, Type, Unsigned
 
 _NUMPY: dict[Function, Function] = {
     softfloat.add: np.add,

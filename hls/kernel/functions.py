@@ -9,7 +9,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from tilewright.hls.kernel import ops, precision, softfloat
+from tilewright.hls.ir import ops
+from tilewright.hls.kernel import precision, softfloat
 from tilewright.hls.kernel.arrays import as_result, each, objects
 from tilewright.hls.kernel.floats import FloatValue, calculate, from_numpy, scaled
 from tilewright.hls.kernel.values import (
@@ -26,9 +27,9 @@ from tilewright.hls.kernel.values import (
     smaller,
     unrounded,
 )
-from tilewright.hls.source import here, mistake
-from tilewright.hls.symbolic import Function, Traceable, combine_call, leader
-from tilewright.hls.types import Type, Unsigned
+from tilewright.hls.values.source import here, mistake
+from tilewright.hls.values.symbolic import Function, Traceable, combine_call, leader
+from tilewright.hls.values.types import Type, Unsigned
 
 OVERFLOWS = ("wrap", "saturate")
 MAX_COUNT = 1 << 20

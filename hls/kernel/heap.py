@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Node
-from tilewright.hls.source import Line
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node
+from tilewright.hls.values.source import Line
 
 SHAPES = ((3, 2, 3), (3, 0, 2), (2, 2, 3), (3, 1, 3), (2, 0, 2), (1, 0, 1))
 """The counters: the bits that each takes from its lowest column and from the next, and the columns that it fills."""

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tilewright.errors import CompileError
-from tilewright.hls.design import Clip
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Graph, Node, Operation, ordered
+from tilewright.hls.interface.design import Clip
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, Operation, ordered
 from tilewright.hls.kernel.marks import LIVE, MARKS
-from tilewright.hls.types import Words
-from tilewright.hls.words import random_words
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.types import Words
+from tilewright.hls.values.words import random_words
 
 if TYPE_CHECKING:
     from tilewright.hls.kernel.traced import Traced

@@ -6,9 +6,9 @@ Before this pass `Delay` and `Count` count a channel's tokens. After it they cou
 from collections import defaultdict
 from dataclasses import replace
 
-from tilewright.hls.kernel import ops
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, ordered, share
 from tilewright.hls.kernel.cells import Cell
-from tilewright.hls.kernel.graph import Graph, Node, ordered, share
 from tilewright.hls.kernel.ragged import Past
 
 WIDE_LANES = 4

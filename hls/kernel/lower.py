@@ -17,15 +17,15 @@ from tilewright.hdl.blocks import split
 from tilewright.hdl.delay_line import delay_line
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.verilog import OWN, Shared, identifier
-from tilewright.hls.kernel import ops
+from tilewright.hls.analysis.live_bits import reads, stored
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import ALL, Node
+from tilewright.hls.ir.wires import fit, operands
 from tilewright.hls.kernel.cells import Cell
-from tilewright.hls.kernel.demand import reads, stored
-from tilewright.hls.kernel.graph import ALL, Node
 from tilewright.hls.kernel.history import History
 from tilewright.hls.kernel.naming import signal_names
-from tilewright.hls.kernel.operators import fit, operands
 from tilewright.hls.kernel.ragged import Past, Window
-from tilewright.hls.types import Type
+from tilewright.hls.values.types import Type
 
 if TYPE_CHECKING:
     from tilewright.hls.kernel.pipeline import Pipeline

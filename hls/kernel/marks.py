@@ -1,9 +1,9 @@
 """What a kernel can know of its token's place in a packet. Each mark is one more input, which the node drives."""
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Node
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node
 from tilewright.hls.kernel.values import Flag
-from tilewright.hls.source import here
+from tilewright.hls.values.source import here
 
 LAST, FIRST, LIVE = MARKS = "mark_last", "mark_first", "mark_live"
 

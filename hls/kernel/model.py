@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Clip
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Constant, Graph, Node, Numbers, Operation, ordered
+from tilewright.hls.interface.design import Clip
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Constant, Graph, Node, Numbers, Operation, ordered
 from tilewright.hls.kernel.sequential import Recurrence
-from tilewright.hls.source import Line
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.types import Type, Words
 
 if TYPE_CHECKING:
     from tilewright.hls.kernel.traced import Traced

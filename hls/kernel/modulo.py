@@ -6,11 +6,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.kernel import ops
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Operation, Timing
 from tilewright.hls.kernel.cells import Cell
-from tilewright.hls.kernel.graph import Operation, Timing
-from tilewright.hls.source import Line
 from tilewright.hls.targets import Target
+from tilewright.hls.values.source import Line
 
 SLACK = 1e-9
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tilewright.hdl.verilog import identifier
-from tilewright.hls.insight import Origin
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Node
-from tilewright.hls.source import variable
+from tilewright.hls.interface.insight import Origin
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node
+from tilewright.hls.values.source import variable
 
 if TYPE_CHECKING:
     from tilewright.hls.kernel.pipeline import Pipeline

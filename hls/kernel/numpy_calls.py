@@ -8,8 +8,8 @@ from tilewright.hls.kernel.arrays import ARITHMETIC, FUNCTIONS, UFUNCS, Array, e
 from tilewright.hls.kernel.floats import FloatValue
 from tilewright.hls.kernel.functions import array, lookup, sqrt
 from tilewright.hls.kernel.values import ComplexValue, choose, larger, scalar, smaller
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
 
 
 def _logical(function: Function) -> Function:

@@ -10,10 +10,11 @@ from amaranth.lib import wiring
 
 from tilewright.errors import CompileError
 from tilewright.hdl.ram import check_depth
-from tilewright.hls.kernel import ops, report
+from tilewright.hls.analysis.live_bits import demand, trim
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, is_shift, ordered, uses
+from tilewright.hls.kernel import report
 from tilewright.hls.kernel.cells import Body, find_cells, state_timing
-from tilewright.hls.kernel.demand import demand, trim
-from tilewright.hls.kernel.graph import Graph, Node, is_shift, ordered, uses
 from tilewright.hls.kernel.lag import crowding, holding_data
 from tilewright.hls.kernel.lanes import crossings, unroll
 from tilewright.hls.kernel.lower import Datapath
@@ -25,9 +26,9 @@ from tilewright.hls.kernel.signs import absorb_negations
 from tilewright.hls.kernel.simplify import simplify
 from tilewright.hls.kernel.sums import map_sums
 from tilewright.hls.kernel.traced import Traced
-from tilewright.hls.platform import Platform
-from tilewright.hls.source import mistake
 from tilewright.hls.targets import TARGETS
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.source import mistake
 
 MULTIPLIERS = ("auto", "dsp", "logic")
 MOST_II, MOST_CHANNELS = 4096, 1 << 20

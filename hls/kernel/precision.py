@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
-from tilewright.hls.source import Line, here
-from tilewright.hls.symbolic import Traceable, symbolics
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import Line, here
+from tilewright.hls.values.symbolic import Traceable, symbolics
+from tilewright.hls.values.types import Type
 
 MORE_FRACTION, MORE_WHOLE = 24, 8
 

@@ -1,10 +1,10 @@
 """Products of two signals: cut to fit the target's DSP blocks, or turned into sums of partial products."""
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.demand import demand
-from tilewright.hls.kernel.graph import Graph, Node, ordered, rewrite
-from tilewright.hls.source import Line
+from tilewright.hls.analysis.live_bits import demand
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, ordered, rewrite
 from tilewright.hls.targets import Target
+from tilewright.hls.values.source import Line
 
 Term = tuple[Node, int]
 

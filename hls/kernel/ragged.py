@@ -11,8 +11,8 @@ from dataclasses import replace
 
 from amaranth.hdl import Module, Mux, Signal, Value
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Graph, Node, ordered, rewrite
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, ordered, rewrite
 from tilewright.hls.kernel.traced import Traced
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Node
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node
 
 if TYPE_CHECKING:
     from tilewright.hls.kernel.pipeline import Pipeline

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from tilewright.hls.kernel import ops
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node
 from tilewright.hls.kernel.cells import Cell, Edge
-from tilewright.hls.kernel.graph import Node
 from tilewright.hls.kernel.modulo import SLACK, Placement
 
 ROUNDS = 3

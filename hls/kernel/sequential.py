@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import cast
 
 from tilewright.errors import InputError
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Graph, Node, Operation, ordered
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, Operation, ordered
 
 LONGEST_SUM = 64
 """Python cannot parse an expression that is nested much deeper."""

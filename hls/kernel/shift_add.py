@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from random import Random
 
-from tilewright.hls.kernel.graph import trailing_zeros
+from tilewright.hls.ir.graph import trailing_zeros
 from tilewright.hls.kernel.pairs import Sums, Term, eliminate_pairs
 
 Row = tuple[Term, ...]

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Graph, Node, ordered, rewrite
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, ordered, rewrite
 
 
 def absorb_negations(graph: Graph) -> Graph:

@@ -1,7 +1,7 @@
 """Constant folding, common subexpressions, and the flattening of sums."""
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Graph, Node, interner, ordered, uses
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, interner, ordered, uses
 
 
 def simplify(graph: Graph) -> Graph:

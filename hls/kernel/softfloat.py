@@ -6,12 +6,12 @@ would be one is zero of the same sign.
 
 from dataclasses import dataclass
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.ops.logic import one_of_four
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.ops.logic import one_of_four
 from tilewright.hls.kernel.values import Flag, Value, choose, kind_of, scalar
-from tilewright.hls.source import here
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import here
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 NO: Traceable = scalar(False)
 

@@ -10,14 +10,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.kernel import ops, shift_add
-from tilewright.hls.kernel.demand import demand
-from tilewright.hls.kernel.graph import Graph, Node, is_shift, ordered, share
+from tilewright.hls.analysis.live_bits import demand
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Node, is_shift, ordered, share
+from tilewright.hls.kernel import shift_add
 from tilewright.hls.kernel.pairs import Sums, Term, eliminate_pairs
 from tilewright.hls.kernel.products import dsp_products
 from tilewright.hls.kernel.trees import Trees
-from tilewright.hls.source import Line
 from tilewright.hls.targets import Target
+from tilewright.hls.values.source import Line
 
 LUTS_PER_DSP = 120
 """With `multipliers="auto"`, constant products take DSP blocks only where each saves this many LUTs."""

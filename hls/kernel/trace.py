@@ -15,19 +15,20 @@ from dataclasses import dataclass, replace
 from typing import overload
 
 from tilewright.errors import CompileError
-from tilewright.hls import plain_arrays
-from tilewright.hls.kernel import ops, precision
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node, ordered, ranged
+from tilewright.hls.kernel import precision
 from tilewright.hls.kernel.feedback import EMITTED, HELD, Emission, close_loops
 from tilewright.hls.kernel.functions import MAX_COUNT
-from tilewright.hls.kernel.graph import Node, ordered, ranged
 from tilewright.hls.kernel.lag import DUE, ENDS
 from tilewright.hls.kernel.marks import LAST, LIVE, MARKS
 from tilewright.hls.kernel.traced import Traced
 from tilewright.hls.kernel.values import floored
 from tilewright.hls.kernel.words import assemble, output_type, type_of, words_of
-from tilewright.hls.source import Line, definition, here, mistake
-from tilewright.hls.symbolic import Function, Traceable, leader, replaced, symbolics, tracing
-from tilewright.hls.types import Type
+from tilewright.hls.values import plain_arrays
+from tilewright.hls.values.source import Line, definition, here, mistake
+from tilewright.hls.values.symbolic import Function, Traceable, leader, replaced, symbolics, tracing
+from tilewright.hls.values.types import Type
 
 _PORT = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _caller = ContextVar[Function | None]("caller", default=None)

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tilewright.hls.design import Clip
+from tilewright.hls.interface.design import Clip
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Graph, Numbers, ordered
 from tilewright.hls.kernel import model as evaluation
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Graph, Numbers, ordered
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.types import Type, Words
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,12 +5,12 @@ import itertools
 from collections import Counter
 from typing import NamedTuple
 
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node, trailing_zeros
 from tilewright.hls.kernel import heap as bit_heap
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import Node, trailing_zeros
-from tilewright.hls.source import Line
 from tilewright.hls.targets import Target
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.types import Type
 
 Term = tuple[Node, int]
 """A node times a signed power of two."""

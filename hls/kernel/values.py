@@ -9,14 +9,14 @@ from typing import NoReturn
 
 import numpy as np
 
-from tilewright.hls.kernel import ops
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import Node, is_shift
 from tilewright.hls.kernel.arrays import ARITHMETIC, NumPyOperand, each
-from tilewright.hls.kernel.graph import Node, is_shift
 from tilewright.hls.kernel.precision import note_word_read
-from tilewright.hls.plain_arrays import note_complex, note_part
-from tilewright.hls.source import here, mistake
-from tilewright.hls.symbolic import Function, Symbolic, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.plain_arrays import note_complex, note_part
+from tilewright.hls.values.source import here, mistake
+from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.types import Type
 
 MAX_SHIFT = 255
 """The largest amount that a shift by a signal may have."""

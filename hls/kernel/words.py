@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from tilewright.hls.ir.graph import Node
 from tilewright.hls.kernel.arrays import as_result, each, objects
 from tilewright.hls.kernel.floats import FloatValue
 from tilewright.hls.kernel.functions import to_float
-from tilewright.hls.kernel.graph import Node
 from tilewright.hls.kernel.values import ComplexValue, Flag, Typed, Value, alike
-from tilewright.hls.source import Line, mistake
-from tilewright.hls.symbolic import Symbolic, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import Line, mistake
+from tilewright.hls.values.symbolic import Symbolic, Traceable
+from tilewright.hls.values.types import Type
 
 
 def assemble(type: Type, words: Iterator[Node], *, named: bool = False) -> Traceable:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tilewright.hls.kernel import cast, const, kernel, select
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Signed, Type, Unsigned
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Signed, Type, Unsigned
 
 
 @kernel

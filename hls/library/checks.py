@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from tilewright.hls import Stream
 from tilewright.hls.graph import Framing, framing_of
-from tilewright.hls.source import mistake
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.types import Type
 
 
 def need_stream(block: str, x: object, *, channels: bool = True, video: bool = False) -> Framing:

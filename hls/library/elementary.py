@@ -14,8 +14,8 @@ import numpy as np
 from tilewright.errors import CompileError
 from tilewright.hls.kernel import Kernel, array, cast, frexp, kernel, ldexp, lookup, maximum, minimum, select
 from tilewright.hls.library.arithmetic import divide
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Signed, Unsigned
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Signed, Unsigned
 
 GUARD = 7
 TABLE_BITS = 5

@@ -12,8 +12,7 @@ from tilewright.formats.documents import Json
 from tilewright.formats.networks.layers import Activation, Network
 from tilewright.hdl.memory_port import LINE_BYTES, PortShape
 from tilewright.hls.builder import tensor_jobs
-from tilewright.hls.design import Arrays, Design, Job, Outcome
-from tilewright.hls.expr import Register, Settings, choose
+from tilewright.hls.interface.design import Arrays, Design, Job, Outcome
 from tilewright.hls.networks import reference, timing
 from tilewright.hls.networks.engine import LONGEST, Store
 from tilewright.hls.networks.hardware.core import PROBES, Core
@@ -21,9 +20,10 @@ from tilewright.hls.networks.hardware.kernels import Kernels
 from tilewright.hls.networks.inputs import input_bytes
 from tilewright.hls.networks.model import run_image
 from tilewright.hls.networks.program import Program
-from tilewright.hls.tensor import Tensor, tensor
-from tilewright.hls.types import Signed, Unsigned, Words
-from tilewright.hls.words import as_words, check_names
+from tilewright.hls.values.expr import Register, Settings, choose
+from tilewright.hls.values.tensor import Tensor, tensor
+from tilewright.hls.values.types import Signed, Unsigned, Words
+from tilewright.hls.values.words import as_words, check_names
 
 MOST_BATCH = (1 << 16) - 1
 _SCALE_BITS, _TABLE_BITS = 70, 512 * 32

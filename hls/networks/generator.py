@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from tilewright.errors import InputError
 from tilewright.formats.networks.layers import Network
 from tilewright.hdl.keywords import KEYWORDS
-from tilewright.hls.design import Design, Generator
+from tilewright.hls.interface.design import Design, Generator
 from tilewright.hls.networks.design import NetworkDesign
 from tilewright.hls.networks.engine import Engine
 from tilewright.hls.networks.placement import TooSmall
 from tilewright.hls.networks.program import Lowered, Program, compile_network
-from tilewright.hls.platform import Platform
+from tilewright.hls.values.platform import Platform
 
 MACS = 128
 _SIZES = [1 << bits for bits in range(10, 25)]

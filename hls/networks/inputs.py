@@ -4,7 +4,7 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.formats.networks.layers import Activation, Network
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 _PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 """The real values that black and white are usually given in training."""

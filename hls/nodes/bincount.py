@@ -8,11 +8,11 @@ from amaranth.hdl import Module, Mux, Signal
 from tilewright.errors import CompileError
 from tilewright.hdl.histogram import Histogram
 from tilewright.hdl.streams import fired, link
-from tilewright.hls.expr import Expr, Settings, as_expr
 from tilewright.hls.graph import Counts, Framing, Node, Places, Ports, Run, Site, Steps, Stream
 from tilewright.hls.graph.process import in_firings
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Unsigned, Words
+from tilewright.hls.values.expr import Expr, Settings, as_expr
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Unsigned, Words
 
 MOST_BITS, PACKET_COUNT_BITS = 16, 32
 

@@ -10,13 +10,13 @@ from amaranth.hdl import Cat, Module, Mux
 from tilewright.errors import InputError
 from tilewright.hdl.blocks import Blocker, Unblocker, split
 from tilewright.hdl.streams import Stage, link
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph import Counts, Framing, Node, Places, Ports, Run, Site, Steps, Stream, framing_of
 from tilewright.hls.graph.graph import ancestors
 from tilewright.hls.graph.pieces import Pieces, beats_given, beats_taken, places, rows_touched, shifted_steps
 from tilewright.hls.graph.process import check_count, first_of
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Words
 
 
 class Blocks(Node):

@@ -24,7 +24,7 @@ from tilewright.hls.graph import (
     Stream,
 )
 from tilewright.hls.targets import TARGETS
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 
 class Buffer(Storage):

@@ -12,7 +12,6 @@ from amaranth.lib import data, stream, wiring
 from tilewright.errors import CompileError
 from tilewright.hdl.fifo import Fifo, fifo_latency
 from tilewright.hdl.streams import fired
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph import (
     Counts,
     Ports,
@@ -27,9 +26,10 @@ from tilewright.hls.graph.process import (
     in_firings,
     whole_groups,
 )
-from tilewright.hls.ieee import from_bits
-from tilewright.hls.types import Type, Words
-from tilewright.hls.words import as_words
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.ieee import from_bits
+from tilewright.hls.values.types import Type, Words
+from tilewright.hls.values.words import as_words
 
 MOST_CYCLES = 1 << 22
 

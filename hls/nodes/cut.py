@@ -10,11 +10,11 @@ from amaranth.hdl import Const, Module, Mux, Signal
 from tilewright.errors import InputError
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import fired, link
-from tilewright.hls.expr import Settings, choose
 from tilewright.hls.graph import Counts, Node, Places, Ports, Run, Site, Steps, Stream
 from tilewright.hls.graph.process import first_in_group, in_firings
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Settings, choose
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Words
 
 
 class Cut(Node):

@@ -8,11 +8,11 @@ import numpy as np
 from amaranth.hdl import Module, Mux, Signal
 
 from tilewright.hdl.streams import fired
-from tilewright.hls.expr import Settings, choose
 from tilewright.hls.graph import Counts, Node, Places, Ports, Run, Site, Steps, Stream
 from tilewright.hls.graph.process import check_count, first_in_group
 from tilewright.hls.graph.regroup import check_whole
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Settings, choose
+from tilewright.hls.values.types import Words
 
 
 class Decimate(Node):

@@ -8,7 +8,7 @@ from tilewright.errors import CompileError
 from tilewright.hdl.pattern import Walker, all_set
 from tilewright.hdl.streams import Stage, fired, link, new_stream
 from tilewright.hls.graph import Axis, Nest, Node, Places, Ports, Run, Site, Stream, nest_of
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 
 class EveryOther(Node):

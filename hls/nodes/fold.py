@@ -9,7 +9,6 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import fired, link
-from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph import (
     Counts,
     Folding,
@@ -26,7 +25,8 @@ from tilewright.hls.graph.process import (
     in_firings,
 )
 from tilewright.hls.graph.rate_settings import count_in
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.expr import Expr, Settings
+from tilewright.hls.values.types import Type, Words
 
 
 class Fold(RateChange):

@@ -22,7 +22,7 @@ from tilewright.hls.graph import (
     Storage,
     Stream,
 )
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 
 class HaloBuffer(Storage):

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from amaranth.hdl import Module, Signal
 
 from tilewright.hdl.streams import fired, link, new_stream
-from tilewright.hls.expr import Expr
 from tilewright.hls.graph import Framing, Node, Places, Ports, Run, Site, Stream
-from tilewright.hls.ieee import from_bits
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.ieee import from_bits
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.types import Words
 
 
 class JobSource(Node):

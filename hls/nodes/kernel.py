@@ -17,7 +17,6 @@ from tilewright.hdl.flusher import Flusher
 from tilewright.hdl.pipeline import PipelineControl
 from tilewright.hdl.streams import Fork, Join, fired, link, new_stream, rejoin_frames
 from tilewright.hdl.token_filter import TokenFilter
-from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph import (
     Counts,
     Framing,
@@ -40,17 +39,19 @@ from tilewright.hls.graph.pieces import Pieces
 from tilewright.hls.graph.process import in_firings
 from tilewright.hls.graph.regroup import check_whole, in_groups, in_step
 from tilewright.hls.graph.wiring import RAGGED_PACKETS
-from tilewright.hls.insight import Origin
-from tilewright.hls.kernel import Kernel, Pipeline, Static, compile_kernel, naming, ops, precision
+from tilewright.hls.interface.insight import Origin
+from tilewright.hls.ir import ops
+from tilewright.hls.kernel import Kernel, Pipeline, Static, compile_kernel, naming, precision
 from tilewright.hls.kernel.feedback import EMITTED, HELD
 from tilewright.hls.kernel.lag import DUE, ENDS, evaluate_blocks
 from tilewright.hls.kernel.marks import FIRST, LAST, LIVE, MARKS
 from tilewright.hls.kernel.ragged import Ragged, with_registers_as_inputs
 from tilewright.hls.kernel.trace import port
-from tilewright.hls.symbolic import Traceable, tracing
-from tilewright.hls.typed_register import TypedRegister
-from tilewright.hls.types import Type, Words
-from tilewright.hls.words import unique_name
+from tilewright.hls.values.expr import Expr, Settings
+from tilewright.hls.values.symbolic import Traceable, tracing
+from tilewright.hls.values.typed_register import TypedRegister
+from tilewright.hls.values.types import Type, Words
+from tilewright.hls.values.words import unique_name
 
 STALLED_BITS, STALLED_BITS_WITH_COPIES = 300, 4096
 """The most flip-flops that one stall signal is asked to reach. Larger pipelines run free, on credits."""

@@ -7,10 +7,10 @@ from amaranth.hdl import Module, Signal, Value
 from tilewright.errors import CompileError
 from tilewright.hdl.dma import ROWS_IN_FLIGHT
 from tilewright.hdl.streams import fired
-from tilewright.hls.expr import Expr, as_expr
 from tilewright.hls.graph import Axis, Loop, Nest, Node, Ports, Run, Site, Stream, Timing, Transfer
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Expr, as_expr
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Words
 
 
 class Load(Node):

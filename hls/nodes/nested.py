@@ -7,11 +7,11 @@ from amaranth.hdl import Module
 
 from tilewright.formats.documents import Json
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.design import Design, Job
-from tilewright.hls.expr import Expr
 from tilewright.hls.graph import Framing, Node, Places, Ports, Run, Site, Stream, Timing
-from tilewright.hls.insight import Origin
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Design, Job
+from tilewright.hls.interface.insight import Origin
+from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.types import Words
 
 FIFO_CYCLES = 4
 """From a word's arrival to its beat."""

@@ -8,11 +8,11 @@ import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Signal
 
 from tilewright.hdl.streams import Stage, fired, link
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph import Counts, Node, Places, Ports, Run, Site, Steps, Stream
 from tilewright.hls.graph.process import check_count, first_of, in_firings
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Words
 
 
 class Pad(Node):

@@ -16,7 +16,6 @@ from tilewright.hdl.plm import Plm
 from tilewright.hdl.ram import check_depth
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import link, new_stream
-from tilewright.hls.expr import Constant, Expr, Settings, as_expr, choose
 from tilewright.hls.graph import (
     Axis,
     Iteration,
@@ -31,8 +30,9 @@ from tilewright.hls.graph import (
     Stream,
 )
 from tilewright.hls.graph.slots import Slots, Tap
-from tilewright.hls.types import Words
-from tilewright.hls.words import unique_name
+from tilewright.hls.values.expr import Constant, Expr, Settings, as_expr, choose
+from tilewright.hls.values.types import Words
+from tilewright.hls.values.words import unique_name
 
 
 @dataclass(frozen=True, eq=False)

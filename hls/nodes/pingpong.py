@@ -12,7 +12,6 @@ from tilewright.hdl.pattern import Count, Walker, all_set
 from tilewright.hdl.plm import Geometry, Order, Plm
 from tilewright.hdl.streams import fired, link
 from tilewright.hdl.transposer import Digit, Side, Transposer
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph import (
     Counts,
     Ports,
@@ -28,7 +27,8 @@ from tilewright.hls.graph.process import (
     whole_groups,
 )
 from tilewright.hls.graph.regroup import in_groups
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.types import Words
 
 MOST_PLM_AXES = 4
 """A PLM keeps an address for each axis. For more axes, as in a bit reversal, a `Transposer` is smaller."""

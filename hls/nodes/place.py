@@ -9,7 +9,7 @@ from tilewright.errors import CompileError
 from tilewright.hdl.streams import fired, link
 from tilewright.hls.graph import Node, Places, Ports, Run, Site, Stream
 from tilewright.hls.graph.process import check_count
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.types import Type, Words
 
 
 class _Numbering(Node):

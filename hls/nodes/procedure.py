@@ -8,18 +8,18 @@ from amaranth.hdl import Module, Value
 from tilewright.formats.documents import Json
 from tilewright.hdl.ram import ram_kind
 from tilewright.hdl.streams import new_stream
-from tilewright.hls.design import Job
-from tilewright.hls.expr import Expr, Register
 from tilewright.hls.graph import Framing, Node, Places, Ports, Run, Site, Stream, Timing
 from tilewright.hls.graph.transfer import LOAD_STALL
-from tilewright.hls.ieee import value_dtype
+from tilewright.hls.interface.design import Job
 from tilewright.hls.procedures import model
 from tilewright.hls.procedures.compiled import Compiled
 from tilewright.hls.procedures.machine import Machine
 from tilewright.hls.procedures.program import Array
 from tilewright.hls.procedures.sharing import shared_uses
 from tilewright.hls.procedures.timing import Profile, profile
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Expr, Register
+from tilewright.hls.values.ieee import value_dtype
+from tilewright.hls.values.types import Words
 
 IN_CYCLES, OUT_CYCLES = 5, 4
 """From a word's arrival to the first read of it, and from the last step to the first word of the results."""

@@ -22,7 +22,7 @@ from tilewright.hls.graph import (
     nest_of,
 )
 from tilewright.hls.targets import TARGETS
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.types import Type, Words
 
 MOST_TOTALS = 1 << 20
 

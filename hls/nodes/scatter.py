@@ -9,7 +9,6 @@ from amaranth.hdl import Cat, Const, Module
 from tilewright.errors import CompileError
 from tilewright.hdl.gearbox import Unpack
 from tilewright.hdl.streams import Stage, link, pick
-from tilewright.hls.expr import Settings
 from tilewright.hls.graph import (
     Counts,
     Ports,
@@ -23,8 +22,9 @@ from tilewright.hls.graph.process import (
     check_count,
     first_of,
 )
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Type, Words
 
 
 class Scatter(RateChange):

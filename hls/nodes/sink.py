@@ -7,9 +7,9 @@ from amaranth.hdl import Module
 
 from tilewright.hdl.streams import Skid, new_stream
 from tilewright.hls.graph import Node, Places, Ports, Run, Site, Stream, framing_of
-from tilewright.hls.ieee import from_bits
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.types import Words
+from tilewright.hls.values.ieee import from_bits
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.types import Words
 
 
 class Sink(Node):

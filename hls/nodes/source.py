@@ -8,7 +8,6 @@ from amaranth.hdl import Const, Module, Signal
 
 from tilewright.errors import CompileError
 from tilewright.hdl.streams import Stage, fired, link, new_stream
-from tilewright.hls.expr import Expr, Register
 from tilewright.hls.graph import (
     Framing,
     Node,
@@ -24,8 +23,9 @@ from tilewright.hls.graph.process import (
 from tilewright.hls.graph.regroup import ends_within_group
 from tilewright.hls.graph.routes import wanted
 from tilewright.hls.graph.wiring import RAGGED_PACKETS
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.expr import Expr, Register
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.types import Type, Words
 
 MOST_LANES = 256
 MOST_PIXELS = 16384

@@ -10,7 +10,7 @@ from tilewright.hdl.fifo import LutFifo
 from tilewright.hdl.gearbox import Unpack
 from tilewright.hdl.streams import Stage, link
 from tilewright.hls.graph import Loop, Nest, Node, Pace, Places, Ports, Run, Site, Stream, nest_of
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 
 class Split(Node):

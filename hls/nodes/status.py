@@ -8,10 +8,10 @@ from amaranth.hdl import Const, Module, Mux, Shape, Signal, Value
 
 from tilewright.errors import CompileError
 from tilewright.hdl.streams import new_stream
-from tilewright.hls.design import READING_BITS, Reading
 from tilewright.hls.graph import Node, Places, Ports, Run, Site, Stream
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import READING_BITS, Reading
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Words
 
 OPS = {
     "last": "The latest token",

@@ -18,8 +18,8 @@ from tilewright.hls.graph import (
     Transfer,
     nest_of,
 )
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Words
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Words
 
 
 class Store(Node):

@@ -10,8 +10,6 @@ from tilewright.hdl.fifo import Fifo
 from tilewright.hdl.pattern import Walker, all_set
 from tilewright.hdl.regroup import BeatsToWords, DenseArray, WordsToBeats
 from tilewright.hdl.streams import fired, link, new_stream
-from tilewright.hls.design import Reading
-from tilewright.hls.expr import Expr, as_expr
 from tilewright.hls.graph import (
     Axis,
     Framing,
@@ -26,11 +24,13 @@ from tilewright.hls.graph import (
     Timing,
     Transfer,
 )
-from tilewright.hls.ieee import from_bits
-from tilewright.hls.kernel.operators import fit
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.types import Type, Words
+from tilewright.hls.interface.design import Reading
+from tilewright.hls.ir.wires import fit
+from tilewright.hls.values.expr import Expr, as_expr
+from tilewright.hls.values.ieee import from_bits
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Type, Words
 
 CHUNK_WORDS = 64
 """Bus words in one request. Each node's FIFO has a slot for two such chunks."""

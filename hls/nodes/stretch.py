@@ -12,9 +12,9 @@ from tilewright.errors import CompileError, InputError
 from tilewright.hdl.fifo import EdgeFifo
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import Stage, fired, link, pick
-from tilewright.hls.expr import Expr, Settings, as_expr
 from tilewright.hls.graph import Counts, Node, Places, Ports, Run, Site, Steps, Stream
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Expr, Settings, as_expr
+from tilewright.hls.values.types import Words
 
 MOST_PATTERN, MOST_COPIES = 256, 16
 

@@ -8,10 +8,10 @@ from amaranth.hdl import Cat, Module
 
 from tilewright.errors import CompileError
 from tilewright.hdl.streams import Stage, link, new_stream, pick
-from tilewright.hls.expr import Expr, choose
 from tilewright.hls.graph import Node, Places, Ports, Run, Site, Stream, framing_of
-from tilewright.hls.typed_register import TypedRegister
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Expr, choose
+from tilewright.hls.values.typed_register import TypedRegister
+from tilewright.hls.values.types import Words
 
 MOST_WAYS = 16
 

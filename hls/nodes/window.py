@@ -11,7 +11,6 @@ from tilewright.errors import CompileError, InputError
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import link
 from tilewright.hdl.window import Reach, Window
-from tilewright.hls.expr import Expr, Settings
 from tilewright.hls.graph import (
     Counts,
     Ports,
@@ -20,9 +19,10 @@ from tilewright.hls.graph import (
     Steps,
     Stream,
 )
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.stream_port import keep_of
-from tilewright.hls.types import Words
+from tilewright.hls.values.expr import Expr, Settings
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.stream_port import keep_of
+from tilewright.hls.values.types import Words
 
 MOST_SIZE = 31
 

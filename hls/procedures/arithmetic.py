@@ -27,8 +27,8 @@ from tilewright.hls.procedures.kinds import (
 from tilewright.hls.procedures.program import Fault, Kind
 from tilewright.hls.procedures.terms import MOST_SHIFT, Term, const, fits, inverse, make
 from tilewright.hls.procedures.values import Emitter, Raises, name_of
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Float64, Type
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Float64, Type
 
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _EXACT_IN_FLOAT = Type(54)

@@ -34,8 +34,8 @@ from tilewright.hls.procedures.kinds import (
 from tilewright.hls.procedures.program import Kind
 from tilewright.hls.procedures.terms import const, inverse, make
 from tilewright.hls.procedures.views import View, leaves
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Float64
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Float64
 
 Each = TypeVar("Each", bound=Iterable[object])
 FEW = 16

@@ -17,9 +17,9 @@ from tilewright.hls.procedures.scopes import Join, Names
 from tilewright.hls.procedures.syntax import hidden_in, own_signature, source_of, stored_in
 from tilewright.hls.procedures.values import Unusable, like
 from tilewright.hls.procedures.views import View
-from tilewright.hls.source import Line, definition
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import Line, definition
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Type
 
 RESULT = "the result"
 _UNSET = Unusable("may be read before it is set", "Give it a value first, before any loop that sets it.")

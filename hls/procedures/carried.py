@@ -23,8 +23,8 @@ from tilewright.hls.procedures.syntax import sets_first, stored_in
 from tilewright.hls.procedures.terms import UNBOUNDED, Term, const, fits, make
 from tilewright.hls.procedures.values import Unusable, like
 from tilewright.hls.procedures.views import View, any_of, moved_alike
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
 
 _MADE_BEFORE = Unusable("may be an array that an earlier trip of a loop made", "Copy it with a[:] = b.")
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from tilewright.hls.platform import Platform
 from tilewright.hls.procedures.flow import Flow, flow_of
 from tilewright.hls.procedures.interlocks import Interlock, interlocks
 from tilewright.hls.procedures.loops import reshape, to_thread
@@ -12,6 +11,7 @@ from tilewright.hls.procedures.schedule import Schedule
 from tilewright.hls.procedures.steps import Step
 from tilewright.hls.procedures.terms import Term, in_order
 from tilewright.hls.procedures.widths import needed_bits
+from tilewright.hls.values.platform import Platform
 
 
 @dataclass(eq=False)

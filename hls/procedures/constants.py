@@ -19,8 +19,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Type
 
 _BUILTINS = """
 abs all any bin bool bytes chr complex divmod float format frozenset hex int isinstance issubclass len list max min oct
@@ -69,7 +69,7 @@ _LIBRARIES = (
     "enum.",
     "random.",
     "functools.",
-    "tilewright.hls.types.",
+    "tilewright.hls.values.types.",
     "tilewright.hls.frontends.",
     "tilewright.hls.kernel.",
 )
@@ -128,7 +128,7 @@ def is_pure(function: Traceable) -> bool:
         frozen = inspect.getattr_static(function, "__dataclass_params__").frozen
         return frozen and not makes and not hasattr(function, "__post_init__")
     is_record = isinstance(function, type) and issubclass(function, tuple | enum.Enum)
-    return is_record or home.startswith("tilewright.hls.types.")
+    return is_record or home.startswith("tilewright.hls.values.types.")
 
 
 def protected(value: Traceable) -> Traceable:

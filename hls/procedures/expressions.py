@@ -25,8 +25,8 @@ from tilewright.hls.procedures.scopes import Join, Scopes
 from tilewright.hls.procedures.terms import Term, const, fits, inverse, make
 from tilewright.hls.procedures.values import Unusable
 from tilewright.hls.procedures.views import View
-from tilewright.hls.source import Line
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.symbolic import Traceable
 
 MOST_WRITTEN_OUT = 1024
 """The items of a comprehension, or of a loop over a tuple."""

@@ -4,15 +4,15 @@ import functools
 from collections.abc import Mapping
 
 from tilewright.errors import CompileError
-from tilewright.hls.ieee import native_dtype
 from tilewright.hls.kernel import Kernel
 from tilewright.hls.procedures import operators
 from tilewright.hls.procedures.expressions import Expressions, is_known
 from tilewright.hls.procedures.kinds import FLAGS, Either, Number, is_number
 from tilewright.hls.procedures.terms import Term, fits, make
 from tilewright.hls.procedures.values import Raises
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.ieee import native_dtype
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 
 def call_kernel(

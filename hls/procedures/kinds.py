@@ -12,8 +12,8 @@ import numpy as np
 from tilewright.hls.procedures import operators
 from tilewright.hls.procedures.program import Fault, Kind
 from tilewright.hls.procedures.terms import TRUE, Term, const, make, wrapped
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Float16, Float32, Float64, Type
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Float16, Float32, Float64, Type
 
 _FORMATS = {2: Float16, 4: Float32, 8: Float64}
 """By their bytes."""

@@ -8,7 +8,7 @@ from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.lib import stream
 
 from tilewright.hdl.streams import fired
-from tilewright.hls.design import LINE_BITS
+from tilewright.hls.interface.design import LINE_BITS
 from tilewright.hls.procedures.compiled import Compiled
 from tilewright.hls.procedures.pipeline import StepPipeline
 from tilewright.hls.procedures.sharing import SharedOperator, shared_uses

@@ -8,14 +8,14 @@ from itertools import islice
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.hls.ieee import value_dtype
 from tilewright.hls.procedures.compiled import Compiled
 from tilewright.hls.procedures.interlocks import Interlock, Rival
 from tilewright.hls.procedures.program import Array, Fault
 from tilewright.hls.procedures.schedule import Schedule
 from tilewright.hls.procedures.terms import BINARY, Term
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Words
+from tilewright.hls.values.ieee import value_dtype
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Words
 
 Record = tuple[int, ...]
 """Of one step: its state, and then each of `watched`."""

@@ -10,12 +10,12 @@ import struct
 
 import numpy as np
 
-from tilewright.hls.ieee import from_bits, to_bits
 from tilewright.hls.kernel import Kernel, Traced, cast, select, softfloat
 from tilewright.hls.kernel.functions import ldexp
 from tilewright.hls.procedures.terms import Operator, Range, Term, make, narrowed
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Float64, Signed, Type
+from tilewright.hls.values.ieee import from_bits, to_bits
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Float64, Signed, Type
 
 
 @functools.cache

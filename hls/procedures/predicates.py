@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Collection
 
 from tilewright.hls.procedures.terms import Term, const, intern, inverse
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.symbolic import Traceable
 
 NEVER, ALWAYS = 0, 1
 _LAST = 1 << 30

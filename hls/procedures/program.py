@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tilewright.hls.procedures.terms import Range, Term
-from tilewright.hls.source import Line
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.types import Type, Words
 
 MOST_IN_REGISTERS = 16
 Kind = type

@@ -23,7 +23,7 @@ from tilewright.hls.procedures.program import (
 from tilewright.hls.procedures.terms import Range, Term, bounds, const, fits, in_order, inverse, make, union
 from tilewright.hls.procedures.views import outgrew
 from tilewright.hls.procedures.widths import ALL, used_bits
-from tilewright.hls.types import Type
+from tilewright.hls.values.types import Type
 
 WIDEST = 64
 """The bits of a variable that nothing bounds. To outgrow them is a fault, unless only its low bits are used."""

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tilewright.hls.ieee import value_dtype
 from tilewright.hls.procedures.kinds import (
     Number,
     is_number,
@@ -21,9 +20,10 @@ from tilewright.hls.procedures.program import Array, Kind, Load, Program, Store,
 from tilewright.hls.procedures.statements import Statements
 from tilewright.hls.procedures.terms import const, fits, make
 from tilewright.hls.procedures.views import View, leaves, outgrew
-from tilewright.hls.source import definition
-from tilewright.hls.symbolic import Function, Traceable, by_name
-from tilewright.hls.types import Float64, Signed, Type, Unsigned
+from tilewright.hls.values.ieee import value_dtype
+from tilewright.hls.values.source import definition
+from tilewright.hls.values.symbolic import Function, Traceable, by_name
+from tilewright.hls.values.types import Float64, Signed, Type, Unsigned
 
 
 def read(

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tilewright.hls.ieee import from_bits, value_dtype
 from tilewright.hls.kernel import Kernel, cast
 from tilewright.hls.kernel.trace import calling, kernel_of
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Float, Type
+from tilewright.hls.values.ieee import from_bits, value_dtype
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Float, Type
 
 
 def _on_numbers(kernel: Kernel, args: tuple[Traceable, ...], options: dict[str, Traceable]) -> Traceable:

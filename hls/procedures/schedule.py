@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from tilewright.hls.kernel import Pipeline, cast, compile_kernel
 from tilewright.hls.kernel.trace import kernel_of
-from tilewright.hls.platform import Platform
 from tilewright.hls.procedures.program import Array
 from tilewright.hls.procedures.steps import Site, Step, distinct
 from tilewright.hls.procedures.terms import Operator, Term, in_order
-from tilewright.hls.symbolic import Traceable
 from tilewright.hls.targets import TARGETS
-from tilewright.hls.types import Type
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 INTERLOCK_LUTS = 5
 """The levels of logic from an address or a flag to the stall that it causes."""

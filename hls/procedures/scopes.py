@@ -13,7 +13,7 @@ from tilewright.hls.procedures.program import Block, Jump, variable
 from tilewright.hls.procedures.terms import TRUE, Term
 from tilewright.hls.procedures.values import Unusable, like
 from tilewright.hls.procedures.views import Arrays, View, any_of, moved_alike
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.symbolic import Traceable
 
 Names = dict[str, Traceable]
 

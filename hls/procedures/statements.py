@@ -34,9 +34,9 @@ from tilewright.hls.procedures.syntax import (
 )
 from tilewright.hls.procedures.terms import const, fits, inverse, make
 from tilewright.hls.procedures.views import View, outgrew
-from tilewright.hls.source import Line
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 _REFUSED = {
     ast.Try: ("`try`", "Test for the case with `if`."),

@@ -23,7 +23,7 @@ from tilewright.hls.procedures.terms import (
     plus,
     substitute,
 )
-from tilewright.hls.source import Line
+from tilewright.hls.values.source import Line
 
 Values = dict[Term, Term]
 Go = Callable[[int, int, Values], None]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.types import Type, Words
 
 _LIMITS, _SMALL = (4096, 256, 64, 16, 4, 2), 16
 

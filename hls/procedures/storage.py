@@ -8,8 +8,8 @@ from amaranth.lib.memory import Memory
 
 from tilewright.hdl.ram import ram
 from tilewright.hdl.verilog import is_known
-from tilewright.hls.ieee import to_bits
 from tilewright.hls.procedures.program import Array
+from tilewright.hls.values.ieee import to_bits
 
 
 def one_of(options: list[tuple[Value, Value]]) -> Value:

@@ -9,8 +9,8 @@ import linecache
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 
-from tilewright.hls.source import definition, mistake
-from tilewright.hls.symbolic import Function
+from tilewright.hls.values.source import definition, mistake
+from tilewright.hls.values.symbolic import Function
 
 _trees: dict[int, tuple[CodeType, ast.FunctionDef]] = {}
 """By the identity of the code, which a notebook's reload replaces inside the same function."""

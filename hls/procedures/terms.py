@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Type
 
 Range = tuple[int, int]
 UNBOUNDED = (-(1 << 128), 1 << 128)

@@ -18,7 +18,7 @@ from tilewright.hls.procedures.program import (
     variable,
 )
 from tilewright.hls.procedures.terms import Term, const, inverse, make
-from tilewright.hls.types import Type
+from tilewright.hls.values.types import Type
 
 THREADS = 16
 ALWAYS, IDLE = const(1), const(0)

@@ -12,7 +12,7 @@ from tilewright.hls.procedures.model import Faulted, Record, Source, Steps, watc
 from tilewright.hls.procedures.program import Array
 from tilewright.hls.procedures.schedule import Schedule
 from tilewright.hls.procedures.terms import Term
-from tilewright.hls.symbolic import Function
+from tilewright.hls.values.symbolic import Function
 
 HANDOVER = 1
 """Cycles from a pipeline's last step leaving it to the next one's first."""

@@ -14,7 +14,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tilewright.errors import CompileError
-from tilewright.hls.ieee import value_dtype
 from tilewright.hls.procedures.kinds import (
     Either,
     Number,
@@ -28,9 +27,10 @@ from tilewright.hls.procedures.kinds import (
 )
 from tilewright.hls.procedures.program import Assign, Block, Check, Fault, Kind, Statement, variable
 from tilewright.hls.procedures.terms import TRUE, Term, const, inverse, linear, make, plus
-from tilewright.hls.source import Line, mistake
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.ieee import value_dtype
+from tilewright.hls.values.source import Line, mistake
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Type
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,8 @@ from tilewright.hls.procedures.program import (
     variable,
 )
 from tilewright.hls.procedures.terms import Term, const, fits, inverse, make
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Signed, Type
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Signed, Type
 
 MOST_BITS = 1 << 26
 FILL_LANES, FILL_CYCLES = 8, 512

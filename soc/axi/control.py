@@ -4,7 +4,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from tilewright.hls.design import READING_BITS
+from tilewright.hls.interface.design import READING_BITS
 from tilewright.soc import register_map as at
 from tilewright.soc.axi.lite import LitePort
 from tilewright.soc.axi.settings import in_ram, in_registers, suit_ram

@@ -8,7 +8,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.utils import ceil_log2, exact_log2
 
 from tilewright.hdl.ram import DISTRIBUTED_DEPTH, lut_ram
-from tilewright.hls.expr import Register
+from tilewright.hls.values.expr import Register
 from tilewright.soc.axi.lite import LitePort
 from tilewright.soc.register_map import Slot
 

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 from pydantic import BaseModel
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Design, Job
+from tilewright.hls.interface.design import Design, Job
 from tilewright.soc.axi.control import JobControl, StreamControl
 from tilewright.soc.axi.master import Master
 from tilewright.soc.axi.signals import IN_FLIGHT, PAGE_BYTES, AxiOptions, lite_signature, master_signature

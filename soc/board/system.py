@@ -12,8 +12,8 @@ from amaranth.lib.wiring import In, Out
 from tilewright.errors import InputError
 from tilewright.hdl.streams import pick
 from tilewright.hdl.verilog import to_verilog
-from tilewright.hls.expr import Register
-from tilewright.hls.ieee import native_dtype
+from tilewright.hls.values.expr import Register
+from tilewright.hls.values.ieee import native_dtype
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.board import bridge
 from tilewright.soc.board.boards import Board

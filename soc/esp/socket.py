@@ -16,10 +16,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tilewright.errors import InputError
 from tilewright.hls.binding import Binding
-from tilewright.hls.design import Design, Job
-from tilewright.hls.expr import Settings
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.types import Words
+from tilewright.hls.interface.design import Design, Job
+from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.types import Words
 from tilewright.soc.esp.dma import dma_signature
 from tilewright.soc.esp.top import wire_job
 from tilewright.soc.layouts import layouts

@@ -5,10 +5,10 @@ from amaranth.lib import wiring
 from amaranth.utils import exact_log2
 
 from tilewright.hls.binding import Binding
-from tilewright.hls.design import Design
-from tilewright.hls.expr import Register
 from tilewright.hls.graph.derived import Derived, shape_of
-from tilewright.hls.tensor import Tensor
+from tilewright.hls.interface.design import Design
+from tilewright.hls.values.expr import Register
+from tilewright.hls.values.tensor import Tensor
 from tilewright.soc.esp.dma import EspDma
 
 

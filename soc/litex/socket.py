@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Design, Job
+from tilewright.hls.interface.design import Design, Job
 from tilewright.soc.axi.signals import AxiOptions
 from tilewright.soc.axi.socket import AxiJobSocket, AxiSocket
 from tilewright.soc.rendering import render

@@ -15,7 +15,7 @@ USER_FILE = """
 from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 from tiny_designs import adder_design, copy_design
-from tilewright.hls.design import Generator
+from tilewright.hls.interface.design import Generator
 
 print("chatter")
 

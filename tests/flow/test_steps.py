@@ -6,8 +6,8 @@ from tiny_designs import adder_design
 
 from tilewright import flow
 from tilewright.flow.text import simulation
-from tilewright.hls.design import Clip, Generator
-from tilewright.hls.types import Signed
+from tilewright.hls.interface.design import Clip, Generator
+from tilewright.hls.values.types import Signed
 from tilewright.sim import Result
 
 

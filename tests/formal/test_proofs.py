@@ -16,7 +16,7 @@ from tilewright.hdl.handover import Handover
 from tilewright.hdl.memory_port import PortShape
 from tilewright.hdl.streams import Fork, Join, Skid, Stage
 from tilewright.hdl.verilog import to_verilog
-from tilewright.hls.expr import Register
+from tilewright.hls.values.expr import Register
 from tilewright.soc.axi import AxiOptions
 from tilewright.soc.axi.bursts import Splitter
 from tilewright.soc.axi.control import JobControl, StreamControl

@@ -11,7 +11,7 @@ from tiny_designs import adder_design, copy_design
 from tilewright import flow
 from tilewright.errors import InputError, ToolError
 from tilewright.hls import Signed, design
-from tilewright.hls.types import Unsigned
+from tilewright.hls.values.types import Unsigned
 from tilewright.sim import Illegal, Options, simulate, simulate_jobs
 from tilewright.soc import Accelerator
 

@@ -5,8 +5,8 @@ import pytest
 from tiny_designs import adder_design, copy_design
 
 from tilewright.errors import InputError
-from tilewright.hls.design import Probe
-from tilewright.hls.expr import Register
+from tilewright.hls.interface.design import Probe
+from tilewright.hls.values.expr import Register
 from tilewright.soc import Accelerator, AxiOptions
 
 

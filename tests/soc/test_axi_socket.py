@@ -6,7 +6,7 @@ import pytest
 from tiny_designs import adder_design, copy_design
 from watching import watch
 
-from tilewright.hls.types import Complex, Signed, Unsigned
+from tilewright.hls.values.types import Complex, Signed, Unsigned
 from tilewright.sim import Options, simulate, simulate_jobs
 from tilewright.sim.simulators import build
 from tilewright.soc import Accelerator, AxiOptions

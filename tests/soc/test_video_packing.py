@@ -8,7 +8,7 @@ from watching import watch
 
 from tilewright import flow
 from tilewright.errors import InputError
-from tilewright.hls.types import Signed, Unsigned
+from tilewright.hls.values.types import Signed, Unsigned
 from tilewright.sim import Options, simulate
 from tilewright.soc import Accelerator, AxiOptions
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from tilewright.hls import Signed, Stream, cast, const, delay, dot, kernel, state, update
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 Floats = NDArray[np.float64]
 MOST_SECTIONS, MOST_POINTS = 32, 1 << 20

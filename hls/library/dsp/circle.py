@@ -3,8 +3,8 @@
 import numpy as np
 
 from tilewright.hls import ComplexValue, const, lookup, select
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 
 def on_circle(index: Traceable, bits: int, type: Type, amplitude: float = 1.0) -> Traceable:

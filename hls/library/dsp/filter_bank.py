@@ -9,9 +9,9 @@ from tilewright.hls import Signed, Stream, as_channels, cast, const, delay, dot,
 from tilewright.hls.library.checks import need_fixed, need_stream, power_of_two, whole
 from tilewright.hls.library.dsp.fourier import MOST_POINTS, fft
 from tilewright.hls.library.dsp.polyphase import finest
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 MOST_TAPS_A_CHANNEL = 64
 

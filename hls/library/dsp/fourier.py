@@ -31,9 +31,9 @@ from tilewright.hls import (
 )
 from tilewright.hls.library.checks import need_fixed, need_stream, one_of, power_of_two, whole
 from tilewright.hls.library.dsp.circle import on_circle
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 MOST_POINTS, MOST_LANES = 1 << 16, 16
 TWIDDLE = Signed(18, 16)

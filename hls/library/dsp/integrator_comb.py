@@ -20,9 +20,9 @@ from tilewright.hls import (
 )
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
 from tilewright.hls.library.dsp.polyphase import fir
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 
 def cic(

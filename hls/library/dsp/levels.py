@@ -2,7 +2,7 @@
 
 from tilewright.hls import kernel
 from tilewright.hls.library.arithmetic import sqrt
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.symbolic import Traceable
 
 
 @kernel

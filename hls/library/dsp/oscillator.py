@@ -7,9 +7,9 @@ from tilewright.hls import Signed, Stream, Unsigned, cast, kernel, select, state
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
 from tilewright.hls.library.dsp.circle import on_circle
 from tilewright.hls.nodes.blocks import blockwise
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Type
 
 PHASE_BITS = 32
 

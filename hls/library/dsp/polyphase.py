@@ -7,9 +7,9 @@ import numpy as np
 from tilewright.hls import Signed, Stream, cast, const, delay, gather, kernel, scatter
 from tilewright.hls.library.checks import need_stream, whole
 from tilewright.hls.nodes.blocks import blockwise
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Symbolic, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Symbolic, Traceable
+from tilewright.hls.values.types import Type
 
 MOST_TAPS, MOST_FACTOR = 4096, 1024
 TAP_BITS = 18

@@ -4,8 +4,8 @@ import numpy as np
 
 from tilewright.hls import Stream, array, kernel, reinterpret, select, window
 from tilewright.hls.library.checks import need_pixels, one_of, whole
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
 
 PADDINGS = {"constant": "constant", "replicate": "edge", "reflect": "symmetric", "reflect_101": "reflect"}
 """OpenCV's borders, and NumPy's names for them."""

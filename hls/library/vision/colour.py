@@ -17,8 +17,8 @@ from tilewright.hls import (
 from tilewright.hls.library.checks import need_pixels, one_of
 from tilewright.hls.library.vision.borders import neighbours
 from tilewright.hls.library.vision.pixels import BYTE
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
 
 CONVERSIONS = ("rgb2gray", "gray2rgb", "rgb2bgr", "rgb2ycrcb", "ycrcb2rgb", "rgb2yuv", "yuv2rgb", "rgb2hsv")
 PATTERNS = ("rggb", "grbg", "gbrg", "bggr")

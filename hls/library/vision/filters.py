@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from tilewright.hls import Stream, cast, kernel, maximum, minimum, select
 from tilewright.hls.library.checks import need_pixels, whole
 from tilewright.hls.library.vision.borders import MOST_SIZE, neighbours, sizes
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Function, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.types import Type
 
 TAP_FRACTION = 16
 

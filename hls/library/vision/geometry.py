@@ -8,8 +8,8 @@ from fractions import Fraction
 from tilewright.hls import Stream, cast, kernel, line, lookup, place, select, stretch
 from tilewright.hls.library.checks import need_pixels, one_of
 from tilewright.hls.library.vision.borders import neighbours
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
 
 WEIGHT_FRACTION = 11
 MOST_TERM, MOST_SCALE = 256, 16

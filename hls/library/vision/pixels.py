@@ -2,8 +2,8 @@
 
 from tilewright.hls.kernel import cast, kernel, lookup, maximum, minimum, select
 from tilewright.hls.library.checks import one_of
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Unsigned
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Unsigned
 
 BYTE = Unsigned(8)
 RGBA = BYTE[4]

@@ -2,8 +2,8 @@
 
 from tilewright.hls import Stream, Unsigned, bincount, cast, kernel
 from tilewright.hls.library.checks import need_pixels, power_of_two
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Traceable
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Traceable
 
 
 def histogram(x: Stream, bins: int | None = None) -> Stream:

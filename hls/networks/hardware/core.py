@@ -5,7 +5,7 @@ from amaranth.lib import data, wiring
 
 from tilewright.hdl.fifo import Fifo
 from tilewright.hdl.streams import fired
-from tilewright.hls.design import Design, Probe
+from tilewright.hls.interface.design import Design, Probe
 from tilewright.hls.networks.engine import RECORD_QUEUE_WORDS, ROWS, WORD, Engine, Origin, Store
 from tilewright.hls.networks.hardware.array import Array
 from tilewright.hls.networks.hardware.finisher import Finisher

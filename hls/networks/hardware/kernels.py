@@ -19,9 +19,9 @@ from tilewright.hls.kernel import (
     select,
 )
 from tilewright.hls.networks.engine import LEAST_SHIFT, ROWS, Engine
-from tilewright.hls.platform import Platform
-from tilewright.hls.symbolic import Traceable
-from tilewright.hls.types import Signed, Type, Unsigned
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.types import Signed, Type, Unsigned
 
 BYTE, FLAG = Signed(8), Unsigned(1)
 

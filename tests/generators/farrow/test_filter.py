@@ -9,7 +9,7 @@ from tilewright.generators.farrow import datapath
 from tilewright.generators.farrow.reference import fractional_delay
 from tilewright.generators.farrow.taps import DEFAULT_TAPS
 from tilewright.hls.kernel import compile_kernel, delay, kernel
-from tilewright.hls.platform import Platform
+from tilewright.hls.values.platform import Platform
 
 
 def data(samples):

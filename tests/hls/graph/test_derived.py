@@ -7,8 +7,8 @@ from amaranth.sim import Simulator
 from tiers import tiered
 
 from tilewright.errors import CompileError
-from tilewright.hls.expr import Register, as_expr, choose
 from tilewright.hls.graph.derived import Derived, shape_of
+from tilewright.hls.values.expr import Register, as_expr, choose
 
 A, B, FLAG = Register("a", 1, 5000), Register("b", 0, 77), Register("flag", 0, 1)
 FORMULAS = {

@@ -26,7 +26,7 @@ from tilewright.hls import (
     source,
     window,
 )
-from tilewright.hls.expr import choose
+from tilewright.hls.values.expr import choose
 from tilewright.sim import Options, simulate, simulate_jobs
 
 GLOW = str(Path(__file__).parents[3] / "examples" / "glow.py")

@@ -4,7 +4,7 @@ from kernel_bench import full_range
 
 from tilewright.errors import InputError
 from tilewright.hls.kernel import cast, delay, kernel, model, position
-from tilewright.hls.types import Signed
+from tilewright.hls.values.types import Signed
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from kernel_bench import Case, full_range, simulate
 
+from tilewright.hls.ir.graph import Node, Operation
 from tilewright.hls.kernel import Value, compile_kernel, kernel
-from tilewright.hls.kernel.graph import Node, Operation
-from tilewright.hls.platform import Platform
-from tilewright.hls.source import here
-from tilewright.hls.types import Unsigned
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.source import here
+from tilewright.hls.values.types import Unsigned
 
 PAGE = Path(__file__).parents[3] / "docs" / "architecture.md"
 

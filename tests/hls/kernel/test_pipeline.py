@@ -11,8 +11,8 @@ from tiers import tiered
 from tilewright import toolchain
 from tilewright.hdl.verilog import to_verilog
 from tilewright.hls.kernel import Static, cast, compile_kernel, delay, dot, kernel, lookup
-from tilewright.hls.platform import Platform
-from tilewright.hls.types import Signed, Unsigned
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.types import Signed, Unsigned
 
 WORD = Signed(16)
 ECP5 = Platform("ecp5", 100)

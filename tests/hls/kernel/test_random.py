@@ -11,7 +11,7 @@ from tiers import tiered
 
 from tilewright.errors import CompileError
 from tilewright.hls.kernel import Static, compile_kernel
-from tilewright.hls.platform import Platform
+from tilewright.hls.values.platform import Platform
 
 BEATS = 48
 BATCH = 10

@@ -8,8 +8,8 @@ from tilewright.errors import CompileError
 
 PRELUDE = """import numpy as np
 from tilewright.hls.kernel import *
-from tilewright.hls.platform import Platform
-from tilewright.hls.types import Complex, Signed, Unsigned
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.types import Complex, Signed, Unsigned
 @kernel
 def f{signature}:
     {body}

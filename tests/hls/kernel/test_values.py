@@ -6,8 +6,8 @@ import numpy as np
 from kernel_bench import Case, full_range, simulate
 
 from tilewright.hls.kernel import array, cast, compile_kernel, kernel
-from tilewright.hls.platform import Platform
-from tilewright.hls.types import Complex, Signed, Unsigned
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.types import Complex, Signed, Unsigned
 
 MATRIX = np.array([[3, -7, 11], [0, 5, 1]])
 REAL = {

@@ -6,7 +6,7 @@ from random_programs import loaded, program_source
 from tiers import tiered
 
 from tilewright import flow
-from tilewright.hls.words import random_words
+from tilewright.hls.values.words import random_words
 from tilewright.sim import Options, simulate_jobs
 
 TOGETHER = 10

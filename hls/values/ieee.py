@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.types import Type, Words
 
 
 def native_dtype(type: Type) -> np.dtype | None:

@@ -8,13 +8,13 @@ import numpy as np
 from amaranth.hdl import Const, Mux, Value
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.kernel.graph import ALL, Node, Numbers, Operation, Timing, const, ranged, within
-from tilewright.hls.kernel.operators import fit
-from tilewright.hls.kernel.ops.arithmetic import linear
-from tilewright.hls.kernel.ops.casts import Test, field, shr
-from tilewright.hls.source import Line
+from tilewright.hls.ir.graph import ALL, Node, Numbers, Operation, Timing, const, ranged, within
+from tilewright.hls.ir.ops.arithmetic import linear
+from tilewright.hls.ir.ops.casts import Test, field, shr
+from tilewright.hls.ir.wires import fit
 from tilewright.hls.targets import Target
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.types import Type, Words
 
 MAX_LOGIC_TABLE = 64
 """A longer table is read through a register, so that it can be block RAM."""

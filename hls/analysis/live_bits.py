@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tilewright.hls.kernel import ops
-from tilewright.hls.kernel.graph import ALL, Graph, Node, ordered, rewrite, trailing_zeros
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.graph import ALL, Graph, Node, ordered, rewrite, trailing_zeros
 
 
 def demand(graph: Graph) -> dict[Node, int]:

@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from tilewright.errors import CompileError, InputError
-from tilewright.hls.ieee import from_bits
-from tilewright.hls.source import mistake
-from tilewright.hls.symbolic import Function, Symbolic, Traceable
-from tilewright.hls.types import Type
+from tilewright.hls.values.ieee import from_bits
+from tilewright.hls.values.source import mistake
+from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.types import Type
 
 Settings = Mapping[str, int]
 """A value for each register, by name."""

@@ -6,12 +6,12 @@ import numpy as np
 from amaranth.hdl import Cat, Const, Mux, Value
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.kernel.graph import Node, Numbers, Operation, Timing, const, ranged, within
-from tilewright.hls.kernel.operators import above, fit
-from tilewright.hls.kernel.ops.arithmetic import linear
-from tilewright.hls.source import Line
+from tilewright.hls.ir.graph import Node, Numbers, Operation, Timing, const, ranged, within
+from tilewright.hls.ir.ops.arithmetic import linear
+from tilewright.hls.ir.wires import above, fit
 from tilewright.hls.targets import Target
-from tilewright.hls.types import Type, Unsigned
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.types import Type, Unsigned
 
 ROUNDINGS = ("floor", "toward_zero", "half_up", "half_away", "half_even")
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilewright.errors import CompileError
-from tilewright.hls.expr import MOST_REGISTERS, Expr, Register, Settings
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.symbolic import Function, Symbolic, Traceable, combine
-from tilewright.hls.types import Type, Words
-from tilewright.hls.words import as_words
+from tilewright.hls.values.expr import MOST_REGISTERS, Expr, Register, Settings
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.symbolic import Function, Symbolic, Traceable, combine
+from tilewright.hls.values.types import Type, Words
+from tilewright.hls.values.words import as_words
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from itertools import chain, count
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.hls.expr import Register, Settings
-from tilewright.hls.ieee import rounded
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.expr import Register, Settings
+from tilewright.hls.values.ieee import rounded
+from tilewright.hls.values.types import Type, Words
 
 
 def as_words(what: str, array: Words, type: Type) -> Words:

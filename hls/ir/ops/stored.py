@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tilewright.hls.kernel.graph import Node, Numbers, Operation, Timing, ordered, ranged
-from tilewright.hls.source import Line
+from tilewright.hls.ir.graph import Node, Numbers, Operation, Timing, ordered, ranged
 from tilewright.hls.targets import Target
+from tilewright.hls.values.source import Line
 
 if TYPE_CHECKING:
     from tilewright.hls.kernel.traced import Traced

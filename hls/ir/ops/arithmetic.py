@@ -6,10 +6,10 @@ from functools import cached_property
 
 from amaranth.hdl import Cat, Const, Value
 
-from tilewright.hls.kernel.graph import Node, Numbers, Operation, Timing, is_shift, ranged, trailing_zeros
-from tilewright.hls.kernel.operators import above, fit, shifted
-from tilewright.hls.source import Line
+from tilewright.hls.ir.graph import Node, Numbers, Operation, Timing, is_shift, ranged, trailing_zeros
+from tilewright.hls.ir.wires import above, fit, shifted
 from tilewright.hls.targets import Target
+from tilewright.hls.values.source import Line
 
 FEWEST_COMPARED = 9
 ROOM_FOR_WIRES = 1.2

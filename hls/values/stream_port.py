@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tilewright.errors import CompileError
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.ieee import to_bits
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.ieee import to_bits
+from tilewright.hls.values.types import Type, Words
 
 MOST_BEAT_BYTES = 4096
 

@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tilewright.hls.plain_arrays import note_complex, note_part, refuse_conversion
-from tilewright.hls.source import Line, blaming_users_line, here, is_users, mistake
+from tilewright.hls.values.plain_arrays import note_complex, note_part, refuse_conversion
+from tilewright.hls.values.source import Line, blaming_users_line, here, is_users, mistake
 
 Traceable = Any
 """Whatever a traced function computes with: a number, a `Symbolic`, or lists and arrays of them."""

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, dataclass_transform
 
 from amaranth.hdl import Value
 
-from tilewright.hls.source import Line
 from tilewright.hls.targets import Target
+from tilewright.hls.values.source import Line
 
 Numbers = Any
 """An integer, or an array of them."""

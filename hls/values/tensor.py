@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from tilewright.errors import CompileError
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.expr import Expr, Register, Settings, as_expr
-from tilewright.hls.ieee import from_bits, to_bits
-from tilewright.hls.platform import Platform
-from tilewright.hls.types import Type, Words
+from tilewright.hls.values.expr import Expr, Register, Settings, as_expr
+from tilewright.hls.values.ieee import from_bits, to_bits
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.types import Type, Words
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.errors import CompileError
-from tilewright.hls.source import Line, mistake
+from tilewright.hls.values.source import Line, mistake
 
 _NOT_USERS = ("tilewright", "numpy", "contextlib", "functools")
 _TAKE_AS_REAL = ("real", "imag", "correlate")

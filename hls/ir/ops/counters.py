@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from amaranth.hdl import Cat, Const, Value
 
-from tilewright.hls.kernel.graph import Node, Numbers, Operation, Timing, trailing_zeros
-from tilewright.hls.kernel.operators import fit, shifted
+from tilewright.hls.ir.graph import Node, Numbers, Operation, Timing, trailing_zeros
+from tilewright.hls.ir.wires import fit, shifted
 from tilewright.hls.targets import Target
 
 LOW_INPUTS = 3

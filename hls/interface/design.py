@@ -15,13 +15,13 @@ from tilewright.errors.limits import MAX_CYCLES
 from tilewright.formats.documents import Json
 from tilewright.hdl.memory_port import PortShape, read_port, write_port
 from tilewright.hls.binding import Binding
-from tilewright.hls.expr import Check, Register, Settings
-from tilewright.hls.insight import Activity, Origin, Picture, Plot, Rate
-from tilewright.hls.platform import Platform
-from tilewright.hls.stream_port import StreamPort
-from tilewright.hls.tensor import Tensor
-from tilewright.hls.trained import Importer
-from tilewright.hls.types import Type, Words
+from tilewright.hls.interface.insight import Activity, Origin, Picture, Plot, Rate
+from tilewright.hls.interface.trained import Importer
+from tilewright.hls.values.expr import Check, Register, Settings
+from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.stream_port import StreamPort
+from tilewright.hls.values.tensor import Tensor
+from tilewright.hls.values.types import Type, Words
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

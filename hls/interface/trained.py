@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.hls.types import Words
+from tilewright.hls.values.types import Words
 
 
 @dataclass(frozen=True)

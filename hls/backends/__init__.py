@@ -1,0 +1,1 @@
+"""From the structured form to the nodes of a graph."""

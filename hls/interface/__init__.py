@@ -1,0 +1,1 @@
+"""What a built design shows to sockets, benches and reports."""
