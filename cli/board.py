@@ -2,12 +2,14 @@
 
 from tilewright.cli import options as o
 from tilewright.cli.console import command
-from tilewright.cli.groups import Hardware, OnBoard, with_groups
+from tilewright.cli.groups import BoardOptions, HardwareOptions, with_groups
 from tilewright.errors import InputError
 
 
 @with_groups
-def board(hardware: Hardware, on_board: OnBoard, folder: o.Folder, as_json: o.Json = False) -> None:
+def board(
+    hardware: HardwareOptions, on_board: BoardOptions, folder: o.Folder, as_json: o.Json = False
+) -> None:
     """Write a board's bitstream, and a Python driver that runs the design through a serial port."""
     from tilewright import flow
     from tilewright.cli import tables

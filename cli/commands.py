@@ -12,13 +12,13 @@ from tilewright.cli.completion import designs
 from tilewright.cli.console import command
 from tilewright.cli.explore import explore
 from tilewright.cli.groups import (
-    Bench,
-    Cells,
-    Closing,
-    Hardware,
-    Job,
-    OnBoard,
-    Routing,
+    BenchOptions,
+    BoardOptions,
+    CellOptions,
+    ClosingOptions,
+    HardwareOptions,
+    JobOptions,
+    RoutingOptions,
     waves_file,
     with_groups,
 )
@@ -78,7 +78,7 @@ def list_designs(
 
 @app.command()
 @with_groups
-def generate(hardware: Hardware, folder: o.Folder, as_json: o.Json = False) -> None:
+def generate(hardware: HardwareOptions, folder: o.Folder, as_json: o.Json = False) -> None:
     """Write the Verilog, its drivers, its packaging and a bench. Needs no outside program."""
     from tilewright import flow
     from tilewright.cli import tables
@@ -92,8 +92,8 @@ def generate(hardware: Hardware, folder: o.Folder, as_json: o.Json = False) -> N
 @app.command()
 @with_groups
 def model(
-    hardware: Hardware,
-    job: Job,
+    hardware: HardwareOptions,
+    job: JobOptions,
     accuracy: o.Accuracy = False,
     max_cycles: o.MaxCycles = MAX_CYCLES,
     as_json: o.Json = False,
@@ -116,13 +116,13 @@ def model(
 @app.command()
 @with_groups
 def sim(
-    hardware: Hardware,
-    job: Job,
+    hardware: HardwareOptions,
+    job: JobOptions,
     *,
     simulator: o.Simulator = "verilator",
-    bus: Bench,
+    bus: BenchOptions,
     waves: o.Waves = False,
-    on_board: OnBoard,
+    on_board: BoardOptions,
     port: o.Port = None,
     as_json: o.Json = False,
 ) -> None:
@@ -154,10 +154,10 @@ def sim(
 @app.command()
 @with_groups
 def synth(
-    hardware: Hardware,
-    routing: Routing,
-    closing: Closing,
-    cells: Cells,
+    hardware: HardwareOptions,
+    routing: RoutingOptions,
+    closing: ClosingOptions,
+    cells: CellOptions,
     require_clock: o.RequireClock = False,
     as_json: o.Json = False,
 ) -> None:
@@ -182,19 +182,19 @@ def synth(
 @app.command()
 @with_groups
 def run(
-    hardware: Hardware,
+    hardware: HardwareOptions,
     *,
     folder: Annotated[
         Path | None,
         typer.Option("-o", "--output", metavar="DIR", help="Where to write; build/NAME by default."),
     ] = None,
-    job: Job,
+    job: JobOptions,
     simulator: o.Simulator = "verilator",
-    bus: Bench,
+    bus: BenchOptions,
     waves: o.Waves = False,
-    routing: Routing,
-    closing: Closing,
-    cells: Cells,
+    routing: RoutingOptions,
+    closing: ClosingOptions,
+    cells: CellOptions,
     require_clock: o.RequireClock = False,
     as_json: o.Json = False,
 ) -> None:

@@ -6,7 +6,7 @@ from typer import Option
 
 from tilewright.cli import options as o
 from tilewright.cli.console import command
-from tilewright.cli.groups import Bench, Routing, with_groups
+from tilewright.cli.groups import BenchOptions, RoutingOptions, with_groups
 
 _BUDGETS, _RUNNING = "Budgets", "Running"
 Budget = Annotated[
@@ -31,7 +31,7 @@ def explore(
     inputs: o.Inputs = None,
     seed: o.Seed = 0,
     simulator: o.Simulator = "verilator",
-    bus: Bench,
+    bus: BenchOptions,
     max_luts: Budget = None,
     max_ffs: Budget = None,
     max_dsps: Budget = None,
@@ -39,7 +39,7 @@ def explore(
     prune: Annotated[
         bool, Option(help="Skip the points that predictions rule out.", rich_help_panel=_BUDGETS)
     ] = True,
-    routing: Routing,
+    routing: RoutingOptions,
     jobs: Annotated[
         int | None,
         Option(

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Hardware:
+class HardwareOptions:
     design: o.Design
     parameters: o.Parameters = None
     config: o.Config = None
@@ -44,13 +44,13 @@ class Hardware:
 
 
 @dataclass(frozen=True)
-class OnBoard:
+class BoardOptions:
     board: o.Board = None
     device: o.BoardDevice = None
     baud: o.Baud = None
     memory: o.Memory = None
 
-    def build(self, hardware: Hardware) -> "BoardSystem | None":
+    def build(self, hardware: HardwareOptions) -> "BoardSystem | None":
         """None if no board is asked for."""
         from tilewright import flow
 
@@ -72,7 +72,7 @@ class OnBoard:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobOptions:
     settings: o.Settings = None
     inputs: o.Inputs = None
     outputs: o.Outputs = None
@@ -95,36 +95,36 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Bus:
+class BusOptions:
     stall: o.Stall = 0.0
     mem_latency: o.Latency = 20
 
 
 @dataclass(frozen=True)
-class Bench(Bus):
+class BenchOptions(BusOptions):
     max_cycles: o.MaxCycles = MAX_CYCLES
 
 
 @dataclass(frozen=True)
-class Routing:
+class RoutingOptions:
     pnr: o.Pnr = False
     device: o.Device = None
     speed: o.Speed = None
 
 
 @dataclass(frozen=True)
-class Closing:
+class ClosingOptions:
     close: o.Close = False
     tries: o.Tries = None
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellOptions:
     liberty: o.Liberty = None
     macros: o.Macros = None
     dont_use: o.DontUse = None
 
-    def build(self, hardware: Hardware) -> "Accelerator":
+    def build(self, hardware: HardwareOptions) -> "Accelerator":
         return replace(hardware, target=hardware.target or ("asic" if self.liberty else None)).build()
 
 

@@ -7,15 +7,15 @@ from typer import Option
 
 from tilewright.cli import options as o
 from tilewright.cli.console import command
-from tilewright.cli.groups import Bus, Hardware, Job, waves_file, with_groups
+from tilewright.cli.groups import BusOptions, HardwareOptions, JobOptions, waves_file, with_groups
 from tilewright.errors import InputError
 
 
 @with_groups
 def soc(
-    hardware: Hardware,
-    job: Job,
-    bus: Bus,
+    hardware: HardwareOptions,
+    job: JobOptions,
+    bus: BusOptions,
     waves: o.Waves = False,
     firmware: Annotated[
         Path | None, Option(metavar="FILE.c", help="Your own program, to run instead.")

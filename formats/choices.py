@@ -13,14 +13,14 @@ _CHOSEN = re.compile(rf"(.+?)((?:{_CHOICE.pattern})+)")
 
 
 @dataclass(frozen=True)
-class Source:
+class DataFile:
     """A file, and the choices that followed its name."""
 
     path: Path
     choices: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, given: str | Path) -> "Source":
+    def of(cls, given: str | Path) -> "DataFile":
         path = Path(given).expanduser()
         if not (parts := _CHOSEN.fullmatch(str(path))) or path.exists():
             return cls(path)

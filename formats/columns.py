@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from tilewright.formats import complex_text
-from tilewright.formats.choices import Source
-from tilewright.formats.layout import Layout
+from tilewright.formats.choices import DataFile
+from tilewright.formats.layout import FileLayout
 from tilewright.formats.notes import note
 from tilewright.formats.table import Line, Table, check_columns, is_number, is_words, note_skipped, split
 
@@ -17,7 +17,7 @@ _TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+|\d+:\d\d")
 _MOST_TITLES, _SAMPLE = 100, 1000
 
 
-def by_header(source: Source, lines: Sequence[Line], layout: Layout) -> Table | None:
+def by_header(source: DataFile, lines: Sequence[Line], layout: FileLayout) -> Table | None:
     """The data's columns alone, or None unless a header sets them apart from others.
 
     The header also gives the separator, since a note may hold any punctuation, and may come first in its row.
@@ -46,7 +46,7 @@ def by_header(source: Source, lines: Sequence[Line], layout: Layout) -> Table | 
 
 
 def _table(
-    source: Source, lines: Sequence[Line], separator: str | None, header: list[str], kept: list[int]
+    source: DataFile, lines: Sequence[Line], separator: str | None, header: list[str], kept: list[int]
 ) -> Table:
     rows, numbers = [split(text, separator) for _, text in lines], [number for number, _ in lines]
     names = [header[n] for n in kept]
@@ -64,14 +64,14 @@ def _table(
     return table
 
 
-def _chosen(source: Source, header: list[str]) -> list[int] | None:
+def _chosen(source: DataFile, header: list[str]) -> list[int] | None:
     """The user's choice, if it is by names in this row."""
     wanted = {name.strip().lower() for name in source.choices["columns"].split(",")}
     known = wanted <= {name.lower() for name in header}
     return source.picked("columns", len(header), header) if known else None
 
 
-def _data(header: list[str], rows: list[list[str]], layout: Layout) -> list[int] | None:
+def _data(header: list[str], rows: list[list[str]], layout: FileLayout) -> list[int] | None:
     if parts := _parts(header, layout):
         # Several pairs are the values of one token, or its channels, if the port has room for them all.
         paired = all(REAL.search(name) or IMAGINARY.search(name) for name in header)
@@ -81,7 +81,7 @@ def _data(header: list[str], rows: list[list[str]], layout: Layout) -> list[int]
     return kept if len(kept) < len(header) else None
 
 
-def _parts(header: list[str], layout: Layout) -> list[int] | None:
+def _parts(header: list[str], layout: FileLayout) -> list[int] | None:
     """For complex data, the one column that is most plainly named as its real part, and that of its imaginary."""
 
     def plainness(name: str, part: re.Pattern[str]) -> tuple[bool, ...]:

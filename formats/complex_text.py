@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from tilewright.formats.choices import Source
+from tilewright.formats.choices import DataFile
 from tilewright.formats.notes import note
 from tilewright.formats.table import Table
 
@@ -24,7 +24,7 @@ def is_complex(cell: str) -> bool:
     return len(cell) > 1 and cell[-1] in "ijIJ" and bool(_COMPLEX.fullmatch(cell))
 
 
-def in_parts(source: Source, table: Table, wanted: bool) -> Table:
+def in_parts(source: DataFile, table: Table, wanted: bool) -> Table:
     """If the table has complex numbers, each cell as two: the real part, then the imaginary."""
     found = [
         (index, n) for index, row in enumerate(table.rows) for n, cell in enumerate(row) if is_complex(cell)

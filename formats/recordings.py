@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.formats.choices import Source
+from tilewright.formats.choices import DataFile
 from tilewright.formats.extras import optional
 from tilewright.formats.files import MOST_DATA_BYTES, check_size, read_text, reading
-from tilewright.formats.layout import Array, Layout
+from tilewright.formats.layout import Array, FileLayout
 from tilewright.formats.notes import note
 
 CHOICES = ("channel", "capture", "recording")
@@ -21,7 +21,7 @@ CHOICES = ("channel", "capture", "recording")
 Metadata = dict[str, Any]
 
 
-def read(source: Source, layout: Layout) -> Array:
+def read(source: DataFile, layout: FileLayout) -> Array:
     """Shape (samples, channels, parts). Signed integers are raw words, and all else real values.
 
     The library's own reader would round every sample to float32, and take later captures' headers for samples.
@@ -76,7 +76,7 @@ def pair(path: Path) -> tuple[Path, Path]:
     return meta, data
 
 
-def _from_pair(source: Source) -> tuple[Metadata, bytes]:
+def _from_pair(source: DataFile) -> tuple[Metadata, bytes]:
     source.allow([*CHOICES[:2], "scale"])
     meta, data = pair(source.path)
     metadata = json.loads(read_text(meta))
@@ -87,7 +87,7 @@ def _from_pair(source: Source) -> tuple[Metadata, bytes]:
         return metadata, data.read_bytes()
 
 
-def _from_archive(source: Source) -> tuple[Metadata, bytes]:
+def _from_archive(source: DataFile) -> tuple[Metadata, bytes]:
     with tarfile.open(source.path) as archive:
         files = {PurePosixPath(member.name): member for member in archive if member.isfile()}
 

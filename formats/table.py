@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.errors import InputError
-from tilewright.formats.choices import ALL, Source
+from tilewright.formats.choices import ALL, DataFile
 from tilewright.formats.layout import Array
 from tilewright.formats.notes import note
 
@@ -64,7 +64,7 @@ class Table:
                 )
         return width
 
-    def chosen(self, source: Source) -> Table:
+    def chosen(self, source: DataFile) -> Table:
         """The columns that the user chose, in that order."""
         if source.choices.get("columns", ALL) == ALL:
             return self
@@ -164,7 +164,7 @@ def _records(text: str) -> Iterator[Line]:
         number += 1 + line.count("\r")
 
 
-def parse(source: Source, lines: Sequence[Line]) -> Table:
+def parse(source: DataFile, lines: Sequence[Line]) -> Table:
     """The rows below any titles and header, in the chosen columns."""
     path, separator = source.path, _separator(line for _, line in lines)
     rows = [split(line, separator) for _, line in lines]
@@ -244,7 +244,7 @@ def _and_more(places: Sized) -> str:
     return f" and {len(places) - 1:,} more" if len(places) > 1 else ""
 
 
-def check_columns(source: Source, table: Table, cells: int) -> None:
+def check_columns(source: DataFile, table: Table, cells: int) -> None:
     """Refuse, or note, the columns and rows that may not be data. The first row has `cells`, empty ones included."""
     path, data, header, width = table.path, table.rows, table.header, len(table.rows[0])
     others = source.spelled(columns=",".join(map(str, range(1, min(width, 9)))) + ",..." * (width > 9))

@@ -4,7 +4,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from tilewright.hdl.pattern import Count, Walker
+from tilewright.hdl.pattern import TripCount, Walker
 from tilewright.hdl.streams import fired
 
 
@@ -41,7 +41,7 @@ class Aligner(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m, beat, out = Module(), self.i.payload, self.o.payload
-        place = Walker([Count.to(self.last_row), Count.to(self.last_column)])
+        place = Walker([TripCount.to(self.last_row), TripCount.to(self.last_column)])
         m.submodules.place = ResetInserter(~self.sized)(place)
         last_line, line_ends = place.flags
         locked, skipping, repeated, faulty = Signal(init=self.locked), Signal(), Signal(), Signal()

@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from tilewright.hdl.fifo import Fifo, LutFifo
 from tilewright.hdl.gearbox import Pack, Unpack
 from tilewright.hdl.memory_port import PortShape, read_port, write_port
-from tilewright.hdl.pattern import AddressGenerator, Count, Flags, LutAddressGenerator, Walker, all_set
+from tilewright.hdl.pattern import AddressGenerator, Flags, LutAddressGenerator, TripCount, Walker, all_set
 from tilewright.hdl.plm import token_layout
 from tilewright.hdl.streams import Pipe, Stage, fired, link, pick
 
@@ -75,7 +75,7 @@ class Loader(wiring.Component):
         self,
         shape: PortShape,
         rows: Rows,
-        counts: Sequence[Count],
+        counts: Sequence[TripCount],
         *,
         bits: int,
         outer: int,

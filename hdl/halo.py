@@ -7,7 +7,7 @@ from amaranth.hdl import Cat, Module, Value, ValueLike
 from amaranth.utils import ceil_log2, exact_log2
 
 from tilewright.hdl.handover import Handover
-from tilewright.hdl.pattern import AddressGenerator, Count, Walker
+from tilewright.hdl.pattern import AddressGenerator, TripCount, Walker
 from tilewright.hdl.plm import Geometry, Plm
 from tilewright.hdl.ram import ram
 from tilewright.hdl.sizes import ceil_div
@@ -48,7 +48,7 @@ class HaloPlm(Plm):
         self,
         geometry: Geometry,
         gathering: Gathering,
-        counts: Sequence[Count],
+        counts: Sequence[TripCount],
         last_lane: Mapping[str, ValueLike],
     ) -> None:
         self.gathering, self.taps = gathering, len(gathering.offsets) // geometry.read.words

@@ -8,7 +8,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from tilewright.hdl.pattern import AddressGenerator, Count, Walker, all_set
+from tilewright.hdl.pattern import AddressGenerator, TripCount, Walker, all_set
 from tilewright.hdl.plm import token_layout
 from tilewright.hdl.ram import ram
 from tilewright.hdl.streams import Stage, delayer, fired, pick
@@ -33,8 +33,8 @@ class Sweep:
         return max(len(self.size), len(self.start), len(self.last_tap)) + 2
 
     @property
-    def taps(self) -> Count:
-        return Count.to(self.last_tap if self.together == 1 else 0)
+    def taps(self) -> TripCount:
+        return TripCount.to(self.last_tap if self.together == 1 else 0)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Ring:
 class _Gate(wiring.Component):
     """Walks the output pixels, and gives a permit for each once its patch is in the ring. One in three cycles."""
 
-    def __init__(self, ring: Ring, down: Sweep, across: Sweep, counts: Sequence[Count]) -> None:
+    def __init__(self, ring: Ring, down: Sweep, across: Sweep, counts: Sequence[TripCount]) -> None:
         self.ring, self.down, self.across, self.counts = ring, down, across, counts
         address = max(ring.row_words - 1, 1).bit_length()
         self.permit = data.StructLayout(
@@ -150,8 +150,8 @@ class PatchRing(wiring.Component):
         down: Sweep,
         across: Sweep,
         *,
-        pixels: Sequence[Count],
-        again: Sequence[Count],
+        pixels: Sequence[TripCount],
+        again: Sequence[TripCount],
         fill: Value,
         depthwise: bool = False,
     ) -> None:
@@ -171,7 +171,7 @@ class PatchRing(wiring.Component):
         permit = current.o.payload
         # Loops 0, 1 and 2 are the kernel's rows, its columns and a pixel's words. The `inner` last make a patch.
         order, inner = ((2, 0, 1), 2) if self.depthwise else ((0, 1, 2), 3)
-        loops = [down.taps, across.taps, Count.to(ring.last_word)]
+        loops = [down.taps, across.taps, TripCount.to(ring.last_word)]
         counts = [*self.again, *(loops[n] for n in order)]
         m.submodules.taps = taps = Walker(counts, outer=list(permit.last))
         advance = Signal()

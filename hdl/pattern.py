@@ -25,14 +25,14 @@ def all_set(flags: Flags) -> Value:
 
 
 @dataclass(frozen=True)
-class Count:
+class TripCount:
     """One loop's trip count. Its values hold still while the walker is out of reset."""
 
     limits: Sequence[tuple[ValueLike, Callable[[Flags], Value]]]
     """Each index at which a run may end, and a test on the enclosing loops' flags of whether this run does."""
 
     @classmethod
-    def to(cls, last: ValueLike) -> "Count":
+    def to(cls, last: ValueLike) -> "TripCount":
         """A loop whose every run ends at index `last`."""
         return cls([(last, lambda flags: Const(1))])
 
@@ -44,7 +44,7 @@ class Walker(wiring.Component):
     `counts`. They mean something, and `step` may be raised, once `valid` is high: one cycle after reset.
     """
 
-    def __init__(self, counts: Sequence[Count], *, outer: Flags = ()) -> None:
+    def __init__(self, counts: Sequence[TripCount], *, outer: Flags = ()) -> None:
         super().__init__({"step": In(1), "valid": Out(1)})
         self.counts = counts
         self.own = [Signal(name=f"last{len(outer) + level}") for level in range(len(counts))]

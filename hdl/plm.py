@@ -10,7 +10,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from tilewright.hdl.handover import Handover
-from tilewright.hdl.pattern import AddressGenerator, Count, Flags, Walker, all_set
+from tilewright.hdl.pattern import AddressGenerator, Flags, TripCount, Walker, all_set
 from tilewright.hdl.ram import is_block, ram
 from tilewright.hdl.streams import delayer, fired, pick
 
@@ -21,7 +21,7 @@ def token_layout(bits: int, loops: int) -> data.StructLayout:
 
 
 @dataclass(frozen=True)
-class Order:
+class AccessOrder:
     """The order in which tokens go into, or come out of, a slot."""
 
     loops: tuple[tuple[str, int], ...]
@@ -46,9 +46,9 @@ class Geometry:
     """The size of a slot along each axis."""
     outer: tuple[str, ...]
     """The axes of the enclosing loops: each of their iterations has a slot."""
-    writes: tuple[Order, ...]
+    writes: tuple[AccessOrder, ...]
     """One order, or two to choose from at run time."""
-    read: Order
+    read: AccessOrder
     slots: int = 2
     row_axis: str | None = None
     """The axis along which a slot is handed over piece by piece, if any."""
@@ -81,7 +81,7 @@ class Geometry:
 class _Cursor(wiring.Component):
     """Follows an order through a slot: the address, and for each axis which group of banks the lanes use."""
 
-    def __init__(self, geometry: Geometry, order: Order, flags: Flags) -> None:
+    def __init__(self, geometry: Geometry, order: AccessOrder, flags: Flags) -> None:
         super().__init__({"step": In(1), "address": Out(range(geometry.depth // geometry.slots))})
         self.geometry, self.order, self.flags = geometry, order, flags
         self.groups = {axis: banks // order.lanes.get(axis, 1) for axis, banks in geometry.banks.items()}
@@ -130,7 +130,7 @@ class Plm(wiring.Component):
     def __init__(
         self,
         geometry: Geometry,
-        counts: Sequence[Count],
+        counts: Sequence[TripCount],
         last_lane: Mapping[str, ValueLike],
         *,
         swapped: ValueLike = 0,
@@ -142,7 +142,7 @@ class Plm(wiring.Component):
         self.kept, self.staged, self.quick = kept, staged, quick
         self.clocked_read = not quick or geometry.in_block_ram
 
-        def port(order: Order, copies: int = 1) -> stream.Signature:
+        def port(order: AccessOrder, copies: int = 1) -> stream.Signature:
             loops = len(geometry.outer) + len(order.loops)
             return stream.Signature(token_layout(geometry.element_bits * order.words * copies, loops))
 
@@ -314,7 +314,7 @@ class Plm(wiring.Component):
         return [pick([lane.get(code, lane[0]) for code in range(1 << len(group))], group) for lane in sources]
 
 
-def _lane(order: Order, bank: Mapping[str, int]) -> int:
+def _lane(order: AccessOrder, bank: Mapping[str, int]) -> int:
     """Which word of a token meets `bank`."""
     lane = 0
     for axis, lanes in order.lanes.items():

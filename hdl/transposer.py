@@ -52,7 +52,7 @@ def _joined(values: dict[Digit, Value], strides: dict[Digit, int]) -> Value:
     return total
 
 
-class _Cursor:
+class _BeatCounter:
     """Counts through the beats of one side, slot after slot, one for each `step`."""
 
     def __init__(self, m: Module, digits: Sequence[Digit], step: Value, name: str) -> None:
@@ -101,8 +101,8 @@ class Transposer(wiring.Component):
         m.submodules.control = control = PipelineControl(
             results, _MARKS, 2 * levels + 2, free_running=True, sliced=True
         )
-        put = _Cursor(m, self.written.beats, fired(self.i), "put")
-        get = _Cursor(m, self.read.beats, control.start, "get")
+        put = _BeatCounter(m, self.written.beats, fired(self.i), "put")
+        get = _BeatCounter(m, self.read.beats, control.start, "get")
         self._hand_over(m, control, put, get)
 
         strides = _strides(self.written.beats)
@@ -133,7 +133,7 @@ class Transposer(wiring.Component):
         m.d.comb += control.results.data.eq(Cat(outputs[lane] for lane in sorted(outputs)))
         return m
 
-    def _hand_over(self, m: Module, control: PipelineControl, put: _Cursor, get: _Cursor) -> None:
+    def _hand_over(self, m: Module, control: PipelineControl, put: _BeatCounter, get: _BeatCounter) -> None:
         """Writes and reads reach the RAM equally late, so a slot changes hands in the cycle after its last access."""
         filled, room = Signal(range(3)), Signal(init=1)
         marks, flying = Signal(data.ArrayLayout(_MARKS, 2), reset_less=True), Signal(control.latency)

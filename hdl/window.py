@@ -54,7 +54,7 @@ class _Track(wiring.Component):
         return m
 
 
-class Window(wiring.Component):
+class SlidingWindow(wiring.Component):
     """Gives the window round each pixel, rows from the top and columns from the left, with `fill` outside.
 
     One pixel a clock, or one in two for frames 1 pixel wide. A window leaves `LATENCY` cycles after the pixel at

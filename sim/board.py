@@ -19,7 +19,7 @@ from tilewright.sim.options import Options
 from tilewright.sim.result import BoardResult
 from tilewright.sim.serial_port import SimulatedPort
 from tilewright.sim.trial import Trial
-from tilewright.soc import Status
+from tilewright.soc import StatusBits
 from tilewright.soc.board import BoardSystem
 from tilewright.toolchain.progress import Progress, told
 
@@ -71,7 +71,7 @@ def run_on_board(
         for r in design.registers
     }
     outputs: Arrays = {}
-    status, faults, counters = Status(0), [], {}
+    status, faults, counters = StatusBits(0), [], {}
     report("Building for verilator" if port is None else f"Opening {port}", None)
     with _connected(system, host, port, options.seed, 4 * trial.result.predicted_cycles) as board:
         report(f"Running on the {'simulated ' * (port is None)}{system.board.title}", None)
@@ -88,9 +88,9 @@ def run_on_board(
             outputs = {p.name: _from_driver(given[p.name], p, job) for p in design.outputs}
             counters = board.counters
         except (RuntimeError, TimeoutError) as error:
-            status = Status(getattr(error, "status", 0))
+            status = StatusBits(getattr(error, "status", 0))
             faults = [] if status else [str(error)]
-            if Status.FAULT in status:
+            if StatusBits.FAULT in status:
                 counters = {"error_line": board.driver._read("error_line")}
     trial.judge_outputs(outputs, status, counters, faults)
     result = BoardResult(**vars(trial.result), board=system.board.title, port=port)

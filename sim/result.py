@@ -9,7 +9,7 @@ from tilewright.hls.interface.design import Arrays, Clip
 from tilewright.hls.values.types import Words
 from tilewright.sim.records import CHUNK_BYTES
 from tilewright.sim.timeline import Timeline
-from tilewright.soc import Status
+from tilewright.soc import StatusBits
 
 _EXAMPLES = 8
 
@@ -76,7 +76,7 @@ class Result:
     work: int | None = None
     bytes_read: int | None = None
     bytes_written: int | None = None
-    status: Status = Status(0)  # noqa: RUF009
+    status: StatusBits = StatusBits(0)  # noqa: RUF009
     counters: dict[str, int] = field(default_factory=dict)
     loops: list[Json] = field(default_factory=list)
     """See `Design.loops`."""

@@ -9,7 +9,7 @@ import numpy as np
 from tilewright.hls.values.stream_port import Beats
 from tilewright.hls.values.types import Words
 from tilewright.sim.records import CHUNK_BYTES, Bytes, read_rows, write_rows
-from tilewright.soc.streams import Axis
+from tilewright.soc.streams import AxiStreamPort
 
 _PIECE_BYTES = 512
 
@@ -18,7 +18,7 @@ _PIECE_BYTES = 512
 class StreamFile:
     """The file of one port. A record is a beat's data bytes, its keep bits, and a byte with last and user."""
 
-    axis: Axis
+    axis: AxiStreamPort
     last: Sequence[int] | None = None
     """The beats that have `tlast`, if not those that end the array's packets."""
     most: int | None = None

@@ -17,7 +17,7 @@ from tilewright.sim.memory_image import MemoryImage
 from tilewright.sim.options import Aborted, AnyJob, Illegal, Misframed, Options
 from tilewright.sim.result import Result, compare
 from tilewright.sim.stream_files import StreamFile
-from tilewright.soc import Accelerator, Status
+from tilewright.soc import Accelerator, StatusBits
 
 _LEAST_PATIENCE = 5_000
 
@@ -150,7 +150,7 @@ class Trial:
         result.cycles, result.counters, result.status = (
             seen.cycles,
             seen.counters,
-            Status((seen.status or 0) & 0xFF),
+            StatusBits((seen.status or 0) & 0xFF),
         )
         if (seen.status or 0) >> 12:
             result.counters = {"error_line": seen.status >> 12}
@@ -193,7 +193,7 @@ class Trial:
         return self._expected
 
     def judge_outputs(
-        self, outputs: Arrays, status: Status, counters: dict[str, int], faults: list[str]
+        self, outputs: Arrays, status: StatusBits, counters: dict[str, int], faults: list[str]
     ) -> None:
         """Fill in `result` from what a driver got. A job that failed has no `outputs`."""
         result = self.result
@@ -223,13 +223,13 @@ class Trial:
                 self.result.faults.append(f"the status register {slot.name} reads {seen}, not {due}")
 
     def _check_status(self) -> None:
-        allowed = [Status(0)]
+        allowed = [StatusBits(0)]
         if self._raw is not None:
-            allowed = [Status.ILLEGAL_SETTING, Status.REFUSED]
+            allowed = [StatusBits.ILLEGAL_SETTING, StatusBits.REFUSED]
         elif error := self._options.bus_error:
-            allowed = [Status.READ_ERROR if error.channel == "read" else Status.WRITE_ERROR]
+            allowed = [StatusBits.READ_ERROR if error.channel == "read" else StatusBits.WRITE_ERROR]
         elif self._fault:
-            allowed, (line, cause) = [Status.FAULT], self._fault
+            allowed, (line, cause) = [StatusBits.FAULT], self._fault
             self.result.faults.append(f"the job ended with an error at {cause}")
             if (seen := self.result.counters.get("error_line")) != line:
                 self.result.faults.append(f"error_line is {seen}, not {line}")

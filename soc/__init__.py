@@ -3,6 +3,6 @@
 from tilewright.soc.accelerator import Accelerator, EspAccelerator
 from tilewright.soc.axi import AxiOptions
 from tilewright.soc.esp import EspOptions
-from tilewright.soc.register_map import RegisterMap, Status
+from tilewright.soc.register_map import RegisterMap, StatusBits
 
-__all__ = ["Accelerator", "AxiOptions", "EspAccelerator", "EspOptions", "RegisterMap", "Status"]
+__all__ = ["Accelerator", "AxiOptions", "EspAccelerator", "EspOptions", "RegisterMap", "StatusBits"]

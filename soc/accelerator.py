@@ -23,7 +23,7 @@ from tilewright.soc.names import check_name
 from tilewright.soc.register_map import RegisterMap
 from tilewright.soc.registry import SOCKETS
 from tilewright.soc.socket import Socket, Top
-from tilewright.soc.streams import Axis
+from tilewright.soc.streams import AxiStreamPort
 
 MANIFEST_FORMAT = 1
 Entries = dict[str, dict[str, object]]
@@ -47,7 +47,7 @@ class Manifest(TypedDict):
 
 
 @dataclass(frozen=True)
-class Port:
+class ModulePort:
     """One port of the top module."""
 
     name: str
@@ -112,7 +112,7 @@ class Accelerator:
         return self.wrapper.registers
 
     @property
-    def streams(self) -> Sequence[Axis]:
+    def streams(self) -> Sequence[AxiStreamPort]:
         return self.wrapper.streams
 
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
@@ -124,10 +124,10 @@ class Accelerator:
         return self.design.predict(job, mem_latency=mem_latency, in_turn=self.in_turn)
 
     @cached_property
-    def ports(self) -> list[Port]:
+    def ports(self) -> list[ModulePort]:
         directions = {wiring.In: "input", wiring.Out: "output"}
         return [
-            Port("_".join(path), directions[member.flow], Shape.cast(member.shape).width)
+            ModulePort("_".join(path), directions[member.flow], Shape.cast(member.shape).width)
             for path, member in self.signature.members.flatten()
             if member.is_port
         ]

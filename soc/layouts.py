@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tilewright.hls.interface.design import Design
-from tilewright.hls.values.expr import Choice, Expr, Operation, Register, as_expr, choose
+from tilewright.hls.values.expr import BinaryExpr, Choice, Expr, Register, as_expr, choose
 from tilewright.hls.values.tensor import Tensor
 from tilewright.hls.values.types import Float32, Float64
 
@@ -87,7 +87,7 @@ def in_python(expr: Expr) -> str:
     """`expr` on a dict named `job`."""
     if isinstance(expr, Choice):
         return f"({in_python(expr.if_set)} if {in_python(expr.flag)} else {in_python(expr.if_clear)})"
-    if isinstance(expr, Operation):
+    if isinstance(expr, BinaryExpr):
         return _infix(expr, expr.symbol, in_python)
     return f'job["{expr.name}"]' if isinstance(expr, Register) else str(expr)
 
@@ -100,15 +100,15 @@ def in_c(expr: Expr, prefix: str) -> str:
 
     if isinstance(expr, Choice):
         return f"({text(expr.flag)} != 0 ? {text(expr.if_set)} : {text(expr.if_clear)})"
-    if isinstance(expr, Operation) and expr.symbol in ("//", "%") and expr.left.low < 0:
+    if isinstance(expr, BinaryExpr) and expr.symbol in ("//", "%") and expr.left.low < 0:
         quotient = f"{prefix}_floor({text(expr.left)}, {text(expr.right)})"
         return quotient if expr.symbol == "//" else f"({text(expr.left)} - {quotient} * {text(expr.right)})"
-    if isinstance(expr, Operation):
+    if isinstance(expr, BinaryExpr):
         return _infix(expr, expr.symbol.replace("//", "/"), text)
     return f"(int64_t)job->{c_name(expr.name)}" if isinstance(expr, Register) else str(expr)
 
 
-def _infix(expr: Operation, symbol: str, text: Callable[[Expr], str]) -> str:
+def _infix(expr: BinaryExpr, symbol: str, text: Callable[[Expr], str]) -> str:
     if expr.symbol == "+" and expr.right.same(0):
         return text(expr.left)
     return f"({text(expr.left)} {symbol} {text(expr.right)})"

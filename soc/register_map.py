@@ -21,7 +21,7 @@ CYCLE_BITS, COUNTER_BITS = 48, 32
 assert SETTINGS + SETTING_STEP * MOST_REGISTERS <= COUNTERS
 
 
-class Status(enum.IntFlag):
+class StatusBits(enum.IntFlag):
     """The bits of the `status` register."""
 
     ILLEGAL_SETTING = 1

@@ -14,7 +14,7 @@ from tilewright.hls.interface.design import Design, Job
 from tilewright.hls.values.expr import Expr, Settings
 from tilewright.hls.values.types import Words
 from tilewright.soc.register_map import RegisterMap
-from tilewright.soc.streams import Axis
+from tilewright.soc.streams import AxiStreamPort
 
 if TYPE_CHECKING:
     from tilewright.soc.accelerator import Accelerator
@@ -53,7 +53,7 @@ class Socket(Protocol):
     registers: RegisterMap
     parameters: Mapping[str, object]
     """The options that mean something for this design, as JSON values."""
-    streams: Sequence[Axis] = ()
+    streams: Sequence[AxiStreamPort] = ()
     derived: Mapping[str, Expr] | None = None
     """The design's registers that software does not set, if the socket can work any out."""
 

@@ -20,7 +20,7 @@ def channel(name: str, flow: wiring.Flow, **fields: int) -> dict[str, wiring.Mem
 
 
 @dataclass(frozen=True)
-class Axis:
+class AxiStreamPort:
     """A stream port on AXI4-Stream.
 
     With the packing `bytes`, each word is extended to whole bytes. With the others, which are those of AMD's UG934,
@@ -89,16 +89,16 @@ class Axis:
         connect(m, self, getattr(top, self.prefix), getattr(side, self.port.name))
 
 
-def stream_ports(design: Design, packing: VideoPacking) -> list[Axis]:
+def stream_ports(design: Design, packing: VideoPacking) -> list[AxiStreamPort]:
     return [
-        Axis(port, is_input, packing if port.video else "bytes")
+        AxiStreamPort(port, is_input, packing if port.video else "bytes")
         for ports, is_input in [(design.inputs, True), (design.outputs, False)]
         for port in ports
         if isinstance(port, StreamPort)
     ]
 
 
-def _wire_input(m: Module, axis: Axis, bus: wiring.PureInterface, inner: stream.Interface) -> None:
+def _wire_input(m: Module, axis: AxiStreamPort, bus: wiring.PureInterface, inner: stream.Interface) -> None:
     port, beat = axis.port, inner.payload
     places = sorted(range(port.type.words), key=axis.order.__getitem__)
     items = [_split(item, axis.word_bits) for item in _split(bus.tdata, axis.item_bits)[: port.lanes]]
@@ -112,7 +112,7 @@ def _wire_input(m: Module, axis: Axis, bus: wiring.PureInterface, inner: stream.
         m.d.comb += beat.first.eq(bus.tuser)
 
 
-def _wire_output(m: Module, axis: Axis, bus: wiring.PureInterface, inner: stream.Interface) -> None:
+def _wire_output(m: Module, axis: AxiStreamPort, bus: wiring.PureInterface, inner: stream.Interface) -> None:
     port, beat = axis.port, inner.payload
     padding = axis.word_bits - port.type.width
     items = _split(beat.data, port.type.bits)

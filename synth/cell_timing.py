@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 
 from tilewright.formats.documents import Json
 from tilewright.synth.blocks import bits_of
-from tilewright.synth.liberty import FALL, RISE, Arc, Cell, Table
+from tilewright.synth.liberty import FALL, RISE, Arc, DelayTable, LibraryCell
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,9 @@ class Arrival:
     before: "Arrival | None" = None
 
 
-def slowest_path(module: Json, library: Mapping[str, Cell], period_ns: float) -> tuple[float, list[Arrival]]:
+def slowest_path(
+    module: Json, library: Mapping[str, LibraryCell], period_ns: float
+) -> tuple[float, list[Arrival]]:
     """The shortest period that the flat `module` of Yosys's JSON meets, and the path that sets it.
 
     Ports, and the pins of a cell that `library` lacks, change at the clock's edge and need no setup time. A cell that
@@ -27,7 +29,7 @@ def slowest_path(module: Json, library: Mapping[str, Cell], period_ns: float) ->
     """
     loads: dict[int, list[float]] = defaultdict(lambda: [0.0, 0.0])
     drivers: dict[int, list[tuple[Arc, int | None]]] = defaultdict(list)
-    ends: list[tuple[int, tuple[int, Table] | None]] = [
+    ends: list[tuple[int, tuple[int, DelayTable] | None]] = [
         (bit, None)
         for port in module["ports"].values()
         if port["direction"] == "output"

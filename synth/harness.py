@@ -7,12 +7,12 @@ synthesis, so none of its logic is simplified by what the wrapper does.
 
 from collections.abc import Sequence
 
-from tilewright.soc.accelerator import Port
+from tilewright.soc.accelerator import ModulePort
 
 INSTANCE = "dut"
 
 
-def harness(top: str, ports: Sequence[Port]) -> str:
+def harness(top: str, ports: Sequence[ModulePort]) -> str:
     """The Verilog of module `{top}_harness`. The first of `ports` is the clock."""
     used = {"input": 0, "output": 0}
     wires = [f".{ports[0].name}(clock)"]

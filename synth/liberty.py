@@ -30,7 +30,7 @@ _SECOND_AXIS = ("total_output_net_capacitance", "related_pin_transition")
 
 
 @dataclass(frozen=True)
-class Table:
+class DelayTable:
     """A delay by slew and load, or a setup time by the data's slew and the clock's."""
 
     first: list[float]
@@ -62,8 +62,8 @@ class Arc:
     source: str
     cause: int
     effect: int
-    delay: Table
-    slew: Table
+    delay: DelayTable
+    slew: DelayTable
     clocked: bool
 
 
@@ -74,11 +74,11 @@ class Pin:
     load: list[float] = field(default_factory=lambda: [0.0, 0.0])
     """For a rising and for a falling edge."""
     arcs: list[Arc] = field(default_factory=list)
-    setups: list[tuple[int, Table]] = field(default_factory=list)
+    setups: list[tuple[int, DelayTable]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Cell:
+class LibraryCell:
     area: float
     pins: dict[str, Pin]
     is_flop: bool
@@ -91,7 +91,7 @@ class Cell:
 class Library:
     name: str
     text: str = field(repr=False)
-    cells: dict[str, Cell] = field(repr=False)
+    cells: dict[str, LibraryCell] = field(repr=False)
 
     @property
     def has_standard_cells(self) -> bool:
@@ -116,7 +116,7 @@ def read_library(path: Path) -> Library:
     text = _unpacked(path) if path.suffix.lower() == ".gz" else read_text(path)
     try:
         (library,) = _parse(text).each("library")
-        reader = _Reader(library)
+        reader = _LibertyReader(library)
         cells = {cell.names[0]: reader.cell(cell) for cell in library.each("cell")}
     except (ValueError, LookupError) as error:
         raise InputError(
@@ -168,13 +168,13 @@ def _numbers(text: str, scale: float) -> list[float]:
     return [float(number) * scale for number in text.replace(",", " ").replace("\\", " ").split()]
 
 
-class _Reader:
+class _LibertyReader:
     def __init__(self, library: _Group) -> None:
         time, load = library.get("time_unit", "1ns"), library.get("capacitive_load_unit", "1 pf")
         self._ns, self._pf = (float(unit[:-2]) * _SCALES[unit[-2:].lower()] for unit in (time, load))
         self._templates = {template.names[0]: template for template in library.each("lu_table_template")}
 
-    def cell(self, cell: _Group) -> Cell:
+    def cell(self, cell: _Group) -> LibraryCell:
         pins: dict[str, Pin] = {}
         for port in cell.each("pin", "bus"):
             for name in port.names:
@@ -184,7 +184,7 @@ class _Reader:
             pin.get("function") for pin in cell.each("pin")
         )
         special = any(cell.get(key, "false") != "false" for key in _SPECIAL)
-        return Cell(float(cell.get("area", "0")), pins, any(cell.each("ff")), is_gate, special)
+        return LibraryCell(float(cell.get("area", "0")), pins, any(cell.each("ff")), is_gate, special)
 
     def _add(self, pin: Pin, group: _Group) -> None:
         for edge, word in enumerate(["rise", "fall"]):
@@ -210,7 +210,7 @@ class _Reader:
                     for cause in causes
                 ]
 
-    def _table(self, table: _Group) -> Table:
+    def _table(self, table: _Group) -> DelayTable:
         template = self._templates.get(table.names[0], _Group("", []))
         axes, order = [[0.0], [0.0]], []
         for number in (1, 2):
@@ -220,11 +220,11 @@ class _Reader:
                 axes[order[-1]] = _numbers(points, self._pf if "capacitance" in variable else self._ns)
         values, (down, across) = _numbers(table.get("values"), self._ns), map(len, axes)
         steps = (1, down) if order[:1] == [1] else (across, 1)
-        return Table(
+        return DelayTable(
             axes[0],
             axes[1],
             [[values[r * steps[0] + c * steps[1]] for c in range(across)] for r in range(down)],
         )
 
 
-_ZERO = Table([0.0], [0.0], [[0.0]])
+_ZERO = DelayTable([0.0], [0.0], [[0.0]])

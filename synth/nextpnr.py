@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tilewright.errors import InputError, ToolError
 from tilewright.hls.targets import FABRICS
-from tilewright.soc.accelerator import Port
+from tilewright.soc.accelerator import ModulePort
 from tilewright.soc.names import check_name
 from tilewright.synth.blocks import mark_registers
 from tilewright.synth.devices import Device
@@ -30,7 +30,7 @@ class DoesNotFit(InputError):
 def place_and_route(
     verilog: str,
     top: str,
-    ports: Sequence[Port],
+    ports: Sequence[ModulePort],
     device: Device,
     clock_mhz: float,
     progress: Progress | None = None,

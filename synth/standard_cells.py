@@ -16,7 +16,7 @@ from tilewright.hls.targets import TARGETS
 from tilewright.soc import Accelerator
 from tilewright.soc.rams import ram_modules
 from tilewright.synth import blocks, cell_timing, liberty
-from tilewright.synth.liberty import Cell, Library, read_library
+from tilewright.synth.liberty import Library, LibraryCell, read_library
 from tilewright.synth.timing import TimedPath, located
 from tilewright.toolchain import cache_folder, cached, digest, require
 from tilewright.toolchain.progress import Progress, told
@@ -39,11 +39,11 @@ class Cells:
     """Patterns, as in a shell, of further cells that logic must not be mapped to."""
 
     @property
-    def by_name(self) -> dict[str, Cell]:
+    def by_name(self) -> dict[str, LibraryCell]:
         return {name: cell for library in self.libraries for name, cell in library.cells.items()}
 
     @property
-    def usable(self) -> dict[str, Cell]:
+    def usable(self) -> dict[str, LibraryCell]:
         """The cells that logic may be mapped to."""
         return {
             name: cell
@@ -216,7 +216,7 @@ def measure(
     return totals, CellArea(names, by_block, rams, TimedPath(round(found["delay_ns"], 2), 0.0, steps))
 
 
-def _survey(module: Json, library: Mapping[str, Cell], period: float, memory_cells: str) -> Json:
+def _survey(module: Json, library: Mapping[str, LibraryCell], period: float, memory_cells: str) -> Json:
     delay, path = cell_timing.slowest_path(module, library, period)
     signals: dict[int, list[tuple[bool, int, str]]] = defaultdict(list)
     for name, net in module["netnames"].items():

@@ -22,7 +22,7 @@ SHOWN_PATHS = 5
 
 
 @dataclass(frozen=True)
-class Step:
+class PathStep:
     """A named signal on a path. `line`, `source` and `operation` are empty for the socket's own logic."""
 
     arrival_ns: float
@@ -37,7 +37,7 @@ class TimedPath:
     delay_ns: float
     wire_ns: float
     """The part of the delay that is routing."""
-    steps: list[Step]
+    steps: list[PathStep]
     """From the register that starts it to the one that ends it."""
 
 
@@ -99,15 +99,15 @@ def slowest_paths(folder: Path, design: Design, target: str) -> Iterator[TimedPa
             yield TimedPath(round(period, 2), round(wire, 2), _steps(hops, names, design))
 
 
-def located(design: Design, arrival_ns: float, signal: str) -> Step:
+def located(design: Design, arrival_ns: float, signal: str) -> PathStep:
     """The step at `signal`, a dotted path from the top, with the source line behind it."""
     top, *path = signal.split(".")
     found = design.locate(path) if top == "core" else None
-    return Step(arrival_ns, signal, **(vars(found) if found else {}))
+    return PathStep(arrival_ns, signal, **(vars(found) if found else {}))
 
 
-def _steps(hops: Sequence[Hop], names: NetlistNames, design: Design) -> list[Step]:
-    steps: list[Step] = []
+def _steps(hops: Sequence[Hop], names: NetlistNames, design: Design) -> list[PathStep]:
+    steps: list[PathStep] = []
     arrival = 0.0
     for index, hop in enumerate(hops):
         arrival += hop.wire + hop.logic

@@ -18,7 +18,7 @@ REFUSE_VARIABLE = "TILEWRIGHT_NO_INSTALL"
 
 
 @dataclass(frozen=True)
-class Pin:
+class PinnedTool:
     """What is known about a program before it is found."""
 
     program: str
@@ -33,9 +33,9 @@ class Pin:
 
 
 PINS = {
-    "verilator": Pin("verilator", "--version", "5.036", "5.052", "simulation", ("make", "c++")),
-    "icarus": Pin("iverilog", "-V", "12.0", "13_0", "four-state simulation", ("vvp",)),
-    "yosys": Pin("yosys", "-V", "0.50", "0.69", "synthesis"),
+    "verilator": PinnedTool("verilator", "--version", "5.036", "5.052", "simulation", ("make", "c++")),
+    "icarus": PinnedTool("iverilog", "-V", "12.0", "13_0", "four-state simulation", ("vvp",)),
+    "yosys": PinnedTool("yosys", "-V", "0.50", "0.69", "synthesis"),
 }
 
 
@@ -121,7 +121,7 @@ def _managed_env(name: str, prefix: Path) -> dict[str, str]:
     return Tool(name, "", prefix / "bin" / PINS[name].program, managed=True).env
 
 
-def _prefix(pin: Pin) -> Path:
+def _prefix(pin: PinnedTool) -> Path:
     return cache_folder() / "tools" / f"{pin.program}-{pin.version}"
 
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from tilewright.flow import text
 from tilewright.flow.exploring.points import EXPLORE_FORMAT, RESOURCES, Exploration, Point
-from tilewright.flow.page.charts import Scale, axes, legend
+from tilewright.flow.page.charts import AxisScale, axes, legend
 from tilewright.flow.page.svg import FAINT, SERIES, label, picture, tag, tip
 
 FILES = ("explore.csv", "explore.json", "explore.svg")
@@ -82,8 +82,8 @@ def plot(found: Exploration) -> Markup:
         return picture(title, 820, 40, parts)
     size, per = (points[0].values or 1, "the job") if _same_size(found) else (1000, "1,000 input values")
     budget = [found.budgets["luts"]] if "luts" in found.budgets else []
-    x = Scale([*(p.luts or 0 for p in points), *budget], _LEFT, _RIGHT, log=True)
-    y = Scale([p.pace * size for p in points], _BOTTOM, _TOP, log=True)
+    x = AxisScale([*(p.luts or 0 for p in points), *budget], _LEFT, _RIGHT, log=True)
+    y = AxisScale([p.pace * size for p in points], _BOTTOM, _TOP, log=True)
     parts += axes(x, y, "LUTs", f"\N{MICRO SIGN}s for {per}, {_basis(found)}")
     parts += legend([("fastest that fits", _BEST), ("Pareto front", _FRONT), ("beaten", _BEATEN)], _LEFT, 44)
     parts.append(label("Hollow: over budget. The front also weighs DSPs and RAMs.", _RIGHT, 44, "end", FAINT))

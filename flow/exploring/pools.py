@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
 from tilewright.errors import InputError, ToolError
 from tilewright.flow.exploring.child import Failure, Found, run_apart
-from tilewright.flow.exploring.tasks import Plan, Task, tool_versions
+from tilewright.flow.exploring.tasks import PointPlan, Task, tool_versions
 from tilewright.formats.extras import optional
 
 CONNECT_SECONDS = 10
@@ -24,7 +24,7 @@ class LocalPool:
     def tools(self, task: Task) -> dict[str, str]:
         return tool_versions(task.options.simulator, task.device)
 
-    def task_of(self, plan: Plan) -> Task:
+    def task_of(self, plan: PointPlan) -> Task:
         return plan.task
 
     def run(self, work: Callable[[Task], Found], tasks: Mapping[int, Task]) -> Results[Found]:
@@ -66,7 +66,7 @@ class DaskPool:
             return result
         raise self._lost("has gone")
 
-    def task_of(self, plan: Plan) -> Task:
+    def task_of(self, plan: PointPlan) -> Task:
         assert plan.portable
         return plan.portable
 

@@ -18,7 +18,7 @@ from tilewright.flow.exploring import output, tasks
 from tilewright.flow.exploring.child import Failure
 from tilewright.flow.exploring.points import RESOURCES, Exploration, Point, outdoes, rank
 from tilewright.flow.exploring.pools import DaskPool, LocalPool
-from tilewright.flow.exploring.tasks import Plan, Task
+from tilewright.flow.exploring.tasks import PointPlan, Task
 from tilewright.flow.parameters import anchor_paths, check_known, from_text
 from tilewright.flow.sockets import socket_values
 from tilewright.flow.sources import find_generator
@@ -110,7 +110,7 @@ class _Run:
     def __init__(self, points: list[Point], progress: Progress | None) -> None:
         self.points, self.reused = points, 0
         self.tools: dict[str, str] = {}
-        self._plans: dict[int, Plan] = {}
+        self._plans: dict[int, PointPlan] = {}
         self._tell = told(progress)
 
     @property
@@ -121,7 +121,7 @@ class _Run:
         self._tell(f"Predicting {len(todo)} points", None)
         for done, (number, result) in enumerate(pool.run(tasks.plan, dict(enumerate(todo))), 1):
             self._note(number, vars(result) if isinstance(result, Failure) else result.figures)
-            if isinstance(result, Plan) and self.points[number].status == "pending":
+            if isinstance(result, PointPlan) and self.points[number].status == "pending":
                 self._plans[number] = result
             self._tell(f"Predicting {len(todo)} points", done / len(todo))
         if all(point.status == "invalid" for point in self.points):

@@ -18,7 +18,7 @@ from tilewright.flow.jobs import make_job
 from tilewright.flow.parameters import names_file
 from tilewright.flow.sources import blaming_user_code, find_generator, shipped_names
 from tilewright.flow.user_imports import imported_files
-from tilewright.formats.choices import Source
+from tilewright.formats.choices import DataFile
 from tilewright.formats.documents import Json
 from tilewright.formats.files import reading
 from tilewright.formats.notes import collecting
@@ -50,7 +50,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Plan:
+class PointPlan:
     """What is known of a point without running an outside program."""
 
     task: Task
@@ -63,12 +63,12 @@ class Plan:
 
 
 @collecting()
-def plan(task: Task) -> Plan:
+def plan(task: Task) -> PointPlan:
     with imported_files() as imported:
         return _planned(task, imported)
 
 
-def _planned(task: Task, imported: set[Path]) -> Plan:
+def _planned(task: Task, imported: set[Path]) -> PointPlan:
     accelerator = build(task.design, task.parameters, **task.choices)
     files = {name: value for name, value in task.inputs.items() if not isinstance(value, np.ndarray)}
     task = replace(task, inputs={**task.inputs, **read_inputs(accelerator, files)})
@@ -79,9 +79,9 @@ def _planned(task: Task, imported: set[Path]) -> Plan:
     figures |= {"predicted_luts": area["luts"], "predicted_dsps": area["dsps"]}
     estimate = {**area, "pace": cycles / clock / values, "port_bits": sum(p.width for p in accelerator.ports)}
     if reason := over_budget(area, task.budgets):
-        return Plan(task, figures | {"status": "pruned", "note": reason}, estimate, job.warnings)
+        return PointPlan(task, figures | {"status": "pruned", "note": reason}, estimate, job.warnings)
     task = replace(task, content=_content(accelerator, job))
-    return Plan(task, figures, estimate, job.warnings, _with_files(task, imported))
+    return PointPlan(task, figures, estimate, job.warnings, _with_files(task, imported))
 
 
 def measure(task: Task) -> Json:
@@ -156,7 +156,7 @@ def _with_files(task: Task, imported: set[Path]) -> Task:
     fields = find_generator(task.design).parameters.model_fields
     for key, value in task.parameters.items():
         is_file = key in fields and names_file(fields[key]) and isinstance(value, str | Path)
-        if is_file and os.path.isfile(path := Source.of(value).path):
+        if is_file and os.path.isfile(path := DataFile.of(value).path):
             parameters[key] = f"parameters/{key}/{Path(value).name}"
             sources[f"parameters/{key}/{path.name}"] = path
     files = {}

@@ -19,7 +19,7 @@ _MOST_PIXELS = 640
 _COLOUR_TYPES = {(): 0, (1,): 0, (3,): 2, (4,): 6}
 
 
-class Scale:
+class AxisScale:
     """Maps values onto the pixels from `start` to `end`, with round ticks."""
 
     def __init__(self, values: ArrayLike, start: float, end: float, *, log: bool = False) -> None:
@@ -48,7 +48,7 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def axes(x: Scale, y: Scale, x_label: str, y_label: str) -> Iterator[Markup]:
+def axes(x: AxisScale, y: AxisScale, x_label: str, y_label: str) -> Iterator[Markup]:
     for tick in x.ticks:
         yield tag("line", x1=x(tick), x2=x(tick), y1=y.start, y2=y.end, stroke=GRID)
         yield label(number(tick), x(tick), y.start + 16, "middle", FAINT)
@@ -73,7 +73,7 @@ def line_chart(plot: Plot) -> Markup:
     curves = {name: np.asarray(values, float) for name, values in plot.curves.items()}
     if along.ndim != 1 or not curves or any(values.shape != along.shape for values in curves.values()):
         raise InputError(f"Plot {plot.title!r} needs one or more curves, each with a value for every x.")
-    x, y = Scale(along, 68, 500), Scale(list(curves.values()), 250, 32)
+    x, y = AxisScale(along, 68, 500), AxisScale(list(curves.values()), 250, 32)
     colours = [(name, SERIES[index % len(SERIES)]) for index, name in enumerate(curves)]
     parts = [*axes(x, y, plot.x_label, plot.y_label), *legend(colours, 68, 16)]
     for (_, colour), values in zip(colours, curves.values(), strict=True):

@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from markupsafe import Markup
 
-from tilewright.flow.page.charts import Scale, legend, number
+from tilewright.flow.page.charts import AxisScale, legend, number
 from tilewright.flow.page.svg import FAINT, ROLES, label, picture, tag, tip
 from tilewright.formats.documents import Json
 from tilewright.sim.timeline import Timeline, Track
@@ -75,7 +75,7 @@ def _edge(edge: Json, points: list[tuple[float, float]]) -> Iterator[Markup]:
 def timeline(measured: Timeline) -> Markup:
     """A row for each process. In each interval, its states are stacked by their share of the cycles."""
     left = 16 + 7.2 * max(len(track.name) for track in measured.tracks)
-    x, bottom = Scale([0, measured.cycles], left, 1040), 30 + 30 * len(measured.tracks)
+    x, bottom = AxisScale([0, measured.cycles], left, 1040), 30 + 30 * len(measured.tracks)
     kinds = [(f"{kind}, working", ROLES[kind]) for kind in ("load", "compute", "store")]
     parts = list(legend([*kinds, *_WAITS.items()], left, 14))
     for index, track in enumerate(measured.tracks):
@@ -90,7 +90,7 @@ def timeline(measured: Timeline) -> Markup:
     return picture("Timeline", 1070, bottom + 24, parts)
 
 
-def _track(measured: Timeline, track: Track, x: Scale, top: int) -> Iterator[Markup]:
+def _track(measured: Timeline, track: Track, x: AxisScale, top: int) -> Iterator[Markup]:
     starts = [*range(0, measured.cycles, measured.interval), measured.cycles]
     lengths = [end - start for start, end in pairwise(starts)]
     below = [0] * len(lengths)

@@ -13,10 +13,10 @@ from tilewright.formats.networks.layers import Activation, Network, Unsupported,
 from tilewright.formats.networks.onnx_graph import (
     BYTES,
     FLOATS,
-    Graph,
+    OnnxGraph,
     Proto,
-    Quantised,
-    Stored,
+    QuantisedConstant,
+    StoredTensor,
     attributes,
     onnx,
     plain,
@@ -40,7 +40,7 @@ def read_onnx(path: Path, content: bytes) -> Network:
     return read_graph(path, content)[0]
 
 
-def read_graph(path: Path, content: bytes) -> tuple[Network, Mapping[str, Stored]]:
+def read_graph(path: Path, content: bytes) -> tuple[Network, Mapping[str, StoredTensor]]:
     """Also gives how each of the file's tensors is stored."""
     from google.protobuf.message import DecodeError
 
@@ -48,7 +48,7 @@ def read_graph(path: Path, content: bytes) -> tuple[Network, Mapping[str, Stored
         model = onnx.load_model_from_string(content)
         onnx.load_external_data_for_model(model, str(path.parent))
         onnx.checker.check_model(model)
-        graph, nodes = Graph(model), list(model.graph.node)
+        graph, nodes = OnnxGraph(model), list(model.graph.node)
     except (DecodeError, ValueError, OSError, onnx.checker.ValidationError) as error:
         raise InputError(f"{layers.broken(path, 'ONNX')} ONNX says: {str(error).splitlines()[0]}") from error
     kinds = {node.op_type for node in nodes}
@@ -81,7 +81,7 @@ def read_graph(path: Path, content: bytes) -> tuple[Network, Mapping[str, Stored
     return replace(layers.network_of(path, inputs, outputs, graph.layers), ties_to_even=True), graph.tensors
 
 
-def _fold(graph: Graph, node: Proto) -> bool:
+def _fold(graph: OnnxGraph, node: Proto) -> bool:
     """Works out a node whose inputs are constants. Gives whether its output is known."""
     name, constants = node.output[0], graph.constants
     if name in constants or name in graph.quantised:
@@ -110,7 +110,7 @@ def _fold(graph: Graph, node: Proto) -> bool:
     return True
 
 
-def _quantised_constant(graph: Graph, node: Proto) -> Quantised:
+def _quantised_constant(graph: OnnxGraph, node: Proto) -> QuantisedConstant:
     check_operator(node)
     name, words, scales = node.input[0], graph.operand(node, 0), graph.scales(node)
     require(words.dtype.name in _INTEGERS, f"{name} is {words.dtype.name}, not int8")
@@ -120,10 +120,12 @@ def _quantised_constant(graph: Graph, node: Proto) -> Quantised:
         require(scales.shape == (words.shape[axis],), f"the scales of {name} do not run along axis {axis}")
         shape[axis] = -1
     narrow = words.dtype.name.endswith(("int2", "int4"))
-    return Quantised(words.astype(np.int8) if narrow else words, scales.reshape(shape), zeros.reshape(shape))
+    return QuantisedConstant(
+        words.astype(np.int8) if narrow else words, scales.reshape(shape), zeros.reshape(shape)
+    )
 
 
-def _read(graph: Graph, node: Proto) -> None:
+def _read(graph: OnnxGraph, node: Proto) -> None:
     if _fold(graph, node):
         return
     known = [name for name in node.input if name in graph.tensors]
@@ -140,7 +142,7 @@ def _read(graph: Graph, node: Proto) -> None:
         graph.tensors[node.output[0]] = apply_operator(graph, node, graph.tensors[known[0]])
 
 
-def _input(graph: Graph, port: Proto) -> Activation:
+def _input(graph: OnnxGraph, port: Proto) -> Activation:
     """A free batch size is 1."""
     sizes, kind = (
         [size.dim_value for size in port.type.tensor_type.shape.dim],
@@ -160,11 +162,11 @@ def _input(graph: Graph, port: Proto) -> Activation:
     if steps.unsigned:
         x = replace(inside, zero=inside.zero + 128, signed=False)
         graph.layers.append(layers.Quantize(inputs=(x,), output=inside))
-    graph.tensors[port.name] = Stored(inside, plain(len(sizes)), steps.unsigned, kind in BYTES)
+    graph.tensors[port.name] = StoredTensor(inside, plain(len(sizes)), steps.unsigned, kind in BYTES)
     return x
 
 
-def _output(graph: Graph, stored: Stored) -> Activation:
+def _output(graph: OnnxGraph, stored: StoredTensor) -> Activation:
     y = graph.stored_as(stored, plain(len(stored.order))).activation
     if not stored.unsigned and any(layer.output is y for layer in graph.layers):
         return y

@@ -29,7 +29,7 @@ FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
 BYTES = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
 
 
-class Steps(NamedTuple):
+class Quantisation(NamedTuple):
     """Inside the network, uint8 is kept as int8 with a zero point that is 128 lower."""
 
     scale: float
@@ -49,7 +49,7 @@ class Steps(NamedTuple):
         return self.nearest(clip[0]) * self.scale, self.nearest(clip[1]) * self.scale
 
 
-class Quantised(NamedTuple):
+class QuantisedConstant(NamedTuple):
     """A constant that has been through `DequantizeLinear`. Scales and zero points broadcast against its words."""
 
     words: np.ndarray
@@ -58,7 +58,7 @@ class Quantised(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredTensor:
     """The tensor is `activation`, transposed by `order`."""
 
     activation: Activation
@@ -72,8 +72,8 @@ class Stored:
         return tuple(self.activation.shape[axis] for axis in self.order)
 
     @property
-    def steps(self) -> Steps:
-        return Steps(self.activation.scale, self.activation.zero, self.unsigned)
+    def steps(self) -> Quantisation:
+        return Quantisation(self.activation.scale, self.activation.zero, self.unsigned)
 
     def real(self, value: float) -> float:
         """The real value of a number that an operator compares with this tensor, or puts into it."""
@@ -85,12 +85,12 @@ def plain(rank: int) -> tuple[int, ...]:
     return tuple(range(rank))
 
 
-class Graph:
+class OnnxGraph:
     def __init__(self, model: Proto) -> None:
         self.opset = max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
         self.constants = {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}
-        self.quantised: dict[str, Quantised] = {}
-        self.tensors: dict[str, Stored] = {}
+        self.quantised: dict[str, QuantisedConstant] = {}
+        self.tensors: dict[str, StoredTensor] = {}
         self.layers: list[Layer] = []
         self.clipped: set[str] = set()
         """The outputs of the ReLUs that the layer before them has taken on."""
@@ -119,7 +119,7 @@ class Graph:
         require(kind in FLOATS, f"its {key} is {type_name(kind)}, not float")
         return scales.astype(np.float64)
 
-    def stated(self, node: Proto, unsigned: bool | None = None) -> Steps:
+    def stated(self, node: Proto, unsigned: bool | None = None) -> Quantisation:
         """The steps of a `QuantizeLinear`, or of a `DequantizeLinear` of bytes that are `unsigned` or not."""
         name, scale, zero = node.input[0], self.scales(node), self.operand(node, 2)
         require(scale.size == np.size(zero) == 1, f"{name} has a scale for each channel")
@@ -132,7 +132,7 @@ class Graph:
         require(not others, f"{name} and its zero point differ in type")
         require(kind in BYTES, f"{name} is quantised to {type_name(kind)}, not to int8 or uint8")
         unsigned = bool(kind == onnx.TensorProto.UINT8)
-        return Steps(scale.item(), (0 if zero is None else zero.item()) - 128 * unsigned, unsigned)
+        return Quantisation(scale.item(), (0 if zero is None else zero.item()) - 128 * unsigned, unsigned)
 
     def value_readers(self, name: str) -> list[Proto]:
         return [node for node in self.readers[name] if node.op_type != "Shape"]
@@ -145,7 +145,7 @@ class Graph:
             name = readers[0].output[0]
         return name
 
-    def steps_for(self, name: str) -> Steps | None:
+    def steps_for(self, name: str) -> Quantisation | None:
         """Those to which the float tensor `name` is next quantised."""
         if (name := self.followed(name)) in self.outputs:
             return None
@@ -170,7 +170,7 @@ class Graph:
         # Where the bounds cross, ONNX gives the upper one.
         return min(low, high), high
 
-    def result(self, node: Proto) -> tuple[Steps, Clip]:
+    def result(self, node: Proto) -> tuple[Quantisation, Clip]:
         """The steps of what a node computes, and the ReLU that follows it."""
         steps, readers = self.steps_for(node.output[0]), self.readers[node.output[0]]
         if steps is None:
@@ -183,20 +183,20 @@ class Graph:
     def add(
         self,
         kind: type[Layer],
-        inputs: Sequence[Stored],
+        inputs: Sequence[StoredTensor],
         shape: Sequence[int],
-        steps: Steps | None = None,
+        steps: Quantisation | None = None,
         *,
         stored: Sequence[int] | None = None,
         **options: Any,
-    ) -> Stored:
+    ) -> StoredTensor:
         """A layer whose result is stored in `shape`. By default its steps and its order are the first input's."""
         x, steps = inputs[0], steps or inputs[0].steps
         output = Activation(f"layer {len(self.layers)}", tuple(shape), steps.scale, steps.zero)
         self.layers.append(kind(inputs=tuple(each.activation for each in inputs), output=output, **options))
-        return Stored(output, x.order if stored is None else tuple(stored), steps.unsigned, x.integers)
+        return StoredTensor(output, x.order if stored is None else tuple(stored), steps.unsigned, x.integers)
 
-    def stored_as(self, x: Stored, order: Sequence[int]) -> Stored:
+    def stored_as(self, x: StoredTensor, order: Sequence[int]) -> StoredTensor:
         if x.order == tuple(order):
             return x
         moves = tuple(x.order[axis] for axis in np.argsort(order))
@@ -204,21 +204,21 @@ class Graph:
             layers.Transpose, [x], [x.activation.shape[n] for n in moves], stored=order, order=moves
         )
 
-    def reshaped(self, x: Stored, shape: Sequence[int]) -> Stored:
+    def reshaped(self, x: StoredTensor, shape: Sequence[int]) -> StoredTensor:
         return self.add(
             layers.Reshape, [self.stored_as(x, plain(len(x.order)))], shape, stored=plain(len(shape))
         )
 
-    def rescaled(self, x: Stored, steps: Steps | None) -> Stored:
+    def rescaled(self, x: StoredTensor, steps: Quantisation | None) -> StoredTensor:
         if steps is None or steps[:2] == x.steps[:2]:
             return replace(x, unsigned=(steps or x.steps).unsigned)
         return self.mapped(x, steps)
 
-    def mapped(self, x: Stored, steps: Steps | None, **options: Any) -> Stored:
+    def mapped(self, x: StoredTensor, steps: Quantisation | None, **options: Any) -> StoredTensor:
         """Each value through a table. `options` are those of `layers.Quantize`."""
         return self.add(layers.Quantize, [x], x.activation.shape, steps, in_floats=True, **options)
 
-    def relabelled(self, x: Stored, steps: Steps) -> Stored:
+    def relabelled(self, x: StoredTensor, steps: Quantisation) -> StoredTensor:
         """The same bytes, standing for other real values."""
         return x if steps == x.steps else self.add(layers.Reshape, [x], x.activation.shape, steps)
 

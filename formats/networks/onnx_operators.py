@@ -13,10 +13,10 @@ from tilewright.formats.networks.layers import Activation, Unsupported, Window, 
 from tilewright.formats.networks.onnx_graph import (
     CLIPS,
     KEEP_ORDER,
-    Graph,
+    OnnxGraph,
     Proto,
-    Steps,
-    Stored,
+    Quantisation,
+    StoredTensor,
     attributes,
     plain,
 )
@@ -25,16 +25,16 @@ _CHANNELS_LAST = (0, 3, 1, 2)
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-def _quantize(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _quantize(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     return replace(graph.rescaled(x, graph.stated(node)), integers=True)
 
 
-def _dequantize(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _dequantize(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     require(x.integers, "it takes integers, and its input is floats")
     return replace(graph.relabelled(x, graph.stated(node, x.unsigned)), integers=False)
 
 
-def _weighted(graph: Graph, node: Proto, x: Stored, channel_axis: int) -> dict[str, Any]:
+def _weighted(graph: OnnxGraph, node: Proto, x: StoredTensor, channel_axis: int) -> dict[str, Any]:
     """The weights with their output channels first, their scales, and the bias as one row or several."""
     require(node.input[1] in graph.quantised, "its weights are not quantised constants")
     words, scales, zeros = graph.quantised[node.input[1]]
@@ -56,10 +56,12 @@ def _weighted(graph: Graph, node: Proto, x: Stored, channel_axis: int) -> dict[s
     }
 
 
-def _on_map(function: Callable[[Graph, Proto, Stored], Stored]) -> Callable[[Graph, Proto, Stored], Stored]:
+def _on_map(
+    function: Callable[[OnnxGraph, Proto, StoredTensor], StoredTensor],
+) -> Callable[[OnnxGraph, Proto, StoredTensor], StoredTensor]:
     """Gives `function` a 2-D map with its channels last. A 1-D one becomes a column."""
 
-    def operator(graph: Graph, node: Proto, x: Stored) -> Stored:
+    def operator(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
         require(len(x.shape) in (3, 4), "it takes a 1-D or a 2-D map")
         if len(x.shape) == 4:
             return function(graph, node, graph.stored_as(x, _CHANNELS_LAST))
@@ -75,7 +77,7 @@ def _on_map(function: Callable[[Graph, Proto, Stored], Stored]) -> Callable[[Gra
     return operator
 
 
-def _window(node: Proto, size: tuple[int, ...], x: Stored) -> Window:
+def _window(node: Proto, size: tuple[int, ...], x: StoredTensor) -> Window:
     given, rank, shape = attributes(node), len(size), x.activation.shape
     pads, mode = given.get("pads", [0] * 2 * rank), given.get("auto_pad", b"").decode() or "NOTSET"
     steps = size, given.get("strides", [1] * rank), given.get("dilations", [1] * rank)
@@ -106,7 +108,7 @@ def _window(node: Proto, size: tuple[int, ...], x: Stored) -> Window:
 
 
 @_on_map
-def _conv(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _conv(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     given, (steps, clip) = _weighted(graph, node, x, 0), graph.result(node)
     weights, groups = given.pop("weights"), attributes(node).get("group", 1)
     require(
@@ -119,7 +121,9 @@ def _conv(graph: Graph, node: Proto, x: Stored) -> Stored:
     return graph.add(layers.Conv, [x], shape, steps, clip=clip, weights=weights, window=window, **given)
 
 
-def _with_bias_by_row(x: Stored, weights: np.ndarray, scales: np.ndarray, bias: np.ndarray) -> dict[str, Any]:
+def _with_bias_by_row(
+    x: StoredTensor, weights: np.ndarray, scales: np.ndarray, bias: np.ndarray
+) -> dict[str, Any]:
     """A layer has one bias for each channel, so all rows become one, with the weights repeated along a diagonal."""
     rows = len(bias)
     require(x.shape[:-1] == (rows,), f"its bias has {rows} rows, and its input the shape {x.shape}")
@@ -131,7 +135,7 @@ def _with_bias_by_row(x: Stored, weights: np.ndarray, scales: np.ndarray, bias: 
     }
 
 
-def _dense(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _dense(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     options = attributes(node)
     simple = options.get("alpha", 1) == options.get("beta", 1) == 1 and not options.get("transA")
     require(simple, "alpha and beta must be 1, and transA 0")
@@ -144,7 +148,7 @@ def _dense(graph: Graph, node: Proto, x: Stored) -> Stored:
 
 
 @_on_map
-def _pool(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _pool(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     given = attributes(node)
     require(not any(node.output[1:]), "it cannot give indices")
     window = _window(node, tuple(given.get("kernel_shape", x.shape[2:])), x)
@@ -156,12 +160,12 @@ def _pool(graph: Graph, node: Proto, x: Stored) -> Stored:
     return graph.add(layers.Pool, [x], shape, steps, clip=clip, **options)  # type: ignore[arg-type]
 
 
-def _axes(graph: Graph, node: Proto, rank: int, place: int = 1) -> list[int]:
+def _axes(graph: OnnxGraph, node: Proto, rank: int, place: int = 1) -> list[int]:
     axes = graph.operand(node, place, attributes(node).get("axes", []))
     return [normalize_axis_index(int(axis), rank) for axis in axes]
 
 
-def _mean(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _mean(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     given, rank = attributes(node), len(x.shape)
     if not (axes := _axes(graph, node, rank)) and given.get("noop_with_empty_axes"):
         return x
@@ -177,7 +181,7 @@ def _mean(graph: Graph, node: Proto, x: Stored) -> Stored:
     )
 
 
-def _beside(graph: Graph, name: str, x: Stored) -> Stored:
+def _beside(graph: OnnxGraph, name: str, x: StoredTensor) -> StoredTensor:
     """Another input, stored as `x` is."""
     if name in graph.tensors:
         other = graph.tensors[name]
@@ -194,16 +198,16 @@ def _beside(graph: Graph, name: str, x: Stored) -> Stored:
         np.argsort(x.order)
     )
     constant = Activation(name, words.shape, scales.item(), zeros.item() - 128 * unsigned, True, words)
-    return Stored(constant, x.order, unsigned, x.integers)
+    return StoredTensor(constant, x.order, unsigned, x.integers)
 
 
-def _add(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _add(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     inputs, (steps, clip) = [_beside(graph, name, x) for name in node.input], graph.result(node)
     shape = np.broadcast_shapes(*(each.activation.shape for each in inputs))
     return graph.add(layers.Add, inputs, shape, steps, clip=clip)
 
 
-def _concatenate(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _concatenate(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     inputs, clip = [_beside(graph, name, x) for name in node.input], layers.UNCLIPPED
     if x.integers:
         inputs = [graph.relabelled(each, x.steps) for each in inputs]
@@ -216,16 +220,16 @@ def _concatenate(graph: Graph, node: Proto, x: Stored) -> Stored:
     return y if clip == layers.UNCLIPPED else graph.mapped(y, None, clip=clip)
 
 
-def _softmax(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _softmax(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     rank = len(x.shape)
     axis = attributes(node).get("axis", -1 if graph.opset >= 13 else 1)
     axis = normalize_axis_index(axis, rank)
     require(graph.opset >= 13 or math.prod(x.shape[axis + 1 :]) == 1, "it must run along one axis")
     x = graph.stored_as(x, [*range(axis), rank - 1, *range(axis, rank - 1)])
-    return graph.add(layers.Softmax, [x], x.activation.shape, Steps(1 / 256, -128, x.unsigned))
+    return graph.add(layers.Softmax, [x], x.activation.shape, Quantisation(1 / 256, -128, x.unsigned))
 
 
-def _clip(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _clip(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     if node.output[0] in graph.clipped:
         return x
     steps = None if x.integers else graph.steps_for(node.output[0])
@@ -239,13 +243,13 @@ def _clip(graph: Graph, node: Proto, x: Stored) -> Stored:
     return graph.mapped(x, steps, clip=(steps or x.steps).rounded((low, high)))
 
 
-def _leaky_relu(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _leaky_relu(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     steps, slope = graph.steps_for(node.output[0]), attributes(node).get("alpha", 0.01)
     require(steps or (slope <= 1 and graph.is_last(node)), "its result is not quantised")
     return graph.mapped(x, steps, slope=slope)
 
 
-def _pad(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _pad(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     given, rank = attributes(node), len(x.shape)
     require(given.get("mode", b"constant") == b"constant", "it can only pad with a constant")
     pads, widths = np.reshape(graph.operand(node, 1, given.get("pads")), (2, -1)), [(0, 0)] * rank
@@ -268,7 +272,7 @@ def _pad(graph: Graph, node: Proto, x: Stored) -> Stored:
     return graph.add(layers.Pad, [x], shape, widths=tuple(widths), fill=int(min(max(fill, -128), 127)))
 
 
-def _reshape(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _reshape(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     like, given = np.broadcast_to(np.int8(0), x.shape), attributes(node)
     if node.op_type == "Flatten":
         like = like.reshape(math.prod(x.shape[: given.get("axis", 1)]), -1)
@@ -283,20 +287,20 @@ def _reshape(graph: Graph, node: Proto, x: Stored) -> Stored:
     return graph.reshaped(x, like.shape)
 
 
-def _transpose(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _transpose(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     rank = len(x.order)
     order = normalize_axis_tuple(attributes(node).get("perm", plain(rank)[::-1]), rank)
     require(len(order) == rank, f"{order} is no order of {rank} axes")
     return replace(x, order=tuple(x.order[axis] for axis in order))
 
 
-def _dropout(graph: Graph, node: Proto, x: Stored) -> Stored:
+def _dropout(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     require(not graph.operand(node, 2), "it is in training mode. Export the model for inference")
     return x
 
 
 class Operator(NamedTuple):
-    read: Callable[[Graph, Proto, Stored], Stored]
+    read: Callable[[OnnxGraph, Proto, StoredTensor], StoredTensor]
     attributes: tuple[str, ...] = ()
     """Those that `read` obeys, or that cannot change its result. Any other is refused."""
 
@@ -339,7 +343,7 @@ def check_operator(node: Proto) -> None:
         raise Unsupported(f"its attribute {min(unknown)} is not known")
 
 
-def apply_operator(graph: Graph, node: Proto, x: Stored) -> Stored:
+def apply_operator(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     require(
         not x.integers or node.op_type in _ON_INTEGERS,
         "it takes integers, with no DequantizeLinear before it",

@@ -36,7 +36,7 @@ def read_tflite(path: Path, content: bytes) -> Network:
     if content[4:8] != b"TFL3":
         raise layers.broken(path, "TensorFlow Lite")
     try:
-        return _Reader(path, content).network()
+        return _TfliteReader(path, content).network()
     except (struct.error, ValueError, IndexError, TypeError, AttributeError) as error:
         raise layers.broken(path, "TensorFlow Lite") from error
 
@@ -69,7 +69,7 @@ def _operator_name(code: Table) -> str:
     return f"{name} {custom.decode(errors='replace')}" if custom else name
 
 
-class _Reader:
+class _TfliteReader:
     def __init__(self, path: Path, content: bytes) -> None:
         self.path, self.content, self.model = path, content, tflite.Model.GetRootAs(content, 0)
         self.graph = self.model.Subgraphs(0)
@@ -157,7 +157,7 @@ class _WrongType(Unsupported):
 
 
 class _Operator:
-    def __init__(self, reader: _Reader, table: Table) -> None:
+    def __init__(self, reader: _TfliteReader, table: Table) -> None:
         self.reader, self.table = reader, table
         place = range(reader.model.OperatorCodesLength()).index(table.OpcodeIndex())
         self.name = _operator_name(reader.model.OperatorCodes(place))

@@ -5,7 +5,7 @@ from tilewright.generators.bottleneck.parameters import Parameters, plan
 from tilewright.generators.bottleneck.reference import bottleneck
 from tilewright.generators.bottleneck.software import software
 from tilewright.generators.conv.rounding import shift_register
-from tilewright.generators.conv.stage import BYTE, Array, Context, Layer, stage
+from tilewright.generators.conv.stage import BYTE, ArrayShape, Context, ConvLayer, stage
 from tilewright.hls import (
     Axis,
     Design,
@@ -59,7 +59,7 @@ def build(p: Parameters, platform: Platform) -> Design:
     def pointwise(
         source: Stream,
         to: Axis,
-        lanes: Array,
+        lanes: ArrayShape,
         name: str,
         shift: Register | None,
         signed: Expr | int,
@@ -71,7 +71,7 @@ def build(p: Parameters, platform: Platform) -> Design:
         read = [to.by(lanes.outputs), channels.axis.by(lanes.inputs)]
         terms = buffer(source, per=pixel, read=read, lanes=[channels.axis], name=f"pixels{name}")
         # Every layer's weights are wide and shallow. These go to LUTs, and leave the block RAM to the 3 x 3.
-        layer = Layer(
+        layer = ConvLayer(
             name, (to.size, channels.axis.size, ONE, ONE), shift, signed, relu, zero, prefer_luts=True
         )
         return stage(terms, to, layer, lanes, context)
@@ -89,7 +89,7 @@ def build(p: Parameters, platform: Platform) -> Design:
     lanes, again = (second.outputs, []) if p.depthwise else (second.inputs, [b.by(second.outputs)])
     terms = patches(narrow, down, across, lanes=lanes, again=again, depthwise=p.depthwise, name="lines2")
     depth = ONE if p.depthwise else a.size
-    layer = Layer("2", (b.size, depth, THREE, THREE), shifts[1], 0, 1, depthwise=p.depthwise)
+    layer = ConvLayer("2", (b.size, depth, THREE, THREE), shifts[1], 0, 1, depthwise=p.depthwise)
     mixed = stage(terms, b, layer, second, context)
     wide = pointwise(mixed, out, third, "3", shifts[2], 0, relu=0, zero=zeros[0])
 

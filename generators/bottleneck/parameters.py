@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from tilewright.generators.conv.rounding import ROUNDING, Rounding
-from tilewright.generators.conv.stage import Array
+from tilewright.generators.conv.stage import ArrayShape
 from tilewright.hdl.sizes import ceil_div
 
 MOST_CHANNELS = 4096
@@ -47,8 +47,8 @@ class Parameters(BaseModel):
 
 
 @dataclass(frozen=True)
-class Plan:
-    arrays: list[Array]
+class BottleneckPlan:
+    arrays: list[ArrayShape]
     """For the three layers, and the projection if there is one."""
     cycles: int
     """For each output pixel."""
@@ -56,7 +56,7 @@ class Plan:
     """Channels of x a clock, where it forks."""
 
 
-def plan(p: Parameters) -> Plan:
+def plan(p: Parameters) -> BottleneckPlan:
     """The fewest cycles a pixel that the budget and the bus allow, and the fewest MACs that reach them."""
     layers = [(p.channels, p.mid_channels, 1, p.stride**2), (p.mid_channels, p.mid_channels, 3, 1)]
     layers += [(p.mid_channels, p.outputs, 1, 1)] + [(p.channels, p.outputs, 1, 1)] * p.projects
@@ -70,7 +70,7 @@ def plan(p: Parameters) -> Plan:
     word = p.bus // 8
     fastest = max(ceil_div(p.channels, word) * p.stride**2, ceil_div(p.outputs, word), 4)
 
-    def smallest(cycles: int) -> list[Array] | None:
+    def smallest(cycles: int) -> list[ArrayShape] | None:
         fitting = [[array for array, needed in layer.items() if needed <= cycles] for layer in options]
         if not all(fitting):
             return None
@@ -87,7 +87,7 @@ def plan(p: Parameters) -> Plan:
     last = keeping_up(p.outputs)
     finishers = [keeping_up(p.mid_channels, p.stride**2), keeping_up(p.mid_channels), last, last]
     arrays = [replace(array, finishers=n) for array, n in zip(arrays, finishers, strict=False)]
-    return Plan(arrays, cycles, keeping_up(p.channels, p.stride**2))
+    return BottleneckPlan(arrays, cycles, keeping_up(p.channels, p.stride**2))
 
 
 def _powers(count: int) -> list[int]:
@@ -95,17 +95,20 @@ def _powers(count: int) -> list[int]:
     return [1 << bits for bits in range((count - 1).bit_length() + 1)]
 
 
-def _arrays(inputs: int, outputs: int, kernel: int, pixels: int, *, pack: bool) -> dict[Array, int]:
+def _arrays(inputs: int, outputs: int, kernel: int, pixels: int, *, pack: bool) -> dict[ArrayShape, int]:
     """Each shape that a layer's array could have, with its cycles for `pixels`."""
     taps = [(1, 1)] + [(1, kernel), (kernel, kernel)] * (kernel > 1)
     engines = _powers(max(outputs, 2))[1:] if pack else _powers(outputs)
     return {
-        Array(o, i, t): pixels * ceil_div(outputs, o) * ceil_div(inputs, i) * (kernel**2 // (t[0] * t[1]))
+        ArrayShape(o, i, t): pixels
+        * ceil_div(outputs, o)
+        * ceil_div(inputs, i)
+        * (kernel**2 // (t[0] * t[1]))
         for o, i, t in product(engines, _powers(inputs), taps)
     }
 
 
-def _cost(array: Array) -> tuple[int, int, int]:
+def _cost(array: ArrayShape) -> tuple[int, int, int]:
     return (
         array.macs,
         array.taps[0] * array.taps[1],

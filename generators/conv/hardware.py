@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from tilewright.generators.conv.reference import conv_layer, scaling_of
 from tilewright.generators.conv.rounding import ROUNDING, Rounding, shift_register
 from tilewright.generators.conv.software import software
-from tilewright.generators.conv.stage import BYTE, Array, Context, Layer, stage
+from tilewright.generators.conv.stage import BYTE, ArrayShape, Context, ConvLayer, stage
 from tilewright.hls import (
     Axis,
     Check,
@@ -62,15 +62,17 @@ class Parameters(BaseModel):
         return self.array.outputs if self.depthwise else self.array.inputs
 
     @property
-    def array(self) -> Array:
+    def array(self) -> ArrayShape:
         """About square, but with no more input channels than a bus word has, so that 1 x 1 layers can be fed."""
         bits = self.macs.bit_length() - 1
         if self.depthwise:
             # A 3 x 3 gives a result for every 9 products, so more channels than this would wait for the bus.
             lanes = min(1 << bits, self.bus)
-            return Array(lanes, 1, finishers=max(lanes // 8, 1))
+            return ArrayShape(lanes, 1, finishers=max(lanes // 8, 1))
         inputs = min(1 << bits // 2, self.bus // 8)
-        return Array((1 << bits) // inputs, inputs, finishers=max(min((1 << bits) // 64, self.bus // 8), 1))
+        return ArrayShape(
+            (1 << bits) // inputs, inputs, finishers=max(min((1 << bits) // 64, self.bus // 8), 1)
+        )
 
 
 def build(p: Parameters, platform: Platform) -> Design:
@@ -127,7 +129,7 @@ def build(p: Parameters, platform: Platform) -> Design:
 
     depth = as_expr(1) if p.depthwise else in_channels
     shape = (out_channels, depth, kernel_height, kernel_width)
-    layer = Layer("", shape, shift, signed, relu, y_zero, depthwise=p.depthwise, limits=(y_min, y_max))
+    layer = ConvLayer("", shape, shift, signed, relu, y_zero, depthwise=p.depthwise, limits=(y_min, y_max))
     results = stage(terms, out, layer, array, Context(platform, p.bus, p.pack), per=groups)
 
     axes = (*ring.pixels, out)

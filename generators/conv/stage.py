@@ -80,7 +80,7 @@ def depthwise_array(values: Traceable, weights: Traceable) -> Traceable:
 
 
 @dataclass(frozen=True)
-class Array:
+class ArrayShape:
     """The shape of a stage's hardware. Every count is a power of two, but for the taps."""
 
     outputs: int
@@ -98,7 +98,7 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Layer:
+class ConvLayer:
     """What a stage computes. Its tensors are `w`, `bias` and `scale`, each followed by `suffix`."""
 
     suffix: str
@@ -138,7 +138,13 @@ class Context:
 
 
 def stage(
-    terms: Stream, channel: Axis, layer: Layer, array: Array, context: Context, *, per: Sequence[Loop] = ()
+    terms: Stream,
+    channel: Axis,
+    layer: ConvLayer,
+    array: ArrayShape,
+    context: Context,
+    *,
+    per: Sequence[Loop] = (),
 ) -> Stream:
     """The layer's results as bytes, from the terms of each output pixel's sum, given once for each group of `channel`.
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from tilewright.hdl.verilog.expressions import Operands
-from tilewright.hdl.verilog.netlist import Bits, Operation, is_constant
+from tilewright.hdl.verilog.netlist import Bits, NetOperation, is_constant
 from tilewright.hdl.verilog.tracing import Bit, Scope, clears, follows_reset, origin, possible_origins
 
 Span = tuple[int, int]
@@ -22,7 +22,7 @@ MOST_CHAINED = 64
 """Adders in a row whose span is worked out."""
 
 
-def kept_apart(top: Scope, written: Mapping[Operation, Operands]) -> set[Operation]:
+def kept_apart(top: Scope, written: Mapping[NetOperation, Operands]) -> set[NetOperation]:
     """Of the operations that are `written`, those that would be misread in any copy of their module."""
     if not any(operation.kind == "*" for operation in written):
         return set()
@@ -38,19 +38,19 @@ def kept_apart(top: Scope, written: Mapping[Operation, Operands]) -> set[Operati
 
 
 class _Judge:
-    def __init__(self, written: Mapping[Operation, Operands]) -> None:
+    def __init__(self, written: Mapping[NetOperation, Operands]) -> None:
         self._written = written
         self._follows_product = cache(self._follows_product_uncached)
-        self._spans: dict[tuple[Scope, Operation], Span | None] = {}
+        self._spans: dict[tuple[Scope, NetOperation], Span | None] = {}
 
-    def misread(self, scope: Scope, operation: Operation) -> Iterator[Operation]:
+    def misread(self, scope: Scope, operation: NetOperation) -> Iterator[NetOperation]:
         """`operation`, or if it is a product the adders before it, where they must stay out of the block."""
         args, signed, width = self._written[operation]
         if operation.kind == "*":
             for arg in args:
                 for place, number in enumerate(arg):
                     for bit in self._sources(scope, number, "+", "-"):
-                        assert isinstance(bit.source, Operation)
+                        assert isinstance(bit.source, NetOperation)
                         if not bit.place and (place or not self._may_precede(scope, arg, signed, bit)):
                             yield bit.source
         elif operation.kind == "+" and self._follows_product(scope, operation):
@@ -66,7 +66,7 @@ class _Judge:
 
         There, the register after the adder loses its own clear, and takes that of a register before the adder.
         """
-        assert isinstance(total.source, Operation)
+        assert isinstance(total.source, NetOperation)
         first = Bit(scope, factor[0])
         terms = (Bit(total.scope, arg[0]) for arg in self._written[total.source].args)
         cleared = clears(first) or not all(follows_reset(clear) for term in terms for clear in clears(term))
@@ -78,7 +78,7 @@ class _Judge:
             bit for bit in found if bit.source in self._written and getattr(bit.source, "kind", "") in kinds
         )
 
-    def _follows_product_uncached(self, scope: Scope, adder: Operation) -> bool:
+    def _follows_product_uncached(self, scope: Scope, adder: NetOperation) -> bool:
         return any(any(self._sources(scope, arg[0], "*")) for arg in self._written[adder].args)
 
     def _leaves_block(self, scope: Scope, bits: Bits) -> bool:
@@ -110,7 +110,7 @@ class _Judge:
         if not (run := self._run(scope, bits)):
             return None
         first, count, rest = run
-        assert isinstance(first.source, Operation)
+        assert isinstance(first.source, NetOperation)
         if (span := self._span(first.scope, first.source, depth)) is None:
             return None
         low, high = span[0] >> first.place, span[1] >> first.place
@@ -120,7 +120,7 @@ class _Judge:
         least, most = _limits(count, signed and rest[:1] != [0])
         return (low, high) if least <= low and high <= most else None
 
-    def _span(self, scope: Scope, operation: Operation, depth: int) -> Span | None:
+    def _span(self, scope: Scope, operation: NetOperation, depth: int) -> Span | None:
         """Of the result that a DSP block would give, which does not wrap."""
         if (key := (scope, operation)) in self._spans or depth > MOST_CHAINED:
             return self._spans.get(key)

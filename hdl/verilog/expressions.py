@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from tilewright.hdl.verilog.netlist import (
     BITWISE,
+    BitRun,
     Bits,
     Module,
     Net,
     Netlist,
-    Operation,
-    Run,
+    NetOperation,
     is_constant,
     resized,
 )
@@ -27,7 +27,7 @@ _REDUCTIONS = {"any": "|", "all": "&", "parity": "^"}
 _TESTS = (*_REDUCTIONS, "==", "!=", "===", "<", "<=", ">", ">=")
 
 
-class Place(IntEnum):
+class Precedence(IntEnum):
     """Where a value stands, from the place that takes any operation to the one that takes none."""
 
     ASSIGNED = 0
@@ -50,29 +50,29 @@ class Expressions:
         self._netlist, self._operations = netlist, module.operations
         self.nets: dict[Net, None] = {}
         """Those that are read."""
-        self._runs: dict[Bits, list[Run]] = {}
-        self._widths: dict[Operation, int] = {}
-        self._places: dict[Operation, Place] = {}
-        self.operands: dict[Operation, Operands] = {}
-        self.apart: Container[Operation] = ()
+        self._runs: dict[Bits, list[BitRun]] = {}
+        self._widths: dict[NetOperation, int] = {}
+        self._places: dict[NetOperation, Precedence] = {}
+        self.operands: dict[NetOperation, Operands] = {}
+        self.apart: Container[NetOperation] = ()
         """Operations that get a zero bit below each operand, which hides them from Yosys's DSP patterns."""
-        self._texts: dict[Operation, str] = {}
-        self._wired: set[Operation] = set()
+        self._texts: dict[NetOperation, str] = {}
+        self._wired: set[NetOperation] = set()
         self._written = 0
         self.names: Mapping[Net, str] = {}
 
-    def use(self, bits: Bits, place: Place) -> None:
+    def use(self, bits: Bits, place: Precedence) -> None:
         if (runs := self._runs.get(bits)) is None:
             runs = self._runs[bits] = self._netlist.runs(bits)
         if len(runs) > 1:
-            place = max(place, Place.EXACT)
+            place = max(place, Precedence.EXACT)
         for source, start, stop, times in runs:
             if type(source) is Net:
                 self.nets[source] = None
-            elif type(source) is Operation:
+            elif type(source) is NetOperation:
                 width = stop if source.narrows else len(source.bits)
                 whole = source not in self._widths and (start, stop, times) == (0, width, 1)
-                self._places[source] = place if whole else Place.NAMED
+                self._places[source] = place if whole else Precedence.NAMED
                 self._widths[source] = max(self._widths.get(source, 0), width)
 
     def settle(self) -> None:
@@ -85,21 +85,21 @@ class Expressions:
                     args, signed = _shortened(operation, args)
                 self.operands[operation] = Operands(args, signed, width)
                 for arg in args:
-                    self.use(arg, Place.EXACT if exact else Place.NAMED)
+                    self.use(arg, Precedence.EXACT if exact else Precedence.NAMED)
 
     def wires(self, name: Callable[[], str], bits: Bits | None = None) -> Iterator[str]:
         """The lines that must come before the text of `bits`, or before any text."""
         stop = len(self._operations)
         if bits is not None:
-            stop = max((s.index + 1 for s, *_ in self._runs[bits] if type(s) is Operation), default=0)
+            stop = max((s.index + 1 for s, *_ in self._runs[bits] if type(s) is NetOperation), default=0)
         for operation in self._operations[self._written : stop]:
             if width := self._widths.get(operation):
                 text, place = self._operation(operation), self._places[operation]
                 fits = self._is_exact(operation) and len(text) <= LONGEST_INSIDE
                 if operation in self.apart and operation.kind not in _TESTS:
                     yield f"wire {vector(width + 1)}{(padded := name())} = {text};"
-                    text, place = f"{padded}[{width}:1]", Place.NAMED
-                if place == Place.NAMED or (place == Place.EXACT and not fits):
+                    text, place = f"{padded}[{width}:1]", Precedence.NAMED
+                if place == Precedence.NAMED or (place == Precedence.EXACT and not fits):
                     self._wired.add(operation)
                     yield f"wire {vector(width)}{(wire := name())} = {text};"
                     text = wire
@@ -110,13 +110,13 @@ class Expressions:
         parts = [self._run(*run) for run in reversed(self._runs[bits])]
         return parts[0] if len(parts) == 1 else f"{{{', '.join(parts)}}}"
 
-    def _is_exact(self, operation: Operation) -> bool:
+    def _is_exact(self, operation: NetOperation) -> bool:
         """Whether its text alone is unsigned, and of the width that is read."""
         args, signed, _ = self.operands[operation]
         widest = max(map(len, args[: _sized(operation)]))
         return operation.kind in _TESTS or (not signed and widest == self._widths[operation])
 
-    def _run(self, source: Net | Operation | None, start: int, stop: int, times: int) -> str:
+    def _run(self, source: Net | NetOperation | None, start: int, stop: int, times: int) -> str:
         if source is None:
             return f"{stop}'h{start:x}"
         if isinstance(source, Net):
@@ -131,11 +131,14 @@ class Expressions:
         """In brackets, if it is an operation whose kind is not among `bare`."""
         (source, *_), *more = self._runs[bits]
         inside = (
-            type(source) is Operation and not more and source not in self._wired and source.kind not in bare
+            type(source) is NetOperation
+            and not more
+            and source not in self._wired
+            and source.kind not in bare
         )
         return f"({self.text(bits)})" if inside else self.text(bits)
 
-    def _operation(self, operation: Operation) -> str:
+    def _operation(self, operation: NetOperation) -> str:
         kind, (args, signed, _) = operation.kind, self.operands[operation]
         if kind == "?":
             condition, yes, no = args
@@ -162,12 +165,12 @@ def vector(width: int) -> str:
     return f"[{width - 1}:0] " if width > 1 else ""
 
 
-def _sized(operation: Operation) -> int:
+def _sized(operation: NetOperation) -> int:
     """How many arguments take the width and the sign of their context: all but a shift's distance."""
     return 1 if operation.kind in ("<<", ">>") else len(operation.args)
 
 
-def _shortened(operation: Operation, args: tuple[Bits, ...]) -> tuple[tuple[Bits, ...], bool]:
+def _shortened(operation: NetOperation, args: tuple[Bits, ...]) -> tuple[tuple[Bits, ...], bool]:
     """The operands without the bits that Verilog's own extension gives, and whether they are then signed.
 
     Synthesis picks DSP blocks by the widths that it reads.

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 
 from tilewright.errors import CompileError
-from tilewright.hdl.verilog.netlist import BITWISE, Net, Netlist, Operation
+from tilewright.hdl.verilog.netlist import BITWISE, Net, Netlist, NetOperation
 
 
 def check_loops(netlist: Netlist) -> None:
@@ -36,7 +36,7 @@ def check_loops(netlist: Netlist) -> None:
         raise CompileError(f"There is a combinational loop through {', '.join(names)}. Put a register in it.")
 
 
-def _bitwise(operation: Operation) -> dict[object, Iterable[object]]:
+def _bitwise(operation: NetOperation) -> dict[object, Iterable[object]]:
     bits, args = operation.bits, operation.args
     if operation.kind == "?":
         args = args[0] * len(bits), *args[1:]

@@ -41,7 +41,7 @@ class Net:
 
 
 @dataclass(eq=False, slots=True)
-class Operation:
+class NetOperation:
     """A Verilog operator. `?` takes a condition and two choices. `any`, `all` and `parity` reduce one argument."""
 
     kind: str
@@ -69,7 +69,7 @@ class Clock(NamedTuple):
     bit: Bits
 
 
-class Register(NamedTuple):
+class FlipFlop(NamedTuple):
     net: Net
     clock: Clock
     value: Bits
@@ -77,7 +77,7 @@ class Register(NamedTuple):
     """The asynchronous reset, if it has one."""
 
 
-class Lane(NamedTuple):
+class WriteLane(NamedTuple):
     """The part of a word from bit `start` up that one enable writes."""
 
     enable: Bits
@@ -88,7 +88,7 @@ class Lane(NamedTuple):
 class WritePort(NamedTuple):
     clock: Clock
     address: Bits
-    lanes: Sequence[Lane]
+    lanes: Sequence[WriteLane]
 
 
 class ReadPort(NamedTuple):
@@ -137,9 +137,9 @@ class Module:
     """That of its instance."""
     parent: Module | None
     children: list[Module] = field(default_factory=list)
-    operations: list[Operation] = field(default_factory=list)
+    operations: list[NetOperation] = field(default_factory=list)
     wires: dict[Net, Bits] = field(default_factory=dict)
-    registers: list[Register] = field(default_factory=list)
+    registers: list[FlipFlop] = field(default_factory=list)
     memories: list[Memory] = field(default_factory=list)
     instances: list[Instance] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
@@ -149,10 +149,10 @@ class Module:
         return [*(self.parent.path() if self.parent else ()), self]
 
 
-class Run(NamedTuple):
+class BitRun(NamedTuple):
     """`times` copies of the bits of `source` from `start` to below `stop`. Without a source, `start` is a constant."""
 
-    source: Net | Operation | None
+    source: Net | NetOperation | None
     start: int
     stop: int
     times: int = 1
@@ -167,7 +167,7 @@ class Netlist:
         self.resets: set[Net] = set()
         """Those of the clock domains."""
         self.drivers: dict[Net, Module] = {}
-        self.sources: list[Net | Operation | None] = [None, None]
+        self.sources: list[Net | NetOperation | None] = [None, None]
         """By bit."""
 
     def net(self, name: str, width: int, init: int = 0, attributes: Attributes | None = None) -> Net:
@@ -176,7 +176,7 @@ class Netlist:
         return net
 
     def operation(self, module: Module, kind: str, args: tuple[Bits, ...], width: int, signed: bool) -> Bits:
-        operation = Operation(kind, args, signed, self._next_bits(width), len(module.operations))
+        operation = NetOperation(kind, args, signed, self._next_bits(width), len(module.operations))
         self.sources += [operation] * width
         module.operations.append(operation)
         return operation.bits
@@ -184,7 +184,7 @@ class Netlist:
     def _next_bits(self, width: int) -> Bits:
         return tuple(range(len(self.sources), len(self.sources) + width))
 
-    def runs(self, bits: Bits) -> list[Run]:
+    def runs(self, bits: Bits) -> list[BitRun]:
         """`bits` as slices and constants, the lowest first. A constant's `stop` is its width."""
         runs, place, end = [], 0, len(bits)
         while place < end:
@@ -194,7 +194,7 @@ class Netlist:
                 while place < end and bits[place] <= 1:
                     value |= bits[place] << place - first
                     place += 1
-                runs.append(Run(None, value, place - first))
+                runs.append(BitRun(None, value, place - first))
                 continue
             start = bit - source.bits[0]
             longest = min(len(source.bits) - start, end - place)
@@ -204,9 +204,9 @@ class Netlist:
                 while bits[place] == bit + place - first:
                     place += 1
             if place - first > 1:
-                runs.append(Run(source, start, start + place - first))
+                runs.append(BitRun(source, start, start + place - first))
                 continue
             while place < end and bits[place] == bit:
                 place += 1
-            runs.append(Run(source, start, start + 1, place - first))
+            runs.append(BitRun(source, start, start + 1, place - first))
         return runs

@@ -36,7 +36,7 @@ def read(
     top: Fragment, name: str, ports: Mapping[str, tuple[Signal, str]], *, reset: bool, plain_flops: bool
 ) -> Netlist:
     """`ports` have their directions. A domain that nothing defines adds a clock to them, and a `reset`."""
-    reader = _Reader(name, reset, plain_flops)
+    reader = _FragmentReader(name, reset, plain_flops)
     for port, (signal, direction) in ports.items():
         reader.net(signal).name = port
         reader.netlist.ports[reader.net(signal)] = direction
@@ -46,7 +46,7 @@ def read(
     return reader.netlist
 
 
-class _Reader:
+class _FragmentReader:
     def __init__(self, name: str, reset: bool, plain_flops: bool) -> None:
         self.netlist, self._reset, self._plain_flops = Netlist(name), reset, plain_flops
         self._nets: dict[int, Net] = {}
@@ -100,7 +100,7 @@ class _Reader:
     def _drive(self, net: Net, driver: _Driver) -> None:
         self.netlist.drivers[net] = driver.module
         if driver.clock:
-            driver.module.registers.append(parts.Register(net, driver.clock, driver.value, driver.clear))
+            driver.module.registers.append(parts.FlipFlop(net, driver.clock, driver.value, driver.clear))
         elif driver.value:
             driver.module.wires[net] = driver.value
 
@@ -175,13 +175,13 @@ class _Reader:
         contents = () if writes else memory._data._init._raw
         module.memories.append(parts.Memory(name, width, depth, contents, memory._attrs, writes, reads))
 
-    def _lanes(self, enables: Bits, data: Bits) -> list[parts.Lane]:
+    def _lanes(self, enables: Bits, data: Bits) -> list[parts.WriteLane]:
         """Neighbours whose enables are one wire are one lane. Yosys takes many minutes over hundreds of lanes."""
         width, lanes = len(data) // len(enables), []
         for _, group in groupby(range(len(enables)), lambda lane: self._origin(enables[lane])):
             together = list(group)
             start, stop = together[0] * width, (together[-1] + 1) * width
-            lanes.append(parts.Lane((enables[together[0]],), start, data[start:stop]))
+            lanes.append(parts.WriteLane((enables[together[0]],), start, data[start:stop]))
         return lanes
 
     def _origin(self, bit: int) -> int:

@@ -10,19 +10,19 @@ from itertools import count, pairwise
 
 from amaranth.hdl import Const
 
-from tilewright.hdl.verilog.expressions import Expressions, Place, vector
+from tilewright.hdl.verilog.expressions import Expressions, Precedence, vector
 from tilewright.hdl.verilog.names import OWN, Names, identifier
 from tilewright.hdl.verilog.netlist import (
     Attributes,
     Bits,
     Clock,
+    FlipFlop,
     Instance,
     Memory,
     Message,
     Module,
     Net,
     Netlist,
-    Register,
     WritePort,
 )
 
@@ -37,9 +37,9 @@ def expressions_of(netlist: Netlist) -> dict[Module, Expressions]:
     found = {module: Expressions(netlist, module) for module in netlist.modules}
     for module, expressions in found.items():
         for bits in (*module.wires.values(), *(register.value for register in module.registers)):
-            expressions.use(bits, Place.ASSIGNED)
+            expressions.use(bits, Precedence.ASSIGNED)
         for bits in _read_by_cells(module):
-            expressions.use(bits, Place.NAMED)
+            expressions.use(bits, Precedence.NAMED)
         expressions.settle()
     return found
 
@@ -157,7 +157,7 @@ class _Writer:
     def _edge(self, clock: Clock) -> str:
         return f"{clock.edge} {self._read(clock.bit)}"
 
-    def _register(self, register: Register) -> str:
+    def _register(self, register: FlipFlop) -> str:
         name, edge = self._names[register.net], self._edge(register.clock)
         update = f"{name} <= {self._read(register.value)};"
         if register.clear:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from tilewright.hdl.verilog.netlist import BITWISE, Bits, Instance, Net, Netlist, Operation
+from tilewright.hdl.verilog.netlist import BITWISE, Bits, Instance, Net, Netlist, NetOperation
 
 MOST_REGISTERS = 2
 """No DSP block has more registers in a row between an adder and its multiplier, or the next block."""
@@ -62,7 +62,7 @@ class Bit(NamedTuple):
     number: int
 
     @property
-    def source(self) -> Net | Operation | None:
+    def source(self) -> Net | NetOperation | None:
         return self.scope.definition.netlist.sources[self.number]
 
     @property
@@ -98,7 +98,7 @@ class Bit(NamedTuple):
 
     def choices(self) -> list[Bit]:
         """If it is a multiplexer's, the bits that it may pass on."""
-        if not isinstance(operation := self.source, Operation) or operation.kind != "?":
+        if not isinstance(operation := self.source, NetOperation) or operation.kind != "?":
             return []
         test, *ways = operation.args
         condition = Bit(self.scope, test[0]).driver()
@@ -133,7 +133,7 @@ def possible_origins(bit: Bit) -> Iterator[Bit]:
         pending += [(way, registers) for way in bit.choices()]
         if registers < MOST_REGISTERS and (taken := bit.stored()):
             pending.append((taken, registers + 1))
-        if not isinstance(operation := bit.source, Operation) or operation.kind == "?":
+        if not isinstance(operation := bit.source, NetOperation) or operation.kind == "?":
             continue
         yield bit
         if operation.kind in (*BITWISE, "+", "-"):
@@ -152,13 +152,13 @@ def clears(bit: Bit) -> list[Bit]:
     return [
         Bit(mux.scope, mux.source.args[0][0]).driver()
         for mux in found
-        if isinstance(mux.source, Operation) and sum(not way.source for way in mux.choices()) == 1
+        if isinstance(mux.source, NetOperation) and sum(not way.source for way in mux.choices()) == 1
     ]
 
 
 def follows_reset(bit: Bit) -> bool:
     """Whether it can be high only with its domain's reset."""
-    if isinstance(gate := bit.source, Operation) and gate.kind in ("&", "|"):
+    if isinstance(gate := bit.source, NetOperation) and gate.kind in ("&", "|"):
         inputs = (Bit(bit.scope, arg[bit.place]).driver() for arg in gate.args)
         return (any if gate.kind == "&" else all)(map(follows_reset, inputs))
     seen = set()

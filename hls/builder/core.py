@@ -17,7 +17,7 @@ PROCESSES = "processes"
 """The submodule that holds the nodes."""
 
 
-class Core(wiring.Component):
+class GraphCore(wiring.Component):
     """Has the ports of `Design.signature`. The controller adds no latency to a stream, and 3 cycles to a job."""
 
     def __init__(self, design: Design, graph: Graph, depths: Mapping[Edge, int], *, serial: bool) -> None:

@@ -11,7 +11,7 @@ from tilewright.errors import CompileError
 from tilewright.formats.documents import Json
 from tilewright.hdl.fifo import edge_latency
 from tilewright.hls.builder import stream_jobs, tensor_jobs
-from tilewright.hls.builder.core import PROCESSES, Core
+from tilewright.hls.builder.core import PROCESSES, GraphCore
 from tilewright.hls.graph import outline
 from tilewright.hls.graph.derived import settling_time
 from tilewright.hls.graph.graph import Graph
@@ -20,7 +20,7 @@ from tilewright.hls.graph.pacing import cycles
 from tilewright.hls.graph.routes import routed
 from tilewright.hls.graph.sizing import size_fifos
 from tilewright.hls.graph.skips import size_skips
-from tilewright.hls.graph.timing import Timing
+from tilewright.hls.graph.timing import JobTiming
 from tilewright.hls.graph.transfer import LOAD_STALL, STORE_STALL
 from tilewright.hls.graph.wiring import ACTIVITY, RAGGED_PACKETS, framing_faults, lanes
 from tilewright.hls.interface.design import Design, Job, Outcome, merge_clips
@@ -76,7 +76,7 @@ class GraphDesign(Design):
             self.settling = held * slowest if self.readings else 0
 
     def core(self) -> wiring.Component:
-        return Core(self, self.graph, self.depths, serial=self.serial)
+        return GraphCore(self, self.graph, self.depths, serial=self.serial)
 
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
         if self.tensors:
@@ -107,7 +107,7 @@ class GraphDesign(Design):
     def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
         graph = self.graph
         if self.tensors:
-            return Timing(graph, job, mem_latency, half_duplex=in_turn, serial=self.serial).cycles()
+            return JobTiming(graph, job, mem_latency, half_duplex=in_turn, serial=self.serial).cycles()
         derived = max((settling_time(expr) for node in graph.nodes for expr in node.expressions()), default=0)
         graph = routed(graph, job.settings)
         delays = {

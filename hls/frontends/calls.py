@@ -6,7 +6,7 @@ from tilewright.errors import CompileError
 from tilewright.hls.graph import Stream
 from tilewright.hls.kernel import Kernel
 from tilewright.hls.nodes.kernel import KernelNode
-from tilewright.hls.nodes.pad import Pad
+from tilewright.hls.nodes.pad import PadNode
 from tilewright.hls.values.symbolic import Traceable
 
 
@@ -26,7 +26,7 @@ def call_kernel(kernel: Kernel, args: Sequence[Traceable], kwargs: Mapping[str, 
     arguments = dict(bound.arguments)
     if flush := kernel.packets.flush:
         arguments |= {
-            name: Pad(v, flush).outputs[0] for name, v in arguments.items() if isinstance(v, Stream)
+            name: PadNode(v, flush).outputs[0] for name, v in arguments.items() if isinstance(v, Stream)
         }
     return results_of(KernelNode(kernel, arguments))
 

@@ -12,7 +12,7 @@ from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.fold import Fold
 from tilewright.hls.nodes.gather import gather
 from tilewright.hls.nodes.reduction import reduce_axis
-from tilewright.hls.values.expr import Constant, as_expr
+from tilewright.hls.values.expr import ConstantExpr, as_expr
 from tilewright.hls.values.source import here, mistake
 from tilewright.hls.values.symbolic import Traceable
 from tilewright.hls.values.typed_register import TypedRegister
@@ -51,9 +51,9 @@ def reduce(source: Traceable, over: Traceable, *, op: str = "sum", into: Type | 
         raise CompileError("`reduce` needs the limits of its count. Use Register(name, 1, largest, default).")
     count, framing = as_expr(over), framing_of(source.order, "reduce")
     lanes = framing.lanes
-    if framing.channels > 1 and isinstance(count, Constant):
+    if framing.channels > 1 and isinstance(count, ConstantExpr):
         return _by_channel(source, check_count("reduce", count.number), op, into, framing)
-    if lanes > 1 and isinstance(count, Constant) and count.number % lanes == 0:
+    if lanes > 1 and isinstance(count, ConstantExpr) and count.number % lanes == 0:
         # Floats add in pairs, so lanes that are no power of two cannot be added first.
         group = count.number if source.type.is_float and op == "sum" and lanes.bit_count() > 1 else lanes
         fill = Folding.of(op, source.type, group, None).identity if op == "sum" else None

@@ -9,7 +9,7 @@ from tilewright.hls.graph.process import RateChange
 from tilewright.hls.graph.slots import Pace, SlotPlan
 from tilewright.hls.graph.storage import Storage
 from tilewright.hls.graph.stream import Stream
-from tilewright.hls.graph.timing import Timing
+from tilewright.hls.graph.timing import JobTiming
 from tilewright.hls.graph.transfer import Transfer
 from tilewright.hls.graph.wiring import Site
 
@@ -19,6 +19,7 @@ __all__ = [
     "Folding",
     "Framing",
     "Iteration",
+    "JobTiming",
     "Loop",
     "Nest",
     "Node",
@@ -32,7 +33,6 @@ __all__ = [
     "Steps",
     "Storage",
     "Stream",
-    "Timing",
     "Transfer",
     "framing_of",
     "nest_of",

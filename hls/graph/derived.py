@@ -6,7 +6,7 @@ from functools import lru_cache
 from amaranth.hdl import Cat, Const, Elaboratable, Module, Mux, Shape, Signal, Value
 
 from tilewright.errors import CompileError
-from tilewright.hls.values.expr import OPERATORS, Choice, Constant, Expr, Operation, Register, choose
+from tilewright.hls.values.expr import OPERATORS, BinaryExpr, Choice, ConstantExpr, Expr, Register, choose
 from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type
 
@@ -18,7 +18,7 @@ def shape_of(type: Type) -> Shape:
 
 def _simpler(expr: Expr) -> Expr:
     """`expr`, with a serial product's second factor, or a dividend, made non-negative."""
-    if not isinstance(expr, Operation) or not _is_serial(expr):
+    if not isinstance(expr, BinaryExpr) or not _is_serial(expr):
         return expr
     left, right = expr.left, expr.right
     if expr.symbol == "*" and right.low < 0:
@@ -31,20 +31,20 @@ def _simpler(expr: Expr) -> Expr:
     return expr
 
 
-def _is_serial(expr: Operation) -> bool:
-    is_shift = isinstance(expr.right, Constant) and expr.right.low > 0 and expr.right.low.bit_count() == 1
+def _is_serial(expr: BinaryExpr) -> bool:
+    is_shift = isinstance(expr.right, ConstantExpr) and expr.right.low > 0 and expr.right.low.bit_count() == 1
     return expr.symbol in ("*", "//", "%") and not is_shift
 
 
 def _operands(expr: Expr) -> tuple[Expr, ...]:
     if isinstance(expr, Choice):
         return expr.flag, expr.if_set, expr.if_clear
-    return (expr.left, expr.right) if isinstance(expr, Operation) else ()
+    return (expr.left, expr.right) if isinstance(expr, BinaryExpr) else ()
 
 
 def _unwired(expr: Expr) -> Expr:
     """What `expr` is a shift or a slice of, or else itself."""
-    while isinstance(expr, Operation) and expr.symbol in ("*", "//", "%") and not _is_serial(expr):
+    while isinstance(expr, BinaryExpr) and expr.symbol in ("*", "//", "%") and not _is_serial(expr):
         expr = expr.left
     return expr
 
@@ -56,12 +56,12 @@ def settling_time(expr: Expr) -> int:
         return settling_time(simpler)
     if isinstance(expr, Choice):
         return 1 + max(map(settling_time, _operands(expr)))
-    if not isinstance(expr, Operation):
+    if not isinstance(expr, BinaryExpr):
         return 0
     return max(settling_time(expr.left), settling_time(expr.right)) + _own_time(expr)
 
 
-def _own_time(expr: Operation) -> int:
+def _own_time(expr: BinaryExpr) -> int:
     if _is_serial(expr):
         return 1 + (expr.right if expr.symbol == "*" else expr.left).high.bit_length()
     return int(expr.symbol not in ("*", "//", "%"))
@@ -125,7 +125,7 @@ class Derived(Elaboratable):
 
     def _build(self, expr: Expr) -> Value:
         m, shape = self._m, shape_of(expr.type)
-        if isinstance(expr, Constant):
+        if isinstance(expr, ConstantExpr):
             return Const(expr.number, shape)
         if isinstance(expr, Register):
             return self._registers[expr.name]
@@ -136,7 +136,7 @@ class Derived(Elaboratable):
         if isinstance(expr, Choice):
             self._steps[expr] = Mux(*map(self._operand, _operands(expr)))
             return result
-        assert isinstance(expr, Operation)
+        assert isinstance(expr, BinaryExpr)
         left, right = map(self if _is_serial(expr) else self._operand, _operands(expr))
         if expr.symbol not in ("*", "//", "%"):
             self._steps[expr] = OPERATORS[expr.symbol](left, right)
@@ -156,7 +156,7 @@ class Derived(Elaboratable):
             m.d.comb += result.eq(self._divide(expr)[expr.symbol == "%"])
         return result
 
-    def _divide(self, expr: Operation) -> tuple[Value, Value]:
+    def _divide(self, expr: BinaryExpr) -> tuple[Value, Value]:
         """The quotient and the remainder."""
         m, divisor = self._m, self(expr.right)
         if (key := (expr.left, expr.right)) not in self._dividers:

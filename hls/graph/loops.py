@@ -12,7 +12,7 @@ from amaranth.hdl import Value
 from amaranth.lib import data
 
 from tilewright.errors import CompileError
-from tilewright.hdl.pattern import Count, Flags, all_set
+from tilewright.hdl.pattern import Flags, TripCount, all_set
 from tilewright.hdl.plm import token_layout
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.graph.derived import Derived
@@ -152,10 +152,10 @@ class Nest:
         tiled = [base for base, span in spans.items() if span]
         return [(last(edges), edges) for n in range(len(tiled), -1, -1) for edges in combinations(tiled, n)]
 
-    def counts(self, levels: Sequence[int], value: Derived) -> list[Count]:
+    def counts(self, levels: Sequence[int], value: Derived) -> list[TripCount]:
         """The trip counts of the loops at `levels`."""
         return [
-            Count(
+            TripCount(
                 [
                     (value(last // self.loops[n].step), partial(self.at_edge, edges))
                     for last, edges in self.lasts(n)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tilewright.hls.graph.loops import Axis
     from tilewright.hls.graph.model import Places, Run
     from tilewright.hls.graph.slots import Pace, SlotPlan
-    from tilewright.hls.graph.timing import Timing
+    from tilewright.hls.graph.timing import JobTiming
     from tilewright.hls.graph.transfer import Transfer
     from tilewright.hls.graph.wiring import Site
 
@@ -197,7 +197,7 @@ class Node(ABC):
         """How many iterations of a slot's loops it holds a path back, besides its latency."""
         return self.plan.slots if self.plan else 0
 
-    def play(self, timing: Timing) -> None:  # noqa: B027
+    def play(self, timing: JobTiming) -> None:  # noqa: B027
         """Adds a process of its own to the prediction of a job."""
 
     # What reports show of it.

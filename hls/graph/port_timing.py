@@ -22,7 +22,7 @@ def _bursts(address: int, length: int, word: int) -> list[int]:
     return [stop - start for start, stop in pairwise(cuts)]
 
 
-class ReadPort:
+class ReadPortTiming:
     """`free` is the first cycle in which the arbiter can take another request."""
 
     def __init__(self, shape: PortShape, latency: int, start: int) -> None:
@@ -57,7 +57,7 @@ class ReadPort:
         return self._delivered
 
 
-class WritePort:
+class WritePortTiming:
     """Follows a storer. `done` is the cycle after the last response so far."""
 
     QUEUE = 17
@@ -132,4 +132,4 @@ class SharedPort:
         peeks = min(bool(head) + bool((head + length) % self.word), beats)
         start = max(offered + 1, self.done) + peeks * (self.PEEK + self.latency)
         self.done = max(start + self.WRITE + beats, offered + tokens + 5)
-        return max(offered + tokens, self.done - WritePort.QUEUE - 3)
+        return max(offered + tokens, self.done - WritePortTiming.QUEUE - 3)

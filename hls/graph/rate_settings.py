@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from tilewright.hls.graph.graph import Graph
-from tilewright.hls.values.expr import OPERATORS, Choice, Expr, Operation, Register, Settings
+from tilewright.hls.values.expr import OPERATORS, BinaryExpr, Choice, Expr, Register, Settings
 
 LOWEST, HIGHEST = 12, 6
 """How many values are tried at each end of a count's range."""
@@ -49,7 +49,7 @@ def _ends(values: Sequence[int]) -> list[int]:
 def _operands(term: Expr) -> tuple[Expr, ...]:
     if isinstance(term, Choice):
         return term.flag, term.if_set, term.if_clear
-    return (term.left, term.right) if isinstance(term, Operation) else ()
+    return (term.left, term.right) if isinstance(term, BinaryExpr) else ()
 
 
 def _independent(counts: Sequence[Expr]) -> dict[str, Expr]:
@@ -97,6 +97,6 @@ def _value(term: Expr, given: Mapping[str, int]) -> int:
         return given[text]
     if not (values := [_value(operand, given) for operand in _operands(term)]):
         return term.low
-    if isinstance(term, Operation):
+    if isinstance(term, BinaryExpr):
         return min(max(int(OPERATORS[term.symbol](*values)), term.low), term.high)
     return values[1] if values[0] else values[2]

@@ -13,7 +13,7 @@ from dataclasses import replace
 from tilewright.errors import CompileError, InputError
 from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.node import Node
-from tilewright.hls.values.expr import Constant, Expr, Settings, as_expr
+from tilewright.hls.values.expr import ConstantExpr, Expr, Settings, as_expr
 
 MOST_ROUTES = 256
 
@@ -36,7 +36,7 @@ def wanted(graph: Graph) -> dict[Node, Expr]:
 def _joined(gate: Callable[[Expr, Expr], Expr], a: Expr, b: Expr) -> Expr:
     """The and, or the or, of two conditions. It needs no gate if one of them is a constant, or they are the same."""
     for fixed, other in ((a, b), (b, a)):
-        if isinstance(fixed, Constant):
+        if isinstance(fixed, ConstantExpr):
             return other if bool(fixed) == (gate is operator.and_) else fixed
     return a if a.same(b) else gate(a, b)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tilewright.hls.graph.derived import settling_time
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.node import Node
-from tilewright.hls.graph.port_timing import ReadPort, SharedPort, WritePort
+from tilewright.hls.graph.port_timing import ReadPortTiming, SharedPort, WritePortTiming
 from tilewright.hls.graph.slots import Pace, SlotPlan, Slots, Tap, reaches
 from tilewright.hls.graph.stream import Stream
 from tilewright.hls.graph.transfer import Transfer
@@ -30,7 +30,7 @@ def _buffers(stream: Stream) -> dict[Node, SlotPlan]:
     return {node: plan for source in stream.node.inputs for node, plan in _buffers(source).items()}
 
 
-class _Reader:
+class _PendingLoad:
     def __init__(self, transfer: Transfer, tap: Tap, token_bytes: int, job: Job, lead: int) -> None:
         self.tap, self.token_bytes, self.lead = tap, token_bytes, lead
         kept = transfer.unless.value(job.settings)
@@ -43,7 +43,7 @@ class _Reader:
         return earlier < 0 or (earlier < len(freed) and freed[earlier] <= time)
 
 
-class Timing:
+class JobTiming:
     """One job. In `Node.play`, a node calls `read` or `write`, or adds to `processes`."""
 
     def __init__(self, graph: Graph, job: Job, latency: int, *, half_duplex: bool, serial: bool) -> None:
@@ -57,9 +57,9 @@ class Timing:
         self.start = START + max(map(settling_time, set_up))
         read, write = graph.memory_ports
         self._shared = SharedPort(write, latency, self.start) if half_duplex else None
-        self._reads = self._shared or ReadPort(read, latency, self.start)
-        self._writes = self._shared or WritePort(write)
-        self._readers: list[tuple[int, _Reader]] = []
+        self._reads = self._shared or ReadPortTiming(read, latency, self.start)
+        self._writes = self._shared or WritePortTiming(write)
+        self._readers: list[tuple[int, _PendingLoad]] = []
         self._results: list[Slots] = []
         self._branches: dict[Node, list[tuple[Pace, Tap]]] = {}
         self._taps: dict[Node, dict[Node, Tap]] = {}
@@ -70,7 +70,7 @@ class Timing:
         plan = buffer.plan
         assert plan
         tap = Tap(plan, plan.written, self.slots[buffer], range(len(plan.written.loops)))
-        self._readers.append((plan.bits, _Reader(transfer, tap, token_bytes, self.job, plan.lead)))
+        self._readers.append((plan.bits, _PendingLoad(transfer, tap, token_bytes, self.job, plan.lead)))
 
     def write(self, transfer: Transfer, buffer: Node, token_bytes: int) -> None:
         """`transfer` empties the slots of `buffer`."""

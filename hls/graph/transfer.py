@@ -8,7 +8,7 @@ from amaranth.hdl import Mux, Value
 
 from tilewright.errors import CompileError
 from tilewright.hdl.dma import Rows
-from tilewright.hdl.pattern import Count, Flags
+from tilewright.hdl.pattern import Flags, TripCount
 from tilewright.hls.graph.derived import Derived
 from tilewright.hls.graph.loops import Axis, Iteration, Nest
 from tilewright.hls.interface.design import Probe
@@ -95,10 +95,10 @@ class Transfer:
             address = base + sum(row.starts.get(axis, 0) * stride for axis, stride in strides)
             yield row, address, row.extent(nest.loops[-1].axis) * self.tensor.element_bytes
 
-    def counts(self, value: Derived) -> list[Count]:
+    def counts(self, value: Derived) -> list[TripCount]:
         """The trip count of every loop."""
         return [
-            Count(self._limits(value, level, lambda last, step: last // step))
+            TripCount(self._limits(value, level, lambda last, step: last // step))
             for level in range(len(self.nests[0].loops))
         ]
 

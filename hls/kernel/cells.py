@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tilewright.hls.analysis.live_bits import reads, stored
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import ALL, Constant, Graph, Node, Operation, Timing, ordered
+from tilewright.hls.kernel.calls import CallResult, KernelCall
 from tilewright.hls.targets import Target
 
 MAX_LOGIC_STATE = 32
@@ -22,7 +23,7 @@ class Body(NamedTuple):
     offsets: list[int]
 
 
-class Edge(NamedTuple):
+class CellEdge(NamedTuple):
     """`reader` needs the bits in `mask` of `value`, `offset` cycles after its own stage."""
 
     value: Node
@@ -40,8 +41,8 @@ class Cell:
     timing: Timing
     steady: bool = False
     """Whether it depends on run-time registers alone, so that one register can serve every later stage."""
-    inputs: list[Edge] = field(default_factory=list)
-    outputs: list[Edge] = field(default_factory=list)
+    inputs: list[CellEdge] = field(default_factory=list)
+    outputs: list[CellEdge] = field(default_factory=list)
 
     @property
     def op(self) -> Operation | None:
@@ -58,7 +59,7 @@ def find_cells(
     live: dict[Node, int],
     target: Target,
     budget: float,
-    body: Callable[[ops.Call], Body],
+    body: Callable[[KernelCall], Body],
     early: set[Node],
 ) -> list[Cell]:
     """The cells, each after those it reads. The last one stands for the outputs.
@@ -70,16 +71,20 @@ def find_cells(
     def connect(reader: Cell, value: Node, mask: int, offset: int) -> None:
         while value.op.is_wiring:
             ((value, mask),) = reads(value, mask)
-        if mask and not isinstance(value.op, Constant | ops.Register):
-            source = cells[value.args[0] if isinstance(value.op, ops.Result) else value]
-            edge = Edge(value, mask, source, reader, offset)
+        if mask and not isinstance(value.op, Constant | ops.StaticInput):
+            source = cells[value.args[0] if isinstance(value.op, CallResult) else value]
+            edge = CellEdge(value, mask, source, reader, offset)
             reader.inputs.append(edge)
             source.outputs.append(edge)
 
     for node in ordered(graph):
-        if not live[node] or node.op.is_wiring or isinstance(node.op, Constant | ops.Register | ops.Result):
+        if (
+            not live[node]
+            or node.op.is_wiring
+            or isinstance(node.op, Constant | ops.StaticInput | CallResult)
+        ):
             continue
-        if isinstance(node.op, ops.Call):
+        if isinstance(node.op, KernelCall):
             latency, offsets = body(node.op)
             cell = Cell(node, Timing(budget, latency))
         else:

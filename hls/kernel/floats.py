@@ -14,6 +14,7 @@ from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node, Numbers
 from tilewright.hls.kernel import softfloat
 from tilewright.hls.kernel.arrays import each
+from tilewright.hls.kernel.calls import CallResult, KernelCall
 from tilewright.hls.kernel.traced import Traced
 from tilewright.hls.kernel.values import ComplexValue, Flag, Signal, Value, choose
 from tilewright.hls.values.ieee import from_bits, native_dtype, to_bits
@@ -63,10 +64,10 @@ def operator_body(function: Function, type: Type, *operands: Type, source: Type 
 
 
 def _call(body: Traced, type: Type, *words: Node) -> FloatValue:
-    call = ops.Call(body)
+    call = KernelCall(body)
     if all(word.is_const for word in words):
         return FloatValue(ops.const(call.compute([word.low for word in words])[0]), type)
-    return FloatValue(Node(ops.Result(0), [Node(call, words, 0, 1, here())], 0, type.high, here()), type)
+    return FloatValue(Node(CallResult(0), [Node(call, words, 0, 1, here())], 0, type.high, here()), type)
 
 
 def calculate(function: Function, *operands: Traceable) -> FloatValue:

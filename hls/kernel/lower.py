@@ -21,10 +21,11 @@ from tilewright.hls.analysis.live_bits import reads, stored
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import ALL, Node
 from tilewright.hls.ir.wires import fit, operands
+from tilewright.hls.kernel.calls import CallResult, KernelCall
 from tilewright.hls.kernel.cells import Cell
 from tilewright.hls.kernel.history import History
 from tilewright.hls.kernel.naming import signal_names
-from tilewright.hls.kernel.ragged import Past, Window
+from tilewright.hls.kernel.ragged import Past, TokenHistory
 from tilewright.hls.values.types import Type
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ class _Lowering:
         self.flags: dict[str, list[Value]] = {}
         self.histories: dict[tuple[int, bool], History] = {}
         self.window = (
-            Window(self.m, pipeline.lanes, ports.last_lane, ports.i_valid, ports.enable)
+            TokenHistory(self.m, pipeline.lanes, ports.last_lane, ports.i_valid, ports.enable)
             if pipeline.windowed
             else None
         )
@@ -213,7 +214,7 @@ class _Lowering:
             ((node, mask),) = reads(node, mask)
         if node.is_const or not mask:
             value = Const(node.low if node.is_const else 0, Shape(node.width, node.signed))
-        elif isinstance(node.op, ops.Register):
+        elif isinstance(node.op, ops.StaticInput):
             value = self._port(self.ports.statics, self.pipeline.traced.statics, node, node.op)
         else:
             value = self._carried(node, stage)
@@ -270,7 +271,7 @@ class _Lowering:
 
     def _place(self, cell: Cell, node: Node, stage: int) -> None:
         name = self.names[node]
-        if isinstance(node.op, ops.Call):
+        if isinstance(node.op, KernelCall):
             self._call(cell, node, node.op, stage, name)
             return
         width, signed = self._shape(node)
@@ -347,7 +348,7 @@ class _Lowering:
         args = [
             self._register(value, f"{name}_operand{n}") for n, value in enumerate(operands(turns, self.phase))
         ]
-        if isinstance(node.op, ops.Call):
+        if isinstance(node.op, KernelCall):
             value = self._instance(node.op, args, name, "")
         elif isinstance(node.op, ops.Lookup):
             value = self._rom(node.op, args[0], len(result), name, registered=True)
@@ -379,7 +380,7 @@ class _Lowering:
             self.m.d.comb += port.en.eq(self.ports.enable)
         return port.data
 
-    def _call(self, cell: Cell, node: Node, call: ops.Call, stage: int, name: str) -> None:
+    def _call(self, cell: Cell, node: Node, call: KernelCall, stage: int, name: str) -> None:
         body = self.pipeline.bodies[call.body]
         args = [self._value(a, stage + offset) for a, offset in zip(node.args, body.offsets, strict=True)]
         if cell in self.pipeline.placement.units:
@@ -389,11 +390,11 @@ class _Lowering:
         widths = [type.width for type in body.traced.outputs.values() for _ in range(type.words)]
         starts = [0, *accumulate(widths)]
         for result in {edge.value: None for edge in cell.outputs}:
-            assert isinstance(result.op, ops.Result)
+            assert isinstance(result.op, CallResult)
             value = fit(wire[starts[result.op.word] : starts[result.op.word + 1]], *self._shape(result))
             self.chains[result] = cell, f"{name}_{result.op.word}", {0: value}
 
-    def _instance(self, call: ops.Call, args: Sequence[Value], name: str, suffix: str) -> Value:
+    def _instance(self, call: KernelCall, args: Sequence[Value], name: str, suffix: str) -> Value:
         """A copy of a shared kernel. Gives its outputs side by side."""
         body, words = self.pipeline.bodies[call.body], iter(args)
         if body not in self.modules:

@@ -16,6 +16,7 @@ from tilewright.errors import InputError
 from tilewright.hls.interface.design import Clip
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Constant, Graph, Node, Numbers, Operation, ordered
+from tilewright.hls.kernel.calls import CallResult, KernelCall
 from tilewright.hls.kernel.sequential import Recurrence
 from tilewright.hls.values.source import Line
 from tilewright.hls.values.types import Type, Words
@@ -96,7 +97,7 @@ def _checked(name: str, given: Mapping[str, Numbers], type: Type, lead: int) -> 
     return array.reshape(-1, type.words)
 
 
-class _Plan:
+class _EvaluationPlan:
     """The order of evaluation, and how each value is held."""
 
     def __init__(self, graph: Graph) -> None:
@@ -119,7 +120,7 @@ class _Evaluator:
 
     def __init__(self, graph: Graph, channels: int, tally: Tally, bodies: dict[Traced, _Evaluator]) -> None:
         self.graph, self.channels, self.tally, self.bodies = graph, channels, tally, bodies
-        self.plan = _Plan(graph)
+        self.plan = _EvaluationPlan(graph)
         self.history: dict[Node, Words] = {}
 
     def __call__(self, ports: Mapping[Operation, Words], places: Words) -> list[Words]:
@@ -130,7 +131,7 @@ class _Evaluator:
             args = [values[arg] for arg in node.args]
             if node in self.plan.residues:
                 values[node] = _residue(node, args)
-            elif isinstance(node.op, ops.Call):
+            elif isinstance(node.op, KernelCall):
                 values[node] = self._call(node.op.body, args, places)
             else:
                 value = self._exact(node, args, ports, places)
@@ -158,7 +159,7 @@ class _Evaluator:
                 return ports[node.op]
             case ops.Count(period):
                 return places // self.channels % period
-            case ops.Lookup() | ops.Result():
+            case ops.Lookup() | CallResult():
                 return node.op.compute(args)
             case ops.Delay(tokens):
                 past = self.history.get(node)

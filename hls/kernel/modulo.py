@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Operation, Timing
+from tilewright.hls.kernel.calls import KernelCall
 from tilewright.hls.kernel.cells import Cell
 from tilewright.hls.targets import Target
 from tilewright.hls.values.source import Line
@@ -16,7 +17,7 @@ SLACK = 1e-9
 
 
 @dataclass(frozen=True)
-class Placement:
+class ModuloSchedule:
     ii: int
     """Cycles from one beat to the next."""
     stage: dict[Cell, int]
@@ -28,7 +29,7 @@ class Placement:
     """The lines that keep `ii` above what was asked for."""
 
 
-def place(cells: list[Cell], budget: float, target: Target, *, ii: int, distance: int) -> Placement:
+def place(cells: list[Cell], budget: float, target: Target, *, ii: int, distance: int) -> ModuloSchedule:
     """The smallest interval from `ii` up. A channel has every `distance`th beat.
 
     Costly operators are shared only if `ii` is above 1, and those inside a loop only if that costs no time.
@@ -48,13 +49,13 @@ def place(cells: list[Cell], budget: float, target: Target, *, ii: int, distance
                 )
             attempt = _Attempt(cells, budget + SLACK, ii, distance, shared)
             if not (late := attempt.settle()):
-                return Placement(ii, attempt.stage, shared | set(attempt.floor), attempt.units, blamed)
+                return ModuloSchedule(ii, attempt.stage, shared | set(attempt.floor), attempt.units, blamed)
         blamed, ii = late, ii + 1
 
 
 def _kind(cell: Cell) -> Hashable:
     """What cells must have in common to share an operator; None for those that are not worth a multiplexer."""
-    at_once = isinstance(cell.op, ops.Call) and not any(edge.offset for edge in cell.inputs)
+    at_once = isinstance(cell.op, KernelCall) and not any(edge.offset for edge in cell.inputs)
     long = isinstance(cell.op, ops.Lookup) and len(cell.op.table) > ops.MAX_LOGIC_TABLE
     return cell.op if (at_once or long or isinstance(cell.op, ops.Mul)) and not cell.steady else None
 

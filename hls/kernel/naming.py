@@ -11,6 +11,7 @@ from tilewright.hdl.verilog import identifier
 from tilewright.hls.interface.insight import Origin
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node
+from tilewright.hls.kernel.calls import KernelCall
 from tilewright.hls.values.source import variable
 
 if TYPE_CHECKING:
@@ -37,5 +38,5 @@ def locate(pipeline: Pipeline, path: Sequence[str]) -> Origin | None:
     node = next((nodes[path[0][:end]] for end in reversed(ends) if path[0][:end] in nodes), None)
     if node is None or node.line is None:
         return None
-    body = pipeline.bodies[node.op.body] if isinstance(node.op, ops.Call) and path[1:] else None
+    body = pipeline.bodies[node.op.body] if isinstance(node.op, KernelCall) and path[1:] else None
     return (body and locate(body, path[1:])) or Origin(str(node.line), node.line.text, node.op.label)

@@ -14,6 +14,7 @@ from tilewright.hls.analysis.live_bits import demand, trim
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Graph, Node, is_shift, ordered, uses
 from tilewright.hls.kernel import report
+from tilewright.hls.kernel.calls import CallResult, KernelCall
 from tilewright.hls.kernel.cells import Body, find_cells, state_timing
 from tilewright.hls.kernel.lag import crowding, holding_data
 from tilewright.hls.kernel.lanes import crossings, unroll
@@ -136,7 +137,7 @@ class Pipeline:
 
         self.bodies = bodies
         """Every shared kernel under the top one, each after those that it calls."""
-        for body in (node.op.body for node in self.live if isinstance(node.op, ops.Call)):
+        for body in (node.op.body for node in self.live if isinstance(node.op, KernelCall)):
             if body not in bodies:
                 bodies[body] = Pipeline(body, platform, 1, 1, multipliers, bodies, shared=True)
 
@@ -150,7 +151,7 @@ class Pipeline:
         """About how many flip-flops the pipeline has, history apart."""
         total = self.schedule.register_bits
         for cell in self.schedule.cells:
-            if isinstance(cell.op, ops.Call):
+            if isinstance(cell.op, KernelCall):
                 total += self.bodies[cell.op.body].register_bits
             elif cell.node:
                 total += cell.timing.latency * self.live[cell.node].bit_length()
@@ -169,7 +170,7 @@ class Pipeline:
 
     def bits(self, node: Node) -> int:
         """The width of the hardware's result for `node`."""
-        if isinstance(node.op, ops.Call):
+        if isinstance(node.op, KernelCall):
             return sum(type.bits for type in node.op.body.outputs.values())
         return self.live[node].bit_length()
 
@@ -186,7 +187,7 @@ class Pipeline:
         slowest, culprit = self.target.lut, None
         for pipeline in (self, *self.bodies.values()):
             for node, mask in pipeline.live.items():
-                passive = node.op.is_wiring or isinstance(node.op, ops.Call | ops.Result)
+                passive = node.op.is_wiring or isinstance(node.op, KernelCall | CallResult)
                 if mask and node.args and not passive:
                     delay, _, exit, _ = node.op.timing(node, mask, self.target, 0)
                     if max(delay, exit) >= slowest:
@@ -218,7 +219,7 @@ class Pipeline:
             pipeline._schedule()
 
     def _schedule(self) -> None:
-        def body(call: ops.Call) -> Body:
+        def body(call: KernelCall) -> Body:
             return Body(self.bodies[call.body].latency, self.bodies[call.body].offsets)
 
         cells = find_cells(self.graph, self.live, self.target, self.budget, body, self.crowded)

@@ -40,7 +40,7 @@ def suits_window(graph: Graph, traced: Traced, lanes: int, channels: int) -> boo
     return window <= ports * lanes * (math.log2(lanes) / 2 + 2)
 
 
-class Window:
+class TokenHistory:
     """The tokens before a beat. On `step` it takes all the lanes, and then moves back by one for each that was dead.
 
     That takes a cycle each, in which it is `busy`, and keeps wide multiplexers away from the registers.
@@ -74,10 +74,10 @@ def with_registers_as_inputs(traced: Traced) -> Traced:
     A token that ends a packet in mid-beat enters the history only with the next packet, whose registers may differ.
     """
     stored = [node for node in ordered(traced.graph) if node.op.history or isinstance(node.op, ops.Update)]
-    names = {node.op.name for node in ordered(stored) if isinstance(node.op, ops.Register)}
+    names = {node.op.name for node in ordered(stored) if isinstance(node.op, ops.StaticInput)}
 
     def as_input(node: Node, args: list[Node]) -> Node:
-        moved = isinstance(node.op, ops.Register) and node.op.name in names
+        moved = isinstance(node.op, ops.StaticInput) and node.op.name in names
         return node.on(args, ops.Input(**vars(node.op)) if moved else None)
 
     return replace(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node
+from tilewright.hls.kernel.calls import KernelCall
 
 if TYPE_CHECKING:
     from tilewright.hls.kernel.pipeline import Pipeline
@@ -15,7 +16,7 @@ Json = dict[str, Any]
 
 
 def describe(pipeline: Pipeline) -> Json:
-    called = dict.fromkeys(node.op.body for node in _nodes(pipeline) if isinstance(node.op, ops.Call))
+    called = dict.fromkeys(node.op.body for node in _nodes(pipeline) if isinstance(node.op, KernelCall))
     operators, luts = _totals(pipeline)
     return {
         "name": pipeline.traced.name,
@@ -46,7 +47,7 @@ def _totals(pipeline: Pipeline) -> tuple[Counter[str], int]:
     for node in _nodes(pipeline):
         if node in borrowers:
             luts += sum(arg.width for arg in node.args) // 3
-        elif isinstance(node.op, ops.Call):
+        elif isinstance(node.op, KernelCall):
             if node.op.body not in inner:
                 inner[node.op.body] = _totals(pipeline.bodies[node.op.body])
             operators += inner[node.op.body][0]

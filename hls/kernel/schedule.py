@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node
-from tilewright.hls.kernel.cells import Cell, Edge
-from tilewright.hls.kernel.modulo import SLACK, Placement
+from tilewright.hls.kernel.cells import Cell, CellEdge
+from tilewright.hls.kernel.modulo import SLACK, ModuloSchedule
 
 ROUNDS = 3
 
@@ -24,7 +24,7 @@ class Schedule:
         return self.stage[self.cells[-1]]
 
 
-def schedule(cells: list[Cell], budget: float, late: set[Node], first: Placement) -> Schedule:
+def schedule(cells: list[Cell], budget: float, late: set[Node], first: ModuloSchedule) -> Schedule:
     """Chain cells within `budget` nanoseconds a stage. The inputs in `late` may enter after stage 0.
 
     Starting once from the earliest schedule, `first`, and once from the latest, sweeps move each cell to the stage
@@ -42,7 +42,7 @@ def schedule(cells: list[Cell], budget: float, late: set[Node], first: Placement
 
 
 class _Search:
-    def __init__(self, cells: list[Cell], budget: float, late: set[Node], first: Placement) -> None:
+    def __init__(self, cells: list[Cell], budget: float, late: set[Node], first: ModuloSchedule) -> None:
         self.cells, self.budget, self.ii = cells, budget + SLACK, first.ii
         self.pinned = {
             c for c in cells if c.node is None or (isinstance(c.op, ops.Input) and c.node not in late)
@@ -83,7 +83,7 @@ class _Search:
     def _ready(self, cell: Cell) -> int:
         return self.stage[cell] + cell.timing.latency
 
-    def _needed(self, edge: Edge) -> int:
+    def _needed(self, edge: CellEdge) -> int:
         return self.stage[edge.reader] + edge.offset
 
     def _earliest(self, cell: Cell) -> int:

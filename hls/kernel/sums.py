@@ -35,7 +35,7 @@ def map_sums(graph: Graph, target: Target, multipliers: str, late: set[Node], ii
     symbol = {node: index for index, node in enumerate(order)}
     sums = {node: node.op.terms(node.args) for node in order if isinstance(node.op, ops.Linear)}
     rows = {node: len(order) + symbol[node] for node in sums}
-    plan = _Plan({row: [(symbol[arg], f) for arg, f in sums[node]] for node, row in rows.items()}, order)
+    plan = _SumPlan({row: [(symbol[arg], f) for arg, f in sums[node]] for node, row in rows.items()}, order)
     plan.add_before_multiplying()
     plan.share_pairs()
     plan.place_products(target, multipliers, ii)
@@ -54,7 +54,7 @@ def map_sums(graph: Graph, target: Target, multipliers: str, late: set[Node], ii
     return share([new[symbol[node]] for node in graph])
 
 
-class _Plan:
+class _SumPlan:
     """The sums as symbols. Symbol `i` below `len(order)` is the value of node `order[i]`."""
 
     def __init__(self, sums: Sums, order: list[Node]) -> None:
@@ -175,7 +175,7 @@ class _Plan:
 class _Builder:
     """Makes the nodes for a plan's symbols. A symbol that is read once joins its reader's tree."""
 
-    def __init__(self, plan: _Plan, rows: list[int], target: Target) -> None:
+    def __init__(self, plan: _SumPlan, rows: list[int], target: Target) -> None:
         self.plan, self.target, self.trees = plan, target, Trees(target)
         self.variables: dict[int, Node] = {}
         self.made: dict[int, tuple[Node, int]] = {}

@@ -18,6 +18,7 @@ from tilewright.errors import CompileError
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node, ordered, ranged
 from tilewright.hls.kernel import precision
+from tilewright.hls.kernel.calls import CallResult, KernelCall
 from tilewright.hls.kernel.feedback import EMITTED, HELD, Emission, close_loops
 from tilewright.hls.kernel.functions import MAX_COUNT
 from tilewright.hls.kernel.lag import DUE, ENDS
@@ -181,7 +182,7 @@ class Kernel:
             if isinstance(given, Type):
                 inputs[name], given = given, port(ops.Input, name, Static(given), self._line, ports)
             elif isinstance(given, Static):
-                statics[name], given = given.type, port(ops.Register, name, given, self._line, ports)
+                statics[name], given = given.type, port(ops.StaticInput, name, given, self._line, ports)
             given = _as_signals(given)
             if declared := precision.declared(declared, given):
                 given = assemble(declared, iter(words_of(given, declared, f"Argument {name}", self._line)))
@@ -283,9 +284,9 @@ class Kernel:
         words = [
             w for name, t in types.items() for w in words_of(arguments[name], t, f"Argument {name}", line)
         ]
-        call = Node(ops.Call(body), words, 0, 1, line)
+        call = Node(KernelCall(body), words, 0, 1, line)
         results = (
-            word if word.is_const else Node(ops.Result(index), [call], word.low, word.high, line)
+            word if word.is_const else Node(CallResult(index), [call], word.low, word.high, line)
             for index, word in enumerate(body.graph)
         )
         return _reshape(shape, {name: assemble(t, results) for name, t in body.outputs.items()})

@@ -14,12 +14,12 @@ from tilewright.hdl.memory_port import LINE_BYTES, PortShape
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.interface.design import Arrays, Design, Job, Outcome
 from tilewright.hls.networks import reference, timing
-from tilewright.hls.networks.engine import LONGEST, Store
-from tilewright.hls.networks.hardware.core import PROBES, Core
+from tilewright.hls.networks.engine import LONGEST, Destination
+from tilewright.hls.networks.hardware.core import PROBES, EngineCore
 from tilewright.hls.networks.hardware.kernels import Kernels
 from tilewright.hls.networks.inputs import input_bytes
 from tilewright.hls.networks.model import run_image
-from tilewright.hls.networks.program import Program
+from tilewright.hls.networks.program import NetworkProgram
 from tilewright.hls.values.expr import Register, Settings, choose
 from tilewright.hls.values.tensor import Tensor, tensor
 from tilewright.hls.values.types import Signed, Unsigned, Words
@@ -34,7 +34,7 @@ class NetworkDesign(Design):
     """Nothing in its hardware, its registers included, depends on the network."""
 
     network: Network
-    program: Program
+    program: NetworkProgram
     bus: int
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
@@ -82,7 +82,7 @@ class NetworkDesign(Design):
         return Kernels.of(self.program.engine, self.platform)
 
     def core(self) -> wiring.Component:
-        return Core(self, self.program.engine, self.kernels)
+        return EngineCore(self, self.program.engine, self.kernels)
 
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
         check_names("input", inputs, ["x"])
@@ -124,7 +124,7 @@ class NetworkDesign(Design):
 
     def _ends(self, mem_latency: int = 20, in_turn: bool = False) -> list[int]:
         return timing.record_ends(
-            self.program, self.kernels, timing.Memory(self.bus // 8, mem_latency, in_turn)
+            self.program, self.kernels, timing.MemoryTiming(self.bus // 8, mem_latency, in_turn)
         )
 
     def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
@@ -160,10 +160,10 @@ class NetworkDesign(Design):
     def report(self) -> Json:
         engine = self.program.engine
         bits = {
-            Store.ACTIVATIONS: 8 * engine.activation_bytes,
-            Store.WEIGHTS: 8 * engine.weight_bytes,
-            Store.SCALES: _SCALE_BITS * engine.channels,
-            Store.TABLES: _TABLE_BITS * engine.finishers,
+            Destination.ACTIVATIONS: 8 * engine.activation_bytes,
+            Destination.WEIGHTS: 8 * engine.weight_bytes,
+            Destination.SCALES: _SCALE_BITS * engine.channels,
+            Destination.TABLES: _TABLE_BITS * engine.finishers,
         }
         return {
             "kernels": [pipeline.report() for pipeline in vars(self.kernels).values()],

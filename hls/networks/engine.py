@@ -36,13 +36,13 @@ LOOPS = ("rows", "columns", "groups", "tap_rows", "tap_columns", "chunks")
 Fields = Mapping[str, int]
 
 
-class Origin(IntEnum):
+class AddressBase(IntEnum):
     """What an offset into memory counts from. Where results go, `IMAGE` stands for the chip."""
 
     IMAGE, Y, SCRATCH, X = range(4)
 
 
-class Store(IntEnum):
+class Destination(IntEnum):
     """Where a command's bytes go."""
 
     COMMANDS, RECORDS, ACTIVATIONS, WEIGHTS, SCALES, TABLES = range(6)

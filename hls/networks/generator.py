@@ -13,7 +13,7 @@ from tilewright.hls.interface.design import Design, Generator
 from tilewright.hls.networks.design import NetworkDesign
 from tilewright.hls.networks.engine import Engine
 from tilewright.hls.networks.placement import TooSmall
-from tilewright.hls.networks.program import Lowered, Program, compile_network
+from tilewright.hls.networks.program import Lowered, NetworkProgram, compile_network
 from tilewright.hls.values.platform import Platform
 
 MACS = 128
@@ -73,7 +73,7 @@ def _activation_bytes(lowered: Lowered, weight_bytes: int, path: Path) -> int:
     raise _too_large(lowered, layer, path)
 
 
-def _fitted(lowered: Lowered, engine: Engine, path: Path) -> Program:
+def _fitted(lowered: Lowered, engine: Engine, path: Path) -> NetworkProgram:
     """Raises `InputError` with sizes that would do."""
     sizes, first = vars(engine).copy(), None
     while True:

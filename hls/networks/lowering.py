@@ -13,7 +13,7 @@ from tilewright.formats.networks.layers import Activation, Layer, Window
 from tilewright.hls.networks import scaling
 from tilewright.hls.networks.engine import LANE_BITS, ROWS, Phase
 from tilewright.hls.networks.scaling import Scale
-from tilewright.hls.networks.work import Place, Slide, Work
+from tilewright.hls.networks.work import Location, TapPattern, Work
 
 _FLAT_ROW = 256
 """An elementwise layer sees its input as rows of so many bytes."""
@@ -30,40 +30,40 @@ def keeps_bytes(layer: Layer) -> bool:
 @singledispatch
 def lower(layer: Layer) -> Iterator[Work]:
     """This one copies."""
-    return _elementwise(layer.inputs, Place(layer.output))
+    return _elementwise(layer.inputs, Location(layer.output))
 
 
-def _plain(sources: Sequence[Place], rows: int, row_bytes: int, target: Place) -> Work:
+def _plain(sources: Sequence[Location], rows: int, row_bytes: int, target: Location) -> Work:
     """Copies the rows."""
     return Work(
         sources=sources,
         rows=rows,
         row_bytes=row_bytes,
-        down=Slide(rows),
+        down=TapPattern(rows),
         target=target,
         row_step=row_bytes,
         channels=row_bytes,
     )
 
 
-def _elementwise(inputs: Sequence[Activation], target: Place) -> Iterator[Work]:
+def _elementwise(inputs: Sequence[Activation], target: Location) -> Iterator[Work]:
     rows, rest = divmod(inputs[0].size, _FLAT_ROW)
     for offset, count, length in ((0, rows, _FLAT_ROW), (rows * _FLAT_ROW, 1, rest)):
         if count and length:
-            place = Place(target.activation, target.offset + offset)
-            yield _plain([Place(each, offset) for each in inputs], count, length, place)
+            place = Location(target.activation, target.offset + offset)
+            yield _plain([Location(each, offset) for each in inputs], count, length, place)
 
 
 def _sliding(layer: Layer, window: Window) -> Work:
     (_, height, width, depth), (_, rows, columns, channels) = layer.x.shape, layer.output.shape
     (top, left), (down, across) = window.before, window.stride
     return Work(
-        sources=[Place(layer.x)],
+        sources=[Location(layer.x)],
         rows=height,
         row_bytes=width * depth,
-        down=Slide(rows, down, -top, window.size[0], window.dilation[0]),
-        across=Slide(columns, across * depth, -left * depth, window.size[1], window.dilation[1] * depth),
-        target=Place(layer.output),
+        down=TapPattern(rows, down, -top, window.size[0], window.dilation[0]),
+        across=TapPattern(columns, across * depth, -left * depth, window.size[1], window.dilation[1] * depth),
+        target=Location(layer.output),
         row_step=columns * channels,
         column_step=channels,
         channels=channels,
@@ -89,7 +89,7 @@ def _weighted(work: Work, layer: layers.Weighted, weights: np.ndarray) -> Work:
 def _per_row(layer: layers.Weighted, weights: np.ndarray) -> Work:
     """For `weights` of (outputs, inputs)."""
     channels, length = weights.shape
-    work = _plain([Place(layer.x)], layer.x.size // length, length, Place(layer.output))
+    work = _plain([Location(layer.x)], layer.x.size // length, length, Location(layer.output))
     return _weighted(replace(work, row_step=channels, channels=channels), layer, weights[:, None, None])
 
 
@@ -124,7 +124,7 @@ def _(layer: layers.Pool) -> Iterator[Work]:
         yield replace(work, largest=True, fill=-128)
         return
 
-    def bands(slide: Slide, end: int) -> Iterator[tuple[int, int, int]]:
+    def bands(slide: TapPattern, end: int) -> Iterator[tuple[int, int, int]]:
         """The first and the count of each run of outputs that have as many taps, and those taps."""
         places = slide.start + np.arange(slide.outputs)[:, None] * slide.stride
         places = places + np.arange(slide.taps) * slide.spacing
@@ -142,7 +142,7 @@ def _(layer: layers.Pool) -> Iterator[Work]:
                 work,
                 down=work.down.part(row, rows),
                 across=work.across.part(column, columns),
-                target=Place(y, row * work.row_step + column * work.column_step),
+                target=Location(y, row * work.row_step + column * work.column_step),
                 scales=[Scale.of(x.scale / y.scale / count) if layer.rescales else Scale.dividing(count)],
             )
 
@@ -152,8 +152,8 @@ def _(layer: layers.Mean) -> Iterator[Work]:
     x, y, count = layer.x, layer.output, layer.count
     inner = math.prod(x.shape[max(layer.axes) + 1 :])
     yield replace(
-        _plain([Place(x)], x.size // inner, inner, Place(y)),
-        down=Slide(y.size // inner, count, taps=count),
+        _plain([Location(x)], x.size // inner, inner, Location(y)),
+        down=TapPattern(y.size // inner, count, taps=count),
         bias=[-x.zero * count],
         scales=[Scale.of(x.scale / y.scale, count)],
         zero=y.zero,
@@ -173,10 +173,10 @@ def _(layer: layers.Add) -> Iterator[Work]:
     )
     ratio = Scale.of(fine.scale / (2 * coarse.scale))
     table = [ratio.times(byte - fine.zero << 20) for byte in range(-128, 128)]
-    for work in _elementwise([fine, coarse], Place(y)):
+    for work in _elementwise([fine, coarse], Location(y)):
         yield replace(
             work,
-            across=Slide(taps=3, spacing=0),
+            across=TapPattern(taps=3, spacing=0),
             weights=np.array([[[1, 0, 0], [127, 127, 2]]], np.int8),
             bias=[128 - 256 * coarse.zero],
             table=table,
@@ -189,20 +189,22 @@ def _(layer: layers.Add) -> Iterator[Work]:
 @lower.register
 def _(layer: layers.Quantize) -> Iterator[Work]:
     table = scaling.quantize_table(layer)
-    for work in _elementwise(layer.inputs, Place(layer.output)):
+    for work in _elementwise(layer.inputs, Location(layer.output)):
         yield replace(work, bias=[128], table=table)
 
 
 @lower.register
 def _(layer: layers.Softmax) -> Iterator[Work]:
     length, table = layer.x.shape[-1], scaling.exponentials(layer)
-    spare = Place(replace(layer.output, name="spare", shape=(1,)))
+    spare = Location(replace(layer.output, name="spare", shape=(1,)))
     for offset in range(0, layer.x.size, length):
-        row = replace(_plain([Place(layer.x, offset)], 1, length, spare), channels=1)
-        yield replace(row, across=Slide(taps=length), largest=True, phase=Phase.LARGEST)
-        row = replace(row, across=Slide(length), table=table)
+        row = replace(_plain([Location(layer.x, offset)], 1, length, spare), channels=1)
+        yield replace(row, across=TapPattern(taps=length), largest=True, phase=Phase.LARGEST)
+        row = replace(row, across=TapPattern(length), table=table)
         yield replace(row, phase=Phase.SUM)
-        yield replace(row, target=Place(layer.output, offset), column_step=1, zero=-128, phase=Phase.DIVIDE)
+        yield replace(
+            row, target=Location(layer.output, offset), column_step=1, zero=-128, phase=Phase.DIVIDE
+        )
 
 
 @lower.register
@@ -211,7 +213,7 @@ def _(layer: layers.Pad) -> Iterator[Work]:
     x, widths = layer.x, dict(enumerate(layer.widths))
     pending = [axis for axis, pair in widths.items() if any(pair)]
     if not pending:
-        yield from _elementwise([x], Place(layer.output))
+        yield from _elementwise([x], Location(layer.output))
     while pending:
         axis, shape, top = pending[0], list(x.shape), 0
         if math.prod(shape[:axis]) == 1 and axis + 1 < len(shape):
@@ -221,9 +223,9 @@ def _(layer: layers.Pad) -> Iterator[Work]:
         y = replace(x, shape=tuple(shape), constant=None) if pending else layer.output
         rows, length = math.prod(x.shape[:axis]), math.prod(shape[axis:])
         yield replace(
-            _plain([Place(x)], rows, x.size // rows, Place(y)),
-            down=Slide(y.size // length, start=-top),
-            across=Slide(start=-widths[axis][0] * length // shape[axis]),
+            _plain([Location(x)], rows, x.size // rows, Location(y)),
+            down=TapPattern(y.size // length, start=-top),
+            across=TapPattern(start=-widths[axis][0] * length // shape[axis]),
             row_step=length,
             channels=length,
             fill=layer.fill,
@@ -237,9 +239,11 @@ def _(layer: layers.Concatenate) -> Iterator[Work]:
     rows = math.prod(y.shape[: layer.axis])
     for x in layer.inputs:
         if rows == 1:
-            yield from _elementwise([x], Place(y, offset))
+            yield from _elementwise([x], Location(y, offset))
         else:
-            yield replace(_plain([Place(x)], rows, x.size // rows, Place(y, offset)), row_step=y.size // rows)
+            yield replace(
+                _plain([Location(x)], rows, x.size // rows, Location(y, offset)), row_step=y.size // rows
+            )
         offset += x.size // rows
 
 
@@ -257,7 +261,7 @@ def _(layer: layers.Transpose) -> Iterator[Work]:
     x, runs = layer.x, _runs(layer)
     moved = next((runs[n:] for n in range(1, len(runs)) if runs[n] < runs[n - 1]), [])
     if not moved:
-        yield from _elementwise([x], Place(layer.output))
+        yield from _elementwise([x], Location(layer.output))
     stored = sorted(runs)
     for run in moved:
         sizes, at = [math.prod(layer.x.shape[axis] for axis in each) for each in stored], stored.index(run)
@@ -273,10 +277,10 @@ def _interleaved(x: Activation, y: Activation, planes: int, length: int) -> Iter
     for offset in range(0, x.size, planes * length):
         for first in range(0, planes, ROWS):
             count = min(ROWS, planes - first)
-            sources = [Place(x, offset + (first + n) * length) for n in range(count)]
+            sources = [Location(x, offset + (first + n) * length) for n in range(count)]
             picks = np.eye(together * count, dtype=np.int8).reshape(-1, together, 1, count).swapaxes(1, 3)
             yield replace(
-                _plain(sources, length // together, together, Place(y, offset + first)),
+                _plain(sources, length // together, together, Location(y, offset + first)),
                 row_step=together * planes,
                 channels=len(picks),
                 lanewise=False,

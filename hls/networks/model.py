@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from tilewright.hls.networks import engine as e
-from tilewright.hls.networks.engine import Engine, Fields, Origin, Phase, Store
+from tilewright.hls.networks.engine import AddressBase, Destination, Engine, Fields, Phase
 
 Array = np.ndarray
 FIRST_GUESS = (1515870810, -1010580540)
@@ -14,22 +14,25 @@ FIRST_GUESS = (1515870810, -1010580540)
 
 def run_image(engine: Engine, image: Array, x: Array, y_bytes: int, scratch_bytes: int) -> Array:
     """The bytes of y. All arrays are flat, and of int8."""
-    memory = {Origin.IMAGE: image, Origin.X: x}
-    memory |= {Origin.Y: np.zeros(y_bytes, np.int8), Origin.SCRATCH: np.zeros(scratch_bytes, np.int8)}
+    memory = {AddressBase.IMAGE: image, AddressBase.X: x}
+    memory |= {
+        AddressBase.Y: np.zeros(y_bytes, np.int8),
+        AddressBase.SCRATCH: np.zeros(scratch_bytes, np.int8),
+    }
     machine = _Machine(engine, memory)
     commands = deque([image[: e.COMMAND_BYTES]])
     while commands:
         command = e.unpack(e.COMMAND, commands.popleft().tobytes())
         while machine.ended < command["after"]:
             machine.step()
-        data = memory[Origin(command["origin"])][command["offset"] :][: command["last_byte"] + 1]
-        if command["store"] == Store.COMMANDS:
+        data = memory[AddressBase(command["origin"])][command["offset"] :][: command["last_byte"] + 1]
+        if command["store"] == Destination.COMMANDS:
             commands.extend(data.reshape(-1, e.COMMAND_BYTES))
         else:
-            machine.load(Store(command["store"]), command["address"], data)
+            machine.load(Destination(command["store"]), command["address"], data)
     while machine.records:
         machine.step()
-    return memory[Origin.Y]
+    return memory[AddressBase.Y]
 
 
 def _signed(value: Array | int, bits: int) -> Array:
@@ -41,7 +44,7 @@ def _span(ram: Array, start: int, count: int) -> Array:
 
 
 class _Machine:
-    def __init__(self, engine: Engine, memory: dict[Origin, Array]) -> None:
+    def __init__(self, engine: Engine, memory: dict[AddressBase, Array]) -> None:
         self.engine, self.memory, self.ended = engine, memory, 0
         self.records = deque[Fields]()
         self.activations = np.zeros(engine.activation_bytes, np.int8)
@@ -51,20 +54,22 @@ class _Machine:
         self.tables = np.zeros(e.TABLES * e.TABLE, np.int64)
         self.largest = self.total = 0
 
-    def load(self, store: Store, address: int, data: Array) -> None:
-        if store == Store.RECORDS:
+    def load(self, store: Destination, address: int, data: Array) -> None:
+        if store == Destination.RECORDS:
             self.records.append(e.unpack(self.engine.record, data.tobytes()))
             return
         ram: Array
-        if store == Store.SCALES:
+        if store == Destination.SCALES:
             groups = data.reshape(-1, (e.ROWS + 1) * e.WORD)
             pairs = groups[:, e.WORD :].copy().view("<i4").reshape(-1, 2)
             ram, data = self.scales, np.column_stack([pairs, groups[:, : e.WORD].ravel()])
-        elif store == Store.TABLES:
+        elif store == Destination.TABLES:
             ram, data = self.tables, data.view("<i8")
         else:
             ram, address = (
-                (self.weights, address * e.WORD) if store == Store.WEIGHTS else (self.activations, address)
+                (self.weights, address * e.WORD)
+                if store == Destination.WEIGHTS
+                else (self.activations, address)
             )
         ram[_span(ram, address, len(data))] = data
 
@@ -74,7 +79,7 @@ class _Machine:
         rows, runs, length = np.ix_(*map(np.arange, counts))
         places = (r["out"] + rows * r["out_row_step"] + runs * r["out_run_step"] + length).ravel()
         sums = self._sums(r)
-        ram = self.memory[Origin(r["out_origin"])] if r["out_origin"] else self.activations
+        ram = self.memory[AddressBase(r["out_origin"])] if r["out_origin"] else self.activations
         ram[places] = self._finish(r, sums[:, : len(places) // len(sums)]).ravel()
         self.ended += 1
 

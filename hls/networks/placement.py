@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tilewright.formats.networks.layers import Activation, Network
 from tilewright.hdl.memory_port import LINE_BYTES
-from tilewright.hls.networks.engine import Origin
+from tilewright.hls.networks.engine import AddressBase
 from tilewright.hls.networks.work import Work
 
 
@@ -21,7 +21,7 @@ class TooSmall(Exception):
 
 
 class Home(NamedTuple):
-    origin: Origin | None
+    origin: AddressBase | None
     """None on chip. A constant is in the `IMAGE`, at an offset that is chosen later."""
     offset: int = 0
 
@@ -55,12 +55,12 @@ def place(
     network: Network, works: Sequence[Sequence[Work]], same: Mapping[Activation, Activation], capacity: int
 ) -> Placement:
     """`works` has each layer's, and `same` maps an activation to the one whose bytes it shares."""
-    homes = {network.x: Home(Origin.X), same.get(network.y, network.y): Home(Origin.Y)}
+    homes = {network.x: Home(AddressBase.X), same.get(network.y, network.y): Home(AddressBase.Y)}
     blocks: dict[Activation, _Block] = {}
     for number, work in ((number, work) for number, each in enumerate(works) for work in each):
         for used, _ in (*work.sources, work.target):
             if (own := same.get(used, used)).constant is not None:
-                homes[own] = Home(Origin.IMAGE)
+                homes[own] = Home(AddressBase.IMAGE)
             elif own not in homes:
                 blocks.setdefault(own, _Block(own.size, number, number)).last = number
 
@@ -88,7 +88,7 @@ def place(
         block.size += -block.size % LINE_BYTES
     _fit(spilled.values(), sum(block.size for block in spilled.values()))
     homes |= {each: Home(None, block.start) for each, block in blocks.items()}
-    homes |= {each: Home(Origin.SCRATCH, block.start) for each, block in spilled.items()}
+    homes |= {each: Home(AddressBase.SCRATCH, block.start) for each, block in spilled.items()}
     return Placement(
         homes,
         {n: max(_gaps(block, blocks.values(), capacity), key=len) for n, block in stages.items()},

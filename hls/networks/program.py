@@ -10,11 +10,11 @@ from tilewright.formats.networks.layers import Activation, Layer, Network
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.networks import engine as e
 from tilewright.hls.networks import records
-from tilewright.hls.networks.engine import Engine, Fields, Origin, Store
+from tilewright.hls.networks.engine import AddressBase, Destination, Engine, Fields
 from tilewright.hls.networks.folding import fold
 from tilewright.hls.networks.lowering import keeps_bytes, lower
 from tilewright.hls.networks.placement import Home, TooSmall, band_bytes, place
-from tilewright.hls.networks.work import Place, Work
+from tilewright.hls.networks.work import Location, Work
 
 _FIRST_BAND = 1024
 """Bytes. Bands start small, so that a layer starts soon, and then double."""
@@ -25,8 +25,8 @@ _SLICES = 4
 @dataclass(frozen=True)
 class Command:
     layer: int
-    store: Store
-    origin: Origin
+    store: Destination
+    origin: AddressBase
     offset: int
     length: int
     address: int = 0
@@ -34,7 +34,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Program:
+class NetworkProgram:
     """`commands` begins with the one that the engine issues by itself. Layers count as in the network."""
 
     engine: Engine
@@ -74,7 +74,7 @@ class Lowered:
         return max(size for size, _ in sizes), sum(size * groups for size, groups in sizes)
 
 
-def compile_network(lowered: Lowered, engine: Engine) -> Program:
+def compile_network(lowered: Lowered, engine: Engine) -> NetworkProgram:
     """Raises `TooSmall` if a layer does not fit."""
     planner = _Planner(lowered, engine)
     for number, works in enumerate(lowered.works):
@@ -113,12 +113,12 @@ class _Planner:
         self.records: list[tuple[int, dict[str, int]]] = []
         self.data, self.offsets = bytearray(), dict[bytes, int]()
         self.rings = {
-            Store.WEIGHTS: _Ring(engine.weight_bytes // engine.macs),
-            Store.SCALES: _Ring(engine.channels // e.ROWS),
-            Store.TABLES: _Ring(e.TABLES),
+            Destination.WEIGHTS: _Ring(engine.weight_bytes // engine.macs),
+            Destination.SCALES: _Ring(engine.channels // e.ROWS),
+            Destination.TABLES: _Ring(e.TABLES),
         }
-        sizes = {None: engine.activation_bytes, Origin.SCRATCH: self.placement.scratch_bytes}
-        sizes[Origin.Y] = lowered.network.y.size
+        sizes = {None: engine.activation_bytes, AddressBase.SCRATCH: self.placement.scratch_bytes}
+        sizes[AddressBase.Y] = lowered.network.y.size
         self.touched = {origin: np.zeros(size, np.int32) for origin, size in sizes.items()}
         """For each byte, the records that must end before a command may write it on chip, or read it in memory."""
         self.held, self.free = range(0), 0
@@ -144,7 +144,7 @@ class _Planner:
                     held, starts = self._sources(work, rows)
                 self._record(work, rows, channels, held, starts, fields)
 
-    def _home(self, where: Place) -> Home:
+    def _home(self, where: Location) -> Home:
         own = self.same.get(where.activation, where.activation)
         origin, offset = self.placement.homes[own]
         return Home(
@@ -158,9 +158,9 @@ class _Planner:
             self.data += content + bytes(-len(content) % e.WORD)
         return self.offsets[content]
 
-    def _load(self, store: Store, source: Home, length: int, address: int, after: int) -> None:
+    def _load(self, store: Destination, source: Home, length: int, address: int, after: int) -> None:
         assert source.origin is not None
-        unit = 1 if store == Store.ACTIVATIONS else e.WORD
+        unit = 1 if store == Destination.ACTIVATIONS else e.WORD
         for part in _cut(range(length), e.LONGEST):
             offset, to = source.offset + part.start, address + part.start // unit
             self.commands.append(Command(self.layer, store, source.origin, offset, len(part), to, after))
@@ -169,21 +169,27 @@ class _Planner:
         """Loads what is not on chip, and gives the fields that say where it is."""
         engine = self.engine
 
-        def hold(store: Store, content: bytes, unit: int, addresses: int) -> int:
+        def hold(store: Destination, content: bytes, unit: int, addresses: int) -> int:
             start, after = self.rings[store].hold(content, ceil_div(len(content), unit), len(self.records))
             if after is not None:
                 self._load(
-                    store, Home(Origin.IMAGE, self._kept(content)), len(content), start * addresses, after
+                    store,
+                    Home(AddressBase.IMAGE, self._kept(content)),
+                    len(content),
+                    start * addresses,
+                    after,
                 )
             return start
 
         table = None if work.table is None else records.packed_table(work.table)
         return {
-            "weights": hold(Store.WEIGHTS, weights, engine.macs, engine.macs // e.WORD)
+            "weights": hold(Destination.WEIGHTS, weights, engine.macs, engine.macs // e.WORD)
             * engine.macs
             // engine.lanes,
-            "scales": hold(Store.SCALES, scales, (e.ROWS + 1) * e.WORD, e.ROWS) * e.ROWS // engine.finishers,
-            "table": hold(Store.TABLES, table, len(table), e.TABLE) if table else 0,
+            "scales": hold(Destination.SCALES, scales, (e.ROWS + 1) * e.WORD, e.ROWS)
+            * e.ROWS
+            // engine.finishers,
+            "table": hold(Destination.TABLES, table, len(table), e.TABLE) if table else 0,
         }
 
     def _bands(self, work: Work, *, small: bool) -> Iterator[range]:
@@ -227,7 +233,7 @@ class _Planner:
             waits = [self.touched[None][self.free : self.free + length]]
             waits += [self.touched[origin][offset : offset + length]] if origin in self.touched else []
             after = max(int(each.max(initial=0)) for each in waits)
-            self._load(Store.ACTIVATIONS, Home(origin, offset), length, self.free, after)
+            self._load(Destination.ACTIVATIONS, Home(origin, offset), length, self.free, after)
             starts[number], self.free = self.free - kept * pitch, self.free + length
         self.held = range(low, high)
         return self.held, starts
@@ -255,11 +261,11 @@ class _Planner:
             e.WORD * engine.record_words,
         )
         self.commands.append(
-            Command(self.layer, Store.RECORDS, Origin.IMAGE, len(self.data), length, 0, after)
+            Command(self.layer, Destination.RECORDS, AddressBase.IMAGE, len(self.data), length, 0, after)
         )
         self.data += bytes(length)
 
-    def program(self) -> Program:
+    def program(self) -> NetworkProgram:
         engine = self.engine
         self.records[-1][1]["ends"] = 1
         size = max(len(self.data) + 2 * e.COMMAND_BYTES * len(self.commands), self.placement.scratch_bytes)
@@ -268,7 +274,7 @@ class _Planner:
                 f"The network's image or scratch memory needs {size:,} bytes, and the engine reaches "
                 f"{1 << e.OFFSET_BITS:,}. Use a smaller model."
             )
-        slots = (command for command in self.commands if command.store == Store.RECORDS)
+        slots = (command for command in self.commands if command.store == Destination.RECORDS)
         for slot, (_, fields) in zip(slots, self.records, strict=True):
             self.data[slot.offset : slot.offset + slot.length] = e.pack(engine.record, fields)
 
@@ -276,21 +282,23 @@ class _Planner:
         runs = [range(0), *_cut(range(len(self.commands)), e.COMMANDS_AT_ONCE - 1)]
         data = e.COMMAND_BYTES * (len(self.commands) + len(runs) - 1)
         data += -data % 64
-        listed = [Command(0, Store.COMMANDS, Origin.IMAGE, 0, e.COMMAND_BYTES)]
+        listed = [Command(0, Destination.COMMANDS, AddressBase.IMAGE, 0, e.COMMAND_BYTES)]
         for number, run in enumerate(runs):
             if following := runs[number + 1 : number + 3]:
                 layer, count = self.commands[run.start].layer, len(following[0]) + len(following) - 1
                 offset = e.COMMAND_BYTES * (len(listed) + len(run))
-                listed.append(Command(layer, Store.COMMANDS, Origin.IMAGE, offset, e.COMMAND_BYTES * count))
+                listed.append(
+                    Command(layer, Destination.COMMANDS, AddressBase.IMAGE, offset, e.COMMAND_BYTES * count)
+                )
             for command in self.commands[run.start : run.stop]:
                 listed.append(
-                    replace(command, offset=command.offset + data * (command.origin == Origin.IMAGE))
+                    replace(command, offset=command.offset + data * (command.origin == AddressBase.IMAGE))
                 )
         words = b"".join(
             e.pack(e.COMMAND, vars(each) | {"tag": engine.tag, "last_byte": each.length - 1})
             for each in listed[1:]
         )
-        return Program(
+        return NetworkProgram(
             engine, listed, self.records, words.ljust(data, b"\0") + self.data, self.placement.scratch_bytes
         )
 

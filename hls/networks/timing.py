@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.networks.engine import LOOPS, WORD, Fields, Phase, Store
+from tilewright.hls.networks.engine import LOOPS, WORD, Destination, Fields, Phase
 from tilewright.hls.networks.hardware import softmax
-from tilewright.hls.networks.hardware.array import Array
+from tilewright.hls.networks.hardware.array import MacArray
 from tilewright.hls.networks.hardware.finisher import Finisher
 from tilewright.hls.networks.hardware.kernels import Kernels
-from tilewright.hls.networks.program import Program
+from tilewright.hls.networks.program import NetworkProgram
 
 JOB_CYCLES = 4
 """Those of a job that lie outside its inferences."""
@@ -22,14 +22,14 @@ _TURN = 5
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryTiming:
     word: int
     """Bytes."""
     latency: int
     in_turn: bool
 
 
-def record_ends(program: Program, kernels: Kernels, memory: Memory) -> list[int]:
+def record_ends(program: NetworkProgram, kernels: Kernels, memory: MemoryTiming) -> list[int]:
     """In cycles from the start of an inference."""
     ends: list[int] = []
     taken: list[tuple[int, int, float]] = []
@@ -45,13 +45,13 @@ def record_ends(program: Program, kernels: Kernels, memory: Memory) -> list[int]
             first = max(asked + memory.latency + _ARRIVING, bus)
         bus = (
             _after(first, words, taken)
-            if command.store == Store.ACTIVATIONS and not memory.in_turn
+            if command.store == Destination.ACTIVATIONS and not memory.in_turn
             else first + words
         )
-        if command.store == Store.COMMANDS:
+        if command.store == Destination.COMMANDS:
             count = command.length // (2 * WORD)
             arrivals += [first + (n + 1) * words // count + _QUEUEING for n in range(count)]
-        elif command.store == Store.RECORDS:
+        elif command.store == Destination.RECORDS:
             record = program.records[len(ends)][1]
             start = max(bus + _QUEUEING, ends[-1] + program.engine.record_words if ends else 0)
             if record["phase"] == Phase.DIVIDE:
@@ -77,12 +77,12 @@ def _after(time: int, words: int, taken: list[tuple[int, int, float]]) -> int:
     return time + round(left)
 
 
-def _duration(record: Fields, kernels: Kernels, memory: Memory) -> tuple[int, float]:
+def _duration(record: Fields, kernels: Kernels, memory: MemoryTiming) -> tuple[int, float]:
     """A record's cycles, and the share of them in which its results keep loads waiting."""
     counts = [record[f"last_{loop}"] + 1 for loop in LOOPS]
     passes, steps = math.prod(counts[:3]), math.prod(counts[3:])
     computing = steps + (passes - 1) * max(steps, record["drain"] + 1) + record["last_drain"]
-    latency = Array.latency(kernels, bool(record["lanewise"])) + Finisher.latency(kernels) + _RECORD
+    latency = MacArray.latency(kernels, bool(record["lanewise"])) + Finisher.latency(kernels) + _RECORD
     runs, length = (record["last_out_row"] + 1) * (record["last_out_run"] + 1), record["last_out_byte"] + 1
     if not record["out_origin"]:
         return computing + latency, 0 if memory.in_turn else runs * ceil_div(length, WORD) / (

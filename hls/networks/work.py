@@ -15,12 +15,12 @@ _MOST_FOLDED = 512
 """Channels that several pixels may make together."""
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     activation: Activation
     offset: int = 0
 
 
-class Slide(NamedTuple):
+class TapPattern(NamedTuple):
     """Tap `t` of output `n` lies at `start + n * stride + t * spacing`."""
 
     outputs: int = 1
@@ -34,7 +34,7 @@ class Slide(NamedTuple):
         low = self.start + first * self.stride
         return low, low + (count - 1) * self.stride + (self.taps - 1) * self.spacing + 1
 
-    def part(self, first: int, count: int) -> "Slide":
+    def part(self, first: int, count: int) -> "TapPattern":
         return self._replace(outputs=count, start=self.start + first * self.stride)
 
 
@@ -46,12 +46,12 @@ class Work:
     that lies `c` past the tap. Several sources take the place of the taps down.
     """
 
-    sources: Sequence[Place]
+    sources: Sequence[Location]
     rows: int
     row_bytes: int
-    down: Slide
-    across: Slide = Slide()  # noqa: RUF009
-    target: Place
+    down: TapPattern
+    across: TapPattern = TapPattern()  # noqa: RUF009
+    target: Location
     row_step: int
     column_step: int = 0
     channels: int

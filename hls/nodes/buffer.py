@@ -9,7 +9,7 @@ from amaranth.hdl import Module
 
 from tilewright.errors import CompileError
 from tilewright.formats.documents import Json
-from tilewright.hdl.plm import Geometry, Order, Plm
+from tilewright.hdl.plm import AccessOrder, Geometry, Plm
 from tilewright.hdl.ram import check_depth
 from tilewright.hls.graph import (
     Axis,
@@ -27,7 +27,7 @@ from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.types import Words
 
 
-class Buffer(Storage):
+class BufferNode(Storage):
     """Has the latency and the rate of `hdl.plm.Plm`."""
 
     def __init__(
@@ -81,9 +81,9 @@ class Buffer(Storage):
         self._check_banks()
         self.output(source.type.scalar[tuple(self.geometry.read.lanes.values())], self.nest)
 
-    def _order(self, nest: Nest, lanes: Sequence[Axis]) -> Order:
+    def _order(self, nest: Nest, lanes: Sequence[Axis]) -> AccessOrder:
         loops = tuple((loop.axis.name, loop.step) for loop in nest.loops[self.outer :])
-        return Order(loops, {axis.name: nest.span(axis) or 1 for axis in lanes})
+        return AccessOrder(loops, {axis.name: nest.span(axis) or 1 for axis in lanes})
 
     def _row_axis(self) -> Axis | None:
         """The axis along which the reader can follow the writer through a slot: both take it a step at a time."""
@@ -188,4 +188,4 @@ def buffer(
     where their orders allow it, and does not wait for a whole slot. With `prefer_luts`, a PLM of up to 64 words
     is distributed RAM however wide it is.
     """
-    return Buffer(source, name, per, read, lanes, slots, early, prefer_luts).outputs[0]
+    return BufferNode(source, name, per, read, lanes, slots, early, prefer_luts).outputs[0]

@@ -8,7 +8,7 @@ from amaranth.hdl import Module
 
 from tilewright.formats.documents import Json
 from tilewright.hdl.halo import Gathering, HaloPlm
-from tilewright.hdl.plm import Geometry, Order
+from tilewright.hdl.plm import AccessOrder, Geometry
 from tilewright.hdl.ram import check_depth
 from tilewright.hls.graph import (
     Axis,
@@ -59,8 +59,8 @@ class HaloBuffer(Storage):
             ],
             [self._flat(place, pitches) for place in self._words()],
         )
-        written = Order(tuple((halo.name, 1) for halo in self.axes), {self.axes[-1].name: words})
-        order = Order(
+        written = AccessOrder(tuple((halo.name, 1) for halo in self.axes), {self.axes[-1].name: words})
+        order = AccessOrder(
             tuple((loop.axis.name, loop.step) for loop in read), {a.name: n for a, n in self.lanes.items()}
         )
         self.geometry = Geometry(

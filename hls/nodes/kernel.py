@@ -149,7 +149,7 @@ class KernelNode(Node):
         if (key := (typed.type, typed.words)) not in self._signals:
             name = unique_name("register", self._taken)
             self.registers[name] = typed
-            self._signals[key] = port(ops.Register, name, Static(typed.type, *typed.bounds), self.line)
+            self._signals[key] = port(ops.StaticInput, name, Static(typed.type, *typed.bounds), self.line)
         return copy.copy(self._signals[key]) if typed.type.dims else self._signals[key]
 
     def expressions(self) -> Iterable[Expr]:

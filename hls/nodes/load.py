@@ -7,13 +7,13 @@ from amaranth.hdl import Module, Signal, Value
 from tilewright.errors import CompileError
 from tilewright.hdl.dma import ROWS_IN_FLIGHT
 from tilewright.hdl.streams import fired
-from tilewright.hls.graph import Axis, Loop, Nest, Node, Ports, Run, Site, Stream, Timing, Transfer
+from tilewright.hls.graph import Axis, JobTiming, Loop, Nest, Node, Ports, Run, Site, Stream, Transfer
 from tilewright.hls.values.expr import Expr, as_expr
 from tilewright.hls.values.tensor import Tensor
 from tilewright.hls.values.types import Words
 
 
-class Load(Node):
+class LoadNode(Node):
     """A token a clock, as the memory allows. It asks for a block only when the buffer after it has a free slot."""
 
     role = "load"
@@ -46,7 +46,7 @@ class Load(Node):
         whole = tensor.as_loaded(run.job.inputs[tensor.name], run.settings)
         return whole[tuple(slice(offset, offset + size) for offset, size in spans)]
 
-    def play(self, timing: Timing) -> None:
+    def play(self, timing: JobTiming) -> None:
         timing.read(self.transfer, self.buffer, self.outputs[0].type.bits // 8)
 
     def build(self, m: Module, site: Site) -> Ports:
@@ -83,6 +83,6 @@ def load(
         )
     layouts = [axes] if tensor.transposed is None else [axes, (*axes[:-2], axes[-1], axes[-2])]
     nests = [Nest((*per, *(axis.by(1) for axis in stored[:-1]), stored[-1].by(lanes))) for stored in layouts]
-    return Load(
+    return LoadNode(
         Transfer(tensor, tuple(axes), nests, len(per), offsets or [0] * len(axes), as_expr(unless)), lanes
     ).outputs[0]

@@ -7,7 +7,7 @@ from amaranth.hdl import Module
 
 from tilewright.formats.documents import Json
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.graph import Framing, Node, Places, Ports, Run, Site, Stream, Timing
+from tilewright.hls.graph import Framing, JobTiming, Node, Places, Ports, Run, Site, Stream
 from tilewright.hls.interface.design import Design, Job
 from tilewright.hls.interface.insight import Origin
 from tilewright.hls.values.expr import Expr
@@ -41,10 +41,10 @@ class Nested(Node):
         run.warnings |= dict.fromkeys(outcome.warnings)
         return [outcome.outputs[port.name] for port in self.design.outputs]
 
-    def play(self, timing: Timing) -> None:
+    def play(self, timing: JobTiming) -> None:
         timing.processes.append(self._process(timing))
 
-    def _process(self, timing: Timing) -> Iterator[None]:
+    def _process(self, timing: JobTiming) -> Iterator[None]:
         """Tokens are taken to come and go evenly over the design's own cycles, but for its waits for the memory."""
         cycles = self.design.predict(self.own_job(timing.job))
         feeders = [source.node for source in self.inputs]

@@ -15,7 +15,7 @@ from tilewright.hls.values.stream_port import keep_of
 from tilewright.hls.values.types import Words
 
 
-class Pad(Node):
+class PadNode(Node):
     """Lengthens each packet or line by `count` zeros in each channel. Latency 1, a beat a clock out."""
 
     latency = 1

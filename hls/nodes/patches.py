@@ -30,7 +30,7 @@ from tilewright.hls.graph import (
     Stream,
 )
 from tilewright.hls.graph.slots import Slots, Tap
-from tilewright.hls.values.expr import Constant, Expr, Settings, as_expr, choose
+from tilewright.hls.values.expr import ConstantExpr, Expr, Settings, as_expr, choose
 from tilewright.hls.values.types import Words
 from tilewright.hls.values.words import unique_name
 
@@ -58,9 +58,9 @@ class Slide:
     ) -> "Slide":
         """From any mix of registers and numbers. A stride that is a register is 1 or 2."""
         slide = cls(as_expr(size), as_expr(stride), as_expr(before), as_expr(after), together)
-        if together and not isinstance(slide.size, Constant):
+        if together and not isinstance(slide.size, ConstantExpr):
             raise CompileError(f"Taps can be taken together only if their number is fixed, and it is {size}.")
-        if not isinstance(slide.stride, Constant) and (slide.stride.low, slide.stride.high) != (1, 2):
+        if not isinstance(slide.stride, ConstantExpr) and (slide.stride.low, slide.stride.high) != (1, 2):
             raise CompileError(
                 f"A stride that is set at run time must run from 1 to 2, and {stride} does not."
             )
@@ -86,7 +86,7 @@ class Slide:
         room = self.room(axis.size).at_least(0)
         moves = (
             room // self.stride.low
-            if isinstance(self.stride, Constant)
+            if isinstance(self.stride, ConstantExpr)
             else choose(self.stride - 1, room // 2, room)
         )
         return Axis(f"out_{axis}", moves + 1)

@@ -8,8 +8,8 @@ import numpy as np
 from amaranth.hdl import Cat, Module, Signal
 
 from tilewright.errors import CompileError
-from tilewright.hdl.pattern import Count, Walker, all_set
-from tilewright.hdl.plm import Geometry, Order, Plm
+from tilewright.hdl.pattern import TripCount, Walker, all_set
+from tilewright.hdl.plm import AccessOrder, Geometry, Plm
 from tilewright.hdl.streams import fired, link
 from tilewright.hdl.transposer import Digit, Side, Transposer
 from tilewright.hls.graph import (
@@ -86,12 +86,14 @@ class PingPong(RateChange):
         sizes = {f"axis{n}": size for n, size in enumerate(self.shape)}
         read = {"again": self.times} | {f"axis{n}": self.shape[n] for n in self.axes}
 
-        def trips(loops: dict[str, int]) -> list[Count]:
-            return [Count.to(size - 1) for size in loops.values()]
+        def trips(loops: dict[str, int]) -> list[TripCount]:
+            return [TripCount.to(size - 1) for size in loops.values()]
 
         # The beat's marks ride along as the flags of enclosing loops, which the PLM keeps for each slot.
         marked = ("last", "first") if self.framing.video else ("last",)
-        write_order, read_order = (Order(tuple((axis, 1) for axis in loops), {}) for loops in (sizes, read))
+        write_order, read_order = (
+            AccessOrder(tuple((axis, 1) for axis in loops), {}) for loops in (sizes, read)
+        )
         geometry = Geometry(self.type.bits, sizes, marked, (write_order,), read_order)
         m.submodules.place = place = Walker(trips(sizes))
         m.submodules.plm = plm = Plm(geometry, trips(read), {})

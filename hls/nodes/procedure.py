@@ -8,7 +8,7 @@ from amaranth.hdl import Module, Value
 from tilewright.formats.documents import Json
 from tilewright.hdl.ram import ram_kind
 from tilewright.hdl.streams import new_stream
-from tilewright.hls.graph import Framing, Node, Places, Ports, Run, Site, Stream, Timing
+from tilewright.hls.graph import Framing, JobTiming, Node, Places, Ports, Run, Site, Stream
 from tilewright.hls.graph.transfer import LOAD_STALL
 from tilewright.hls.interface.design import Job
 from tilewright.hls.procedures import model
@@ -58,7 +58,7 @@ class ProcedureNode(Node):
             return [np.zeros(a.shape, value_dtype(a.type)) for a in self.compiled.program.outputs.values()]
         return list(steps.outputs().values())
 
-    def play(self, timing: Timing) -> None:
+    def play(self, timing: JobTiming) -> None:
         arrivals: dict[Array, list[int]] = {}
         for array, source in zip(self.compiled.program.inputs, self.inputs, strict=True):
             timing.processes.append(self._load(timing, source.node, array, arrivals))
@@ -66,14 +66,14 @@ class ProcedureNode(Node):
         for edge in self.graph.leaving(self):
             timing.processes.append(self._store(timing, edge.consumer, edge.stream, arrivals, ends))
 
-    def _chunks(self, timing: Timing, node: Node, element: int) -> list[tuple[int, int]]:
+    def _chunks(self, timing: JobTiming, node: Node, element: int) -> list[tuple[int, int]]:
         """The elements and the bus words of each request."""
         assert node.transfer
         lengths = [length for _, _, length in node.transfer.rows_of(timing.job.settings)]
         return [(length // element, -(-8 * length // self.graph.bus)) for length in lengths]
 
     def _load(
-        self, timing: Timing, load: Node, array: Array, arrivals: dict[Array, list[int]]
+        self, timing: JobTiming, load: Node, array: Array, arrivals: dict[Array, list[int]]
     ) -> Iterator[None]:
         slots, times = timing.slots[load], [0]
         for number, (elements, words) in enumerate(self._chunks(timing, load, array.type.dtype.itemsize)):
@@ -85,7 +85,12 @@ class ProcedureNode(Node):
         arrivals[array] = times[1:] + times[-1:] * (array.address.high + 1 - array.size)
 
     def _store(
-        self, timing: Timing, store: Node, output: Stream, arrivals: dict[Array, list[int]], ends: list[int]
+        self,
+        timing: JobTiming,
+        store: Node,
+        output: Stream,
+        arrivals: dict[Array, list[int]],
+        ends: list[int],
     ) -> Iterator[None]:
         while len(arrivals) < len(self.inputs):
             yield

@@ -8,13 +8,13 @@ from tilewright.errors import CompileError
 from tilewright.hls.graph import (
     Axis,
     Framing,
+    JobTiming,
     Node,
     Places,
     Ports,
     Run,
     Site,
     Stream,
-    Timing,
     Transfer,
     nest_of,
 )
@@ -22,7 +22,7 @@ from tilewright.hls.values.tensor import Tensor
 from tilewright.hls.values.types import Words
 
 
-class Store(Node):
+class StoreNode(Node):
     """A token a clock, as the memory allows. It asks for a row only when the buffer before it has all of it."""
 
     role = "store"
@@ -64,7 +64,7 @@ class Store(Node):
         )
         return []
 
-    def play(self, timing: Timing) -> None:
+    def play(self, timing: JobTiming) -> None:
         timing.write(self.transfer, self.inputs[0].node, self.inputs[0].type.bits // 8)
         timing.fill(self.inputs[0].node)
 
@@ -72,6 +72,6 @@ class Store(Node):
         return [site.store(m, self.transfer, self.inputs[0].node, self.inputs[0].type.bits).i], []
 
 
-def store(tensor: Tensor, axes: Sequence[Axis], source: Stream) -> Store:
+def store(tensor: Tensor, axes: Sequence[Axis], source: Stream) -> StoreNode:
     """Write the output of a `buffer` to `tensor[axes]`, row by row."""
-    return Store(tensor, axes, source)
+    return StoreNode(tensor, axes, source)

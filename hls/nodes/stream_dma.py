@@ -13,6 +13,7 @@ from tilewright.hdl.streams import fired, link, new_stream
 from tilewright.hls.graph import (
     Axis,
     Framing,
+    JobTiming,
     Nest,
     Node,
     Places,
@@ -21,7 +22,6 @@ from tilewright.hls.graph import (
     Site,
     SlotPlan,
     Stream,
-    Timing,
     Transfer,
 )
 from tilewright.hls.interface.design import Reading
@@ -89,7 +89,7 @@ class StreamLoad(_StreamTransfer):
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         return [run.job.inputs[self.tensor.name]]
 
-    def play(self, timing: Timing) -> None:
+    def play(self, timing: JobTiming) -> None:
         timing.read(self.transfer, self, self.graph.bus // 8)
 
     def build(self, m: Module, site: Site) -> Ports:
@@ -124,7 +124,7 @@ class StreamStore(_StreamTransfer):
         run.outputs[self.tensor.name] = from_bits(run.tokens(self.inputs[0], places), self.inputs[0].type)
         return []
 
-    def play(self, timing: Timing) -> None:
+    def play(self, timing: JobTiming) -> None:
         timing.write(self.transfer, self, self.graph.bus // 8)
 
     def build(self, m: Module, site: Site) -> Ports:

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tilewright.errors import CompileError, InputError
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import link
-from tilewright.hdl.window import Reach, Window
+from tilewright.hdl.window import Reach, SlidingWindow
 from tilewright.hls.graph import (
     Counts,
     Ports,
@@ -28,9 +28,9 @@ MOST_SIZE = 31
 
 
 class WindowNode(RateChange):
-    """Has the latency and the rate of `hdl.window.Window`."""
+    """Has the latency and the rate of `hdl.window.SlidingWindow`."""
 
-    latency = Window.LATENCY
+    latency = SlidingWindow.LATENCY
 
     def __init__(self, source: Stream, rows: Reach, columns: Reach, fill: int) -> None:
         super().__init__("window", source)
@@ -112,7 +112,7 @@ class WindowNode(RateChange):
         i, o = self.new_ports()
         type, lanes, (height, width) = self.type, self.framing.lanes, self.size
         fill = sum((self.fill % (1 << type.width)) << (n * type.width) for n in range(type.words))
-        block = Window(
+        block = SlidingWindow(
             type.bits * lanes,
             self.rows,
             self.beats,

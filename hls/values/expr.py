@@ -56,11 +56,13 @@ class Expr(Symbolic):
 
     def at_least(self, low: int) -> Expr:
         """The same value, with a promise that narrows its hardware. A check of the design must keep the promise."""
-        return self if self.low >= low else Operation("+", self, Constant(0), low, max(self.high, low))
+        return self if self.low >= low else BinaryExpr("+", self, ConstantExpr(0), low, max(self.high, low))
 
     def at_most(self, high: int) -> Expr:
         """As `at_least`, for the upper limit."""
-        return self if self.high <= high else Operation("+", self, Constant(0), min(self.low, high), high)
+        return (
+            self if self.high <= high else BinaryExpr("+", self, ConstantExpr(0), min(self.low, high), high)
+        )
 
     def apply(self, name: str, function: Function, operands: Sequence[Traceable]) -> Traceable:
         whole = all(isinstance(operand, Expr | numbers.Integral | np.bool_) for operand in operands)
@@ -70,7 +72,7 @@ class Expr(Symbolic):
 
 
 @dataclass(frozen=True, eq=False)
-class Constant(Expr):
+class ConstantExpr(Expr):
     number: int
     flag: bool = False
 
@@ -185,7 +187,7 @@ OPERATORS: dict[str, Function] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Operation(Expr):
+class BinaryExpr(Expr):
     """One of `OPERATORS`. A divisor is always above zero."""
 
     symbol: str
@@ -264,20 +266,20 @@ def as_expr(value: Expr | int) -> Expr:
     if isinstance(value, Expr):
         return value
     if isinstance(value, bool | np.bool_):
-        return Constant(int(value), flag=True)
+        return ConstantExpr(int(value), flag=True)
     if not isinstance(value, numbers.Real) or value != int(value):
         shown = "this" if isinstance(value, Symbolic) else repr(value)
         raise mistake(
             f"A size or a count must be a whole number or an expression of Registers, and {shown} is neither.",
             "Use Register(name, low, high, default), and // to divide.",
         )
-    return Constant(int(value))
+    return ConstantExpr(int(value))
 
 
 def choose(flag: Expr | int, if_set: Expr | int, if_clear: Expr | int) -> Expr:
     """`if_set` where `flag` is not zero, else `if_clear`."""
     flag, yes, no = as_expr(flag), as_expr(if_set), as_expr(if_clear)
-    if isinstance(flag, Constant) or yes.same(no):
+    if isinstance(flag, ConstantExpr) or yes.same(no):
         return yes if flag.low else no
     return Choice(flag, yes, no, min(yes.low, no.low), max(yes.high, no.high))
 
@@ -287,7 +289,7 @@ def _gives_flag(symbol: str, left: Expr, right: Expr) -> bool:
 
 
 def _bounds(symbol: str, left: Expr, right: Expr) -> tuple[int, int]:
-    constant = isinstance(left, Constant) and isinstance(right, Constant)
+    constant = isinstance(left, ConstantExpr) and isinstance(right, ConstantExpr)
     if symbol == "%" and not constant:
         return 0, right.high - 1
     if symbol == "==" and not constant:
@@ -300,17 +302,17 @@ def _bounds(symbol: str, left: Expr, right: Expr) -> tuple[int, int]:
 
 
 def _operation(symbol: str, left: Expr, right: Expr) -> Expr:
-    if symbol in ("+", "*") and isinstance(left, Constant):
+    if symbol in ("+", "*") and isinstance(left, ConstantExpr):
         left, right = right, left
     neutral = {"+": 0, "-": 0, "*": 1, "//": 1}.get(symbol)
-    if isinstance(right, Constant) and right.number == neutral and not left.is_flag:
+    if isinstance(right, ConstantExpr) and right.number == neutral and not left.is_flag:
         return left
     if symbol == "%" and left.low >= 0 and left.high < right.low and not left.is_flag:
         return left
     low, high = _bounds(symbol, left, right)
     if low == high:
-        return Constant(low, _gives_flag(symbol, left, right))
-    return Operation(symbol, left, right, low, high)
+        return ConstantExpr(low, _gives_flag(symbol, left, right))
+    return BinaryExpr(symbol, left, right, low, high)
 
 
 def _divide(symbol: str, dividend: Expr, divisor: Expr) -> Expr:
@@ -326,9 +328,9 @@ def _divide(symbol: str, dividend: Expr, divisor: Expr) -> Expr:
 
 
 def _power(base: Expr, exponent: Expr) -> Expr | None:
-    if not isinstance(exponent, Constant) or not 0 <= exponent.number <= MOST_POWER:
+    if not isinstance(exponent, ConstantExpr) or not 0 <= exponent.number <= MOST_POWER:
         return None
-    result: Expr = Constant(1)
+    result: Expr = ConstantExpr(1)
     for _ in range(exponent.number):
         result = result * base
     return result
@@ -341,10 +343,12 @@ def _shift(symbol: str, value: Expr, amount: Expr) -> Expr:
             f"{amount.high}.",
             "Give the amount narrower limits, as in Register(name, 0, 15).",
         )
-    if isinstance(amount, Constant):
-        return _operation(symbol, value, Constant(1 << amount.number))
+    if isinstance(amount, ConstantExpr):
+        return _operation(symbol, value, ConstantExpr(1 << amount.number))
     for bit in range(amount.high.bit_length()):
-        value = choose(amount // (1 << bit) % 2, _operation(symbol, value, Constant(1 << (1 << bit))), value)
+        value = choose(
+            amount // (1 << bit) % 2, _operation(symbol, value, ConstantExpr(1 << (1 << bit))), value
+        )
     return value
 
 

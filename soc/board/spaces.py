@@ -10,7 +10,7 @@ from tilewright.hdl.fifo import Fifo
 from tilewright.hdl.streams import fired
 from tilewright.soc.axi.signals import lite_signature
 from tilewright.soc.board.bridge import ACCESS
-from tilewright.soc.streams import Axis
+from tilewright.soc.streams import AxiStreamPort
 
 
 class RegisterSpace(wiring.Component):
@@ -37,7 +37,7 @@ class RegisterSpace(wiring.Component):
         return m
 
 
-def record_bytes(axis: Axis) -> int:
+def record_bytes(axis: AxiStreamPort) -> int:
     """A beat on the link is `tdata`, and then in whole bytes `tlast`, `tuser` and a bit for each live lane."""
     return axis.beat_bytes + -(-(2 + axis.port.lanes) // 8)
 
@@ -48,7 +48,7 @@ class StreamSpace(wiring.Component):
     The host keeps to the level: a byte for a full queue is lost, and one from an empty queue is junk.
     """
 
-    def __init__(self, axis: Axis, depth: int) -> None:
+    def __init__(self, axis: AxiStreamPort, depth: int) -> None:
         self._axis, self._depth = axis, depth
         bus = (Out if axis.is_input else In)(axis.signature)
         super().__init__({"access": In(ACCESS), "bus": bus, "level": Out(range(depth + 2)), "moves": Out(1)})

@@ -13,7 +13,7 @@ from tilewright.errors import InputError, InputWarning
 from tilewright.flow import closing
 from tilewright.hls.targets import TARGETS
 from tilewright.synth import DoesNotFit, Routing, choose_device
-from tilewright.synth.timing import Step, TimedPath
+from tilewright.synth.timing import PathStep, TimedPath
 
 SOURCE = """from tilewright.hls import Signed, cast, kernel, state, update
 
@@ -47,7 +47,7 @@ def closed(monkeypatch, name, delay, tries):
 
     def route(accelerator, device, progress):
         ns = delay(accelerator)
-        path = TimedPath(ns, 0, [Step(ns, f"core.processes.{name}.datapath.x_add_0_s1")])
+        path = TimedPath(ns, 0, [PathStep(ns, f"core.processes.{name}.datapath.x_add_0_s1")])
         return Routing(str(device), accelerator.seed, 100, 1000 / ns, ns <= 10, [path], {}, {})
 
     monkeypatch.setattr(closing, "route", route)

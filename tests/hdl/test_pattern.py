@@ -2,7 +2,7 @@ import pytest
 from amaranth.hdl import Cat, Module, Signal
 from amaranth.sim import Simulator
 
-from tilewright.hdl.pattern import AddressGenerator, Count, LutAddressGenerator, Walker
+from tilewright.hdl.pattern import AddressGenerator, LutAddressGenerator, TripCount, Walker
 
 
 @pytest.mark.parametrize("kind", [AddressGenerator, LutAddressGenerator])
@@ -17,10 +17,10 @@ def test_a_tiled_walk_with_ragged_edges_twice_over(kind):
     ]
     m, base = Module(), Signal(16, init=1000)
     counts = [
-        Count.to(2),
-        Count.to(1),
-        Count([(0, lambda flags: flags[0]), (2, lambda flags: 1)]),
-        Count.to(4),
+        TripCount.to(2),
+        TripCount.to(1),
+        TripCount([(0, lambda flags: flags[0]), (2, lambda flags: 1)]),
+        TripCount.to(4),
     ]
     m.submodules.walker = walker = Walker(counts)
     m.submodules.address = generator = kind(16, base, [300, 0, 100, 4], walker.flags)

@@ -1,8 +1,8 @@
 import pytest
 from block_bench import run
 
-from tilewright.hdl.pattern import Count
-from tilewright.hdl.plm import Geometry, Order, Plm
+from tilewright.hdl.pattern import TripCount
+from tilewright.hdl.plm import AccessOrder, Geometry, Plm
 from tilewright.hdl.verilog import to_verilog
 
 ROWS, COLUMNS, TILES = 4, 6, 3
@@ -14,9 +14,12 @@ def element(tile, row, column):
 
 def through_plm(*, stall=0.0, quick=False, **options):
     """Writes tiles two elements a clock, and reads each twice over, three elements a clock."""
-    write, read = Order((("y", 1), ("x", 2)), {"x": 2}), Order((("again", 1), ("y", 1), ("x", 3)), {"x": 3})
+    write, read = (
+        AccessOrder((("y", 1), ("x", 2)), {"x": 2}),
+        AccessOrder((("again", 1), ("y", 1), ("x", 3)), {"x": 3}),
+    )
     geometry = Geometry(8, {"y": ROWS, "x": COLUMNS}, (), (write,), read, **options)
-    plm = Plm(geometry, [Count.to(last) for last in (1, ROWS - 1, 1)], {}, quick=quick)
+    plm = Plm(geometry, [TripCount.to(last) for last in (1, ROWS - 1, 1)], {}, quick=quick)
     tokens = [
         element(tile, y, x) | element(tile, y, x + 1) << 8 | (y == ROWS - 1) << 16 | (x == 4) << 17
         for tile in range(TILES)
@@ -58,7 +61,7 @@ def test_the_reader_can_start_after_the_first_row():
     [(32, False, False), (64, False, True), (64, True, False), (65, True, True)],
 )
 def test_a_wide_one_is_block_ram_unless_it_prefers_luts_and_is_shallow(words, prefer_luts, block):
-    order = Order((("x", 1),), {})
+    order = AccessOrder((("x", 1),), {})
     geometry = Geometry(512, {"x": words}, (), (order,), order, slots=1, prefer_luts=prefer_luts)
-    verilog = to_verilog(Plm(geometry, [Count.to(words - 1)], {}, quick=True), "plm")
+    verilog = to_verilog(Plm(geometry, [TripCount.to(words - 1)], {}, quick=True), "plm")
     assert (geometry.in_block_ram, 'ram_style = "block"' in verilog) == (block, block)

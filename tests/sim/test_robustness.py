@@ -14,7 +14,7 @@ from tiny_designs import adder_design, copy_design
 from tilewright import flow
 from tilewright.errors import InputError
 from tilewright.sim import Aborted, BusError, Misframed, Options, simulate, simulate_jobs
-from tilewright.soc import Accelerator, Status
+from tilewright.soc import Accelerator, StatusBits
 from tilewright.soc.axi.control import JobControl
 
 STREAMS = ("farrow", "fir", "fft", "dft", "color_detect")
@@ -101,7 +101,7 @@ def test_a_bus_error_ends_the_job_with_its_status(name, simulator, channel):
         options = Options(simulator=simulator, stall=0.2, bus_error=BusError(channel, index, response))
         results = simulate_jobs(accelerator, [job, job], options)
         assert_passed(results)
-        assert results[1].status == Status[f"{channel.upper()}_ERROR"]
+        assert results[1].status == StatusBits[f"{channel.upper()}_ERROR"]
 
 
 @FULL

@@ -5,7 +5,7 @@ from tiny_designs import copy_design
 
 from tilewright.hls import Platform
 from tilewright.sim import Illegal, Options, simulate, simulate_jobs
-from tilewright.soc import Accelerator, Status
+from tilewright.soc import Accelerator, StatusBits
 
 ACCELERATOR = Accelerator(copy_design(granule=4, address_bits=40))
 JOB = ACCELERATOR.design.job({}, {})
@@ -31,12 +31,12 @@ def test_an_illegal_register_ends_the_job_unstarted_and_the_next_is_clean(simula
     jobs = [*(Illegal(JOB, raw) for raw in ILLEGAL), *limits]
     results = simulate_jobs(ACCELERATOR, jobs, Options(simulator=simulator))
     assert [result.problems for result in results] == [[]] * len(jobs)
-    assert {(r.status, r.cycles, r.bytes_read) for r in results[:-2]} == {(Status.ILLEGAL_SETTING, 1, 0)}
+    assert {(r.status, r.cycles, r.bytes_read) for r in results[:-2]} == {(StatusBits.ILLEGAL_SETTING, 1, 0)}
 
 
 def test_the_core_can_refuse_a_job():
     result = simulate(ACCELERATOR, Illegal(JOB, {"dst_stride": 4}))
-    assert (result.passed, result.status, result.bytes_written) == (True, Status.REFUSED, 0)
+    assert (result.passed, result.status, result.bytes_written) == (True, StatusBits.REFUSED, 0)
 
 
 def test_counters_start_again_with_each_job():

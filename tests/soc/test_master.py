@@ -4,7 +4,7 @@ import pytest
 from tiny_designs import copy_design
 
 from tilewright.sim import BusError, Options, simulate, simulate_jobs
-from tilewright.soc import Accelerator, AxiOptions, Status
+from tilewright.soc import Accelerator, AxiOptions, StatusBits
 
 ICARUS = Options(simulator="icarus")
 BYTES = Accelerator(copy_design())
@@ -90,7 +90,8 @@ def test_eight_bursts_are_in_flight():
 
 @pytest.mark.parametrize("response", ["SLVERR", "DECERR"])
 @pytest.mark.parametrize(
-    ("channel", "status", "most"), [("read", Status.READ_ERROR, 8), ("write", Status.WRITE_ERROR, 200)]
+    ("channel", "status", "most"),
+    [("read", StatusBits.READ_ERROR, 8), ("write", StatusBits.WRITE_ERROR, 200)],
 )
 def test_a_bus_error_ends_the_job_and_stops_writing(channel, status, most, response):
     job = BYTES.design.job({}, {"rows": 30, "columns": 64})

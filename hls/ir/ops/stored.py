@@ -1,19 +1,15 @@
-"""Ports, history and calls. Their values come from elsewhere, so `model` and `lower` supply them."""
+"""Ports and history. Their values come from elsewhere, so `model` and `lower` supply them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from tilewright.hls.ir.graph import Node, Numbers, Operation, Timing, ordered, ranged
+from tilewright.hls.ir.graph import Node, Numbers, Operation, Timing, ranged
 from tilewright.hls.targets import Target
 from tilewright.hls.values.source import Line
 
-if TYPE_CHECKING:
-    from tilewright.hls.kernel.traced import Traced
-
 LOOP_LEVELS = 64
-"""State is added last, to keep its loop short; and a later loop's after what earlier ones give."""
+"""A sum adds state last, to keep its loop short, and the state of a later loop after that of an earlier one."""
 
 
 class Stored(Operation):
@@ -36,8 +32,10 @@ class Input(Port):
     """A word of a token."""
 
 
-class Register(Port):
+class StaticInput(Port):
     """A word that holds still while tokens are in flight."""
+
+    kind = "register"
 
 
 class Delay(Stored):
@@ -59,7 +57,7 @@ class Count(Stored):
 
 
 class State(Stored):
-    """What the channel's firing of `tokens` firings ago left."""
+    """The value that an `Update` stored for this channel `tokens` firings ago."""
 
     index: int
     initial: int
@@ -69,7 +67,7 @@ class State(Stored):
 
 
 class Update(Stored):
-    """Its argument is what this firing leaves in `state`."""
+    """Stores its argument in `state`, for later firings to read."""
 
     state: State
     root = True
@@ -82,31 +80,6 @@ class Hold(Operation):
     """Its argument is 1 if the inputs stay for another firing."""
 
     root = True
-
-
-class Call(Operation):
-    """A shared kernel, whose output words are read through `Result`."""
-
-    body: Traced
-    kind, label, levels = property(lambda self: self.body.name), property(lambda self: f"call {self.kind}"), 8
-
-    def compute(self, args: Sequence[Numbers]) -> Numbers:
-        """On integers only. The model runs a body on arrays itself, to count its clips."""
-        if self.body.model:
-            return [int(self.body.model(args))]
-        ports, values = dict(zip(self.body.words, args, strict=True)), dict[Node, Numbers]()
-        for node in ordered(self.body.graph):
-            op, operands = node.op, [values[arg] for arg in node.args]
-            values[node] = ports[op] if isinstance(op, Input) else op.compute(operands)
-        return [int(values[node]) for node in self.body.graph]
-
-
-class Result(Operation):
-    word: int
-    levels = 0
-
-    def compute(self, args: Sequence[Numbers]) -> Numbers:
-        return args[0][self.word]
 
 
 def delay(a: Node, tokens: int, line: Line | None) -> Node:

@@ -77,7 +77,7 @@ def fft(
     shifts = None if scaling is None else [whole("fft", "a scaling shift", each, 0, 8) for each in scaling]
     enough = sample.width if shifts else max(sample.width + stages + 1 - shift, 2)
     result = Signed(whole("fft", "out_bits", enough if out_bits is None else out_bits, 2, 64), sample.frac)
-    plan, beats = _Plan(stages, lanes, sample, result, shift, guard_bits, shifts), n // lanes
+    plan, beats = _FftPlan(stages, lanes, sample, result, shift, guard_bits, shifts), n // lanes
 
     @kernel(lag=beats - 1, block=beats)
     def butterflies(samples: Traceable) -> Traceable:
@@ -116,7 +116,7 @@ class _Wave:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _FftPlan:
     stages: int
     lanes: int
     sample: Type

@@ -8,16 +8,16 @@ from amaranth.utils import exact_log2
 from tilewright.hdl.byte_ram import ByteRam, write_layout
 from tilewright.hdl.ram import ram
 from tilewright.hdl.streams import pick
-from tilewright.hls.networks.engine import LANE_BITS, ROWS, WORD, Engine, Store
+from tilewright.hls.networks.engine import LANE_BITS, ROWS, WORD, Destination, Engine
 from tilewright.hls.networks.hardware.kernels import Kernels, delayed, run
 from tilewright.hls.networks.hardware.loader import BEAT
 from tilewright.hls.networks.hardware.sequencer import MARKS, Sequencer
 
 NOTICE = 3
-"""Cycles from `Array.ending` to the first of a pass's sums."""
+"""Cycles from `MacArray.ending` to the first of a pass's sums."""
 
 
-class Array(wiring.Component):
+class MacArray(wiring.Component):
     """Eight dot products of `terms`, or `lanes` single products, of each step. Latency `latency` to `ending`.
 
     A pass's sums leave through `sums`, `finishers` in a clock, while the next pass adds up.
@@ -92,7 +92,7 @@ class Array(wiring.Component):
             m.submodules[f"weights{bank}"] = memory = ram(8 * WORD, engine.weight_bytes // engine.macs)
             write, read = memory.write_port(), memory.read_port()
             m.d.comb += [write.addr.eq(beat.address[bank_bits:]), write.data.eq(beat.data)]
-            m.d.comb += write.en.eq(beat.stores[Store.WEIGHTS] & (beat.address[:bank_bits] == bank))
+            m.d.comb += write.en.eq(beat.stores[Destination.WEIGHTS] & (beat.address[:bank_bits] == bank))
             m.d.comb += read.addr.eq(at[part_bits:])
             banks.append(read.data)
         word = Cat(banks)

@@ -6,11 +6,11 @@ from amaranth.lib import data, wiring
 from tilewright.hdl.fifo import Fifo
 from tilewright.hdl.streams import fired
 from tilewright.hls.interface.design import Design, Probe
-from tilewright.hls.networks.engine import RECORD_QUEUE_WORDS, ROWS, WORD, Engine, Origin, Store
-from tilewright.hls.networks.hardware.array import Array
+from tilewright.hls.networks.engine import RECORD_QUEUE_WORDS, ROWS, WORD, AddressBase, Destination, Engine
+from tilewright.hls.networks.hardware.array import MacArray
 from tilewright.hls.networks.hardware.finisher import Finisher
 from tilewright.hls.networks.hardware.kernels import Kernels
-from tilewright.hls.networks.hardware.loader import Loader
+from tilewright.hls.networks.hardware.loader import CommandLoader
 from tilewright.hls.networks.hardware.sequencer import Sequencer
 from tilewright.hls.networks.hardware.writer import Writer
 
@@ -20,7 +20,7 @@ PROBES = (
 )
 
 
-class Core(wiring.Component):
+class EngineCore(wiring.Component):
     """Has the ports of `Design.signature`. The parts are held in reset between inferences."""
 
     def __init__(self, design: Design, engine: Engine, kernels: Kernels) -> None:
@@ -31,8 +31,8 @@ class Core(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m, parts, settings = Module(), Module(), self.settings
         x, y = (Signal.like(settings.x_address, name=name, reset_less=True) for name in "xy")
-        bases = {Origin.IMAGE: settings.image_address, Origin.SCRATCH: settings.scratch_address}
-        ends, gives_up, foreign = self._parts(parts, bases | {Origin.X: x, Origin.Y: y})
+        bases = {AddressBase.IMAGE: settings.image_address, AddressBase.SCRATCH: settings.scratch_address}
+        ends, gives_up, foreign = self._parts(parts, bases | {AddressBase.X: x, AddressBase.Y: y})
         halted, again, left = Signal(init=1), Signal(), Signal.like(settings.batch, reset_less=True)
         m.domains.job = domain = ClockDomain(local=True)
         m.d.comb += [domain.clk.eq(ClockSignal()), domain.rst.eq(ResetSignal() | halted)]
@@ -54,16 +54,16 @@ class Core(wiring.Component):
             ]
         return m
 
-    def _parts(self, m: Module, bases: dict[Origin, Value]) -> tuple[Value, Value, Value]:
+    def _parts(self, m: Module, bases: dict[AddressBase, Value]) -> tuple[Value, Value, Value]:
         """Gives when an inference ends, when the job is given up, and whether the image is another engine's."""
         engine, kernels, layout = self.engine, self.kernels, data.StructLayout(self.engine.record)
         words = Signal(8 * WORD * engine.record_words, name="record", reset_less=True)
         record, running, ended = layout(words[: layout.size]), Signal(), Signal()
-        in_flight = Array.latency(kernels, False) + Finisher.latency(kernels) + ROWS + 4
-        m.submodules.loader = loader = Loader(engine, self.shapes[0], bases)
+        in_flight = MacArray.latency(kernels, False) + Finisher.latency(kernels) + ROWS + 4
+        m.submodules.loader = loader = CommandLoader(engine, self.shapes[0], bases)
         m.submodules.records = queue = Fifo(8 * WORD, RECORD_QUEUE_WORDS + 1)
         m.submodules.sequencer = sequencer = Sequencer(engine, record)
-        m.submodules.array = array = Array(engine, kernels, record, sequencer)
+        m.submodules.array = array = MacArray(engine, kernels, record, sequencer)
         m.submodules.finisher = finisher = Finisher(engine, kernels, record, array)
         m.submodules.writer = writer = Writer(engine, self.shapes[1], record, bases, in_flight)
         wiring.connect(m, loader.port, wiring.flipped(self.read))
@@ -72,7 +72,7 @@ class Core(wiring.Component):
         beat = loader.beat
         m.d.comb += [each.running.eq(running) for each in (sequencer, finisher, writer)]
         m.d.comb += [array.beat.eq(beat), finisher.beat.eq(beat), finisher.ended.eq(ended)]
-        m.d.comb += [queue.i.valid.eq(beat.stores[Store.RECORDS]), queue.i.payload.eq(beat.data)]
+        m.d.comb += [queue.i.valid.eq(beat.stores[Destination.RECORDS]), queue.i.payload.eq(beat.data)]
         m.d.comb += [
             sequencer.room.eq(writer.room),
             loader.abort.eq(self.failed),
@@ -83,7 +83,7 @@ class Core(wiring.Component):
         m.d.sync += [results.eq(writer.writes), write.eq(writer.write)]
         loaded = Cat(beat.address[: engine.address_bits], beat.data, beat.last)
         m.d.sync += [
-            array.writes.eq(results | beat.stores[Store.ACTIVATIONS]),
+            array.writes.eq(results | beat.stores[Destination.ACTIVATIONS]),
             array.write.eq(Mux(results, write, loaded)),
         ]
 

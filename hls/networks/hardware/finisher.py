@@ -7,11 +7,11 @@ from amaranth.utils import exact_log2
 
 from tilewright.hdl.gearbox import Pack
 from tilewright.hdl.ram import ram
-from tilewright.hls.networks.engine import ROWS, TABLE, TABLES, WORD, Engine, Phase, Store
-from tilewright.hls.networks.hardware.array import NOTICE, Array
+from tilewright.hls.networks.engine import ROWS, TABLE, TABLES, WORD, Destination, Engine, Phase
+from tilewright.hls.networks.hardware.array import NOTICE, MacArray
 from tilewright.hls.networks.hardware.kernels import Kernels, delayed, run
 from tilewright.hls.networks.hardware.loader import BEAT
-from tilewright.hls.networks.hardware.softmax import Softmax
+from tilewright.hls.networks.hardware.softmax import SoftmaxUnit
 
 _BIAS, _LOOKUP = 1, 2
 """Cycles that each takes."""
@@ -23,25 +23,25 @@ class Finisher(wiring.Component):
     `busy` is high while a softmax's divisor is worked out, which `ended` starts.
     """
 
-    def __init__(self, engine: Engine, kernels: Kernels, record: data.View, array: Array) -> None:
+    def __init__(self, engine: Engine, kernels: Kernels, record: data.View, array: MacArray) -> None:
         self.engine, self.kernels, self.record, self.array = engine, kernels, record, array
         control = {"running": In(1), "ended": In(1), "busy": Out(1)}
         super().__init__({"beat": In(BEAT), **control, "words": Out(stream.Signature(8 * WORD))})
 
     @staticmethod
     def latency(kernels: Kernels) -> int:
-        """From `Array.ending` to the word of a pass that has one clock's sums."""
+        """From `MacArray.ending` to the word of a pass that has one clock's sums."""
         return NOTICE + _BIAS + _LOOKUP + kernels.requantise.latency + 1
 
     def elaborate(self, platform: None) -> Module:
         m, engine, record, beat, count = Module(), self.engine, self.record, self.beat, self.engine.finishers
         marks, row = self._drain(m)
-        m.submodules.softmax = softmax = Softmax()
+        m.submodules.softmax = softmax = SoftmaxUnit()
         later_row, lane_bits, lanes = delayed(m, row, _BIAS + _LOOKUP, "row"), exact_log2(count), []
         for lane in range(count):
 
             def stored(name: str, content: Value, at: Value, lane: int = lane) -> Value:
-                chosen = beat.stores[Store.SCALES] & (beat.address[:lane_bits] == lane)
+                chosen = beat.stores[Destination.SCALES] & (beat.address[:lane_bits] == lane)
                 return _read(
                     m,
                     f"{name}{lane}",
@@ -59,7 +59,7 @@ class Finisher(wiring.Component):
                 scale = Mux(record.phase == Phase.DIVIDE, Cat(softmax.multiplier, softmax.code), scale)
             biased = self.array.sums[lane] + delayed(m, bias, 1, f"bias{lane}_")
             total = delayed(m, biased[:32], _BIAS, f"biased{lane}_")
-            index, loading = Cat(total[:8], record.table), beat.stores[Store.TABLES]
+            index, loading = Cat(total[:8], record.table), beat.stores[Destination.TABLES]
             entry = _read(m, f"tables{lane}", TABLES * TABLE, loading, beat.address, beat.data[:32], index)
             scale = delayed(m, scale, 1, f"scale{lane}_")
             total, entry = delayed(m, total, _LOOKUP, f"total{lane}_"), delayed(m, entry, 1, f"entry{lane}_")

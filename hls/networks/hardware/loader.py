@@ -11,17 +11,17 @@ from tilewright.hdl.gearbox import Pack, Unpack
 from tilewright.hdl.memory_port import PortShape, read_port
 from tilewright.hdl.streams import fired, link, new_stream, pick
 from tilewright.hls.networks import engine as e
-from tilewright.hls.networks.engine import COMMAND, WORD, Engine, Origin, Store
+from tilewright.hls.networks.engine import COMMAND, WORD, AddressBase, Destination, Engine
 
 _BITS = 8 * WORD
 BEAT = data.StructLayout(
-    {"stores": len(Store), "address": COMMAND["address"], "data": _BITS, "last": 3, "code": 7}
+    {"stores": len(Destination), "address": COMMAND["address"], "data": _BITS, "last": 3, "code": 7}
 )
 """A word, with a bit set for where it goes. `last` is its last byte, and `code` the shift that goes with a scale."""
 _NOTE = data.StructLayout({name: COMMAND[name] for name in ("store", "address", "last_byte")})
 
 
-class Loader(wiring.Component):
+class CommandLoader(wiring.Component):
     """Begins with the image's first command after reset, and runs a command in 5 cycles at best. `beat` is a register.
 
     `ended` counts the records that have. While `yields`, activations wait, since results have their RAM's port.
@@ -29,7 +29,7 @@ class Loader(wiring.Component):
     arrives. `idle` is high while nothing that it asked for is on its way.
     """
 
-    def __init__(self, engine: Engine, shape: PortShape, bases: Mapping[Origin, Value]) -> None:
+    def __init__(self, engine: Engine, shape: PortShape, bases: Mapping[AddressBase, Value]) -> None:
         self.engine, self.shape, self.bases = engine, shape, bases
         inputs = {"ended": In(e.AFTER_BITS), "yields": In(1), "abort": In(1)}
         outputs = {"beat": Out(BEAT), "foreign": Out(1), "idle": Out(1)}
@@ -48,17 +48,20 @@ class Loader(wiring.Component):
 
     def _ask(self, m: Module, notes: stream.Interface, stops: Value) -> None:
         m.submodules.commands = queue = Fifo(_BITS, 2 * e.COMMANDS_AT_ONCE * e.COMMAND_BYTES // WORD + 1)
-        m.d.comb += [queue.i.valid.eq(self.beat.stores[Store.COMMANDS]), queue.i.payload.eq(self.beat.data)]
+        m.d.comb += [
+            queue.i.valid.eq(self.beat.stores[Destination.COMMANDS]),
+            queue.i.payload.eq(self.beat.data),
+        ]
         layout, request = data.StructLayout(COMMAND), self.port.request
         first = layout.const(
-            {"tag": self.engine.tag, "store": Store.COMMANDS, "last_byte": e.COMMAND_BYTES - 1}
+            {"tag": self.engine.tag, "store": Destination.COMMANDS, "last_byte": e.COMMAND_BYTES - 1}
         )
         words, due = Signal(2 * _BITS, init=first.as_bits()), Signal()
         command = layout(words[: layout.size])
         base = Signal(self.shape.address_bits, reset_less=True)
         m.d.sync += [
             due.eq(self.ended >= command.after),
-            base.eq(pick([self.bases[n] for n in Origin], command.origin)),
+            base.eq(pick([self.bases[n] for n in AddressBase], command.origin)),
         ]
         m.d.comb += [notes.payload[name].eq(command[name]) for name, _ in _NOTE]
         with m.If(request.ready):
@@ -98,7 +101,9 @@ class Loader(wiring.Component):
             notes.ready.eq(~active | (moves & final)),
         ]
         m.d.sync += [
-            beat.stores.eq(Cat(moves & ~stops & ~wants_codes & (note.store == store) for store in Store)),
+            beat.stores.eq(
+                Cat(moves & ~stops & ~wants_codes & (note.store == store) for store in Destination)
+            ),
             beat.address.eq(note.address),
             beat.data.eq(words.payload),
             beat.last.eq(Mux(final, note.last_byte[:3], WORD - 1)),
@@ -113,13 +118,16 @@ class Loader(wiring.Component):
             m.d.sync += note.address.eq(note.address + Mux(to_activations, WORD, ~wants_codes))
             m.d.sync += wants_codes.eq(to_scales & ~wants_codes & note.address[:3].all())
         with m.If(notes.ready):
-            scales = notes.payload.store == Store.SCALES
+            scales = notes.payload.store == Destination.SCALES
             m.d.sync += [
                 active.eq(notes.valid),
                 note.eq(notes.payload),
                 final.eq(notes.payload.last_byte[3:] == 0),
             ]
-            m.d.sync += [to_activations.eq(notes.payload.store == Store.ACTIVATIONS), to_scales.eq(scales)]
+            m.d.sync += [
+                to_activations.eq(notes.payload.store == Destination.ACTIVATIONS),
+                to_scales.eq(scales),
+            ]
             m.d.sync += wants_codes.eq(scales)
         return moves & final
 

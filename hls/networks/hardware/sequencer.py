@@ -4,7 +4,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from tilewright.hdl.pattern import Count, Walker, all_set
+from tilewright.hdl.pattern import TripCount, Walker, all_set
 from tilewright.hls.networks.engine import LOOPS, Engine
 
 MARKS = data.StructLayout({"valid": 1, "ends_pass": 1, "ends_pixel": 1})
@@ -25,7 +25,7 @@ class Sequencer(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m, record, marks = Module(), self.record, self.marks
-        walker = Walker([Count.to(record[f"last_{loop}"]) for loop in LOOPS])
+        walker = Walker([TripCount.to(record[f"last_{loop}"]) for loop in LOOPS])
         m.submodules.loops = ResetInserter(~self.running)(walker)
         ends = {loop: all_set(walker.flags[level:]) for level, loop in enumerate(LOOPS)}
         goes, spaced, wait = Signal(), Signal(), Signal.like(record.drain, name="wait")

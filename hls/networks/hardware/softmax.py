@@ -12,7 +12,7 @@ CYCLES = _PRODUCTS * (_BITS + 2) + 10
 """About how long the reciprocal takes. Normalising the sum adds or saves a few."""
 
 
-class Softmax(wiring.Component):
+class SoftmaxUnit(wiring.Component):
     """Takes the largest `value` in phase LARGEST, and gives the `bias` that makes a table's index of any other.
 
     In phase SUM it adds up each `entry`. When that has `ended`, it is `busy` until `multiplier` and `code` are the

@@ -10,9 +10,9 @@ from tilewright.hdl.byte_ram import write_layout
 from tilewright.hdl.fifo import Fifo
 from tilewright.hdl.gearbox import Pack, Unpack
 from tilewright.hdl.memory_port import PortShape, write_port
-from tilewright.hdl.pattern import AddressGenerator, Count, Walker, all_set
+from tilewright.hdl.pattern import AddressGenerator, TripCount, Walker, all_set
 from tilewright.hdl.streams import Skid, fired, link
-from tilewright.hls.networks.engine import OFFSET_BITS, WORD, Engine, Origin
+from tilewright.hls.networks.engine import OFFSET_BITS, WORD, AddressBase, Engine
 
 _BITS = 8 * WORD
 _PIECE = data.StructLayout({"data": _BITS, "last": 1, "short": 1})
@@ -31,7 +31,7 @@ class Writer(wiring.Component):
         engine: Engine,
         shape: PortShape,
         record: data.View,
-        bases: Mapping[Origin, Value],
+        bases: Mapping[AddressBase, Value],
         in_flight: int,
     ) -> None:
         self.shape, self.record, self.bases, self.half = shape, record, bases, 1 << in_flight.bit_length()
@@ -49,7 +49,7 @@ class Writer(wiring.Component):
         m.d.sync += [level.eq(level + self.words.valid - fired(queue.o)), self.room.eq(level < self.half)]
 
         last_word, last_byte = record.last_out_byte[3:], record.last_out_byte[:3]
-        runs = Walker([Count.to(last) for last in (record.last_out_row, record.last_out_run, last_word)])
+        runs = Walker([TripCount.to(last) for last in (record.last_out_row, record.last_out_run, last_word)])
         steps = [record.out_row_step, record.out_run_step, WORD]
         place = AddressGenerator(OFFSET_BITS, record.out, steps, runs.flags)
         m.submodules.runs, m.submodules.place = (ResetInserter(~self.running)(each) for each in (runs, place))
@@ -76,7 +76,13 @@ class Writer(wiring.Component):
         ]
         m.d.sync += [
             to_memory.eq(record.out_origin.any()),
-            base.eq(Mux(record.out_origin == Origin.Y, self.bases[Origin.Y], self.bases[Origin.SCRATCH])),
+            base.eq(
+                Mux(
+                    record.out_origin == AddressBase.Y,
+                    self.bases[AddressBase.Y],
+                    self.bases[AddressBase.SCRATCH],
+                )
+            ),
             length.eq(record.last_out_byte + 1),
             self.writes.eq(moves & ~to_memory),
             self.write.address.eq(place.address),

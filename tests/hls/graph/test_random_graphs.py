@@ -29,7 +29,7 @@ def test_every_kind_of_stream_node_is_drawn():
             "PlaceNode",
             "LineNode",
         ),
-        *("Pad", "Cut", "Decimate", "Channels", "Switch", "Merge", "LoopNode", "Status", "Bincount"),
+        *("PadNode", "Cut", "Decimate", "Channels", "Switch", "Merge", "LoopNode", "Status", "Bincount"),
         *("StretchRows", "StretchColumns"),
     }
 

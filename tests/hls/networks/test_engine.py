@@ -14,7 +14,7 @@ from tilewright.sim import Options
 from tilewright.sim.options import Aborted, BusError
 from tilewright.sim.run import run_trials
 from tilewright.sim.trial import Trial
-from tilewright.soc import Status
+from tilewright.soc import StatusBits
 
 SMALL = {"macs": 32, "activation_bytes": 4096, "weight_bytes": 16384}
 USUAL = {"macs": 128, "activation_bytes": 65536, "weight_bytes": 65536}
@@ -126,7 +126,7 @@ def test_a_bus_error_ends_the_job(built, error):
     options, (design, text) = Options(bus_error=error, stall=0.1), built
     (result,) = run_trials(design, [Trial(design, design.job({}, {"batch": 2}), options)], options, text)
     assert result.passed, result.problems
-    assert result.status == (Status.READ_ERROR if error.channel == "read" else Status.WRITE_ERROR)
+    assert result.status == (StatusBits.READ_ERROR if error.channel == "read" else StatusBits.WRITE_ERROR)
 
 
 def test_another_engines_image_is_refused_and_a_reset_leaves_no_trace(built, tmp_path):
@@ -135,7 +135,7 @@ def test_another_engines_image_is_refused_and_a_reset_leaves_no_trace(built, tmp
     job = design.job({}, {})
     trials = [Trial(other, other.job({}, {}), options), Trial(design, Aborted(job, 3000), options)]
     foreign, _, last = run_trials(design, [*trials, Trial(design, job, options)], options, text)
-    assert (foreign.status, foreign.bytes_written) == (Status.REFUSED, 0)
+    assert (foreign.status, foreign.bytes_written) == (StatusBits.REFUSED, 0)
     assert last.passed
 
 

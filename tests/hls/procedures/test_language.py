@@ -9,7 +9,7 @@ from random_programs import loaded
 
 from tilewright import flow
 from tilewright.errors import CompileError, InputError
-from tilewright.soc.register_map import Status
+from tilewright.soc.register_map import StatusBits
 
 HEAD = """\
 import math
@@ -171,7 +171,7 @@ def test_a_call_from_python_is_numpys_and_leaves_its_arguments_alone(case):
 def test_a_fault_ends_the_job_with_its_line(case, body, line, cause, socket):
     built, message = flow.build(case(body), socket=socket), f"own.py:{FIRST + line}: {cause}"
     result = flow.sim(built, INPUTS, simulator="icarus")
-    assert (result.status, result.counters["error_line"]) == (Status.FAULT, FIRST + line)
+    assert (result.status, result.counters["error_line"]) == (StatusBits.FAULT, FIRST + line)
     assert result.problems == [f"the job ended with an error at {message}"]
     with pytest.raises(InputError, match=message):
         flow.model(built, INPUTS)

@@ -10,7 +10,7 @@ from random_programs import loaded
 from tilewright import flow
 from tilewright.errors import CompileError, InputError
 from tilewright.hls import procedure
-from tilewright.soc.register_map import Status
+from tilewright.soc.register_map import StatusBits
 
 HEAD = """\
 import collections, ctypes, enum, functools, itertools, math, time
@@ -167,7 +167,7 @@ def test_an_integer_that_outgrows_its_variable_sets_the_status(plain):
     built = flow.build(procedure(plain(FACTORIAL)), clock=100)
     fits, outgrows = (flow.sim(built, ARRAYS, {"n": n}, simulator="icarus") for n in (20, 21))
     assert (fits.passed, fits.outputs["y"]) == (True, 2432902008176640000 % 1000003)
-    assert (outgrows.status, outgrows.counters["error_line"]) == (Status.FAULT, FIRST + 1)
+    assert (outgrows.status, outgrows.counters["error_line"]) == (StatusBits.FAULT, FIRST + 1)
 
 
 def test_a_result_that_outgrows_its_annotation_is_a_fault(tmp_path):

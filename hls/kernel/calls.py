@@ -1,0 +1,39 @@
+"""The operations with which one kernel calls another that is compiled once and shared."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tilewright.hls.ir.graph import Node, Numbers, Operation, ordered
+from tilewright.hls.ir.ops import Input
+
+if TYPE_CHECKING:
+    from tilewright.hls.kernel.traced import Traced
+
+
+class KernelCall(Operation):
+    """A shared kernel, whose output words are read through `CallResult`."""
+
+    body: Traced
+    kind, label, levels = property(lambda self: self.body.name), property(lambda self: f"call {self.kind}"), 8
+
+    def compute(self, args: Sequence[Numbers]) -> Numbers:
+        """This works on integers only. The model runs a body on arrays itself, to count its clips."""
+        if self.body.model:
+            return [int(self.body.model(args))]
+        ports, values = dict(zip(self.body.words, args, strict=True)), dict[Node, Numbers]()
+        for node in ordered(self.body.graph):
+            op, operands = node.op, [values[arg] for arg in node.args]
+            values[node] = ports[op] if isinstance(op, Input) else op.compute(operands)
+        return [int(values[node]) for node in self.body.graph]
+
+
+class CallResult(Operation):
+    """One output word of the `KernelCall` that is its argument."""
+
+    word: int
+    kind, levels = "result", 0
+
+    def compute(self, args: Sequence[Numbers]) -> Numbers:
+        return args[0][self.word]
