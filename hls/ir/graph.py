@@ -1,10 +1,12 @@
-"""The one graph that every pass reads and writes.
+"""The expression graph, of kernels and of programs alike.
 
-A node is an exact integer with a known range. Binary points, complex values and arrays end with tracing.
+A node is an exact integer with a known range. A kernel's binary points, floats, complex values and arrays end with
+tracing. In a program, a node with a `format` is a float, and its range bounds its bits.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from amaranth.hdl import Value
 
 from tilewright.hls.targets import Target
 from tilewright.hls.values.source import Line
+from tilewright.hls.values.types import Type
 
 Numbers = Any
 """An integer, or an array of them."""
@@ -21,6 +24,10 @@ Trait = Any
 """A fact about an operation: a constant of its class, or a property."""
 ALL = -1
 """The mask of every bit."""
+Range = tuple[int, int]
+"""The least and the greatest value."""
+
+_serials = itertools.count()
 
 
 class Timing(NamedTuple):
@@ -59,6 +66,22 @@ class Operation:
         """This on `args`, with whatever their ranges decide. None if they decide nothing."""
         return None
 
+    def bounds(self, args: Sequence[Range]) -> Range:
+        """The range of the result, for arguments in these ranges."""
+        raise NotImplementedError(f"{self.kind} has no rule for its range.")
+
+    def implies(self, result: Range, args: Sequence[Range]) -> dict[int, Range]:
+        """What a range of the result says of the arguments' ranges, by the arguments' places."""
+        return {}
+
+    def format_of(self, args: Sequence[Node]) -> Type | None:
+        """The format of the result, if it is a float."""
+        return None
+
+    def text(self, args: Sequence[str]) -> str:
+        """How the printed form shows it."""
+        return f"{self.kind}({', '.join(args)})"
+
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         """The model."""
         raise NotImplementedError(f"{self.kind} has no model.")
@@ -82,6 +105,9 @@ class Operation:
 class Constant(Operation):
     value: int
 
+    def text(self, args: Sequence[str]) -> str:
+        return repr(self.compute(args))
+
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         return self.value
 
@@ -89,16 +115,41 @@ class Constant(Operation):
 class Node:
     """An operation on arguments. Nodes are compared by identity, and passes copy them rather than change them."""
 
-    __slots__ = ("args", "high", "is_const", "line", "low", "op")
+    __slots__ = ("__weakref__", "args", "format", "high", "is_const", "line", "low", "op", "serial")
 
     def __init__(
-        self, op: Operation, args: Iterable[Node], low: int, high: int, line: Line | None = None
+        self,
+        op: Operation,
+        args: Iterable[Node],
+        low: int,
+        high: int,
+        line: Line | None = None,
+        format: Type | None = None,
     ) -> None:
-        self.op, self.args, self.is_const = op, tuple(args), type(op) is Constant
-        self.low, self.high, self.line = low, high, line
+        self.op, self.args, self.is_const = op, tuple(args), isinstance(op, Constant)
+        self.low, self.high, self.line, self.format = low, high, line, format
+        self.serial = next(_serials)
+        """Greater than that of each argument."""
 
     def __repr__(self) -> str:
         return f"<{self.op.kind} {self.low}..{self.high}>"
+
+    @property
+    def range(self) -> Range:
+        return self.low, self.high
+
+    @property
+    def type(self) -> Type:
+        return self.format or Type.holding(self.low, self.high)
+
+    @property
+    def is_flag(self) -> bool:
+        return self.low >= 0 and self.high <= 1 and not self.format
+
+    @property
+    def value(self) -> Numbers:
+        """Of a constant: its integer or its float."""
+        return self.op.compute(())
 
     @property
     def signed(self) -> bool:
@@ -115,7 +166,7 @@ class Node:
 
     def on(self, args: Iterable[Node], op: Operation | None = None) -> Node:
         """A copy that reads `args`, which must have the same values as the old ones."""
-        return Node(op or self.op, args, self.low, self.high, self.line)
+        return Node(op or self.op, args, self.low, self.high, self.line, self.format)
 
 
 Graph = list[Node]
@@ -128,6 +179,21 @@ def const(value: int) -> Node:
 
 def ranged(op: Operation, args: Iterable[Node], low: int, high: int, line: Line | None) -> Node:
     return const(low) if low == high else Node(op, args, low, high, line)
+
+
+def bounded(op: Operation, args: Sequence[Node], line: Line | None) -> Node:
+    """`op` on `args`, or a constant if their ranges leave only one result."""
+    return ranged(op, args, *op.bounds([(arg.low, arg.high) for arg in args]), line)
+
+
+def corners(function: Callable[[int, int], int], args: Sequence[Range]) -> Range:
+    """The range of a function that is monotonic in each of its two arguments."""
+    ends = [function(a, b) for a in args[0] for b in args[1]]
+    return min(ends), max(ends)
+
+
+def union(*ranges: Range) -> Range:
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
 def within(node: Node, low: int, high: int) -> Node:

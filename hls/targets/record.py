@@ -134,6 +134,10 @@ class Target:
         """A tree of LUTs that reduces `inputs` bits to one."""
         return self.lut * max(1, math.ceil(math.log(max(inputs, 1), self.lut_inputs) - 1e-9))
 
+    def choice(self, ways: int) -> float:
+        """A multiplexer among so many words."""
+        return self.lut * math.ceil(math.log(max(ways, 1), 4 if self.lut_inputs > 4 else 2) - 1e-9)
+
     def area(self, cells: Mapping[str, int]) -> Area:
         """What so many cells of each type cost."""
         counted = [

@@ -6,4 +6,5 @@ from tilewright.hls.ir.ops.arithmetic import *
 from tilewright.hls.ir.ops.casts import *
 from tilewright.hls.ir.ops.counters import *
 from tilewright.hls.ir.ops.logic import *
+from tilewright.hls.ir.ops.scalars import *
 from tilewright.hls.ir.ops.stored import *

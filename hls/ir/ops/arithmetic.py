@@ -1,12 +1,24 @@
 """Sums and products."""
 
+import operator
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 from amaranth.hdl import Cat, Const, Value
 
-from tilewright.hls.ir.graph import Node, Numbers, Operation, Timing, is_shift, ranged, trailing_zeros
+from tilewright.hls.ir.graph import (
+    Node,
+    Numbers,
+    Operation,
+    Range,
+    Timing,
+    bounded,
+    corners,
+    is_shift,
+    ranged,
+    trailing_zeros,
+)
 from tilewright.hls.ir.wires import above, fit, shifted
 from tilewright.hls.targets import Target
 from tilewright.hls.values.source import Line
@@ -51,6 +63,31 @@ class Linear(Operation):
 
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return linear(self.terms(args), self.offset, line)
+
+    def bounds(self, args: Sequence[Range]) -> Range:
+        low = high = self.offset
+        for (least, most), factor in zip(args, self.factors, strict=True):
+            low += factor * (least if factor > 0 else most)
+            high += factor * (most if factor > 0 else least)
+        return low, high
+
+    def implies(self, result: Range, args: Sequence[Range]) -> dict[int, Range]:
+        found = {}
+        for place, factor in enumerate(self.factors):
+            low, high = self.bounds([(0, 0) if n == place else each for n, each in enumerate(args)])
+            least, most = (result[0] - high, result[1] - low)[:: 1 if factor > 0 else -1]
+            found[place] = -(-least // factor), most // factor
+        return found
+
+    def text(self, args: Sequence[str]) -> str:
+        terms = [
+            (f, a if abs(f) == 1 else f"{abs(f)} * {a}") for a, f in zip(args, self.factors, strict=True)
+        ]
+        terms += [(self.offset, str(abs(self.offset)))] * bool(self.offset)
+        signed = (
+            f"{'-' if factor < 0 else '+'} {text}" for factor, text in sorted(terms, key=lambda t: t[0] < 0)
+        )
+        return " ".join(signed).removeprefix("+ ")
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         total = args[0] if self.factors[0] == 1 else args[0] * self.factors[0]
@@ -130,6 +167,12 @@ class Mul(Operation):
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return mul(args[0], args[1], line)
 
+    def bounds(self, args: Sequence[Range]) -> Range:
+        return corners(operator.mul, args)
+
+    def text(self, args: Sequence[str]) -> str:
+        return " * ".join(args)
+
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         return args[0] * args[1]
 
@@ -167,11 +210,7 @@ def linear(terms: Iterable[tuple[Node, int]], offset: int, line: Line | None) ->
     merged = {node: factor for node, factor in merged.items() if factor}
     if not offset and list(merged.values()) == [1]:
         return next(iter(merged))
-    low = high = offset
-    for node, factor in merged.items():
-        low += factor * (node.low if factor > 0 else node.high)
-        high += factor * (node.high if factor > 0 else node.low)
-    return ranged(Linear(tuple(merged.values()), offset), tuple(merged), low, high, line)
+    return bounded(Linear(tuple(merged.values()), offset), tuple(merged), line)
 
 
 def shl(a: Node, bits: int, line: Line | None) -> Node:
@@ -186,6 +225,5 @@ def mul(a: Node, b: Node, line: Line | None) -> Node:
 
 def multiplier(a: Node, b: Node, line: Line | None) -> Node:
     """A product that stays a multiplication, even by a constant."""
-    corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
-    low = max(min(corners), 0) if a is b else min(corners)
-    return ranged(Mul(), (a, b), low, max(corners), line)
+    low, high = Mul().bounds([a.range, b.range])
+    return ranged(Mul(), (a, b), max(low, 0) if a is b else low, high, line)

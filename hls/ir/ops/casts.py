@@ -6,7 +6,7 @@ import numpy as np
 from amaranth.hdl import Cat, Const, Mux, Value
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.ir.graph import Node, Numbers, Operation, Timing, const, ranged, within
+from tilewright.hls.ir.graph import Node, Numbers, Operation, Range, Timing, bounded, const, ranged, within
 from tilewright.hls.ir.ops.arithmetic import linear
 from tilewright.hls.ir.wires import above, fit
 from tilewright.hls.targets import Target
@@ -24,6 +24,12 @@ class Shr(Operation):
 
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return shr(args[0], self.bits, line)
+
+    def bounds(self, args: Sequence[Range]) -> Range:
+        return args[0][0] >> self.bits, args[0][1] >> self.bits
+
+    def text(self, args: Sequence[str]) -> str:
+        return f"{args[0]} >> {self.bits}"
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         return args[0] >> self.bits
@@ -43,6 +49,13 @@ class Bits(Operation):
 
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return wrap(args[0], self.to, line)
+
+    def bounds(self, args: Sequence[Range]) -> Range:
+        low, high = (self.compute([end]) for end in args[0])
+        return (low, high) if high - low == args[0][1] - args[0][0] else (self.to.low, self.to.high)
+
+    def text(self, args: Sequence[str]) -> str:
+        return f"wrap({args[0]}, {self.to})" if self.to.signed else f"{args[0]} & {self.to.high}"
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         mask = (1 << self.to.width) - 1
@@ -131,18 +144,12 @@ class Round(Test):
 
 
 def shr(a: Node, bits: int, line: Line | None) -> Node:
-    return ranged(Shr(bits), (a,), a.low >> bits, a.high >> bits, line) if bits else a
+    return bounded(Shr(bits), (a,), line) if bits else a
 
 
 def wrap(a: Node, to: Type, line: Line | None, op: type[Bits] = Bits) -> Node:
     """The low bits of `a`, read as `to`."""
-    turns = (a.low - to.low) >> to.width, (a.high - to.low) >> to.width
-    if turns == (0, 0):
-        return a
-    if turns[0] != turns[1]:
-        return Node(op(to), (a,), to.low, to.high, line)
-    moved = turns[0] << to.width
-    return ranged(op(to), (a,), a.low - moved, a.high - moved, line)
+    return a if to.low <= a.low and a.high <= to.high else bounded(op(to), (a,), line)
 
 
 def field(a: Node, start: int, width: int, line: Line | None) -> Node:

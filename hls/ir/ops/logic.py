@@ -8,7 +8,20 @@ import numpy as np
 from amaranth.hdl import Const, Mux, Value
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.ir.graph import ALL, Node, Numbers, Operation, Timing, const, ranged, within
+from tilewright.hls.ir.graph import (
+    ALL,
+    Node,
+    Numbers,
+    Operation,
+    Range,
+    Timing,
+    bounded,
+    const,
+    corners,
+    ranged,
+    union,
+    within,
+)
 from tilewright.hls.ir.ops.arithmetic import linear
 from tilewright.hls.ir.ops.casts import Test, field, shr
 from tilewright.hls.ir.wires import fit
@@ -24,7 +37,19 @@ class Less(Test):
     label = "compare"
 
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
-        return less(args[0], args[1], line)
+        return const(0) if args[0] is args[1] else bounded(self, args, line)
+
+    def bounds(self, args: Sequence[Range]) -> Range:
+        return corners(lambda a, b: int(a < b), args)
+
+    def implies(self, result: Range, args: Sequence[Range]) -> dict[int, Range]:
+        (a_low, _), (_, b_high) = args
+        if result == (0, 0):
+            return dict.fromkeys((0, 1), (args[1][0], args[0][1]))
+        return {0: (a_low, b_high - 1), 1: (a_low + 1, b_high)} if result == (1, 1) else {}
+
+    def text(self, args: Sequence[str]) -> str:
+        return " < ".join(args)
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         return args[0] < args[1]
@@ -38,6 +63,19 @@ class Equal(Test):
 
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return equal(args[0], args[1], line)
+
+    def bounds(self, args: Sequence[Range]) -> Range:
+        a, b = args
+        return int(a == b and a[0] == a[1]), int(a[0] <= b[1] and b[0] <= a[1])
+
+    def implies(self, result: Range, args: Sequence[Range]) -> dict[int, Range]:
+        (low, high), other = args
+        if result == (0, 0) and other[0] == other[1]:
+            return {0: (low + (low == other[0]), high - (high == other[0]))}
+        return {0: other, 1: args[0]} if result == (1, 1) else {}
+
+    def text(self, args: Sequence[str]) -> str:
+        return " == ".join(args)
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         return args[0] == args[1]
@@ -53,6 +91,25 @@ class Bitwise(Operation):
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return bitwise(self, args[0], args[1], line)
 
+    def bounds(self, args: Sequence[Range]) -> Range:
+        if all(low == high for low, high in args):
+            return corners(self.gate, args)
+        if self == AND and (masks := [high for low, high in args if low >= 0]):
+            return 0, min(masks)
+        word = Type.holding(*union(*args))
+        return max(args)[0] if self == OR and not word.signed else word.low, word.high
+
+    def implies(self, result: Range, args: Sequence[Range]) -> dict[int, Range]:
+        (low, high), (other, most) = result, args[1]
+        if low < high or union(*args, (0, 1)) != (0, 1):
+            return {}
+        if self == XOR:
+            return {0: (low ^ other, low ^ other)} if other == most else {}
+        return dict.fromkeys((0, 1), result) if self == (AND if low else OR) else {}
+
+    def text(self, args: Sequence[str]) -> str:
+        return {"and": " & ", "or": " | ", "xor": " ^ "}[self.kind].join(args)
+
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         return self.gate(*args)
 
@@ -63,6 +120,18 @@ AND, OR, XOR = map(Bitwise, (operator.and_, operator.or_, operator.xor))
 class Select(Operation):
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return select(args[0], args[1], args[2], line)
+
+    def bounds(self, args: Sequence[Range]) -> Range:
+        return union(*(args[2 - flag] for flag in args[0]))
+
+    def implies(self, result: Range, args: Sequence[Range]) -> dict[int, Range]:
+        return {2 - args[0][0]: result} if args[0][0] == args[0][1] else {}
+
+    def format_of(self, args: Sequence[Node]) -> Type | None:
+        return args[1].format
+
+    def text(self, args: Sequence[str]) -> str:
+        return f"{args[1]} if {args[0]} else {args[2]}"
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         flag, a, b = args
@@ -136,26 +205,18 @@ class Lookup(Operation):
 
 
 def less(a: Node, b: Node, line: Line | None) -> Node:
-    if a is b or a.low >= b.high or a.high < b.low:
-        return const(int(a.high < b.low))
-    if b.low == b.high == 0:
-        return field(a, a.width - 1, 1, line)
-    return Node(Less(), (a, b), 0, 1, line)
+    """Against 0, this is the sign bit of `a`, which takes no logic."""
+    flag = Less().fold((a, b), line)
+    return field(a, a.width - 1, 1, line) if b.range == (0, 0) and not flag.is_const else flag
 
 
 def equal(a: Node, b: Node, line: Line | None) -> Node:
-    if a.high < b.low or b.high < a.low:
-        return const(0)
-    if a is b or (a.is_const and b.is_const):
-        return const(1)
-    return Node(Equal(), (a, b), 0, 1, line)
+    return const(1) if a is b else bounded(Equal(), (a, b), line)
 
 
 def bitwise(op: Bitwise, a: Node, b: Node, line: Line | None) -> Node:
     if a.is_const:
         a, b = b, a
-    if a.is_const:
-        return const(op.compute([a.low, b.low]))
     if a is b:
         return const(0) if op == XOR else a
     if b.is_const:
@@ -163,10 +224,7 @@ def bitwise(op: Bitwise, a: Node, b: Node, line: Line | None) -> Node:
             return b if op == AND else a
         if op == AND and b.low > 0 and b.low & (b.low + 1) == 0:
             return field(a, 0, b.width, line)
-    if op == AND and not (a.signed and b.signed):
-        return ranged(op, (a, b), 0, min(x.high for x in (a, b) if not x.signed), line)
-    span = Type.holding(min(a.low, b.low), max(a.high, b.high))
-    return Node(op, (a, b), span.low, span.high, line)
+    return bounded(op, (a, b), line)
 
 
 def invert(flag: Node, line: Line | None) -> Node:
@@ -179,7 +237,7 @@ def select(flag: Node, a: Node, b: Node, line: Line | None) -> Node:
         return a if flag.low else b
     if flag.op == XOR and flag.args[1].low == flag.args[1].high == 1 and flag.args[0].width == 1:
         flag, a, b = flag.args[0], b, a
-    return ranged(Select(), (flag, a, b), min(a.low, b.low), max(a.high, b.high), line)
+    return bounded(Select(), (flag, a, b), line)
 
 
 def extreme(pick: Callable[[int, int], int], a: Node, b: Node, line: Line | None) -> Node:

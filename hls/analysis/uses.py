@@ -1,0 +1,58 @@
+"""Which variables statements set and read, and what each is worked out from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir.form import Assign, Block, Body, Leave, Statement, effects_of, moves_of, walk
+from tilewright.hls.ir.graph import Node
+
+
+def read_by(statement: Statement) -> list[Node]:
+    """The variables that the statement itself reads, apart from those inside it."""
+    nodes = [*effects_of(statement), *(value for _, value in moves_of(statement))]
+    return list(filter(ex.is_variable, ex.in_order(nodes)))
+
+
+def read_in(body: Sequence[Statement]) -> Counter[Node]:
+    """How many statements read each variable."""
+    return Counter(node for statement in walk(body) for node in read_by(statement))
+
+
+def sources_in(body: Sequence[Statement]) -> dict[Node, list[Node]]:
+    """Each variable that `body` sets, with the nodes that it is set from."""
+    sources: dict[Node, list[Node]] = defaultdict(list)
+    for target, value in (pair for statement in walk(body) for pair in moves_of(statement)):
+        sources[target].append(value)
+    return dict(sources)
+
+
+def definitions_in(body: Body) -> dict[Node, Node]:
+    """The value of each variable that only one `Assign` sets."""
+    assigns = [statement for statement in walk(body) if isinstance(statement, Assign)]
+    counts = Counter(assign.target for assign in assigns)
+    return {assign.target: assign.value for assign in assigns if counts[assign.target] == 1}
+
+
+def feeding(sources: dict[Node, list[Node]], nodes: Iterable[Node]) -> set[Node]:
+    """`nodes`, and all that they are worked out from."""
+    found, pending = set(), list(nodes)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += [*node.args, *sources.get(node, ())]
+    return found
+
+
+def is_closed(body: Body) -> bool:
+    """Whether nothing in `body` leaves it early."""
+    inner = list(walk(body))
+    return {s.label for s in inner if isinstance(s, Leave)} <= {
+        s.label for s in inner if isinstance(s, Block)
+    }
+
+
+def read_after(part: Sequence[Statement], everywhere: Counter[Node]) -> list[Node]:
+    """The variables that `part` sets and something else reads. `everywhere` is `read_in` of the whole program."""
+    inside = read_in(part)
+    return [node for node in sources_in(part) if everywhere[node] > inside[node]]

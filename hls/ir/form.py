@@ -1,0 +1,335 @@
+"""The structured form: loops, branches, loads and stores round the expression graph.
+
+It means what its printed text means in Python: statements run in order, and a variable keeps the value that it was
+last given. Most variables are set by one statement. One that takes a value from each of several branches has an
+`Assign` in each, and one that goes round a loop is set only by that loop's `first` and `following`.
+
+A statement is not changed once its program is built. A transform makes new ones.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir.graph import Node, Range
+from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.source import Line
+from tilewright.hls.values.types import Type, Words
+
+MOST_IN_REGISTERS = 16
+"""Elements of a buffer whose place is not given. A constant may have four times as many."""
+
+
+class Place(enum.Enum):
+    REGISTERS, RAM, MEMORY = "registers", "RAM", "memory"
+
+
+@dataclass(eq=False)
+class Buffer:
+    name: str
+    type: Type
+    shape: tuple[int | Expr, ...]
+    """Only a buffer in memory has sizes that are registers."""
+    line: Line
+    contents: Words | None = None
+    """Of a constant, in C order."""
+    loaded_as: Type | None = None
+    """Of an input: the type of its elements in memory, which may be narrower than what the program stores."""
+    given_place: Place | None = None
+    banks: tuple[int, ...] = ()
+    """Of a RAM, for each axis: how many consecutive elements lie in different banks. Each is a power of two."""
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The greatest shape."""
+        return tuple(size if isinstance(size, int) else size.high for size in self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def place(self) -> Place:
+        few = self.size <= MOST_IN_REGISTERS * (1 if self.contents is None else 4)
+        return self.given_place or (Place.REGISTERS if few else Place.RAM)
+
+    @property
+    def is_input(self) -> bool:
+        return self.loaded_as is not None
+
+    @property
+    def format(self) -> Type | None:
+        return self.type if self.type.is_float else None
+
+    @property
+    def range(self) -> Range:
+        if self.contents is None or self.format:
+            return self.type.low, self.type.high
+        return int(self.contents.min()), int(self.contents.max())
+
+    def element(self) -> Node:
+        """A new variable that can hold any element."""
+        return ex.variable(self.name, self.range, self.format)
+
+
+@dataclass(eq=False)
+class Assign:
+    target: Node
+    value: Node
+
+
+@dataclass(eq=False)
+class Element:
+    """A statement that uses one element of a buffer. Its subscripts count from 0, and are in range."""
+
+    buffer: Buffer
+    subscripts: tuple[Node, ...]
+    line: Line
+    which: Node | None = field(default=None, kw_only=True)
+    """If the user's name may be any of several arrays, the variable that says which."""
+    unlike: tuple[Node, ...] = field(default=(), kw_only=True)
+    """The `which` of each name that is never the same array as this one."""
+
+
+@dataclass(eq=False)
+class Load(Element):
+    target: Node
+
+
+@dataclass(eq=False)
+class Store(Element):
+    value: Node
+
+
+@dataclass(eq=False)
+class Fill:
+    buffer: Buffer
+    value: Node
+    line: Line
+    spared: tuple[range, ...] | None = None
+    """A box of elements that need not be filled."""
+
+
+@dataclass(eq=False)
+class Put:
+    """The first `rows` of an output will not change again, and may leave for memory."""
+
+    buffer: Buffer
+    rows: Node
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What Python would raise."""
+
+    line: Line
+    what: str
+
+    def __str__(self) -> str:
+        return f"{self.line}: {self.what}"
+
+
+@dataclass
+class Faulted(Exception):
+    fault: Fault
+
+
+@dataclass(eq=False)
+class Assert:
+    holds: Node
+    fault: Fault
+
+
+@dataclass(eq=False)
+class Label:
+    name: str
+
+
+@dataclass(eq=False)
+class Leave:
+    """Goes on after the enclosing `Block` with this label, as `break`, `continue` and `return` do."""
+
+    label: Label
+
+
+@dataclass(eq=False)
+class Block:
+    label: Label
+    body: Body = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class If:
+    test: Node
+    body: Body = field(default_factory=list)
+    otherwise: Body = field(default_factory=list)
+
+
+@dataclass(eq=False, kw_only=True)
+class While:
+    """Repeats its body until that leaves."""
+
+    name: str
+    line: Line
+    body: Body = field(default_factory=list)
+    first: dict[Node, Node] = field(default_factory=dict)
+    """The variables that go round the loop, and what they start as."""
+    following: dict[Node, Node] = field(default_factory=dict)
+    """What they become, all at once, at the end of each iteration."""
+    note: str = ""
+    """What the transforms did to the loop, for the report."""
+
+    @property
+    def trips(self) -> int | None:
+        return None
+
+
+class Ordering(enum.Enum):
+    """What is known of a loop's iterations."""
+
+    SEQUENCE = "for"
+    """Nothing: they run in order."""
+    MAP = "map"
+    """None uses what another leaves, so they may run in any order, or together."""
+    REDUCE = "reduce"
+    """They only fold values into the loop's variables, and may do so in any order."""
+
+
+@dataclass(eq=False, kw_only=True)
+class For(While):
+    """Runs its body for each `counter` in `range(start, stop, step)`."""
+
+    counter: Node
+    start: Node = ex.FALSE
+    stop: Node
+    step: int = 1
+    ordering: Ordering = Ordering.SEQUENCE
+    unroll: int = 1
+    """The factor that the user asked for, until `transforms.unroll` has applied it."""
+    threads: int = 1
+    """How many iterations are under way at once, taking turns."""
+
+    @property
+    def trips(self) -> int | None:
+        """If the bounds are constants."""
+        return self.most_trips if self.start.is_const and self.stop.is_const else None
+
+    @property
+    def most_trips(self) -> int:
+        reach = self.stop.high - self.start.low if self.step > 0 else self.start.high - self.stop.low
+        return max(-(-reach // abs(self.step)), 0)
+
+    def is_within(self, counter: Node) -> Node:
+        """The flag that `counter` has not yet reached `stop`."""
+        return ex.less(counter, self.stop) if self.step > 0 else ex.less(self.stop, counter)
+
+
+def counted(name: str, line: Line, stop: int, start: int = 0) -> For:
+    """A loop with constant bounds, and no body yet."""
+    counter = ex.variable(name, (start, stop - 1))
+    return For(name=name, line=line, counter=counter, start=ex.const(start), stop=ex.const(stop))
+
+
+Statement = Assign | Load | Store | Fill | Put | Assert | Leave | Block | If | While
+Body = list[Statement]
+Kept = TypeVar("Kept")
+
+
+@dataclass(frozen=True)
+class Program:
+    body: Body
+    inputs: list[Buffer]
+    arguments: dict[str, Node]
+    """The variable that holds each register."""
+    outputs: dict[str, Buffer]
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        used = (s.buffer for s in walk(self.body) if isinstance(s, Element | Fill))
+        return list(dict.fromkeys([*self.inputs, *self.outputs.values(), *used]))
+
+
+def bodies_of(statement: Statement) -> dict[str, Body]:
+    """The statements directly inside, by the field that holds them."""
+    if isinstance(statement, If):
+        return {"body": statement.body, "otherwise": statement.otherwise}
+    return {"body": statement.body} if isinstance(statement, Block | While) else {}
+
+
+def walk(body: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement, each before those inside it."""
+    pending = list(body[::-1])
+    while pending:
+        yield (statement := pending.pop())
+        for inner in reversed(bodies_of(statement).values()):
+            pending += inner[::-1]
+
+
+def loops_in(body: Sequence[Statement]) -> list[While]:
+    return [statement for statement in walk(body) if isinstance(statement, While)]
+
+
+def moves_of(statement: Statement) -> list[tuple[Node, Node]]:
+    """Each variable that the statement itself sets, with each node that it needs for that."""
+    match statement:
+        case Assign():
+            return [(statement.target, statement.value)]
+        case Load():
+            return [(statement.target, subscript) for subscript in statement.subscripts or [ex.FALSE]]
+        case While():
+            counts = [(statement.counter, statement.start)] if isinstance(statement, For) else []
+            return [*statement.first.items(), *statement.following.items(), *counts]
+    return []
+
+
+def effects_of(statement: Statement) -> list[Node]:
+    """The nodes that the statement itself needs for anything but to set a variable."""
+    match statement:
+        case Store():
+            return [*statement.subscripts, statement.value]
+        case Fill():
+            return [statement.value]
+        case Put():
+            return [statement.rows]
+        case Assert():
+            return [statement.holds]
+        case If():
+            return [statement.test]
+        case For():
+            return [statement.start, statement.stop]
+    return []
+
+
+def rewritten(body: Body, rewrite: Callable[[Statement], Sequence[Statement] | None]) -> Body:
+    """`body`, with what `rewrite` gives in place of each statement, inner ones first. None keeps a statement."""
+    result: Body = []
+    for statement in body:
+        changes: dict[str, Any] = {}
+        for name, inner in bodies_of(statement).items():
+            if (new := rewritten(inner, rewrite)) != inner:
+                changes[name] = new
+        statement = replace(statement, **changes) if changes else statement
+        result += [statement] if (replacement := rewrite(statement)) is None else replacement
+    return result
+
+
+def renamed(item: Kept, names: Mapping[Any, Any]) -> Kept:
+    """A copy of a program, of statements or of a node, with other nodes for variables, and other buffers."""
+
+    def copy(part: Any) -> Any:
+        if isinstance(part, Node):
+            return ex.renamed(part, names)
+        if isinstance(part, list | tuple) and not isinstance(part, Line):
+            return type(part)(map(copy, part))
+        if isinstance(part, dict):
+            return {copy(key): copy(value) for key, value in part.items()}
+        if isinstance(part, Statement | Program):
+            return type(part)(**dict(zip(vars(part), map(copy, vars(part).values()), strict=True)))
+        return names.get(part, part) if isinstance(part, Buffer) else part
+
+    return copy(item)

@@ -1,0 +1,179 @@
+"""Runs a program. All iterations of a `map` run at once, as one more axis of NumPy arrays.
+
+A value is a Python number, or inside a map an array with an axis for each enclosing map, the innermost first. A mask
+of the same kind says which of those iterations reach a statement.
+"""
+
+import functools
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir import form
+from tilewright.hls.ir.graph import Node, Numbers
+from tilewright.hls.values.expr import as_expr
+from tilewright.hls.values.ieee import value_dtype
+from tilewright.hls.values.types import Words
+
+MOST_AT_ONCE = 1 << 21
+"""Iterations. A map that would make more runs one iteration after another."""
+_NARROW = 62
+"""The widest integers that are held in int64."""
+
+
+def interpret(
+    program: form.Program, inputs: Mapping[str, Words], arguments: Mapping[str, Numbers]
+) -> dict[str, Words] | None:
+    """The outputs, or None if an element was read, or is in an output, that was never written.
+
+    `arguments` has each register's value. An assertion that fails raises `Faulted`.
+    """
+    run = _Interpreter(program, inputs, arguments)
+    with np.errstate(all="ignore"):
+        run.body(program.body, True)
+    if not run.is_defined or not all(run.written[buffer].all() for buffer in program.outputs.values()):
+        return None
+    return {name: run.contents[each].astype(value_dtype(each.type)) for name, each in program.outputs.items()}
+
+
+def _dtype(node: Node) -> np.dtype:
+    if node.format:
+        return value_dtype(node.format)
+    return np.dtype(np.int64 if node.signed_width <= _NARROW else object)
+
+
+def _held(value: Numbers, node: Node) -> Numbers:
+    """`value` as a value of `node`: a Python number, or an array of its dtype."""
+    if isinstance(value, np.ndarray) and value.ndim:
+        return value.astype(_dtype(node), copy=False)
+    return float(value) if node.format else int(value)
+
+
+def _any(mask: Numbers) -> bool:
+    return mask is True or (mask is not False and bool(mask.any()))
+
+
+class _Interpreter:
+    def __init__(
+        self, program: form.Program, inputs: Mapping[str, Words], arguments: Mapping[str, Numbers]
+    ) -> None:
+        self.values = {node: arguments[name] for name, node in program.arguments.items()}
+        self.contents: dict[form.Buffer, Words] = {}
+        self.written: dict[form.Buffer, Words] = {}
+        for buffer in program.buffers:
+            shape = tuple(as_expr(size).value(arguments) for size in buffer.shape)
+            given = inputs[buffer.name] if buffer.is_input else buffer.contents
+            start = np.zeros(shape, int) if given is None else np.reshape(given, shape)
+            self.contents[buffer] = start.astype(_dtype(buffer.element()))
+            self.written[buffer] = np.full(shape, given is not None)
+        self.is_defined = True
+        self.shape: tuple[int, ...] = ()
+        """The trips of the enclosing maps."""
+        self.left: dict[form.Label, Numbers] = {}
+        """For each enclosing block, the mask of the iterations that have left it."""
+        self.parts = functools.cache(lambda node: ex.in_order([node]))
+
+    def value(self, node: Node) -> Numbers:
+        known: dict[Node, Numbers] = {}
+        for part in self.parts(node):
+            if ex.is_variable(part):
+                known[part] = self.values[part]
+                continue
+            args = [known[arg] for arg in part.args]
+            if any(isinstance(arg, np.ndarray) for arg in args):
+                widest = max(
+                    each.signed_width for each in (part, *part.args) if each is part or not each.format
+                )
+                if max(widest * (not part.format), part.op.constant_bits) > _NARROW:
+                    args = [np.asarray(arg, object) for arg in args]
+            known[part] = _held(part.op.compute(args), part)
+        return known[node]
+
+    def assign(self, moves: Mapping[Node, Numbers], mask: Numbers) -> None:
+        for target, value in moves.items():
+            if mask is not True:
+                before = self.values.get(target, 0 if target.format else target.low)
+                kind = np.result_type(_dtype(target), getattr(value, "dtype", _dtype(target)))
+                value = np.where(mask, np.asarray(value, kind), np.asarray(before, kind))
+            self.values[target] = _held(value, target)
+
+    def place(self, access: form.Element, mask: Numbers) -> tuple[Numbers, ...]:
+        places = (self.value(subscript) for subscript in access.subscripts)
+        return tuple(np.where(mask, place, 0).astype(np.intp) if self.shape else place for place in places)
+
+    def body(self, body: form.Body, mask: Numbers) -> Numbers:
+        """Gives the mask of the iterations that reach the end."""
+        for statement in body:
+            if not _any(mask):
+                return False
+            mask = self.statement(statement, mask)
+        return mask
+
+    def statement(self, each: form.Statement, mask: Numbers) -> Numbers:
+        match each:
+            case form.Assign():
+                self.assign({each.target: self.value(each.value)}, mask)
+            case form.Load():
+                place = self.place(each, mask)
+                self.is_defined &= not _any(mask & ~self.written[each.buffer][place])
+                self.assign({each.target: self.contents[each.buffer][place]}, mask)
+            case form.Store():
+                value = np.asarray(self.value(each.value), self.contents[each.buffer].dtype)
+                chosen, value, *places = np.broadcast_arrays(mask, value, *self.place(each, mask))
+                place = tuple(axis[chosen] for axis in places)
+                self.contents[each.buffer][place] = value[chosen] if place else value[chosen][-1]
+                self.written[each.buffer][place] = True
+            case form.Fill():
+                self.contents[each.buffer][...], self.written[each.buffer][...] = self.value(each.value), True
+                if each.spared:
+                    self.written[each.buffer][np.ix_(*each.spared)] = False
+            case form.Assert() if _any(mask & (self.value(each.holds) == 0)):
+                raise form.Faulted(each.fault)
+            case form.Leave():
+                self.left[each.label] = self.left[each.label] | mask
+                return False
+            case form.Block():
+                self.left[each.label] = False
+                return self.body(each.body, mask) | self.left[each.label]
+            case form.If():
+                test = self.value(each.test)
+                return self.body(each.body, mask & (test != 0)) | self.body(
+                    each.otherwise, mask & (test == 0)
+                )
+            case form.While():
+                return self.loop(each, mask)
+        return mask
+
+    def loop(self, loop: form.While, mask: Numbers) -> Numbers:
+        self.assign({target: self.value(value) for target, value in loop.first.items()}, mask)
+        ended: Numbers = False
+        if isinstance(loop, form.For):
+            counter, stop = self.value(loop.start), self.value(loop.stop)
+            if loop.ordering is form.Ordering.MAP and isinstance(counter, int) and isinstance(stop, int):
+                counters = range(counter, stop, loop.step)
+                if 1 < len(counters) <= MOST_AT_ONCE // math.prod(self.shape):
+                    self.at_once(loop, counters, mask)
+                    return mask
+        while _any(mask):
+            if isinstance(loop, form.For):
+                past = (counter - stop) * loop.step >= 0
+                ended, mask = ended | (mask & past), mask & (past ^ True)
+                if not _any(mask):
+                    break
+                self.assign({loop.counter: counter}, mask)
+                counter = counter + loop.step
+            if _any(mask := self.body(loop.body, mask)):
+                self.assign({target: self.value(value) for target, value in loop.following.items()}, mask)
+        return ended
+
+    def at_once(self, loop: form.For, counters: range, mask: Numbers) -> None:
+        outer, self.shape = self.shape, (len(counters), *self.shape)
+        self.values[loop.counter] = np.array(counters, _dtype(loop.counter)).reshape(-1, *[1] * len(outer))
+        self.body(loop.body, mask)
+        self.shape = outer
+        # What the last iteration left may be read after the loop.
+        for target, value in self.values.items():
+            if np.ndim(value) > len(outer):
+                self.values[target] = _held(value[-1], target)
