@@ -1,10 +1,10 @@
 """A program as text that reads like Python."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir import form
+from tilewright.hls.ir import form, ops
 from tilewright.hls.ir.graph import Node
 
 _LONGEST = 80
@@ -17,6 +17,12 @@ def printed(program: form.Program) -> str:
     lines += [f"{printer.text(node)}: {node.type}  # register" for node in program.arguments.values()]
     printer.body(program.body, 0)
     return "\n".join([*lines, *printer.lines]) + "\n"
+
+
+def printed_steps(steps: Iterable[tuple[str, form.Program]]) -> list[tuple[str, str]]:
+    """The name of each step that changed the program, and the text after it. This is what `Design.forms` gives."""
+    texts = [(name, printed(program)) for name, program in steps]
+    return [step for number, step in enumerate(texts) if not number or step[1] != texts[number - 1][1]]
 
 
 class _Printer:
@@ -54,6 +60,8 @@ class _Printer:
             )
             if flag := ex.inverted(part):
                 texts[part] = f"not {_grouped(texts[flag], part)}"
+            if extreme := _extreme(part):
+                texts[part] = f"{extreme}({', '.join(texts[arg] for arg in part.args[0].args)})"
             if len(texts[part]) > _LONGEST and part is not node:
                 self.add(f"{(name := self.name(object(), 'part'))} = {texts[part]}")
                 texts[part] = name
@@ -115,6 +123,13 @@ class _Printer:
         over = f"range({', '.join(bounds)})"
         over = f"unroll({over}, by={loop.unroll})" if loop.unroll > 1 else over
         return f"{loop.ordering.value} {self.text(loop.counter)} in {over}"
+
+
+def _extreme(node: Node) -> str | None:
+    """Whether `node` chooses the "min" or the "max" of the two integers that it compares."""
+    if not isinstance(node.op, ops.Select) or not isinstance(node.args[0].op, ops.Less) or node.format:
+        return None
+    return {node.args[1:]: "min", node.args[:0:-1]: "max"}.get(node.args[0].args)
 
 
 def _grouped(text: str, reader: Node) -> str:
