@@ -24,6 +24,7 @@ from tilewright.cli.groups import (
 )
 from tilewright.cli.importing import import_weights
 from tilewright.cli.system import soc
+from tilewright.errors import InputError
 from tilewright.errors.limits import MAX_CYCLES
 
 app = typer.Typer(
@@ -59,6 +60,9 @@ def list_designs(
     config: o.Config = None,
     target: o.Target = o.TARGET,
     clock: o.Clock = None,
+    ir: Annotated[
+        bool, typer.Option("--ir", help="Print its loops as written, and after each transform.")
+    ] = False,
     as_json: o.Json = False,
 ) -> None:
     """Show the shipped designs, or one design's parameters, registers and data."""
@@ -66,13 +70,20 @@ def list_designs(
     from tilewright.cli import tables
 
     with command(as_json) as console:
+        given, choices = o.assigned("-p", parameters), {"target": target or o.TARGET, "clock": clock}
+        if design is None and ir:
+            raise InputError("--ir needs a design, as in `tilewright list FILE.py --ir`.")
         if design is None:
             summaries = flow.list_designs()
             console.show({"designs": summaries}, tables.designs(summaries))
-        else:
-            found = flow.describe(
-                design, o.assigned("-p", parameters), config=config, target=target or o.TARGET, clock=clock
+        elif ir:
+            steps = flow.forms(design, given, config=config, **choices)
+            console.show(
+                {"forms": [{"step": name, "text": text} for name, text in steps]},
+                "\n".join(f"# {name}\n{text}" for name, text in steps).rstrip(),
             )
+        else:
+            found = flow.describe(design, given, config=config, **choices)
             console.show(found.to_json(), tables.description(found))
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tilewright.flow.accuracy import Accuracy, accuracy
 from tilewright.flow.building import build
-from tilewright.flow.catalog import Description, describe, list_designs
+from tilewright.flow.catalog import Description, describe, forms, list_designs
 from tilewright.flow.data import check_outputs, read_inputs, read_settings, write_outputs
 from tilewright.flow.programs import CacheStatus, ToolStatus, cache_status, tools
 from tilewright.flow.report import Report
@@ -59,6 +59,7 @@ __all__ = [
     "check_outputs",
     "describe",
     "explore",
+    "forms",
     "generate",
     "import_weights",
     "list_designs",

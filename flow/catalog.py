@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
+from tilewright.errors import InputError
 from tilewright.flow.building import build
 from tilewright.flow.parameters import Parameter, list_parameters
 from tilewright.flow.sockets import DmaParameters, SocketParameters, takes_dma
@@ -55,3 +56,15 @@ def describe(
         manifest["outputs"],
         accelerator.design.layers(),
     )
+
+
+def forms(
+    design: object, parameters: Mapping[str, object] | None = None, **choices: object
+) -> list[tuple[str, str]]:
+    """The design's loops as text: as written, and after each transform. Takes the arguments of `build`."""
+    built = build(design, parameters, **choices).design.origin  # type: ignore[arg-type]
+    if built.forms is None:
+        raise InputError(
+            f"{built.name} has no loops to print. Only a @procedure or a @loop_nest has a structured form."
+        )
+    return list(built.forms())

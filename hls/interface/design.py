@@ -139,6 +139,8 @@ class Design(ABC):
     """C statements that run a job on a CPU. Registers are variables, and data are pointers to dense arrays."""
     plots: Callable[[Job, Arrays], Iterable[Plot | Picture]] | None = None
     """What the report shows of a job and the outputs that the Verilog gave for it."""
+    forms: Callable[[], Sequence[tuple[str, str]]] | None = None
+    """Prints the structured form "as written", and after each transform that changed it: each step's name and text."""
 
     @property
     def origin(self) -> Design:
