@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from tilewright.flow.sources import blaming_user_code
 from tilewright.hls.interface.design import Arrays, Design
 from tilewright.hls.kernel.precision import Widening, widening
 from tilewright.hls.values.source import Line
-from tilewright.hls.values.symbolic import Traceable
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def accuracy(
     settings: Settings = None,
     *,
     seed: int = 0,
-    **options: Traceable,
+    **options: Any,
 ) -> Accuracy:
     """Compare the model of `build(design, parameters, **options)` with one whose casts and constants are exact."""
     built = build(design, parameters, **options)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from tilewright.generators.conv.rounding import HALF, Rounding, round_shift, round_twice, shift_register
 from tilewright.generators.conv.stage import as_numbers
 from tilewright.hls import Register, Stream, array, kernel, maximum, minimum
+from tilewright.hls.kernel import Array, Value
 from tilewright.hls.values.expr import Expr
-from tilewright.hls.values.symbolic import Traceable
 
 HEADROOM = 20
 """Bits by which TFLite raises each side before it scales it."""
@@ -14,21 +14,19 @@ HEADROOM = 20
 
 @kernel
 def add_skip(
-    main: Traceable,
-    skip: Traceable,
-    skip_signed: Traceable,
-    main_scale: Traceable,
-    skip_scale: Traceable,
-    shift: Traceable,
-) -> Traceable:
+    main: Array,
+    skip: Array,
+    skip_signed: Value,
+    main_scale: Value,
+    skip_scale: Value,
+    shift: Value,
+) -> list[Value]:
     total = array(as_numbers(main, 1)) * main_scale + array(as_numbers(skip, skip_signed)) * skip_scale
     return [result.bits(0, 8) for result in minimum(maximum(round_shift(total, shift), 0), 255)]
 
 
 @kernel
-def raised(
-    raw: Traceable, signed: Traceable, zero: Traceable, multiplier: Traceable, exponent: Traceable
-) -> Traceable:
+def raised(raw: Array, signed: Value, zero: Value, multiplier: Value, exponent: Value) -> list[Value]:
     return [
         round_twice(value - zero << HEADROOM, multiplier, exponent, 0, 31)
         for value in as_numbers(raw, signed)
@@ -36,9 +34,7 @@ def raised(
 
 
 @kernel
-def add_as_tflite(
-    main: Traceable, skip: Traceable, multiplier: Traceable, exponent: Traceable, zero: Traceable
-) -> Traceable:
+def add_as_tflite(main: Array, skip: Array, multiplier: Value, exponent: Value, zero: Value) -> list[Value]:
     results = (round_twice(total, multiplier, exponent, 0, 11) + zero for total in main + skip)
     return [minimum(maximum(result, 0), 255).bits(0, 8) for result in results]
 

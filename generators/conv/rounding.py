@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tilewright.hls import Register, Signed, Unsigned, array, cast, kernel, maximum, minimum, select
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.kernel import Array, Token, Value
 
 Rounding = Literal["half_up", "tflite"]
 ROUNDING = "half_up: a 16-bit scale and a shift. tflite: TFLite's multiplier, exponent and two roundings"
@@ -16,7 +16,7 @@ def shift_register(name: str, default: int, of: str) -> Register:
     return Register(name, 0, MOST_SHIFT, default, f"Right shift of {of}, with ties rounded up")
 
 
-def _as_bytes(results: Traceable, relu: Traceable, zero: Traceable) -> Traceable:
+def _as_bytes(results: Array, relu: Value, zero: Value) -> list[Value]:
     """A ReLU cuts off what is below a real 0, which is stored as `zero`. It gives uint8, unless `zero` is negative."""
     top = select(relu, select(zero < 0, 127, 255), 127)
     clamped = minimum(maximum(results, select(relu, zero, -128)), top)
@@ -24,7 +24,7 @@ def _as_bytes(results: Traceable, relu: Traceable, zero: Traceable) -> Traceable
 
 
 @kernel
-def round_shift(value: Traceable, shift: Traceable) -> Traceable:
+def round_shift(value: Token, shift: Value) -> Token:
     """`value / 2**shift` with ties rounded up, or something as far outside 8 bits as that is."""
     halves = cast(2 * value >> shift, Signed(11), overflow="saturate")
     return cast((halves + 1) >> 1, Signed(11))
@@ -32,16 +32,14 @@ def round_shift(value: Traceable, shift: Traceable) -> Traceable:
 
 @kernel
 def requantise(
-    totals: Traceable, bias: Traceable, scale: Traceable, shift: Traceable, relu: Traceable, zero: Traceable
-) -> Traceable:
+    totals: Array, bias: Array, scale: Array, shift: Value, relu: Value, zero: Value
+) -> list[Value]:
     results = round_shift((totals + bias) * scale, shift) + zero
     return _as_bytes(results, relu, zero)
 
 
 @kernel
-def round_twice(
-    value: Traceable, multiplier: Traceable, exponent: Traceable, top: int, bits: int
-) -> Traceable:
+def round_twice(value: Value, multiplier: Value, exponent: Value, top: int, bits: int) -> Value:
     """TFLite's `value * multiplier * 2**(exponent - 31)`, saturated near `bits`. An exponent over `top` counts as that.
 
     TFLite drops 31 bits with ties rounded up, and then the others with ties away from zero. That is one rounding,
@@ -56,15 +54,15 @@ def round_twice(
 
 @kernel
 def requantise_as_tflite(
-    totals: Traceable,
-    bias: Traceable,
-    multiplier: Traceable,
-    exponent: Traceable,
-    relu: Traceable,
-    zero: Traceable,
-    low: Traceable,
-    high: Traceable,
-) -> Traceable:
+    totals: Array,
+    bias: Array,
+    multiplier: Array,
+    exponent: Array,
+    relu: Value,
+    zero: Value,
+    low: Value,
+    high: Value,
+) -> list[Value]:
     # From an exponent of 40 up, every product but 0 saturates.
     lanes = zip(totals + bias, multiplier, exponent, strict=True)
     results = [minimum(maximum(round_twice(*lane, 40, 11) + zero, low), high) for lane in lanes]

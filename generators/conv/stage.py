@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tilewright.errors import InputError
 from tilewright.generators.conv.rounding import HALF, requantise, requantise_as_tflite
@@ -22,9 +23,10 @@ from tilewright.hls import (
     tensor,
 )
 from tilewright.hls.graph import Loop, nest_of
+from tilewright.hls.kernel import Array, Value
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.expr import Expr
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.tensor import Packing
 from tilewright.hls.values.types import Type
 
@@ -35,12 +37,12 @@ PACKED_SPACING = {name: target.packed_spacing for name, target in TARGETS.items(
 
 
 @kernel(shared=True)
-def engine(values: Traceable, weights: Traceable) -> Traceable:
+def engine(values: Array, weights: Array) -> SignalLike:
     return values @ weights
 
 
 @kernel(shared=True)
-def engine_pair(values: Traceable, low: Traceable, high: Traceable, spacing: int) -> Traceable:
+def engine_pair(values: Array, low: Array, high: Array, spacing: int) -> list[Value | int]:
     """Two output channels from one multiplier a term. A product has 16 bits, so a few add up before the halves meet."""
     both, together = high * 2**spacing + low, 2 ** (spacing - 16)
     sums = [values[n : n + together] @ both[n : n + together] for n in range(0, len(values), together)]
@@ -56,13 +58,13 @@ def engine_pair(values: Traceable, low: Traceable, high: Traceable, spacing: int
 
 
 @kernel
-def as_numbers(raw: Traceable, signed: Traceable) -> Traceable:
+def as_numbers(raw: Array, signed: Value) -> list[Value]:
     """Bytes as int8 where `signed`, else as uint8."""
     return [select(signed & byte.bits(7, 8), byte.bits(0, 7) - 128, byte) for byte in raw]
 
 
 @kernel
-def mac_array(values: Traceable, weights: Traceable, spacing: int) -> Traceable:
+def mac_array(values: Array, weights: Array, spacing: int) -> list[Value]:
     if not spacing:
         return [engine(values, row) for row in weights]
     return [
@@ -73,7 +75,7 @@ def mac_array(values: Traceable, weights: Traceable, spacing: int) -> Traceable:
 
 
 @kernel
-def depthwise_array(values: Traceable, weights: Traceable) -> Traceable:
+def depthwise_array(values: Array, weights: Array) -> list[Value]:
     """Both have a row of channels for each tap; `values` is flat."""
     channels = len(weights[0])
     return [engine(values[n::channels], weights[:, n]) for n in range(channels)]
@@ -152,7 +154,7 @@ def stage(
     """
     term = nest_of(terms.order, "stage").loops[-1]
 
-    def held(name: str, beside: Stream, axes: Sequence[Axis], type: Type, **options: Traceable) -> Stream:
+    def held(name: str, beside: Stream, axes: Sequence[Axis], type: Type, **options: Any) -> Stream:
         """A tensor from memory, with a token for each of `beside`'s."""
         nest, name = nest_of(beside.order, "stage"), name + layer.suffix
         array_lanes = nest.span(axes[-1]) or 1

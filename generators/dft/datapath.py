@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tilewright.hls.kernel import Kernel, cast, const, kernel, lookup
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.kernel import Array, Kernel, Value, cast, const, kernel, lookup
+from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.types import Complex, Signed
 
 SAMPLE = Complex[Signed(16)]
@@ -11,19 +11,19 @@ TWIDDLE = Complex[Signed(17, 15)]
 """One bit wider than a sample, so that +1 is exact."""
 
 
-def twiddles(n: int, inverse: bool) -> Traceable:
+def twiddles(n: int, inverse: bool) -> Array:
     """The matrix, with a row for each input and a column for each bin."""
     roots = const(np.exp((2j if inverse else -2j) * np.pi * np.arange(n) / n), TWIDDLE)
     return roots[np.outer(range(n), range(n)) % n]
 
 
 @kernel
-def scale(sums: Traceable, shift: int, out_bits: int) -> Traceable:
+def scale(sums: Array, shift: int, out_bits: int) -> Array:
     return cast(sums >> shift, Signed(out_bits), "half_up", "saturate")
 
 
 @kernel
-def folded(x: Traceable, inverse: bool, shift: int, out_bits: int) -> Traceable:
+def folded(x: Array, inverse: bool, shift: int, out_bits: int) -> Array:
     """The plain product. The compiler finds the twiddles' symmetries, and adds before it multiplies."""
     return scale(x @ twiddles(len(x), inverse), shift, out_bits)
 
@@ -41,11 +41,11 @@ def mac_grid(n: int, width: int, inverse: bool) -> Kernel:
     samples_in, weights_in, sums_in = SAMPLE[rows], TWIDDLE[rows, bins], total[bins]
 
     @kernel(shared=True)
-    def tile(x: samples_in, w: weights_in, cascade: sums_in) -> Traceable:  # type: ignore[valid-type]
+    def tile(x: samples_in, w: weights_in, cascade: sums_in) -> Array:  # type: ignore[valid-type]
         return cast(x @ w + cascade, total)  # type: ignore[operator]
 
     @kernel
-    def mac_array(x: Traceable, beat: Traceable) -> Traceable:
+    def mac_array(x: Array, beat: Value) -> SignalLike:
         table = twiddles(n, inverse).reshape(-1, width, n)
         # A row for every value that the bits of `beat` could hold.
         w = lookup(table[np.arange(1 << (len(table) - 1).bit_length()) % len(table)], beat)

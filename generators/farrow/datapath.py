@@ -1,7 +1,6 @@
 """The filter: one FIR branch for each power of the delay `u`, joined by Horner's rule."""
 
-from tilewright.hls.kernel import cast, const, delay, dot, kernel
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.kernel import ComplexValue, Value, cast, const, delay, dot, kernel
 from tilewright.hls.values.types import Complex, Signed, Words
 
 Q2_14 = Signed(16, 14)
@@ -9,7 +8,7 @@ SAMPLE = Complex[Q2_14]
 
 
 @kernel
-def farrow(x: Traceable, u: Traceable, taps: Words, guard_bits: int) -> Traceable:
+def farrow(x: ComplexValue, u: Value, taps: Words, guard_bits: int) -> ComplexValue:
     inner = Signed(16 + guard_bits, 14)
     history = [delay(x, k) for k in range(taps.shape[1])]
     sums = [dot(row, history) for row in const(taps / 2**14, Q2_14)]

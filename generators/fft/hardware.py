@@ -1,6 +1,7 @@
 """The library's FFT between its ports."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from tilewright.generators.fft.plots import spectrum_plots
 from tilewright.generators.fft.software import software
 from tilewright.hls import Complex, Design, Job, Platform, Signed, sink, source, status, stream_design
 from tilewright.hls.library.dsp import fft
-from tilewright.hls.values.symbolic import Traceable
 from tilewright.hls.values.types import Words
 
 SAMPLE = Complex[Signed(16)]
@@ -19,12 +19,12 @@ SAMPLE = Complex[Signed(16)]
 def build(p: Parameters, platform: Platform) -> Design:
     x = source("x", SAMPLE, lanes=p.ssr, group=(p.n,), doc="Samples, in natural order")
     shift = 0 if p.scaling else p.shift
-    options: dict[str, Traceable] = p.model_dump(include={"inverse", "out_bits", "guard_bits", "scaling"}) | {
+    options: dict[str, Any] = p.model_dump(include={"inverse", "out_bits", "guard_bits", "scaling"}) | {
         "shift": shift
     }
     y = fft(x, p.n, order=p.order, **options)
     y, flags = y if p.scaling else (y, None)
-    outputs: list[Traceable] = [sink("y", y, group=(p.n,), doc=f"Bins, in {p.order.replace('_', '-')} order")]
+    outputs: list[Any] = [sink("y", y, group=(p.n,), doc=f"Bins, in {p.order.replace('_', '-')} order")]
     if flags is not None:
         outputs.append(status(flags, "sum", name="overflows", doc="Bins that an overflow has reached"))
 

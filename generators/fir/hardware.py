@@ -1,6 +1,7 @@
 """The library's filter between its ports."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from tilewright.hls import (
     stream_design,
 )
 from tilewright.hls.library.dsp import fir
-from tilewright.hls.values.symbolic import Traceable
 from tilewright.hls.values.types import Type
 
 SAMPLE = Signed(16)
@@ -35,7 +35,7 @@ def build(p: Parameters, platform: Platform) -> Design:
     )
     # Taps with `shift` fraction bits divide the sums, which are then rounded to whole numbers.
     tap = Type(p.tap_bits if p.loadable else 32, p.shift, complex=p.complex_taps)
-    taps: Traceable = (
+    taps: Any = (
         register("taps", tap[len(words)], words, doc="A tap, as a whole number")
         if p.loadable
         else const((words @ [1, 1j] if p.complex_taps else words) / 2**p.shift, tap)

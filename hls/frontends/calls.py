@@ -1,23 +1,22 @@
 """What a kernel does when it is called on streams: it adds a node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tilewright.errors import CompileError
 from tilewright.hls.graph import Stream
 from tilewright.hls.kernel import Kernel
 from tilewright.hls.nodes.kernel import KernelNode
 from tilewright.hls.nodes.pad import PadNode
-from tilewright.hls.values.symbolic import Traceable
 
 
 class Results(dict[str, Stream]):
     """A kernel's output streams by name. Unpacking gives the streams, so `low, high = split(x)` works."""
 
-    def __iter__(self) -> Traceable:
+    def __iter__(self) -> Iterator[Stream]:  # type: ignore[override]
         return iter(self.values())
 
 
-def call_kernel(kernel: Kernel, args: Sequence[Traceable], kwargs: Mapping[str, Traceable]) -> Traceable:
+def call_kernel(kernel: Kernel, args: Sequence[object], kwargs: Mapping[str, object]) -> Stream | Results:
     try:
         bound = kernel.signature.bind(*args, **kwargs)
     except TypeError as error:
@@ -31,7 +30,7 @@ def call_kernel(kernel: Kernel, args: Sequence[Traceable], kwargs: Mapping[str, 
     return results_of(KernelNode(kernel, arguments))
 
 
-def results_of(node: KernelNode) -> Traceable:
+def results_of(node: KernelNode) -> Stream | Results:
     """Its output stream, or several in the form in which the kernel returns them."""
     return node.outputs[0] if node.results == ["y"] else Results(zip(node.results, node.outputs, strict=True))
 

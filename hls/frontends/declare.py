@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 from pydantic import ConfigDict, Field, create_model
@@ -25,11 +25,11 @@ from tilewright.hls.values.ieee import from_bits
 from tilewright.hls.values.plain_arrays import watching
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.source import Line, definition, here
-from tilewright.hls.values.symbolic import Function, Traceable, by_name, tracing
+from tilewright.hls.values.symbolic import Function, by_name, tracing
 from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type
 
-_COMMON: dict[str, Traceable] = {
+_COMMON: dict[str, Any] = {
     "lanes": (int, Field(1, ge=1, le=MOST_LANES, description="Items a clock on each input")),
     "channels": (int, Field(1, ge=1, le=4096, description="Interleaved signals, each with its own history")),
     "ii": (int, Field(1, ge=1, le=MOST_II, description="Cycles a beat; above 1, multipliers are shared")),
@@ -37,7 +37,8 @@ _COMMON: dict[str, Traceable] = {
 }
 
 
-def bus_field(default: int) -> Traceable:
+def bus_field(default: int) -> Any:
+    """The pydantic field of the `bus` parameter."""
     return Literal[32, 64, 128, 256, 512], Field(default, description="Bits of memory data bus")
 
 
@@ -47,7 +48,7 @@ class _Declared(Generator):
 
     function: Function
 
-    def __call__(self, *args: Traceable, **kwargs: Traceable) -> Traceable:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         return self.function(*args, **kwargs)
 
 
@@ -69,7 +70,7 @@ def design(
     stimulus: Mapping[str, Stimulus] | None = None,
     memory: Sequence[str] = (),
     plots: Function | None = None,
-) -> Traceable:
+) -> Generator | Callable[[Function], Generator]:
     """Make a generator of a function on streams, or of a kernel.
 
     An argument annotated with a type or with `Video` is an input port. One whose default is a register is that
@@ -132,9 +133,7 @@ def _generator(
             )
     if not ports:
         raise CompileError(f"Design {name} needs an input. Give an argument a type, such as `x: Signed(16)`.")
-    own: dict[str, Traceable] = {
-        k: (type(v), v) for k, v in defaults.items() if isinstance(v, int | float | str)
-    }
+    own: dict[str, Any] = {k: (type(v), v) for k, v in defaults.items() if isinstance(v, int | float | str)}
     for key in own:
         if key.startswith(("_", "model_")):
             raise CompileError(f"pydantic keeps names like {key} for itself. Call that parameter my_{key}.")
@@ -144,7 +143,7 @@ def _generator(
         **(_COMMON | ({"bus": bus_field(64)} if memory else {}) | own),
     )
 
-    def build(p: Traceable, platform: Platform) -> Design:
+    def build(p: Any, platform: Platform) -> Design:
         inputs = {key: source(key, type, lanes=p.lanes, channels=p.channels) for key, type in ports.items()}
         with tracing(), watching(plain):
             outputs = by_name(function(**inputs, **{key: getattr(p, key) for key in own}))
@@ -188,7 +187,7 @@ def by_arguments(
     reference: Function,
     name: str,
     outputs: Sequence[str],
-    parameters: Mapping[str, Traceable],
+    parameters: Mapping[str, object],
     held: Mapping[str, TypedRegister | Register],
     *,
     exact: bool = False,

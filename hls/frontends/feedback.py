@@ -5,9 +5,10 @@ the scheduler knows its latency to the cycle.
 """
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilewright.errors import CompileError
 from tilewright.hdl.sizes import ceil_div
@@ -16,6 +17,7 @@ from tilewright.hls.graph import Stream
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.kernel import (
     Kernel,
+    Token,
     compile_kernel,
     const,
     lookup,
@@ -28,7 +30,7 @@ from tilewright.hls.kernel import (
 from tilewright.hls.kernel.trace import kernel_of
 from tilewright.hls.nodes.kernel import KernelNode
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.symbolic import Function, SignalLike
 from tilewright.hls.values.types import Type
 
 
@@ -36,7 +38,7 @@ class LoopNode(KernelNode):
     """A kernel that is refused if its feedback keeps it from the rate that was asked for."""
 
     def __init__(
-        self, body: Function, arguments: Sequence[Traceable], type: Type, initial: np.ndarray, ii: int | None
+        self, body: Function, arguments: Sequence[SignalLike], type: Type, initial: np.ndarray, ii: int | None
     ) -> None:
         self.body, self.type, self.tokens = body, type, len(initial)
         self.arguments = {f"input{number}": argument for number, argument in enumerate(arguments)}
@@ -44,7 +46,7 @@ class LoopNode(KernelNode):
         self.ii = ii
 
     def _closed(self, initial: np.ndarray) -> Kernel:
-        def closed(*values: Traceable) -> Traceable:
+        def closed(*values: Token) -> tuple[SignalLike, ...]:
             kept = returned = state(self.type, initial[0], tokens=len(initial))
             if (initial != initial[0]).any():
                 seen = state(Type.holding(0, len(initial)))
@@ -93,8 +95,8 @@ class LoopNode(KernelNode):
 
 
 def feedback(
-    body: Function, *inputs: Traceable, type: Type, initial: Traceable, ii: int | None = None
-) -> Traceable:
+    body: Function, *inputs: SignalLike, type: Type, initial: ArrayLike, ii: int | None = None
+) -> Any:
     """Close a loop round `body`, which connects kernels, and give its output streams.
 
     `body` takes `inputs` (streams, registers or constants) and then the token that comes back, a `type`. It returns

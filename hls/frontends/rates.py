@@ -12,7 +12,7 @@ from tilewright.hls.graph import Framing, Stream, framing_of
 from tilewright.hls.graph.graph import ancestors
 from tilewright.hls.graph.process import MOST_BLOCK, check_count
 from tilewright.hls.graph.regroup import in_groups
-from tilewright.hls.kernel import const, delay, kernel, position, select
+from tilewright.hls.kernel import Array, Token, const, delay, kernel, position, select
 from tilewright.hls.nodes import gather as plain_gather
 from tilewright.hls.nodes import scatter as plain_scatter
 from tilewright.hls.nodes.blocks import blockwise
@@ -20,7 +20,6 @@ from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.cut import Cut
 from tilewright.hls.nodes.decimate import Decimate
 from tilewright.hls.nodes.pingpong import pingpong
-from tilewright.hls.values.symbolic import Traceable
 
 
 def gather(source: Stream, count: int, *, partial: bool = False) -> Stream:
@@ -67,7 +66,7 @@ def upsample(source: Stream, factor: int, *, lanes: int | None = None) -> Stream
     """Put `factor - 1` zeros after each token, `lanes` a beat (by default as many as now)."""
 
     @kernel(afresh=True)
-    def stuff(x: Traceable) -> source.type:  # type: ignore[name-defined]
+    def stuff(x: Token) -> source.type:  # type: ignore[name-defined]
         return select(position(factor) == 0, x, const(0, source.type.scalar))
 
     return stuff(repeat(source, check_count("upsample", factor), lanes=lanes))
@@ -104,7 +103,7 @@ def downsample(source: Stream, factor: int, phase: int = 0, *, evenly: bool = Fa
     kept = [n for n in range(group) if n // channels % factor == 0]
 
     @kernel
-    def pick(tokens: Traceable) -> source.type[len(kept)]:  # type: ignore[name-defined]
+    def pick(tokens: Array) -> source.type[len(kept)]:  # type: ignore[name-defined]
         return tokens[kept]
 
     enough = next(n for n in range(enough, len(kept) + 1) if len(kept) % n == 0)
@@ -121,7 +120,7 @@ def skip(source: Stream, count: int) -> Stream:
     if late := -tokens % framing.lanes:
 
         @kernel(afresh=True, flush=late)
-        def realign(x: Traceable) -> source.type:  # type: ignore[name-defined]
+        def realign(x: Token) -> source.type:  # type: ignore[name-defined]
             return delay(x, late)
 
         return as_channels(
@@ -135,7 +134,7 @@ def take(source: Stream, count: int) -> Stream:
     return Cut("take", source, check_count("take", count) * _framing("take", source).channels).outputs[0]
 
 
-def _framing(user: str, source: Traceable) -> Framing:
+def _framing(user: str, source: object) -> Framing:
     if not hasattr(source, "order"):
         raise CompileError(f"`{user}` takes a stream, not {type(source).__name__}.")
     return framing_of(source.order, user)
@@ -159,7 +158,7 @@ def _transposed(source: Stream, rows: int, columns: int) -> Stream:
         return pingpong(source, (rows, columns), axes=(1, 0))
 
     @kernel
-    def transpose(tokens: Traceable) -> source.type[group]:  # type: ignore[name-defined]
+    def transpose(tokens: Array) -> source.type[group]:  # type: ignore[name-defined]
         return tokens[np.arange(group).reshape(-1, rows, columns).swapaxes(1, 2).ravel()]
 
     block = rows * columns

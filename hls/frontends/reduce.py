@@ -1,12 +1,25 @@
 """`reduce`: many tokens in, one out, in a loop nest or on a stream."""
 
+from typing import Any
+
 from tilewright.errors import CompileError
 from tilewright.hls.frontends.formula import Subscript
 from tilewright.hls.frontends.rates import by_channel, downsample
 from tilewright.hls.graph import Axis, Folding, Framing, Stream, framing_of
 from tilewright.hls.graph.process import check_count
 from tilewright.hls.graph.regroup import in_groups
-from tilewright.hls.kernel import cast, kernel, maximum, minimum, position, select, state, update
+from tilewright.hls.kernel import (
+    Array,
+    Token,
+    cast,
+    kernel,
+    maximum,
+    minimum,
+    position,
+    select,
+    state,
+    update,
+)
 from tilewright.hls.kernel.pipeline import MOST_II
 from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.fold import Fold
@@ -14,21 +27,21 @@ from tilewright.hls.nodes.gather import gather
 from tilewright.hls.nodes.reduction import reduce_axis
 from tilewright.hls.values.expr import ConstantExpr, as_expr
 from tilewright.hls.values.source import here, mistake
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.symbolic import Function, SignalLike
 from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type
 
 
 @kernel
-def across_lanes(lanes: Traceable, op: str) -> Traceable:
+def across_lanes(lanes: Array, op: str) -> Token:
     level = list(lanes)
-    combine = {"max": maximum, "min": minimum}.get(op, lambda a, b: a + b)
+    combine: Function = maximum if op == "max" else minimum if op == "min" else lambda a, b: a + b
     while len(level) > 1:
         level = [*map(combine, level[0::2], level[1::2]), *level[len(level) & ~1 :]]
     return level[0]
 
 
-def reduce(source: Traceable, over: Traceable, *, op: str = "sum", into: Type | None = None) -> Traceable:
+def reduce(source: SignalLike, over: Any, *, op: str = "sum", into: Type | None = None) -> Any:
     """Fold tokens into one by `op`: "sum", "max" or "min", element by element.
 
     In a `@loop_nest` formula, `over` is an index or a tuple of them.
@@ -73,7 +86,7 @@ def _by_channel(source: Stream, count: int, op: str, into: Type | None, framing:
     type = Folding.of(op, source.type, count, into).total
 
     @kernel(afresh=True)
-    def running(x: Traceable) -> Traceable:
+    def running(x: Token) -> Token:
         total = state(type)
         joined = total + x if op == "sum" else (maximum if op == "max" else minimum)(total, x)
         update(total, following := cast(select(position(count) == 0, x, joined), type))

@@ -5,14 +5,14 @@ from __future__ import annotations
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 from amaranth.lib import data
 
 from tilewright.hls.kernel.trace import kernel_of
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Function, Symbolic, Traceable, replaced, symbolics
+from tilewright.hls.values.symbolic import Function, Symbolic, replaced, symbolics
 from tilewright.hls.values.types import Type
 
 if TYPE_CHECKING:
@@ -49,10 +49,10 @@ class Stream(Symbolic):
             "Pass each stream to the kernel as an argument of its own.",
         )
 
-    def apply(self, name: str, function: Function, operands: Sequence[Traceable]) -> Traceable:
+    def apply(self, name: str, function: Function, operands: Sequence[object]) -> Any:
         streams = list({id(item): item for item in symbolics(operands) if isinstance(item, Stream)}.values())
 
-        def on_tokens(*tokens: Traceable) -> Traceable:
+        def on_tokens(*tokens: object) -> Any:
             by_stream = dict(zip(map(id, streams), tokens, strict=True))
             return function(
                 *replaced(
@@ -64,16 +64,14 @@ class Stream(Symbolic):
         names = [*string.ascii_lowercase, *(f"v{number}" for number in range(len(streams)))]
         return kernel_of(f"op_{name}", names[: len(streams)], on_tokens)(*streams)
 
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: Traceable, **options: object
-    ) -> Traceable:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> Any:
         if method != "__call__" or (ufunc.signature and not self.type.dims):
             self._refuse(f"numpy.{ufunc.__name__}" + f".{method}" * (method != "__call__"))
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
     def __array_function__(
-        self, function: Function, types: object, args: Sequence[Traceable], options: dict[str, object]
-    ) -> Traceable:
+        self, function: Function, types: object, args: Sequence[object], options: dict[str, object]
+    ) -> Any:
         if function.__name__ not in ELEMENTWISE:
             self._refuse(f"numpy.{function.__name__}")
         return super().__array_function__(function, types, args, options)

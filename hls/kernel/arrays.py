@@ -1,22 +1,25 @@
 """Arrays of signals, and how NumPy reaches them. It may call only what `numpy_calls` puts in the tables here."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tilewright.errors import CompileError
 from tilewright.hls.values.plain_arrays import holds_complex, note_complex, refuse_conversion
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Function, Symbolic, Traceable, symbolics
+from tilewright.hls.values.symbolic import Function, Symbolic, symbolics
 
 ARITHMETIC = "tilewright.hls.library.arithmetic"
 
 UFUNCS: dict[str, Function] = {}
 """What each ufunc does to scalars."""
 FUNCTIONS: dict[Function, Function] = {}
-"""What stands for each NumPy function."""
+"""The replacement for each NumPy function that works on signals."""
 MEMBERS = frozenset(
     "T all any astype base choose clip compress conj conjugate copy cumprod cumsum device diagonal dot dtype fill "
     "flags flat flatten imag item mT max mean min ndim prod put ravel real repeat reshape setflags shape size squeeze "
@@ -32,14 +35,12 @@ class NumPyOperand:
 
     __slots__ = ()
 
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: Traceable, **options: Traceable
-    ) -> Traceable:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> Any:
         return NotImplemented if _outranked(inputs) else _call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(
-        self, function: Function, types: object, args: Sequence[Traceable], options: Mapping[str, Traceable]
-    ) -> Traceable:
+        self, function: Function, types: object, args: Sequence[object], options: Mapping[str, Any]
+    ) -> Any:
         if _outranked([*args, *options.values()]):
             return NotImplemented
         if function not in FUNCTIONS:
@@ -54,38 +55,38 @@ class Array(NumPyOperand, np.ndarray):  # type: ignore[misc]
     """A NumPy object array of signals, on which comparisons, `max` and the like give signals too."""
 
     @property  # type: ignore[misc]
-    def real(self) -> Traceable:
+    def real(self) -> Any:
         return each(lambda item: item.real, self)
 
     @property  # type: ignore[misc]
-    def imag(self) -> Traceable:
+    def imag(self) -> Any:
         return each(lambda item: item.imag, self)
 
-    def conjugate(self) -> Traceable:
+    def conjugate(self) -> Any:
         return np.conjugate(self)
 
     conj = conjugate
 
-    def choose(self, choices: Traceable, *more: Traceable, **options: Traceable) -> Traceable:
+    def choose(self, choices: ArrayLike, *more: Any, **options: Any) -> Any:
         return np.choose(self, choices, *more, **options)
 
-    def astype(self, dtype: Traceable, *more: Traceable, **options: Traceable) -> Traceable:
+    def astype(self, dtype: DTypeLike | None, *more: Any, **options: Any) -> np.ndarray:
         _check_dtype("astype", dtype)
         return super().astype(dtype, *more, **options)
 
     # These convert their arguments, which NumPy may do to a complex signal only when asked from here.
-    def __setitem__(self, key: Traceable, value: Traceable) -> None:
+    def __setitem__(self, key: Any, value: Any) -> None:
         super().__setitem__(key, value)
 
-    def fill(self, value: Traceable) -> None:
+    def fill(self, value: Any) -> None:
         super().fill(value)
 
-    def dot(self, other: Traceable) -> Traceable:  # type: ignore[override]
+    def dot(self, other: ArrayLike) -> Any:  # type: ignore[override]
         return np.dot(self, other)
 
 
 class ComplexArray(NumPyOperand):
-    """Stands for an `Array` of complex signals, of which NumPy would make a plain array without asking."""
+    """Wraps an `Array` of complex signals, so that NumPy cannot silently convert it to a plain array."""
 
     __slots__ = ("array",)
 
@@ -96,15 +97,15 @@ class ComplexArray(NumPyOperand):
     def __class__(self) -> type:
         return Array
 
-    def __array__(self, dtype: Traceable = None, copy: bool | None = None) -> Array:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         refuse_conversion()
         return self.array.copy() if copy else self.array
 
-    def __iter__(self) -> Iterator[Traceable]:
+    def __iter__(self) -> Iterator[Any]:
         note_complex()
         return map(as_result, self.array)
 
-    def __getattr__(self, name: str) -> Traceable:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
         member = getattr(self.array, name)
@@ -112,7 +113,7 @@ class ComplexArray(NumPyOperand):
 
 
 def _forwarded(name: str) -> Function:
-    def method(self: ComplexArray, *args: Traceable, **options: Traceable) -> Traceable:
+    def method(self: ComplexArray, *args: object, **options: object) -> Any:
         return as_result(getattr(self.array, name)(*map(_as_array, args), **options))
 
     return method
@@ -136,14 +137,14 @@ for _name in dir(np.ndarray):
         setattr(Array, _name, _refused_member(_name))
 
 
-def objects(items: Traceable) -> np.ndarray:
+def objects(items: object) -> np.ndarray:
     """A scalar, nested sequences or an array, as a plain object array."""
     if isinstance(items, Symbolic) and items.rank:
         items = items.as_signal()
     return np.asarray(items, dtype=object)
 
 
-def each(function: Function, *operands: Traceable) -> Traceable:
+def each(function: Function, *operands: object) -> Any:
     """Apply a function of scalars to operands that may be arrays, with NumPy's broadcasting."""
     if not any(isinstance(operand, np.ndarray | list | tuple) for operand in operands):
         return function(*operands)
@@ -161,18 +162,18 @@ def _shapes(arrays: Sequence[np.ndarray]) -> str:
     return " and ".join(str(array.shape) for array in arrays)
 
 
-def _outranked(operands: Sequence[Traceable]) -> bool:
+def _outranked(operands: Sequence[object]) -> bool:
     return any(isinstance(operand, Symbolic) and operand.rank for operand in operands)
 
 
-def _adopted(operands: Sequence[Traceable], kinds: str) -> Sequence[Traceable]:
+def _adopted(operands: Sequence[object], kinds: str) -> Sequence[object]:
     """Beside a float signal, NumPy's numbers of these `kinds` become constants of their own format."""
 
-    def is_numeric(item: Traceable) -> bool:
+    def is_numeric(item: object) -> bool:
         return isinstance(item, np.ndarray | np.generic) and item.dtype.kind in kinds
 
     floats = (item for item in symbolics(operands) if getattr(item, "format", None))
-    signal: Traceable = next(floats, None) if any(map(is_numeric, operands)) else None
+    signal: Any = next(floats, None) if any(map(is_numeric, operands)) else None
     return (
         operands
         if signal is None
@@ -180,17 +181,17 @@ def _adopted(operands: Sequence[Traceable], kinds: str) -> Sequence[Traceable]:
     )
 
 
-def _as_array(item: Traceable) -> Traceable:
+def _as_array(item: object) -> object:
     return item.array if type(item) is ComplexArray else item
 
 
-def _as_operand(item: Traceable) -> Traceable:
+def _as_operand(item: object) -> object:
     return objects(item).view(Array) if isinstance(item, Symbolic) else _as_array(item)
 
 
-def as_result(result: Traceable) -> Traceable:
-    """With each object array in it as an array of signals."""
-    if type(result) in (list, tuple):
+def as_result(result: object) -> Any:
+    """`result`, with each object array in it turned into an array of signals."""
+    if type(result) is list or type(result) is tuple:
         return type(result)(map(as_result, result))
     if isinstance(result := _as_array(result), np.ndarray) and result.dtype == object:
         array = result if isinstance(result, Array) else result.view(Array)
@@ -205,7 +206,7 @@ def _no_hardware(name: str) -> CompileError:
     )
 
 
-def _check_dtype(name: str, dtype: Traceable) -> None:
+def _check_dtype(name: str, dtype: DTypeLike | None) -> None:
     if dtype is not None and np.dtype(dtype) != object:
         raise mistake(
             f"{name} cannot give signals the dtype {np.dtype(dtype)}.",
@@ -213,15 +214,13 @@ def _check_dtype(name: str, dtype: Traceable) -> None:
         )
 
 
-def _python_numbers(items: Traceable) -> np.ndarray:
-    """An object array in which NumPy's numbers, which would overflow, are Python's."""
+def _python_numbers(items: object) -> np.ndarray:
+    """`items` as an object array, with NumPy's numbers turned into Python's, which cannot overflow."""
     plain = np.frompyfunc(lambda item: item.item() if isinstance(item, np.number) else item, 1, 1)
     return objects(plain(objects(items)))
 
 
-def _call_ufunc(
-    ufunc: np.ufunc, method: str, inputs: Sequence[Traceable], options: dict[str, Traceable]
-) -> Traceable:
+def _call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[object], options: dict[str, Any]) -> Any:
     name = ufunc.__name__
     if name not in UFUNCS and name != "matmul":
         raise _no_hardware(f"numpy.{name}")
@@ -262,11 +261,11 @@ def _call_ufunc(
 def _reduce(
     ufunc: np.ufunc,
     array: np.ndarray,
-    axis: Traceable = 0,
+    axis: int | tuple[int, ...] | None = 0,
     keepdims: bool = False,
-    initial: Traceable = None,
-    where: Traceable = True,
-) -> Traceable:
+    initial: object = None,
+    where: object = True,
+) -> Any:
     name = ufunc.__name__
     combine = functools.partial(each, UFUNCS[name])
     initial = None if initial is np._NoValue else _python_numbers(initial).item()

@@ -6,18 +6,20 @@ follows the outputs, is what this one leaves.
 
 import itertools
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Graph, Node, ordered, rewrite
 from tilewright.hls.kernel import precision
 from tilewright.hls.kernel.arrays import objects
 from tilewright.hls.kernel.functions import const, require_count
-from tilewright.hls.kernel.values import ComplexValue, real_scalar
+from tilewright.hls.kernel.values import ComplexValue, Token, real_scalar
 from tilewright.hls.kernel.words import assemble, parts_of, words_of
 from tilewright.hls.values.source import Line, here, mistake
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.types import Type
 
 MOST_FIRINGS = 1 << 16
@@ -45,10 +47,10 @@ class _Open(ops.State):
     word: _Word = field(kw_only=True)
 
 
-def state(type: Type, initial: Traceable = 0, *, tokens: int = 1) -> Traceable:
+def state(type: Type, initial: ArrayLike = 0, *, tokens: int = 1) -> Any:
     """A value that the kernel keeps from one firing to the next, in each channel. Say what it becomes with `update`.
 
-    With `tokens`, an update shows that many firings later, which gives the way to it as many times longer.
+    With `tokens`, an update is seen that many firings later, so its logic may take that many times as long.
     """
     require_count(tokens, 1, "state")
     if not isinstance(type, Type):
@@ -60,7 +62,7 @@ def state(type: Type, initial: Traceable = 0, *, tokens: int = 1) -> Traceable:
     return assemble(type, (Node(_Open(0, 0, word=word), (), type.low, type.high, line) for word in words))
 
 
-def update(kept: Traceable, value: Traceable) -> None:
+def update(kept: Token, value: SignalLike) -> None:
     """Make `value` what the `state` called `kept` holds in the next firing. It must fit the state's type."""
     is_complex = any(isinstance(item, ComplexValue) for item in objects(kept).flat)
     leaves = [part.node.op for part in parts_of(kept, is_complex)]
@@ -78,7 +80,7 @@ def update(kept: Traceable, value: Traceable) -> None:
 
 @dataclass(frozen=True)
 class Emission:
-    value: Traceable
+    value: object
     when: Node | None
     hold: Node | None
     most: int
@@ -86,7 +88,7 @@ class Emission:
 
 
 def emit(
-    value: Traceable, *, when: Traceable = None, hold: Traceable = None, most: int | None = None
+    value: object, *, when: SignalLike | None = None, hold: SignalLike | None = None, most: int | None = None
 ) -> Emission:
     """What a kernel returns to give `value` only `when` a flag is set, or to `hold` its inputs for another firing.
 
@@ -99,12 +101,12 @@ def emit(
             f"`hold` goes with `most`, the most firings for one input, from 1 to {MOST_FIRINGS:,}.",
             "Write emit(y, hold=flag, most=4).",
         )
-    when, hold = (None if flag is None else (real_scalar(flag) != 0).node for flag in (when, hold))
-    if hold and any(isinstance(node.op, ops.Delay | ops.Count) for node in ordered([hold])):
+    gives, holds = (None if flag is None else (real_scalar(flag) != 0).node for flag in (when, hold))
+    if holds and any(isinstance(node.op, ops.Delay | ops.Count) for node in ordered([holds])):
         raise mistake(
             "`hold` decides when history moves on, so it cannot depend on it.", "Keep the value in a state()."
         )
-    return Emission(value, when, hold, most or 1, line)
+    return Emission(value, gives, holds, most or 1, line)
 
 
 def _words(graph: Graph) -> list[_Word]:

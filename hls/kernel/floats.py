@@ -6,7 +6,7 @@ import functools
 import numbers
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -16,13 +16,15 @@ from tilewright.hls.kernel import softfloat
 from tilewright.hls.kernel.arrays import each
 from tilewright.hls.kernel.calls import CallResult, KernelCall
 from tilewright.hls.kernel.traced import Traced
-from tilewright.hls.kernel.values import ComplexValue, Flag, Signal, Value, choose
+from tilewright.hls.kernel.values import BinaryMethod, ComplexValue, Flag, Signal, Value, choose
 from tilewright.hls.values.ieee import from_bits, native_dtype, to_bits
 from tilewright.hls.values.plain_arrays import note_part
 from tilewright.hls.values.source import here, mistake
-from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.symbolic import Function, Symbolic
 from tilewright.hls.values.types import Float, Float64, Type, Unsigned
 
+_Result = TypeVar("_Result")
+_Method = BinaryMethod["FloatValue | float", _Result]
 _NUMPY: dict[Function, Function] = {
     softfloat.add: np.add,
     softfloat.multiply: np.multiply,
@@ -32,7 +34,7 @@ _NUMPY: dict[Function, Function] = {
 
 
 def _in_numpy(function: Function, type: Type) -> Callable[[Sequence[Numbers]], Numbers] | None:
-    """The model. Rounding twice is harmless for these operators if the first format is over twice as precise."""
+    """A model of the operator in NumPy. It may round twice, which is harmless if the first is over twice as precise."""
     dtype = native_dtype(type) or (
         np.dtype(np.float64) if type.fraction <= 24 and type.exponent <= 9 else None
     )
@@ -70,7 +72,7 @@ def _call(body: Traced, type: Type, *words: Node) -> FloatValue:
     return FloatValue(Node(CallResult(0), [Node(call, words, 0, 1, here())], 0, type.high, here()), type)
 
 
-def calculate(function: Function, *operands: Traceable) -> FloatValue:
+def calculate(function: Function, *operands: object) -> FloatValue:
     """One of `softfloat`'s operators, in the format that holds all of `operands`."""
     values = FloatValue.alike(operands)
     type = values[0].format
@@ -79,8 +81,8 @@ def calculate(function: Function, *operands: Traceable) -> FloatValue:
     )
 
 
-def _operator(method: Function, *, reflected: bool = False) -> Function:
-    def on_scalars(self: FloatValue, other: Traceable) -> Traceable:
+def _operator(method: Callable[..., _Result], *, reflected: bool = False) -> _Method[_Result]:
+    def on_scalars(self: FloatValue, other: object) -> object:
         if isinstance(other, ComplexValue | complex | np.complexfloating):
             name = f"__{'r' * reflected}{method.__name__.strip('_')}__"
             return (
@@ -90,15 +92,15 @@ def _operator(method: Function, *, reflected: bool = False) -> Function:
             )
         return method(*FloatValue.alike([other, self] if reflected else [self, other]))
 
-    def apply(self: FloatValue, other: Traceable) -> Traceable:
+    def apply(self: FloatValue, other: object) -> Any:
         if isinstance(other, Symbolic) and other.rank:
             return NotImplemented
         return each(functools.partial(on_scalars, self), self.adopt(other))
 
-    return apply
+    return cast(BinaryMethod, apply)
 
 
-def _both(method: Function) -> tuple[Function, Function]:
+def _both(method: Callable[..., _Result]) -> tuple[_Method[_Result], _Method[_Result]]:
     return _operator(method), _operator(method, reflected=True)
 
 
@@ -115,7 +117,7 @@ class FloatValue(Signal):
         return f"<FloatValue {self.format}{f' = {self.number}' if self.node.is_const else ''}>"
 
     @classmethod
-    def of(cls, item: Traceable, type: Type) -> FloatValue:
+    def of(cls, item: object, type: Type) -> FloatValue:
         """The value of `type` nearest to a number, a fixed-point signal or a float one."""
         type = type.scalar
         if isinstance(item, FloatValue):
@@ -139,7 +141,7 @@ class FloatValue(Signal):
         return cls(ops.const(int(to_bits(np.array(float(item)), type))), type)
 
     @classmethod
-    def alike(cls, items: Sequence[Traceable]) -> list[FloatValue]:
+    def alike(cls, items: Sequence[object]) -> list[FloatValue]:
         """`items` in the widest of their formats. Python's numbers and flags take that format, as in NumPy."""
         items = [from_numpy(item) for item in items]
         formats = {item.format for item in items if isinstance(item, FloatValue)} or {Float64}
@@ -152,12 +154,12 @@ class FloatValue(Signal):
                 raise mistake(f"This mixes a {widest} with a {item.type}.", f"Write cast(value, {widest}).")
         return [cls.of(item, widest) for item in items]
 
-    def coerce(self, item: Traceable) -> Traceable:
+    def coerce(self, item: object) -> FloatValue | ComplexValue:
         if isinstance(item, ComplexValue | complex | np.complexfloating):
             return ComplexValue(*self.alike([item.real, item.imag, self])[:2])
         return self.alike([item, self])[0]
 
-    def adopt(self, operand: Traceable) -> Traceable:
+    def adopt(self, operand: object) -> object:
         """NumPy's numbers keep a format of their own, which an object array would forget."""
         if isinstance(operand, list | tuple):
             return [self.adopt(item) for item in operand]
@@ -212,7 +214,7 @@ class FloatValue(Signal):
     def add(self, other: FloatValue) -> FloatValue:
         for zero, value in ((self, other), (other, self)):
             if zero.number == 0 and value.number is None:
-                # As `sum` starts. It changes only a zero's sign, and so needs no adder.
+                # Python's `sum` starts by adding 0. That can change only a zero's sign, so it needs no adder.
                 x = value.parts
                 size = choose(x.zero, value.raw & zero.raw & self.format.sign_bit, value.raw)
                 return self.with_bits(choose(x.nan, self.format.nan, size))
@@ -247,7 +249,7 @@ class FloatValue(Signal):
         return ~self.eq(other)
 
     def extreme(self, other: FloatValue, *, largest: bool) -> FloatValue:
-        """NaN if either is. -0 is below 0."""
+        """The larger or the smaller of two floats, or NaN if either is NaN. -0 counts as less than 0."""
         below = softfloat.ordered_key(self.format, self.raw) < softfloat.ordered_key(self.format, other.raw)
         chosen = choose(below ^ largest, self.raw, other.raw)
         return self.with_bits(choose(self.parts.nan | other.parts.nan, self.format.nan, chosen))
@@ -261,7 +263,7 @@ class FloatValue(Signal):
     __eq__, __ne__ = _operator(eq), _operator(ne)
     __hash__ = Signal.__hash__
 
-    def __pow__(self, exponent: Traceable) -> Traceable:
+    def __pow__(self, exponent: object) -> FloatValue:
         if not isinstance(exponent, int | float) or exponent not in (1, 2):
             raise mistake(
                 "Only a float's square rounds as Python's `**` does.",
@@ -269,7 +271,7 @@ class FloatValue(Signal):
             )
         return self * self if exponent == 2 else self
 
-    def _whole_only(self, *_: Traceable) -> NoReturn:
+    def _whole_only(self, *_: object) -> NoReturn:
         raise mistake(
             f"A {self.format} has no bit operations, `//` or `%`.",
             "Multiply by a power of two, cast() it, or use x.raw.",
@@ -281,7 +283,7 @@ class FloatValue(Signal):
     ) = _whole_only
 
 
-def from_numpy(item: Traceable) -> Traceable:
+def from_numpy(item: object) -> object:
     """A NumPy scalar as a constant of the float format that NumPy would compute with."""
     if not isinstance(item, np.integer | np.floating):
         return item
@@ -289,7 +291,7 @@ def from_numpy(item: Traceable) -> Traceable:
     return FloatValue.of(item, Float(facts.nexp, facts.nmant))
 
 
-def scaled(value: Value, exponent: Traceable, type: Type) -> FloatValue:
+def scaled(value: Value, exponent: Value | int, type: Type) -> FloatValue:
     """The fixed-point `value` times `2**exponent`, rounded once."""
     scale = Value(ops.const(0)) + exponent - value.frac
     words = value.raw, scale

@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import math
 import numbers
+from collections.abc import Callable
 from fractions import Fraction
+from typing import Any, ParamSpec, overload
 
 import numpy as np
 
 from tilewright.hls.ir import ops
 from tilewright.hls.kernel import precision, softfloat
-from tilewright.hls.kernel.arrays import as_result, each, objects
+from tilewright.hls.kernel.arrays import Array, as_result, each, objects
 from tilewright.hls.kernel.floats import FloatValue, calculate, from_numpy, scaled
 from tilewright.hls.kernel.values import (
     ComplexValue,
@@ -28,18 +30,19 @@ from tilewright.hls.kernel.values import (
     unrounded,
 )
 from tilewright.hls.values.source import here, mistake
-from tilewright.hls.values.symbolic import Function, Traceable, combine_call, leader
+from tilewright.hls.values.symbolic import SignalLike, combine_call, leader
 from tilewright.hls.values.types import Type, Unsigned
 
 OVERFLOWS = ("wrap", "saturate")
 MAX_COUNT = 1 << 20
+_Arguments = ParamSpec("_Arguments")
 
 
-def on_tokens(function: Function) -> Function:
+def on_tokens(function: Callable[_Arguments, Any]) -> Callable[_Arguments, Any]:
     """Lets a function of signals take registers and loop indices too, and streams, whose tokens it then maps."""
 
     @functools.wraps(function)
-    def call(*args: Traceable, **options: Traceable) -> Traceable:
+    def call(*args: _Arguments.args, **options: _Arguments.kwargs) -> Any:
         if leader([*args, *options.values()]) is None:
             return function(*args, **options)
         return combine_call(function.__name__, function, args, options)
@@ -53,8 +56,8 @@ class _Default(str):
 
 @on_tokens
 def cast(
-    value: Traceable, type: Type, rounding: str = _Default("floor"), overflow: str = _Default("wrap")
-) -> Traceable:
+    value: SignalLike, type: Type, rounding: str = _Default("floor"), overflow: str = _Default("wrap")
+) -> Any:
     """`value` in the format of `type`'s words. In fixed point, this is the only operation that loses bits.
 
     `rounding` is floor, toward_zero, half_up, half_away or half_even. `overflow` is wrap or saturate. A cast to a float
@@ -76,7 +79,7 @@ def cast(
     type = precision.for_line(type)
     line, word = here(), Type(type.width, 0, type.signed)
 
-    def part(x: Traceable, rounding: str = rounding, overflow: str = overflow) -> Value:
+    def part(x: Value | FloatValue, rounding: str = rounding, overflow: str = overflow) -> Value:
         if isinstance(x, FloatValue):
             x = Value(softfloat.to_fixed(x.format, x.raw, type.width, type.frac).node, type.frac + 2)
             rounding = "half_even" if isinstance(rounding, _Default) else rounding
@@ -92,26 +95,26 @@ def cast(
     return each(lambda item: by_parts(part, unrounded(item)), value)
 
 
-def to_float(item: Traceable, type: Type) -> Traceable:
+def to_float(item: object, type: Type) -> FloatValue | ComplexValue:
     if isinstance(item, ComplexValue | complex | np.complexfloating):
         return ComplexValue(FloatValue.of(item.real, type), FloatValue.of(item.imag, type))
     return FloatValue.of(item, type)
 
 
 @on_tokens
-def sqrt(x: Traceable) -> Traceable:
+def sqrt(x: SignalLike) -> Any:
     """The square root of a float, rounded once."""
     return each(lambda item: calculate(softfloat.square_root, item), x)
 
 
 @on_tokens
-def fma(a: Traceable, b: Traceable, c: Traceable) -> Traceable:
+def fma(a: SignalLike, b: SignalLike, c: SignalLike) -> Any:
     """`a * b + c` in floats, rounded once."""
     return each(functools.partial(calculate, softfloat.fused_multiply_add), a, b, c)
 
 
 @on_tokens
-def ldexp(value: Traceable, exponent: Traceable, type: Type) -> Traceable:
+def ldexp(value: SignalLike, exponent: SignalLike, type: Type) -> Any:
     """The fixed-point `value` times `2**exponent`, rounded once to the float `type`."""
     return each(lambda item, n: scaled(real_scalar(item), n, type.scalar), value, exponent)
 
@@ -122,7 +125,7 @@ def frexp(x: FloatValue) -> tuple[Value, Value]:
     return parts.significand / 2 ** (x.format.fraction + 1), parts.exponent + (1 - x.format.bias)
 
 
-def reinterpret(word: Traceable, type: Type) -> Traceable:
+def reinterpret(word: SignalLike, type: Type) -> Any:
     """The value of `type` whose bits are the low ones of `word`. It undoes `x.raw`, and counts as no overflow."""
     if type.is_float:
         return each(lambda item: FloatValue(real_scalar(item).bits(0, type.width).node, type.scalar), word)
@@ -130,16 +133,17 @@ def reinterpret(word: Traceable, type: Type) -> Traceable:
     return each(lambda item: Typed(ops.wrap(real_scalar(item).raw.node, whole, here()), type.scalar), word)
 
 
-def const(number: Traceable, type: Type) -> Traceable:
-    """The value of `type` nearest to a real or complex `number`, or to each of an array. In fixed point, ties
-    round out.
+def const(number: SignalLike, type: Type) -> Any:
+    """The value of `type` nearest to a real or complex `number`, or to each of an array.
+
+    In fixed point, ties round away from zero.
     """
     _require_type(type, "const")
     if type.is_float:
         return each(lambda item: to_float(item, type), number)
     type = precision.for_line(type)
 
-    def part(x: Traceable) -> Value:
+    def part(x: object) -> Value:
         if not isinstance(x, numbers.Real) or not math.isfinite(x):
             raise mistake(
                 f"const() needs finite numbers, not {x!r}.", "Use cast() to change a signal's format."
@@ -151,44 +155,59 @@ def const(number: Traceable, type: Type) -> Traceable:
             raise mistake(f"The constant {x} does not fit {type.scalar}.", f"Use {wider}.")
         return (Flag if isinstance(x, bool) and not type.frac else Value)(ops.const(word), type.frac)
 
-    def one(x: Traceable) -> Traceable:
+    def one(x: object) -> Value | ComplexValue:
         x = x.item() if isinstance(x, np.bool_) else x
-        is_complex = isinstance(x, complex | np.complexfloating)
-        return ComplexValue(part(x.real), part(x.imag)) if is_complex else part(x)
+        return (
+            ComplexValue(part(x.real), part(x.imag))
+            if isinstance(x, complex | np.complexfloating)
+            else part(x)
+        )
 
     return each(one, number)
 
 
+@overload
+def select(condition: Value | bool, if_true: Value | int, if_false: Value | int) -> Value: ...
+@overload
+def select(condition: SignalLike, if_true: SignalLike, if_false: SignalLike) -> Any: ...
 @on_tokens
-def select(condition: Traceable, if_true: Traceable, if_false: Traceable) -> Traceable:
+def select(condition: SignalLike, if_true: SignalLike, if_false: SignalLike) -> Any:
     """`if_true` where `condition` is not zero, else `if_false`. The hardware computes both."""
     return each(choose, condition, if_true, if_false)
 
 
+@overload
+def minimum(a: Value, b: Value | int) -> Value: ...
+@overload
+def minimum(a: SignalLike, b: SignalLike) -> Any: ...
 @on_tokens
-def minimum(a: Traceable, b: Traceable) -> Traceable:
+def minimum(a: SignalLike, b: SignalLike) -> Any:
     """The smaller of two real values."""
     return each(smaller, a, b)
 
 
+@overload
+def maximum(a: Value, b: Value | int) -> Value: ...
+@overload
+def maximum(a: SignalLike, b: SignalLike) -> Any: ...
 @on_tokens
-def maximum(a: Traceable, b: Traceable) -> Traceable:
+def maximum(a: SignalLike, b: SignalLike) -> Any:
     """The larger of two real values."""
     return each(larger, a, b)
 
 
-def array(items: Traceable) -> Traceable:
+def array(items: SignalLike) -> Array:
     """Nested lists of signals as an array. Unlike `numpy.array`'s, it can be compared."""
     return as_result(objects(items))
 
 
-def dot(a: Traceable, b: Traceable) -> Traceable:
+def dot(a: SignalLike, b: SignalLike) -> Any:
     """`a @ b`, for lists as well as arrays."""
     return array(a) @ objects(b)
 
 
 @on_tokens
-def delay(value: Traceable, tokens: int = 1) -> Traceable:
+def delay(value: SignalLike, tokens: int = 1) -> Any:
     """`value` as it was `tokens` tokens ago in the same channel, and zero before the first."""
     require_count(tokens, 0, "delay")
 
@@ -205,7 +224,7 @@ def position(period: int) -> Value:
 
 
 @on_tokens
-def lookup(table: Traceable, index: Traceable) -> Traceable:
+def lookup(table: SignalLike, index: SignalLike) -> Any:
     """`table[index]` for a signal `index`. A table of constants is a ROM; one of signals, a multiplexer."""
     if isinstance(table, np.ndarray) and table.dtype.kind == "f":
         table = each(from_numpy, np.array(list(table.flat), object).reshape(table.shape))
@@ -230,7 +249,7 @@ def lookup(table: Traceable, index: Traceable) -> Traceable:
     return _pick_rows(rows, at)
 
 
-def _pick_rows(rows: np.ndarray, at: Value) -> Traceable:
+def _pick_rows(rows: np.ndarray, at: Value) -> Any:
     if rows.ndim > 1:
         return array([_pick_rows(rows[:, i], at) for i in range(rows.shape[1])])
     return moved(lambda *entries: _pick(entries, at), *rows)
@@ -248,14 +267,14 @@ def _pick(entries: tuple[Value, ...], at: Value) -> Value:
     return kind(layer[0], frac)
 
 
-def _require_type(given: Traceable, function: str) -> None:
+def _require_type(given: object, function: str) -> None:
     if not isinstance(given, Type):
         raise mistake(
             f"{function}() needs a type, not {given!r}.", f"Write {function}(value, Signed(16, 14))."
         )
 
 
-def require_count(given: Traceable, least: int, function: str) -> None:
+def require_count(given: object, least: int, function: str) -> None:
     if not isinstance(given, numbers.Integral) or not least <= int(given) <= MAX_COUNT:
         raise mistake(
             f"{function}() needs a constant count from {least} to {MAX_COUNT}, not {given!r}.",

@@ -1,21 +1,24 @@
 """The NumPy ufuncs and functions that work on signals. The rest are refused."""
 
 import operator
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilewright.hls.kernel.arrays import ARITHMETIC, FUNCTIONS, UFUNCS, Array, each, objects
 from tilewright.hls.kernel.floats import FloatValue
 from tilewright.hls.kernel.functions import array, lookup, sqrt
-from tilewright.hls.kernel.values import ComplexValue, choose, larger, scalar, smaller
+from tilewright.hls.kernel.values import ComplexValue, Flag, Signal, choose, larger, scalar, smaller
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.symbolic import Function, SignalLike, Symbolic
 
 
 def _logical(function: Function) -> Function:
     """On plain numbers this gives NumPy's booleans, on which `~` is "not", as it is on a flag."""
 
-    def apply(*operands: Traceable) -> Traceable:
+    def apply(*operands: object) -> Any:
         boolean = bool if any(isinstance(item, Symbolic) for item in operands) else np.bool_
         result = function(
             *(boolean(item) if isinstance(item, bool | np.bool_) else item for item in operands)
@@ -32,7 +35,7 @@ def _counting(function: Function) -> Function:
     )
 
 
-def _is_nan(a: Traceable) -> Traceable:
+def _is_nan(a: object) -> Flag | np.bool_:
     return (
         a.parts.nan
         if isinstance(a, FloatValue)
@@ -42,7 +45,7 @@ def _is_nan(a: Traceable) -> Traceable:
     )
 
 
-def _is_finite(a: Traceable) -> Traceable:
+def _is_finite(a: object) -> Flag | np.bool_:
     if isinstance(a, ComplexValue):
         return _is_finite(a.real) & _is_finite(a.imag)
     return (
@@ -54,7 +57,7 @@ def _is_finite(a: Traceable) -> Traceable:
     )
 
 
-def _sign(a: Traceable) -> Traceable:
+def _sign(a: object) -> Signal:
     if isinstance(a, FloatValue):
         return choose(a > 0, a.coerce(1), choose(a < 0, -1, abs(a)))
     return (scalar(a) > 0) - (scalar(a) < 0)
@@ -65,7 +68,7 @@ def _skipping_nan(pick: Function) -> Function:
 
 
 def _float_only(function: Function) -> Function:
-    def apply(a: Traceable) -> Traceable:
+    def apply(a: object) -> Any:
         if not isinstance(a, FloatValue):
             raise mistake("This takes a float.", f"cast() the value, or see sqrt and divide in {ARITHMETIC}.")
         return function(a)
@@ -137,7 +140,7 @@ for _name in (_MOVING + _COMPUTING).split():
         FUNCTIONS[_function] = _function.__wrapped__
 
 
-def _where(condition: Traceable, *choices: Traceable) -> Traceable:
+def _where(condition: object, *choices: object) -> Any:
     if len(choices) != 2:
         raise mistake(
             "How many elements this gives would depend on the data.", "Write np.where(flags, a, b)."
@@ -145,20 +148,20 @@ def _where(condition: Traceable, *choices: Traceable) -> Traceable:
     return each(choose, condition, *choices)
 
 
-def _select(condlist: Traceable, choicelist: Traceable, default: Traceable = 0) -> Traceable:
+def _select(condlist: Sequence[object], choicelist: Sequence[object], default: object = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = _where(condition, choice, default)
     return default
 
 
-def _choose(a: Traceable, choices: Traceable, out: None = None, mode: str = "raise") -> Traceable:
+def _choose(a: SignalLike, choices: Sequence[SignalLike], out: None = None, mode: str = "raise") -> Any:
     if out is not None or mode not in ("raise", "clip"):
         raise mistake("numpy.choose takes no out= here, and only the modes raise and clip.", "Use lookup().")
     index = np.clip(array(a), 0, len(choices) - 1) if mode == "clip" else a
     return each(lambda at, *entries: lookup(entries, at), index, *choices)
 
 
-def _pad(array: Traceable, pad_width: Traceable, mode: str = "constant", **options: Traceable) -> Traceable:
+def _pad(array: object, pad_width: ArrayLike, mode: str = "constant", **options: object) -> Any:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise mistake(
             f"numpy.pad has no hardware for {mode!r}.", "Use constant, edge, reflect, symmetric or wrap."
@@ -166,7 +169,7 @@ def _pad(array: Traceable, pad_width: Traceable, mode: str = "constant", **optio
     return np.pad(objects(array), pad_width, mode, **options)  # type: ignore[call-overload]
 
 
-def _correlate(a: Traceable, v: Traceable, mode: str = "valid") -> Traceable:
+def _correlate(a: object, v: object, mode: str = "valid") -> Any:
     """NumPy conjugates no object array."""
     return np.correlate(objects(a), objects(each(lambda item: item.conjugate(), v)), mode)  # type: ignore[call-overload]
 
@@ -175,11 +178,11 @@ def _is_complex(x: Array) -> bool:
     return any(isinstance(item, ComplexValue | complex) for item in x.flat)
 
 
-def _count_nonzero(a: Array, axis: Traceable = None, *, keepdims: bool = False) -> Traceable:
+def _count_nonzero(a: Array, axis: int | tuple[int, ...] | None = None, *, keepdims: bool = False) -> Any:
     return np.sum(a != 0, axis, keepdims=keepdims, initial=0)
 
 
-def _array_equal(a1: Traceable, a2: Traceable, equal_nan: bool = False) -> Traceable:
+def _array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> Any:
     return np.shape(a1) == np.shape(a2) and np.all(array(a1) == objects(a2))
 
 

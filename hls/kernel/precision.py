@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from tilewright.hls.values.source import Line, here
-from tilewright.hls.values.symbolic import Traceable, symbolics
+from tilewright.hls.values.symbolic import symbolics
 from tilewright.hls.values.types import Type
 
 MORE_FRACTION, MORE_WHOLE = 24, 8
@@ -52,7 +52,7 @@ def for_line(type: Type) -> Type:
     return wider(type) if record.exact(line) else type
 
 
-def declared(type: Type | None, value: Traceable) -> Type | None:
+def declared(type: Type | None, value: object) -> Type | None:
     """An annotation, which a widened value need not keep to."""
     return None if is_widened() and next(symbolics(value), None) is not None else type
 

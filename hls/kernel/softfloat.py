@@ -5,28 +5,28 @@ would be one is zero of the same sign.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.ops.logic import one_of_four
 from tilewright.hls.kernel.values import Flag, Value, choose, kind_of, scalar
 from tilewright.hls.values.source import here
-from tilewright.hls.values.symbolic import Traceable
 from tilewright.hls.values.types import Type
 
-NO: Traceable = scalar(False)
+NO = scalar(False)
 
 
 @dataclass(frozen=True)
 class Unpacked:
     """`significand * 2**(exponent - bias - fraction)`, unless one of the flags is set."""
 
-    sign: Traceable
-    exponent: Traceable
-    significand: Traceable
-    zero: Traceable
-    special: Traceable
+    sign: Flag
+    exponent: Value
+    significand: Value
+    zero: Flag
+    special: Flag
     """Infinite, or NaN."""
-    nan: Traceable
+    nan: Flag
 
 
 def bit(word: Value, place: int) -> Flag:
@@ -61,13 +61,14 @@ def _radix_four(bits: int) -> list[range]:
     return [range(max(top - 2, 0), top) for top in range(bits, 0, -2)]
 
 
-def _one_of(flags: list[Flag], options: list[Value]) -> Value:
+def _one_of(flags: list[Flag], options: list[Value]) -> Any:
+    """The option that one or two `flags` select, lowest first. A choice among flags is a flag."""
     if len(flags) == 1:
         return choose(flags[0], options[1], options[0])
     return kind_of(options)(one_of_four([each.node for each in (*flags, *options)], here()))
 
 
-def normalised(word: Value, width: int, stop: Traceable = 0) -> tuple[Value, Value]:
+def normalised(word: Value, width: int, stop: Value | int = 0) -> tuple[Value, Value]:
     """`word` moved up until its top bit is set, or that of `word | stop` is; and by how much."""
     probe, shift = word | stop, scalar(0)
     for places in _radix_four((width - 1).bit_length()):
@@ -83,7 +84,7 @@ def normalised(word: Value, width: int, stop: Traceable = 0) -> tuple[Value, Val
     return word, shift
 
 
-def shifted_down(word: Value, amount: Value, width: int, wholly: Traceable = NO) -> tuple[Value, Flag]:
+def shifted_down(word: Value, amount: Value, width: int, wholly: Flag = NO) -> tuple[Value, Flag]:
     """`word >> amount`, rounded down, and whether that lost a bit. `wholly` moves all of it out."""
     bits, lost = min(width.bit_length(), width if wholly.node.high else amount.type.width), NO
     beyond = (amount.bits(bits, max(amount.type.width, bits) + 1) != 0) | wholly
@@ -99,15 +100,15 @@ def shifted_down(word: Value, amount: Value, width: int, wholly: Traceable = NO)
 
 def pack(
     type: Type,
-    sign: Traceable,
-    exponent: Traceable,
+    sign: Flag,
+    exponent: Value,
     significand: Value,
     width: int,
     *,
-    sticky: Traceable = NO,
-    zero: Traceable = NO,
-    special: Traceable = NO,
-    nan: Traceable = NO,
+    sticky: Flag = NO,
+    zero: Flag = NO,
+    special: Flag = NO,
+    nan: Flag = NO,
     exact_if_tiny: bool = False,
 ) -> Value:
     """Rounds a `significand` of `width` bits, whose top bit has the biased `exponent`. `sticky` stands for more below.
@@ -144,7 +145,7 @@ def pack(
 
 
 def _aligned_sum(
-    large: Value, small: Value, gap: Value, width: int, subtracts: Flag, absent: Traceable = NO
+    large: Value, small: Value, gap: Value, width: int, subtracts: Flag, absent: Flag = NO
 ) -> Value:
     """`large` plus or minus `small >> gap`, with three bits more below, of which the last stands for all the rest."""
     aligned, lost = shifted_down(small << 2, gap, width + 2, absent)
@@ -201,7 +202,7 @@ def multiply(type: Type, a: Value, b: Value) -> Value:
     # The bits far below the rounding point are sticky, wherever the product's top bit is.
     rest = max(type.fraction - 1, 0)
     sticky = low(x.significand * y.significand, rest) != 0
-    flags = {"sticky": sticky, "zero": p.zero, "special": p.special, "nan": p.nan}
+    flags: dict[str, Any] = {"sticky": sticky, "zero": p.zero, "special": p.special, "nan": p.nan}
     return pack(type, p.sign, p.exponent, p.significand.bits(rest, width), width - rest, **flags)
 
 
@@ -273,7 +274,7 @@ def square_root(type: Type, a: Value) -> Value:
 
 
 def convert(type: Type, source: Type, a: Value) -> Value:
-    # Within the same range, a subnormal is one already.
+    # With the same exponent range, a subnormal stays subnormal and needs no normalising.
     x = unpack(a, source, normalise=source.exponent != type.exponent or not type.subnormals)
     exponent = x.exponent + (type.bias - source.bias)
     return pack(

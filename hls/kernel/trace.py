@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import overload
+from typing import Any, overload
 
 from tilewright.errors import CompileError
 from tilewright.hls.ir import ops
@@ -24,11 +24,11 @@ from tilewright.hls.kernel.functions import MAX_COUNT
 from tilewright.hls.kernel.lag import DUE, ENDS
 from tilewright.hls.kernel.marks import LAST, LIVE, MARKS
 from tilewright.hls.kernel.traced import Traced
-from tilewright.hls.kernel.values import floored
+from tilewright.hls.kernel.values import Token, floored
 from tilewright.hls.kernel.words import assemble, output_type, type_of, words_of
 from tilewright.hls.values import plain_arrays
 from tilewright.hls.values.source import Line, definition, here, mistake
-from tilewright.hls.values.symbolic import Function, Traceable, leader, replaced, symbolics, tracing
+from tilewright.hls.values.symbolic import Function, leader, replaced, symbolics, tracing
 from tilewright.hls.values.types import Type
 
 _PORT = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -37,7 +37,7 @@ _caller = ContextVar[Function | None]("caller", default=None)
 
 @contextmanager
 def calling(call: Function | None) -> Iterator[None]:
-    """Meanwhile, `call(kernel, args, kwargs)` stands for each call of a kernel."""
+    """Within this block, each call of a kernel runs `call(kernel, args, kwargs)` instead."""
     token = _caller.set(call)
     try:
         yield
@@ -92,7 +92,7 @@ class Kernel:
 
     def __init__(
         self,
-        function: Callable[..., Traceable],
+        function: Function,
         *,
         shared: bool = False,
         ii: int | None = None,
@@ -108,7 +108,7 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<kernel {self.name}>"
 
-    def __call__(self, *args: Traceable, **kwargs: Traceable) -> Traceable:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         if call := _caller.get():
             return call(self, args, kwargs)
         for argument in (*args, *kwargs.values()):
@@ -161,8 +161,8 @@ class Kernel:
         marks = dict.fromkeys(sorted(name for name, _ in inputs), Type(1, signed=False))
         return replace(traced, inputs=traced.inputs | marks, lag=self.packets.lag, block=self.packets.block)
 
-    def _trace(self, arguments: Mapping[str, Traceable]) -> tuple[Traced, Traceable, list[Node]]:
-        """Also gives what the function returned, and the inputs that it read which are not its arguments."""
+    def _trace(self, arguments: Mapping[str, object]) -> tuple[Traced, object, list[Node]]:
+        """Gives the graph, what the function returned, and the inputs that it read which are not its arguments."""
         for name in arguments:
             if name not in self.signature.parameters:
                 raise mistake(f"{self.name} has no argument {name}.", self._usage(), self._line)
@@ -211,7 +211,7 @@ class Kernel:
         return Traced(self.name, inputs, statics, outputs, graph, tuple(flags), most), result, outside
 
     def _late_marks(self) -> dict[str, Node | None]:
-        """Each token's marks, as late as its results. They share one delay line."""
+        """Delays each token's marks by the lag, so that they meet its results. They share one delay line."""
         line = self._line
         live, last = (Node(ops.Input(name), (), 0, 1, line) for name in (LIVE, LAST))
         both = ops.delay(
@@ -219,7 +219,7 @@ class Kernel:
         )
         return {DUE: ops.field(both, 0, 1, line), ENDS: ops.field(both, 1, 1, line)}
 
-    def _run(self, arguments: dict[str, Traceable]) -> Traceable:
+    def _run(self, arguments: dict[str, object]) -> object:
         bound = inspect.BoundArguments(self.signature, arguments)
         with tracing(), plain_arrays.watching(self.function):
             if any(item.is_complex for item in symbolics(list(arguments.values()))):
@@ -241,7 +241,7 @@ class Kernel:
     def _usage(self) -> str:
         return f"Its arguments are {', '.join(self.signature.parameters)}."
 
-    def _results(self, result: Traceable) -> dict[str, tuple[Type, list[Node]]]:
+    def _results(self, result: object) -> dict[str, tuple[Type, list[Node]]]:
         """Each output's type and words."""
         if result is None or (isinstance(result, tuple | dict | list) and not result):
             raise mistake(f"{self.name} returns nothing.", "End it with `return` and a value.", self._line)
@@ -252,8 +252,8 @@ class Kernel:
             annotation = typing.get_args(annotation)
         if isinstance(annotation, Type) and isinstance(result, tuple):
             named = {"y": list(result)}
-        declared = _named(annotation) if isinstance(annotation, Type | tuple | dict) else {}
-        declared = {name: given for name, given in declared.items() if isinstance(given, Type)}
+        annotated = _named(annotation) if isinstance(annotation, Type | tuple | dict) else {}
+        declared = {name: given for name, given in annotated.items() if isinstance(given, Type)}
         if declared and declared.keys() != named.keys():
             raise mistake(
                 f"{self.name} returns {', '.join(named)}, but is annotated with {', '.join(declared)}.",
@@ -268,7 +268,7 @@ class Kernel:
             n: (t, words_of(named[n], t, f"Output {n}", self._line, blame=True)) for n, t in types.items()
         }
 
-    def _instantiate(self, arguments: dict[str, Traceable]) -> Traceable:
+    def _instantiate(self, arguments: dict[str, object]) -> object:
         """Call the one compiled copy that suits these arguments. None means that the call must be inlined."""
         types = {
             name: self._declared(name) or type_of(value)
@@ -293,7 +293,7 @@ class Kernel:
 
 
 @overload
-def kernel(function: Callable[..., Traceable], /) -> Kernel: ...
+def kernel(function: Function, /) -> Kernel: ...
 @overload
 def kernel(
     *,
@@ -303,9 +303,9 @@ def kernel(
     flush: int = 0,
     lag: int = 0,
     block: int = 1,
-) -> Callable[[Callable[..., Traceable]], Kernel]: ...
+) -> Callable[[Function], Kernel]: ...
 def kernel(
-    function: Callable[..., Traceable] | None = None,
+    function: Function | None = None,
     /,
     *,
     shared: bool = False,
@@ -314,7 +314,7 @@ def kernel(
     flush: int = 0,
     lag: int = 0,
     block: int = 1,
-) -> Traceable:
+) -> Kernel | Callable[[Function], Kernel]:
     """Make a function a `Kernel`.
 
     Called inside another kernel, it is inlined. With `shared=True` it is compiled once and emitted as one
@@ -333,14 +333,14 @@ def kernel(
 def kernel_of(
     name: str,
     arguments: Sequence[str],
-    function: Callable[..., Traceable],
+    function: Function,
     *,
     returns: Type | dict[str, Type] | None = None,
     shared: bool = False,
 ) -> Kernel:
     """A kernel whose `arguments` are passed in order to `function`."""
 
-    def body(*values: Traceable) -> Traceable:
+    def body(*values: object) -> object:
         return function(*values)
 
     parameters = [inspect.Parameter(each, inspect.Parameter.POSITIONAL_OR_KEYWORD) for each in arguments]
@@ -349,9 +349,9 @@ def kernel_of(
     return Kernel(body, shared=shared)
 
 
-def signature_of(function: Callable[..., Traceable], line: Line) -> inspect.Signature:
+def signature_of(function: Function, line: Line) -> inspect.Signature:
     """The signature, with postponed annotations evaluated among the variables round the definition."""
-    scope: dict[str, Traceable] = {}
+    scope: dict[str, object] = {}
     frame = inspect.currentframe()
     while frame and function.__code__ not in frame.f_code.co_consts:
         frame = frame.f_back
@@ -371,7 +371,7 @@ def signature_of(function: Callable[..., Traceable], line: Line) -> inspect.Sign
     return signature
 
 
-def _named(result: Traceable) -> dict[str, Traceable]:
+def _named(result: object) -> dict[str, object]:
     if isinstance(result, dict):
         return {str(name): value for name, value in result.items()}
     if isinstance(result, tuple) and len(result) != 1:
@@ -379,7 +379,7 @@ def _named(result: Traceable) -> dict[str, Traceable]:
     return {"y": result[0] if isinstance(result, tuple) else result}
 
 
-def _reshape(like: Traceable, named: dict[str, Traceable]) -> Traceable:
+def _reshape(like: object, named: dict[str, object]) -> object:
     """Named outputs, in the container that the function returned."""
     if isinstance(like, dict):
         return named
@@ -388,16 +388,14 @@ def _reshape(like: Traceable, named: dict[str, Traceable]) -> Traceable:
     return named["y"]
 
 
-def _as_signals(value: Traceable) -> Traceable:
+def _as_signals(value: object) -> object:
     """`value`, with each register or loop index in it as the kernel sees it."""
     if leader(value) is None and all(floored(item) is item for item in symbolics(value)):
         return value
     return replaced(value, lambda item: floored(item.as_signal()))
 
 
-def port(
-    op: type[ops.Port], name: str, given: Static, line: Line, made: list[Node] | None = None
-) -> Traceable:
+def port(op: type[ops.Port], name: str, given: Static, line: Line, made: list[Node] | None = None) -> Token:
     """The value of an input or a register. Its nodes are added to `made`."""
     given.type.check_token()
     low = given.type.low if given.low is None else given.low

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numbers
 import operator
+import typing
 from collections.abc import Callable, Iterable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tilewright.hls.kernel.arrays import ARITHMETIC, NumPyOperand, each
 from tilewright.hls.kernel.precision import note_word_read
 from tilewright.hls.values.plain_arrays import note_complex, note_part
 from tilewright.hls.values.source import here, mistake
-from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.symbolic import Function, Symbolic
 from tilewright.hls.values.types import Type
 
 MAX_SHIFT = 255
@@ -24,21 +25,45 @@ MAX_INNER_BITS = 1 << 16
 """The widest product, longest constant shift and highest bit. Sums add too few bits to need a check."""
 
 
-def _elementwise(method: Function) -> Function:
+_Other = TypeVar("_Other", contravariant=True)
+_Result = TypeVar("_Result", covariant=True)
+
+
+class BinaryMethod(Protocol[_Other, _Result]):
+    """The type of an operator of a signal. With an array, a register or a stream, that operand decides the result."""
+
+    @overload
+    def __call__(self, other: _Other, /) -> _Result: ...
+    @overload
+    def __call__(self, other: object, /) -> Any: ...
+
+
+class _FlagMethod(BinaryMethod["Value | float", "Value"], Protocol):
+    """The type of a flag's `&`, `|` and `^`, which give a flag only if the other operand is one too."""
+
+    @overload  # type: ignore[override]
+    def __call__(self, other: Flag | bool, /) -> Flag: ...
+    @overload
+    def __call__(self, other: Value | float, /) -> Value: ...
+    @overload
+    def __call__(self, other: object, /) -> Any: ...
+
+
+def _elementwise(method: Callable[..., _Result]) -> BinaryMethod[Signal | complex, _Result]:
     """Let an operator take a constant or an array on its right, and leave registers and streams to their own."""
 
-    def apply(self: Signal, other: Traceable) -> Traceable:
+    def apply(self: Signal, other: object) -> Any:
         if isinstance(other, Symbolic) and other.rank:
             return NotImplemented
         return each(lambda item: method(self, self.coerce(item)), self.adopt(other))
 
-    return apply
+    return typing.cast(BinaryMethod, apply)
 
 
-def _binary(method: Function) -> Function:
+def _binary(method: Callable[..., _Result]) -> BinaryMethod[Value | float, _Result]:
     """`_elementwise`, for an operator on two `Value`s, whose right operand may also be complex."""
 
-    def apply(self: Value, other: Signal) -> Traceable:
+    def apply(self: Value, other: Signal) -> Any:
         if isinstance(other, ComplexValue):
             return getattr(ComplexValue(self, 0), method.__name__)(other)
         if other.format:
@@ -48,7 +73,7 @@ def _binary(method: Function) -> Function:
     return _elementwise(apply)
 
 
-def _reflected(function: Function) -> Function:
+def _reflected(function: Function) -> Any:
     return _elementwise(lambda self, other: function(other, self))
 
 
@@ -58,23 +83,23 @@ class Signal(NumPyOperand, Symbolic):
     __slots__ = ()
 
     format: Type | None = None
-    """That of a float."""
+    """The format of a float signal, and None for fixed point."""
 
     def as_signal(self) -> Signal:
         return self
 
-    def coerce(self, item: Traceable) -> Traceable:
-        """`item` as a signal that can stand beside this one."""
+    def coerce(self, item: object) -> Signal:
+        """`item` as a signal that can be combined with this one."""
         return scalar(item)
 
-    def adopt(self, operand: Traceable) -> Traceable:
-        """An operand, before it is put in an object array."""
+    def adopt(self, operand: object) -> object:
+        """Converts an operand before it is put in an object array. Only floats need to."""
         return operand
 
-    def conj(self) -> Traceable:
+    def conj(self) -> Signal:
         return self.conjugate()
 
-    def __truediv__(self, divisor: Traceable) -> Traceable:
+    def __truediv__(self, divisor: object) -> Any:
         if isinstance(divisor, np.ndarray | list | tuple):
             return each(operator.truediv, self, self.adopt(divisor))
         if isinstance(self, ComplexValue) and self.format and not isinstance(divisor, ComplexValue | complex):
@@ -90,7 +115,7 @@ class Signal(NumPyOperand, Symbolic):
         steps = int(divisor).bit_length() - 1
         return by_parts(lambda part: Value(part.node, part.frac + steps), self if divisor > 0 else -self)
 
-    def __pow__(self, exponent: Traceable) -> Traceable:
+    def __pow__(self, exponent: object) -> Any:
         if isinstance(exponent, np.ndarray | list | tuple):
             return each(operator.pow, self, exponent)
         if not isinstance(exponent, numbers.Integral) or int(exponent) < 0:
@@ -100,16 +125,16 @@ class Signal(NumPyOperand, Symbolic):
         root = self ** (exponent // 2)
         return root * root * self if exponent % 2 else root * root
 
-    def __rpow__(self, base: Traceable) -> NoReturn:
+    def __rpow__(self, base: object) -> NoReturn:
         raise mistake("An exponent must be a whole constant, 0 or more.", "Use lookup() for other powers.")
 
-    def __floordiv__(self, divisor: Traceable) -> NoReturn:
+    def __floordiv__(self, divisor: object) -> NoReturn:
         raise mistake(
             "The only division is `/` by a constant power of two, which is exact.",
             f"Multiply by a reciprocal from const() or lookup(), or use divide() from {ARITHMETIC}.",
         )
 
-    def __mod__(self, divisor: Traceable) -> NoReturn:
+    def __mod__(self, divisor: object) -> NoReturn:
         raise mistake(
             "There is no `%` of signals.",
             f"For a power of two, mask, as in x & 3. Or else use divide() from {ARITHMETIC}.",
@@ -123,7 +148,7 @@ class Signal(NumPyOperand, Symbolic):
 
     @property
     def order(self) -> NoReturn:
-        """What every node asks of its stream."""
+        """Every node reads the `order` of its input, so this refuses a signal that is given in place of a stream."""
         raise mistake(
             "This takes a stream, and a kernel sees only one token.",
             "Call it in a @design function, and pass the stream that it gives to the kernel.",
@@ -132,11 +157,17 @@ class Signal(NumPyOperand, Symbolic):
 
 numbers.Number.register(Signal)
 
+Token = Signal | np.ndarray
+"""What a kernel sees of one token of any type: a signal, or an array of signals."""
+
 
 class Value(Signal):
     """A real fixed-point signal. Arithmetic on it is exact: widths grow to hold every possible result."""
 
     __slots__ = ("frac", "node")
+    __radd__: BinaryMethod[float, Value]
+    __rsub__: BinaryMethod[float, Value]
+    __rmul__: BinaryMethod[float, Value]
 
     def __init__(self, node: Node, frac: int = 0) -> None:
         self.node, self.frac = node, frac
@@ -180,7 +211,7 @@ class Value(Signal):
         return Value(ops.field(self.node, start, stop - start, here()))
 
     def word(self, frac: int) -> Node:
-        """The word that stands for this value with `frac` fraction bits: no fewer than it has."""
+        """This value's word with `frac` fraction bits, which must be at least as many as it has."""
         return ops.shl(self.node, frac - self.frac, here()) if frac != self.frac else self.node
 
     def _sum(self, other: Value, sign: int) -> Value:
@@ -259,19 +290,19 @@ class Value(Signal):
         return Shifted(exact) if self.frac <= 0 < exact.frac else exact
 
     @_binary
-    def __lt__(self, other: Value) -> Flag:
+    def __lt__(self, other: Value) -> Flag:  # type: ignore[misc]
         return self._below(other)
 
     @_binary
-    def __gt__(self, other: Value) -> Flag:
+    def __gt__(self, other: Value) -> Flag:  # type: ignore[misc]
         return other._below(self)
 
     @_binary
-    def __le__(self, other: Value) -> Flag:
+    def __le__(self, other: Value) -> Flag:  # type: ignore[misc]
         return ~other._below(self)
 
     @_binary
-    def __ge__(self, other: Value) -> Flag:
+    def __ge__(self, other: Value) -> Flag:  # type: ignore[misc]
         return ~self._below(other)
 
     @_binary
@@ -308,6 +339,10 @@ class Shifted(Value):
 class Flag(Value):
     """The 0 or 1 that a comparison gives, or an `Unsigned(1)` input. On a flag, `~` means "not"."""
 
+    __and__: _FlagMethod
+    __or__: _FlagMethod
+    __xor__: _FlagMethod
+
     def __invert__(self) -> Flag:
         return Flag(ops.invert(self.node, here()))
 
@@ -328,7 +363,7 @@ class ComplexValue(Signal):
     __slots__ = ("_imag", "_real")
     is_complex = True
 
-    def __init__(self, real: Traceable, imag: Traceable) -> None:
+    def __init__(self, real: object, imag: object) -> None:
         self._real, self._imag = map(real_scalar, alike([real, imag]))
         note_complex()
 
@@ -346,10 +381,10 @@ class ComplexValue(Signal):
     def format(self) -> Type | None:  # type: ignore[override]
         return self._real.format
 
-    def coerce(self, item: Traceable) -> Traceable:
+    def coerce(self, item: object) -> Signal:
         return self.real.coerce(item)
 
-    def adopt(self, operand: Traceable) -> Traceable:
+    def adopt(self, operand: object) -> object:
         return self.real.adopt(operand)
 
     def __repr__(self) -> str:
@@ -362,45 +397,51 @@ class ComplexValue(Signal):
         return ComplexValue(-self.real, -self.imag)
 
     @_elementwise
-    def __add__(self, other: Traceable) -> ComplexValue:
+    def __add__(self, other: Signal) -> ComplexValue:
         return ComplexValue(self.real + other.real, self.imag + other.imag)
 
     @_elementwise
-    def __sub__(self, other: Traceable) -> ComplexValue:
+    def __sub__(self, other: Signal) -> ComplexValue:
         return ComplexValue(self.real - other.real, self.imag - other.imag)
 
     @_elementwise
-    def __mul__(self, other: Traceable) -> ComplexValue:
+    def __mul__(self, other: Signal) -> ComplexValue:
         if not isinstance(other, ComplexValue):
             return ComplexValue(self.real * other, self.imag * other)
         a, b, c, d = self.real, self.imag, other.real, other.imag
         return ComplexValue(a * c - b * d, a * d + b * c)
 
     @_elementwise
-    def __lshift__(self, amount: Traceable) -> ComplexValue:
+    def __lshift__(self, amount: Signal) -> ComplexValue:
         return ComplexValue(self.real << real_scalar(amount), self.imag << amount)
 
     @_elementwise
-    def __rshift__(self, amount: Traceable) -> ComplexValue:
+    def __rshift__(self, amount: Signal) -> ComplexValue:
         return ComplexValue(self.real >> real_scalar(amount), self.imag >> amount)
 
     @_elementwise
-    def __eq__(self, other: Traceable) -> Flag:
+    def __eq__(self, other: Signal) -> Flag:
         return (self.real == other.real) & (self.imag == other.imag)
 
     @_elementwise
-    def __ne__(self, other: Traceable) -> Flag:
+    def __ne__(self, other: Signal) -> Flag:
         return ~(self == other)
 
-    def _real_only(self, *_: Traceable) -> Traceable:
+    def _real_only(self, *_: object) -> Value:
         return real_scalar(self)
 
     __lt__ = __le__ = __gt__ = __ge__ = __abs__ = __invert__ = __and__ = __or__ = __xor__ = _real_only
     __hash__ = Signal.__hash__
 
 
-def scalar(item: Traceable) -> Traceable:
-    """`item` as a `Value` or a `ComplexValue`."""
+@overload
+def scalar(item: bool) -> Flag: ...
+@overload
+def scalar(item: int) -> Value: ...
+@overload
+def scalar(item: object) -> Signal: ...
+def scalar(item: object) -> Signal:
+    """A signal, a register or a number as a signal."""
     if isinstance(item, Signal):
         return item
     if isinstance(item, Symbolic):
@@ -425,25 +466,26 @@ def scalar(item: Traceable) -> Traceable:
     )
 
 
-def unrounded(item: Traceable) -> Traceable:
-    """`item` with the bits that `>>` has just dropped from it."""
+def unrounded(item: object) -> object:
+    """If `item` is the result of `>>`, the exact quotient from before the low bits were dropped."""
     if isinstance(item, ComplexValue) and (isinstance(item.real, Shifted) or isinstance(item.imag, Shifted)):
         return ComplexValue(unrounded(item.real), unrounded(item.imag))
     return item.exact if isinstance(item, Shifted) else item
 
 
-def floored(item: Traceable) -> Traceable:
-    """`item` without those bits, so that no later `cast` finds them."""
+def floored(item: object) -> object:
+    """Forgets the bits that `>>` dropped from `item`, so that a later `cast` cannot round with them."""
     if unrounded(item) is item:
         return item
     return by_parts(lambda part: Value(part.node, part.frac), item)
 
 
-def real_scalar(item: Traceable) -> Value:
+def real_scalar(item: object) -> Value:
+    """`item` as a real signal. A float passes too, so a caller that needs fixed point checks `format`."""
     value = scalar(item)
     if isinstance(value, ComplexValue):
         raise mistake("This operation needs a real value, not a complex one.", "Apply it to .real and .imag.")
-    return value
+    return typing.cast(Value, value)
 
 
 def aligned(a: Value, b: Value) -> tuple[Node, Node, int]:
@@ -452,20 +494,19 @@ def aligned(a: Value, b: Value) -> tuple[Node, Node, int]:
     return a.word(frac), b.word(frac), frac
 
 
-def alike(items: Sequence[Traceable]) -> list[Traceable]:
+def alike(items: Sequence[object]) -> list[Any]:
     """`items` as signals: all fixed point, or if any is a float, all in the widest float format among them."""
     floats = [item for item in items if isinstance(item, Signal) and item.format]
     if not floats:
         return [scalar(item) for item in items]
-    widest = max(floats, key=lambda item: item.format.bits if item.format else 0)
     for _ in range(2):
-        # NumPy's scalars may widen it further.
-        items = [widest.coerce(item) for item in items]
-        widest = max(items, key=lambda item: item.format.bits)
-    return list(items)
+        # NumPy's scalars may widen the format further, which takes a second pass.
+        widest = max(floats, key=lambda item: item.format.bits if item.format else 0)
+        items = floats = [widest.coerce(item) for item in items]
+    return floats
 
 
-def by_parts(function: Callable[..., Value], *operands: Traceable) -> Traceable:
+def by_parts(function: Callable[..., Value], *operands: object) -> Any:
     """Apply a function of real scalars to the real parts, and to the imaginary parts if there are any."""
     values = alike(operands)
     if not any(isinstance(value, ComplexValue) for value in values):
@@ -473,20 +514,24 @@ def by_parts(function: Callable[..., Value], *operands: Traceable) -> Traceable:
     return ComplexValue(function(*(v.real for v in values)), function(*(v.imag for v in values)))
 
 
-def moved(function: Callable[..., Value], *operands: Traceable) -> Traceable:
+def moved(function: Callable[..., Value], *operands: object) -> Any:
     """`by_parts`, for a function that only picks or holds values, and so can do that to a float's bits."""
 
-    def on_words(*parts: Traceable) -> Traceable:
-        return (
-            parts[0].with_bits(function(*(part.raw for part in parts)))
-            if parts[0].format
-            else function(*parts)
-        )
+    def on_words(*parts: Any) -> Any:
+        if parts[0].format:
+            return parts[0].with_bits(function(*(part.raw for part in parts)))
+        return function(*parts)
 
     return by_parts(on_words, *operands)
 
 
-def choose(condition: Traceable, if_true: Traceable, if_false: Traceable) -> Traceable:
+@overload
+def choose(condition: object, if_true: Flag, if_false: Flag) -> Flag: ...
+@overload
+def choose(condition: object, if_true: Value | int, if_false: Value | int) -> Value: ...
+@overload
+def choose(condition: object, if_true: object, if_false: object) -> Any: ...
+def choose(condition: object, if_true: object, if_false: object) -> Any:
     test = real_scalar(condition)
     flag = test.node if 0 <= test.node.low <= test.node.high <= 1 and not test.format else (test != 0).node
 
@@ -497,19 +542,19 @@ def choose(condition: Traceable, if_true: Traceable, if_false: Traceable) -> Tra
     return moved(part, if_true, if_false)
 
 
-def _extreme(pick: Callable[[int, int], int], a: Traceable, b: Traceable) -> Value:
+def _extreme(pick: Callable[[int, int], int], a: object, b: object) -> Value:
     a, b = map(real_scalar, alike([a, b]))
     if a.format:
-        return a.extreme(b, largest=pick is max)
+        return typing.cast(Any, a).extreme(b, largest=pick is max)
     first, second, frac = aligned(a, b)
     return kind_of((a, b))(ops.extreme(pick, first, second, here()), frac)
 
 
-def smaller(a: Traceable, b: Traceable) -> Value:
+def smaller(a: object, b: object) -> Value:
     return _extreme(min, a, b)
 
 
-def larger(a: Traceable, b: Traceable) -> Value:
+def larger(a: object, b: object) -> Value:
     return _extreme(max, a, b)
 
 

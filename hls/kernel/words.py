@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,25 +12,25 @@ from tilewright.hls.ir.graph import Node
 from tilewright.hls.kernel.arrays import as_result, each, objects
 from tilewright.hls.kernel.floats import FloatValue
 from tilewright.hls.kernel.functions import to_float
-from tilewright.hls.kernel.values import ComplexValue, Flag, Typed, Value, alike
+from tilewright.hls.kernel.values import ComplexValue, Flag, Signal, Typed, Value, alike
 from tilewright.hls.values.source import Line, mistake
-from tilewright.hls.values.symbolic import Symbolic, Traceable
+from tilewright.hls.values.symbolic import Symbolic
 from tilewright.hls.values.types import Type
 
 
-def assemble(type: Type, words: Iterator[Node], *, named: bool = False) -> Traceable:
+def assemble(type: Type, words: Iterator[Node], *, named: bool = False) -> Any:
     """A value of `type`, made from as many of `words` as it needs. If `named`, it keeps that type as an output."""
     type.check_token()
     one = type.scalar
 
-    def word() -> Traceable:
+    def word() -> Value | FloatValue:
         if type.is_float:
             return FloatValue(next(words), one)
         if one == Type(1, signed=False):
             return Flag(next(words))
         return Typed(next(words), one) if named else Value(next(words), type.frac)
 
-    def item() -> Traceable:
+    def item() -> Signal:
         return ComplexValue(word(), word()) if type.complex else word()
 
     if not type.dims:
@@ -40,12 +41,12 @@ def assemble(type: Type, words: Iterator[Node], *, named: bool = False) -> Trace
     return as_result(array)
 
 
-def parts_of(value: Traceable, as_complex: bool) -> list[Value]:
+def parts_of(value: object, as_complex: bool) -> list[Value]:
     items = alike(list(objects(value).flat))
     return [part for item in items for part in (item.real, item.imag)] if as_complex else items
 
 
-def type_of(value: Traceable) -> Type:
+def type_of(value: object) -> Type:
     """The narrowest type that holds `value` exactly."""
     array = objects(value)
     is_complex = any(isinstance(item, ComplexValue) for item in alike(list(array.flat)))
@@ -58,7 +59,7 @@ def type_of(value: Traceable) -> Type:
     return replace(Type.holding(low, high, frac), complex=is_complex, dims=array.shape)
 
 
-def output_type(value: Traceable) -> Type:
+def output_type(value: object) -> Type:
     """The type that `value` was cast to, or else the narrowest that holds it."""
     found = type_of(value)
     named = {part.named if isinstance(part, Typed) else None for part in parts_of(value, found.complex)}
@@ -66,7 +67,7 @@ def output_type(value: Traceable) -> Type:
     return replace(only, complex=found.complex, dims=found.dims) if only else found
 
 
-def words_of(value: Traceable, type: Type, what: str, line: Line, *, blame: bool = False) -> list[Node]:
+def words_of(value: object, type: Type, what: str, line: Line, *, blame: bool = False) -> list[Node]:
     """The words of `value` as a `type`. With `blame`, an error shows the line that made the value."""
     if type.is_float:
         # Numbers take the declared format.

@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from tilewright.hls.kernel import cast, const, kernel, select
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.kernel import ComplexValue, FloatValue, Value, cast, const, kernel, select
 from tilewright.hls.values.types import Signed, Type, Unsigned
 
 
 @kernel
-def divide(a: Traceable, b: Traceable, width: int, frac: int = 0) -> Traceable:
+def divide(a: Value, b: Value, width: int, frac: int = 0) -> Value:
     """`a / b` in `width` bits, signed if either can be, rounded toward zero, so the error is under one step.
 
     A quotient that does not fit saturates. So does division by zero, by the sign of `a`.
@@ -32,7 +31,7 @@ def divide(a: Traceable, b: Traceable, width: int, frac: int = 0) -> Traceable:
 
 
 @kernel
-def sqrt(x: Traceable, frac: int = 0) -> Traceable:
+def sqrt(x: Value | FloatValue, frac: int = 0) -> Value | FloatValue:
     """The square root with `frac` fraction bits, rounded down: under one step of error. A negative `x` gives 0.
 
     Of a float, it is IEEE 754's.
@@ -49,8 +48,8 @@ def sqrt(x: Traceable, frac: int = 0) -> Traceable:
 
 
 def _rotate(
-    x: Traceable, y: Traceable, angle: Traceable, steps: int, word: Type, turn: Type, *, by_angle: bool
-) -> tuple[Traceable, Traceable, Traceable]:
+    x: Value, y: Value, angle: Value, steps: int, word: Type, turn: Type, *, by_angle: bool
+) -> tuple[Value, Value, Value]:
     """CORDIC's steps: they drive either `angle` or `y` to zero, and lengthen the vector by `_gain(steps)`."""
     for step in range(steps):
         clockwise = angle < 0 if by_angle else y >= 0
@@ -63,13 +62,13 @@ def _rotate(
     return x, y, angle
 
 
-def _negated(flag: Traceable, value: Traceable) -> Traceable:
+def _negated(flag: Value, value: Value) -> Value:
     """`-value` where `flag` is set, as an inversion and a carry, which the next adder takes for free."""
     word = (value.raw ^ -flag) + flag
     return word / 2**value.type.frac
 
 
-def _wrapped(turns: Traceable, type: Type) -> Traceable:
+def _wrapped(turns: Value, type: Type) -> Value:
     """An angle within half a turn of zero. Going round is no overflow, so this is not a cast."""
     raw = cast(turns, Signed(type.width + 2, type.frac)).raw
     return (
@@ -86,7 +85,7 @@ def _guard(bits: int) -> int:
 
 
 @kernel
-def cos_sin(turns: Traceable, bits: int = 16) -> Traceable:
+def cos_sin(turns: Value, bits: int = 16) -> ComplexValue:
     """`exp(2 pi j turns)` as a `Complex[Signed(bits, bits - 2)]`. Each part is within one step of the true value."""
     steps, frac = bits + 1, bits - 2 + _guard(bits)
     word, turn = Signed(frac + 2, frac), Signed(frac + 3, frac + 3)
@@ -113,7 +112,7 @@ def cos_sin(turns: Traceable, bits: int = 16) -> Traceable:
 
 
 @kernel
-def atan2(y: Traceable, x: Traceable, bits: int = 16) -> Traceable:
+def atan2(y: Value, x: Value, bits: int = 16) -> Value:
     """The angle of (x, y) in turns, from -0.5 up to 0.5, as a `Signed(bits, bits)`.
 
     It is within one step of the true angle, unless the vector is shorter than 2**-8 of its type's range.

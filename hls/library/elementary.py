@@ -8,13 +8,27 @@ import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from tilewright.errors import CompileError
-from tilewright.hls.kernel import Kernel, array, cast, frexp, kernel, ldexp, lookup, maximum, minimum, select
+from tilewright.hls.kernel import (
+    FloatValue,
+    Kernel,
+    Token,
+    Value,
+    array,
+    cast,
+    frexp,
+    kernel,
+    ldexp,
+    lookup,
+    maximum,
+    minimum,
+    select,
+)
 from tilewright.hls.library.arithmetic import divide
-from tilewright.hls.values.symbolic import Traceable
 from tilewright.hls.values.types import Signed, Unsigned
 
 GUARD = 7
@@ -39,15 +53,15 @@ def _pi() -> Fraction:
 LN2 = _precise(lambda: Decimal(2).ln())
 
 
-def _fixed(number: Fraction, frac: int) -> Traceable:
+def _fixed(number: Fraction, frac: int) -> Value:
     return cast(round(number * 2**frac), Signed(frac + 16)) / 2**frac
 
 
-def _table(numbers: Sequence[Fraction], index: Traceable, frac: int) -> Traceable:
+def _table(numbers: Sequence[Fraction], index: Value, frac: int) -> Value:
     return lookup([round(number * 2**frac) for number in numbers], index) / 2**frac
 
 
-def _floor(value: Traceable, frac: int) -> Traceable:
+def _floor(value: Value, frac: int) -> Value:
     return cast(value, Signed(max(value.type.width - value.type.frac, 1) + frac + 1, frac))
 
 
@@ -57,14 +71,14 @@ def _series(coefficient: Callable[[int], Fraction], largest: float, frac: int) -
     return [coefficient(n) for n in range(count)]
 
 
-def _horner(coefficients: Sequence[Traceable], x: Traceable, frac: int) -> Traceable:
+def _horner(coefficients: Sequence[Value], x: Value, frac: int) -> Value:
     total = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = _floor(total * x, frac) + coefficient
     return total
 
 
-def _power_of_e(x: Traceable, frac: int) -> tuple[Traceable, Traceable]:
+def _power_of_e(x: Value, frac: int) -> tuple[Value, Value]:
     """For a fixed-point `x`: a value from 1 up to 2 with `frac` fraction bits, and a power of two."""
     octaves = _floor(x * _fixed(1 / LN2, frac + x.type.width - x.type.frac), frac)
     rest = octaves.bits(0, frac - TABLE_BITS) / 2**frac
@@ -74,12 +88,12 @@ def _power_of_e(x: Traceable, frac: int) -> tuple[Traceable, Traceable]:
     return _floor(_table(steps, octaves.bits(frac - TABLE_BITS, frac), frac) * fine, frac), _floor(octaves, 0)
 
 
-def _of_floats(function: Callable[[Traceable], Traceable]) -> Kernel:
+def _of_floats(function: Callable[[FloatValue], FloatValue]) -> Kernel:
     """A kernel that takes a float, or an array of them, and is one shared module for each format."""
     shared = kernel(shared=True)(function)
 
     @functools.wraps(function)
-    def each(x: Traceable) -> Traceable:
+    def each(x: Any) -> Token:
         if np.ndim(x):
             return array([each(item) for item in x])
         if not hasattr(x, "type") or not x.type.is_float:
@@ -90,7 +104,7 @@ def _of_floats(function: Callable[[Traceable], Traceable]) -> Kernel:
 
 
 @_of_floats
-def exp(x: Traceable) -> Traceable:
+def exp(x: FloatValue) -> FloatValue:
     """e to the power `x`."""
     type, frac = x.type, x.type.fraction + GUARD + 2
     # Any argument that saturates here gives zero or infinity.
@@ -100,7 +114,7 @@ def exp(x: Traceable) -> Traceable:
 
 
 @_of_floats
-def log(x: Traceable) -> Traceable:
+def log(x: FloatValue) -> FloatValue:
     """The natural logarithm."""
     type, (mantissa, octave) = x.type, frexp(x)
     frac, count = type.fraction + GUARD, 2**TABLE_BITS
@@ -123,7 +137,7 @@ def log(x: Traceable) -> Traceable:
     return select(x == 0, -math.inf, select(x > 0, select(np.isinf(x), math.inf, result), math.nan))
 
 
-def _sine(x: Traceable, quarters: int) -> Traceable:
+def _sine(x: FloatValue, quarters: int) -> FloatValue:
     """The sine of `abs(x)` plus so many quarter turns. The reduction is Payne and Hanek's, so any `x` is exact."""
     type, (mantissa, octave) = x.type, frexp(x)
     bits, frac = type.fraction + 1, type.fraction + GUARD + 1
@@ -155,20 +169,20 @@ def _sine(x: Traceable, quarters: int) -> Traceable:
 
 
 @_of_floats
-def sin(x: Traceable) -> Traceable:
+def sin(x: FloatValue) -> FloatValue:
     """The sine of `x` radians."""
     size = _sine(x, 0)
     return select(np.signbit(x) & np.isfinite(x), -size, size)
 
 
 @_of_floats
-def cos(x: Traceable) -> Traceable:
+def cos(x: FloatValue) -> FloatValue:
     """The cosine of `x` radians."""
     return _sine(x, 1)
 
 
 @_of_floats
-def tanh(x: Traceable) -> Traceable:
+def tanh(x: FloatValue) -> FloatValue:
     """The hyperbolic tangent."""
     # Below 2**-small, tanh(x) rounds to x.
     type, small = x.type, x.type.fraction // 2 + 2

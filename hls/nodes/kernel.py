@@ -41,14 +41,14 @@ from tilewright.hls.graph.regroup import check_whole, in_groups, in_step
 from tilewright.hls.graph.wiring import RAGGED_PACKETS
 from tilewright.hls.interface.insight import Origin
 from tilewright.hls.ir import ops
-from tilewright.hls.kernel import Kernel, Pipeline, Static, compile_kernel, naming, precision
+from tilewright.hls.kernel import Kernel, Pipeline, Static, Token, compile_kernel, naming, precision
 from tilewright.hls.kernel.feedback import EMITTED, HELD
 from tilewright.hls.kernel.lag import DUE, ENDS, evaluate_blocks
 from tilewright.hls.kernel.marks import FIRST, LAST, LIVE, MARKS
 from tilewright.hls.kernel.ragged import Ragged, with_registers_as_inputs
 from tilewright.hls.kernel.trace import port
 from tilewright.hls.values.expr import Expr, Settings
-from tilewright.hls.values.symbolic import Traceable, tracing
+from tilewright.hls.values.symbolic import tracing
 from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type, Words
 from tilewright.hls.values.words import unique_name
@@ -65,7 +65,7 @@ class KernelNode(Node):
     windowed = shifts = False
     """How its history crosses a partial beat: in a window, or by shifting the tokens into whole beats and back."""
 
-    def __init__(self, kernel: Kernel, arguments: Mapping[str, Traceable]) -> None:
+    def __init__(self, kernel: Kernel, arguments: Mapping[str, object]) -> None:
         self.streams = {name: value for name, value in arguments.items() if isinstance(value, Stream)}
         super().__init__(kernel.name, list(self.streams.values()))
         self.registers = {
@@ -82,8 +82,8 @@ class KernelNode(Node):
                 )
         statics = {name: Static(register.type, *register.bounds) for name, register in self.registers.items()}
         self.along = {name: value for name, value in arguments.items() if isinstance(value, AlongAxis)}
-        types = {name: arguments[name].type for name in (*self.streams, *self.along)}
-        self._signals: dict[tuple[Type, tuple[Expr, ...]], Traceable] = {}
+        types = {name: each.type for group in (self.streams, self.along) for name, each in group.items()}
+        self._signals: dict[tuple[Type, tuple[Expr, ...]], Token] = {}
         self._taken = set(arguments)
         with tracing(self._read_register):
             traced = kernel.trace({**arguments, **statics, **types})
@@ -143,7 +143,7 @@ class KernelNode(Node):
                 "update(kept, select(is_last() & ~held, initial, value))."
             )
 
-    def _read_register(self, register: TypedRegister | Expr) -> Traceable:
+    def _read_register(self, register: TypedRegister | Expr) -> Token:
         """A register that the kernel uses and was not passed becomes one more input."""
         typed = TypedRegister.of(register)
         if (key := (typed.type, typed.words)) not in self._signals:

@@ -7,13 +7,14 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, SupportsInt
 
 import numpy as np
 
 from tilewright.errors import CompileError, InputError
 from tilewright.hls.values.ieee import from_bits
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.symbolic import Function, Symbolic
 from tilewright.hls.values.types import Type
 
 Settings = Mapping[str, int]
@@ -64,9 +65,13 @@ class Expr(Symbolic):
             self if self.high <= high else BinaryExpr("+", self, ConstantExpr(0), min(self.low, high), high)
         )
 
-    def apply(self, name: str, function: Function, operands: Sequence[Traceable]) -> Traceable:
-        whole = all(isinstance(operand, Expr | numbers.Integral | np.bool_) for operand in operands)
-        if whole and name in _BY_NAME and (result := _BY_NAME[name](*map(as_expr, operands))) is not None:
+    def apply(self, name: str, function: Function, operands: Sequence[object]) -> Any:
+        whole = [as_expr(item) for item in operands if isinstance(item, Expr | numbers.Integral | np.bool_)]
+        if (
+            len(whole) == len(operands)
+            and name in _BY_NAME
+            and (result := _BY_NAME[name](*whole)) is not None
+        ):
             return result
         return super().apply(name, function, operands)
 
@@ -262,7 +267,7 @@ class Check:
             raise InputError(f"{self.what} is {value}, and can be at most {limit}. {self.fix}")
 
 
-def as_expr(value: Expr | int) -> Expr:
+def as_expr(value: Expr | SupportsInt) -> Expr:
     if isinstance(value, Expr):
         return value
     if isinstance(value, bool | np.bool_):

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -20,8 +20,8 @@ from tilewright.hls.values.plain_arrays import note_complex, note_part, refuse_c
 from tilewright.hls.values.source import Line, blaming_users_line, here, is_users, mistake
 
 Traceable = Any
-"""Whatever a traced function computes with: a number, a `Symbolic`, or lists and arrays of them."""
-Function = Callable[..., Traceable]
+Function = Callable[..., Any]
+"""A function that is traced, such as a user's. What it takes and returns is known only when it runs."""
 
 _OPERATOR_OF_UFUNC = {
     **{"add": "add", "subtract": "sub", "multiply": "mul", "floor_divide": "floordiv", "remainder": "mod"},
@@ -59,7 +59,7 @@ def _reader(line: Line | None) -> Function:
 def _method(name: str, *, reflected: bool = False) -> Function:
     function = getattr(operator, f"__{name}__")
 
-    def method(self: Symbolic, *other: Traceable) -> Traceable:
+    def method(self: Symbolic, *other: object) -> Any:
         if name in ("eq", "ne") and not isinstance(other[0], _COMPARABLE):
             return NotImplemented
         return combine(name, function, (*other, self) if reflected else (self, *other))
@@ -77,9 +77,9 @@ class Symbolic:
     __slots__ = ()
     noun = "a signal"
     rank = 0
-    """Of the operands of an operation, the one of the highest rank carries it out."""
-    shift: tuple[Function, Sequence[Traceable]] | None = None
-    """Of a register or a stream that `>>` made: that operator and its operands."""
+    """The operand with the highest rank carries out an operation. Signals have rank 0."""
+    shift: tuple[Function, Sequence[object]] | None = None
+    """If this is a register or a stream that `>>` made, that operator and its operands."""
 
     @property
     def is_complex(self) -> bool:
@@ -92,11 +92,11 @@ class Symbolic:
             refuse_conversion()
         raise AttributeError("__array_struct__")
 
-    def as_signal(self) -> Traceable:
-        """What a kernel that is being traced sees of this."""
+    def as_signal(self) -> Any:
+        """This value as a signal of the kernel that is being traced."""
         return _reader(None)(self)
 
-    def apply(self, name: str, function: Function, operands: Sequence[Traceable]) -> Traceable:
+    def apply(self, name: str, function: Function, operands: Sequence[object]) -> Any:
         """`function(*operands)`, where this is one of the operands. `name` is that of the operator, or function."""
         result = Deferred(function, operands)
         return result.as_signal() if _register_reader.get() else result
@@ -118,25 +118,23 @@ class Symbolic:
     __eq__, __ne__ = map(_method, ("eq", "ne"))
     __neg__, __abs__, __invert__ = map(_method, ("neg", "abs", "invert"))
 
-    def __pos__(self) -> Traceable:
+    def __pos__(self) -> Self:
         return self
 
     @property
-    def real(self) -> Traceable:
+    def real(self) -> Any:
         note_part()
         return combine("real", np.real, [self])
 
     @property
-    def imag(self) -> Traceable:
+    def imag(self) -> Any:
         note_part()
         return combine("imag", np.imag, [self])
 
-    def conjugate(self) -> Traceable:
+    def conjugate(self) -> Any:
         return combine("conjugate", np.conjugate, [self])
 
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: Traceable, **options: object
-    ) -> Traceable:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> Any:
         if "out" in options:
             raise mistake(f"An array cannot take {self.noun} in place.", "Write a = a + b for a += b.")
         plain = method == "__call__" and not options
@@ -146,8 +144,8 @@ class Symbolic:
         return combine_call(name, getattr(ufunc, method), inputs, options)
 
     def __array_function__(
-        self, function: Function, types: object, args: Sequence[Traceable], options: dict[str, object]
-    ) -> Traceable:
+        self, function: Function, types: object, args: Sequence[object], options: dict[str, object]
+    ) -> Any:
         return combine_call(function.__name__, function, args, options)
 
     def __bool__(self) -> bool:
@@ -184,6 +182,8 @@ class Symbolic:
         return id(self)
 
 
+SignalLike = Symbolic | complex | np.number | np.bool_ | np.ndarray | Sequence["SignalLike"]
+"""What may mix with a signal: a signal, a register, a stream, a number, or arrays and sequences of them."""
 _COMPARABLE = Symbolic | numbers.Number | np.generic | np.ndarray | list | tuple
 
 
@@ -192,19 +192,19 @@ class Deferred(Symbolic):
 
     noun, rank = "a register", 2
 
-    def __init__(self, function: Function, operands: Sequence[Traceable]) -> None:
+    def __init__(self, function: Function, operands: Sequence[object]) -> None:
         self._function, self._operands, self._line = function, operands, here(library=False)
 
     @property
     def is_complex(self) -> bool:
         return any(isinstance(item, complex) or getattr(item, "is_complex", False) for item in self._operands)
 
-    def as_signal(self) -> Traceable:
+    def as_signal(self) -> Any:
         _reader(self._line)
         return self._function(*replaced(self._operands, lambda item: item.as_signal()))
 
 
-def symbolics(item: Traceable) -> Iterator[Symbolic]:
+def symbolics(item: object) -> Iterator[Symbolic]:
     """Each `Symbolic` in `item`, through lists, tuples and object arrays."""
     if isinstance(item, Symbolic):
         yield item
@@ -213,7 +213,7 @@ def symbolics(item: Traceable) -> Iterator[Symbolic]:
             yield from symbolics(part)
 
 
-def replaced(item: Traceable, replace: Function) -> Traceable:
+def replaced(item: object, replace: Function) -> Any:
     """A copy of `item` with `replace(each)` for each of its `symbolics`."""
     if isinstance(item, Symbolic):
         return replace(item)
@@ -224,15 +224,16 @@ def replaced(item: Traceable, replace: Function) -> Traceable:
         for index in np.ndindex(item.shape):
             copy[index] = replaced(item[index], replace)
         return copy
+    assert isinstance(item, list | tuple)
     return (list if isinstance(item, list) else tuple)(replaced(part, replace) for part in item)
 
 
-def leader(operands: Traceable) -> Symbolic | None:
-    """The operand that carries an operation out, unless all are signals and numbers."""
+def leader(operands: object) -> Symbolic | None:
+    """The operand of the highest rank, or None if all the operands are signals and numbers."""
     return max((item for item in symbolics(operands) if item.rank), key=lambda item: item.rank, default=None)
 
 
-def combine(name: str, function: Function, operands: Sequence[Traceable]) -> Traceable:
+def combine(name: str, function: Function, operands: Sequence[object]) -> Any:
     lead = leader(operands)
     if lead is None:
         raise mistake(
@@ -253,19 +254,17 @@ def combine(name: str, function: Function, operands: Sequence[Traceable]) -> Tra
     return result
 
 
-def combine_call(
-    name: str, function: Function, args: Sequence[Traceable], options: dict[str, object]
-) -> Traceable:
+def combine_call(name: str, function: Function, args: Sequence[object], options: dict[str, object]) -> Any:
     """`combine`, for a call that has keyword arguments too."""
 
-    def call(*operands: Traceable) -> Traceable:
+    def call(*operands: object) -> Any:
         return function(*operands[: len(args)], **dict(zip(options, operands[len(args) :], strict=True)))
 
     return combine(name, call, [*args, *options.values()])
 
 
-def by_name(result: Traceable) -> dict[str, Traceable]:
-    """What a user's function returned, by the names of the outputs."""
+def by_name(result: object) -> dict[str, Any]:
+    """Names the outputs that a user's function returned: `y`, or `y0` and up for a tuple, or a dict's keys."""
     if isinstance(result, tuple):
         return {f"y{number}": value for number, value in enumerate(result)}
     return dict(result.items()) if isinstance(result, dict) else {"y": result}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 from tilewright.errors import CompileError
 from tilewright.hls.values.expr import MOST_REGISTERS, Expr, Register, Settings
 from tilewright.hls.values.ieee import to_bits
-from tilewright.hls.values.symbolic import Function, Symbolic, Traceable, combine
+from tilewright.hls.values.symbolic import Function, Symbolic, combine
 from tilewright.hls.values.types import Type, Words
 from tilewright.hls.values.words import as_words
 
@@ -36,7 +37,7 @@ class TypedRegister(Symbolic):
         words = [word.value(settings) for word in self.words]
         return np.array(words, np.int64 if self.type.width < 64 else object).reshape(self.type.shape)
 
-    def apply(self, name: str, function: Function, operands: Sequence[Traceable]) -> Traceable:
+    def apply(self, name: str, function: Function, operands: Sequence[object]) -> Any:
         if (
             self.type.shape
             or self.type.frac
@@ -48,7 +49,7 @@ class TypedRegister(Symbolic):
             name, function, [self.words[0] if operand is self else operand for operand in operands]
         )
 
-    def __getitem__(self, key: Traceable) -> TypedRegister:
+    def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> TypedRegister:
         places = np.arange(len(self.words)).reshape(self.type.shape)
         chosen = np.asarray((places[..., 0] if self.type.complex else places)[key])
         words = [self.words[first + part] for first in chosen.flat for part in range(1 + self.type.complex)]

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilewright.hls import Signed, Stream, cast, const, delay, dot, kernel, state, update
+from tilewright.hls.kernel import Token
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
 from tilewright.hls.values.types import Type
 
 Floats = NDArray[np.float64]
@@ -58,7 +58,7 @@ def sos(
     result = into or _holding(peak * _gain(responses[-1]) + 2.0**-frac, frac)
 
     @kernel
-    def biquads(y: Traceable) -> Traceable:
+    def biquads(y: Token) -> Token:
         for row, type in zip(table, types, strict=True):
             last = state(Type(type.width, type.frac, complex=x.type.complex))
             forward, back = const(row[:3], _format(row[:3], bits)), const(-row[4:], _format(row[3:], bits))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from tilewright.hls import ComplexValue, const, lookup, select
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.kernel import Value
 from tilewright.hls.values.types import Type
 
 
-def on_circle(index: Traceable, bits: int, type: Type, amplitude: float = 1.0) -> Traceable:
+def on_circle(index: Value, bits: int, type: Type, amplitude: float = 1.0) -> ComplexValue:
     """`amplitude * exp(2 pi j index / 2**bits)`, with each part rounded to `type`. `bits` is 4 or more."""
     eighth = 1 << bits - 3
     table = const(amplitude * np.exp(2j * np.pi * np.arange(eighth + 1) / (8 * eighth)), type)

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilewright.hls import Signed, Stream, as_channels, cast, const, delay, dot, kernel, lookup, place
+from tilewright.hls.kernel import Signal, Value
 from tilewright.hls.library.checks import need_fixed, need_stream, power_of_two, whole
 from tilewright.hls.library.dsp.fourier import MOST_POINTS, fft
 from tilewright.hls.library.dsp.polyphase import finest
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
 from tilewright.hls.values.types import Type
 
 MOST_TAPS_A_CHANNEL = 64
@@ -45,7 +45,7 @@ def channeliser(
     table = const(phases, finest(phases, tap_bits))
 
     @kernel
-    def branches(x: Traceable, phase: Traceable) -> Traceable:
+    def branches(x: Signal, phase: Value) -> Signal:
         total = dot(lookup(table, phase), [delay(x, blocks) for blocks in range(phases.shape[1])])
         reach = (
             np.abs(phases).sum(axis=1).max()

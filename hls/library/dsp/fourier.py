@@ -7,6 +7,7 @@ followed by a twiddle factor and one rounding, so the results are the same for a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +30,15 @@ from tilewright.hls import (
     state,
     update,
 )
+from tilewright.hls.kernel import Array, Flag, Value
 from tilewright.hls.library.checks import need_fixed, need_stream, one_of, power_of_two, whole
 from tilewright.hls.library.dsp.circle import on_circle
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.types import Type
 
+Bit = Value | bool
+"""A flag, or a constant where every token has the same."""
 MOST_POINTS, MOST_LANES = 1 << 16, 16
 TWIDDLE = Signed(18, 16)
 LONGEST_TABLE = 1024
@@ -53,7 +57,7 @@ def fft(
     out_bits: int | None = None,
     guard_bits: int = 1,
     scaling: Sequence[int] | None = None,
-) -> Traceable:
+) -> Any:
     """The transform of each `n` samples of `x`, over `2**shift`, in `natural` or `bit_reversed` order.
 
     Words grow so that nothing overflows inside, and keep `guard_bits` more than the output needs. That has the
@@ -80,7 +84,7 @@ def fft(
     plan, beats = _FftPlan(stages, lanes, sample, result, shift, guard_bits, shifts), n // lanes
 
     @kernel(lag=beats - 1, block=beats)
-    def butterflies(samples: Traceable) -> Traceable:
+    def butterflies(samples: Array) -> SignalLike:
         # Swapping the parts on both sides turns the transform into its inverse.
         bins, flags = plan.transform([_swapped(sample, inverse) for sample in samples])
         bins = [cast(_swapped(each, inverse), result) for each in bins]
@@ -96,7 +100,7 @@ def fft(
     return tuple(map(in_order, given)) if shifts else in_order(given)
 
 
-def _swapped(z: Traceable, swap: bool) -> Traceable:
+def _swapped(z: ComplexValue, swap: bool) -> ComplexValue:
     return ComplexValue(z.imag, z.real) if swap else ComplexValue(z.real, z.imag)
 
 
@@ -104,12 +108,12 @@ def _swapped(z: Traceable, swap: bool) -> Traceable:
 class _Wave:
     """What one stage hands to the next in a firing."""
 
-    words: list[Traceable]
-    flags: list[Traceable]
+    words: list[ComplexValue]
+    flags: Sequence[Bit]
     """For each lane, whether an overflow has reached it."""
     type: Type
-    live: Traceable
-    beat: Traceable
+    live: Value
+    beat: Value
     """Its place in the transform. Between transforms it is 0."""
     negated: tuple[int, ...] = ()
     """The index bits that, where set, have left the words with the wrong sign."""
@@ -133,7 +137,7 @@ class _FftPlan:
     def beats(self) -> int:
         return (1 << self.stages) // self.lanes
 
-    def transform(self, samples: list[Traceable]) -> tuple[list[Traceable], list[Traceable]]:
+    def transform(self, samples: list[ComplexValue]) -> tuple[list[ComplexValue], Sequence[Bit]]:
         """The bins in bit-reversed order, `beats - 1` firings late, and their overflow flags."""
         live = is_live()
         wave = _Wave(samples, [False] * self.lanes, self.sample, live, self._counter(live))
@@ -147,14 +151,14 @@ class _FftPlan:
             wave = self._rounded(wave, products, number, max(top - 2, 0))
         return wave.words, wave.flags
 
-    def _counter(self, counting: Traceable) -> Traceable:
+    def _counter(self, counting: Value) -> Any:
         if self.beats == 1:
             return 0
         beat = state(Unsigned(self.stages - self.lane_bits))
         update(beat, (beat + counting).bits(0, self.stages - self.lane_bits))
         return beat
 
-    def _bit(self, wave: _Wave, lane: int, bit: int) -> Traceable:
+    def _bit(self, wave: _Wave, lane: int, bit: int) -> Bit:
         """One bit of the index of the word in `lane`."""
         place = bit - self.lane_bits
         return bool(lane >> bit & 1) if place < 0 else wave.beat.bits(place, place + 1)
@@ -206,7 +210,7 @@ class _FftPlan:
             words.append(cast(select(turns, ComplexValue(word.imag, -word.real), word), wave.type))
         return replace(wave, words=words)
 
-    def _twiddled(self, wave: _Wave, lane: int, top: int) -> Traceable:
+    def _twiddled(self, wave: _Wave, lane: int, top: int) -> ComplexValue:
         """The word in `lane` times its twiddle factor, after the pair of stages across the two bits below `top`."""
         size, word = 1 << top, wave.words[lane]
         index = np.arange(lane % size, size, self.lanes)
@@ -228,14 +232,14 @@ class _FftPlan:
         total, difference = (cast(factor.imag + sign * factor.real, TWIDDLE) for sign in (1, -1))
         return ComplexValue(shared - word.imag * total, shared + word.real * difference)
 
-    def _turns(self, wave: _Wave, lane: int, top: int) -> Traceable:
+    def _turns(self, wave: _Wave, lane: int, top: int) -> Value:
         """What `_twiddled` tabulates, in logic."""
         rest = wave.beat.bits(0, top - 2 - self.lane_bits) * self.lanes + lane
         first, second = self._bit(wave, lane, top - 1), self._bit(wave, lane, top - 2)
         flipped = first ^ second if wave.negated else 0
         return select(first, rest, 0) + select(second, 2 * rest, 0) + (flipped << top - 1)
 
-    def _rounded(self, wave: _Wave, products: list[Traceable], number: int, left: int) -> _Wave:
+    def _rounded(self, wave: _Wave, products: list[ComplexValue], number: int, left: int) -> _Wave:
         """The one loss of bits in pair `number` of stages, which `left` more follow."""
         rounding = "half_even" if left else "half_up"
         if self.scaling:
@@ -255,6 +259,6 @@ class _FftPlan:
         return replace(wave, words=[cast(z, inner, rounding) for z in products], type=inner, negated=())
 
 
-def _overflows(z: Traceable, type: Type) -> Traceable:
+def _overflows(z: ComplexValue, type: Type) -> Flag:
     real, imag = ((part.raw < type.low) | (part.raw > type.high) for part in (z.real, z.imag))
     return real | imag

@@ -1,7 +1,9 @@
 """Cascaded integrator-comb filters, which change the rate by a large factor with no multiplier."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,10 +20,11 @@ from tilewright.hls import (
     update,
     upsample,
 )
+from tilewright.hls.kernel import Signal, Value
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
 from tilewright.hls.library.dsp.polyphase import fir
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.types import Type
 
 
@@ -45,22 +48,22 @@ def cic(
     width = exact.width
 
     @kernel
-    def words(x: Traceable) -> Traceable:
+    def words(x: Signal) -> Sequence[Value]:
         return [part.raw for part in (x.real, x.imag)[:parts]]
 
-    def integrate(words: Traceable) -> Traceable:
+    def integrate(words: Sequence[Value]) -> Sequence[Value]:
         # The totals overflow all the time. Modulo the output's range, the combs undo that.
         for _ in range(stages):
             totals = state(Unsigned(width)[parts])
             update(totals, words := [word.bits(0, width) for word in totals + words])
         return words
 
-    def comb(words: Traceable) -> Traceable:
+    def comb(words: Sequence[Value]) -> Sequence[Value]:
         for _ in range(stages):
             words = [word - delay(word, comb_delay) for word in words]
         return words
 
-    def result(words: Traceable) -> Traceable:
+    def result(words: Sequence[Value]) -> Signal:
         values = [reinterpret(word, exact) for word in words]
         return cast(
             ComplexValue(*values) if x.type.complex else values[0], into or exact, "half_up", "saturate"
@@ -72,11 +75,11 @@ def cic(
         return kernel(result)(words(fir(x, taps, up=up, down=down)))
 
     @kernel
-    def integrators(x: Traceable) -> Traceable:
+    def integrators(x: Any) -> SignalLike:
         return result(integrate(x)) if up > 1 else integrate(words(x))
 
     @kernel
-    def combs(x: Traceable) -> Traceable:
+    def combs(x: Any) -> SignalLike:
         return comb(words(x)) if up > 1 else result(comb(x))
 
     return (

@@ -2,20 +2,22 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 
 from tilewright.hls import Signed, Stream, Unsigned, cast, kernel, select, state, update
+from tilewright.hls.kernel import Array, ComplexValue, Token, Value
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
 from tilewright.hls.library.dsp.circle import on_circle
 from tilewright.hls.nodes.blocks import blockwise
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.types import Type
 
 PHASE_BITS = 32
 
 
 @kernel
-def phasor(turns: Traceable, bits: int = 16, table_bits: int = 12) -> Traceable:
+def phasor(turns: Value, bits: int = 16, table_bits: int = 12) -> ComplexValue:
     """`exp(2 pi j turns)` as a `Complex[Signed(bits, bits - 1)]`, one step short of full scale.
 
     The angle is rounded down to `table_bits`, so it is up to `2**-table_bits` of a turn behind.
@@ -26,7 +28,7 @@ def phasor(turns: Traceable, bits: int = 16, table_bits: int = 12) -> Traceable:
     return cast(on_circle(index, table_bits, type, 1 - 2.0 ** (1 - bits)), type)
 
 
-def nco(x: Stream, step: Traceable, *, bits: int = 16, table_bits: int = 12) -> Stream:
+def nco(x: Stream, step: SignalLike, *, bits: int = 16, table_bits: int = 12) -> Stream:
     """A `phasor` for each token of `x`. It starts at 1, and then turns by `step` for each token of a channel.
 
     `step` is a number of turns, or a register or a stream. If either has fraction bits it counts turns, and otherwise
@@ -42,11 +44,11 @@ def nco(x: Stream, step: Traceable, *, bits: int = 16, table_bits: int = 12) -> 
     # One signal in several lanes takes that many steps in a clock.
     lanes = framing.lanes if framing.channels == 1 else 1
 
-    def points(phases: Traceable) -> Traceable:
+    def points(phases: Sequence[Value]) -> list[ComplexValue]:
         return [phasor(phase.bits(0, PHASE_BITS) / 2**PHASE_BITS, bits, table_bits) for phase in phases]
 
     @kernel
-    def oscillator(pace: Traceable, steps: Traceable) -> Traceable:
+    def oscillator(pace: Array, steps: Value) -> ComplexValue | list[ComplexValue]:
         start = state(Unsigned(PHASE_BITS))
         if lanes == 1:
             update(start, (start + _word(steps)).bits(0, PHASE_BITS))
@@ -69,18 +71,18 @@ def nco(x: Stream, step: Traceable, *, bits: int = 16, table_bits: int = 12) -> 
 
 
 @kernel
-def _paced(x: Traceable, value: Traceable) -> Traceable:
+def _paced(x: Token, value: Value) -> Value:
     return value
 
 
-def _word(step: Traceable) -> Traceable:
+def _word(step: Value) -> Value:
     if isinstance(step, int) or not step.type.frac:
         return step
     return cast(step, Signed(max(step.type.width - step.type.frac, 0) + PHASE_BITS + 1, PHASE_BITS)).raw
 
 
 def mixer(
-    x: Stream, step: Traceable, *, into: Type | None = None, bits: int = 16, table_bits: int = 12
+    x: Stream, step: SignalLike, *, into: Type | None = None, bits: int = 16, table_bits: int = 12
 ) -> Stream:
     """`x` times `nco(x, step)`, which moves it up by `step`. It is rounded half up to `into`, and saturated.
 
@@ -91,7 +93,7 @@ def mixer(
     type = into or Signed(sample.width + 1 + (not sample.signed), sample.frac)
 
     @kernel
-    def mix(x: Traceable, carrier: Traceable) -> Traceable:
+    def mix(x: Token, carrier: ComplexValue) -> Token:
         return cast(x * carrier, type, "half_up", "saturate")
 
     return mix(x, nco(x, step, bits=bits, table_bits=table_bits))

@@ -1,6 +1,7 @@
 """FIR filters, with polyphase interpolation and decimation."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from tilewright.hls import Signed, Stream, cast, const, delay, gather, kernel, s
 from tilewright.hls.library.checks import need_stream, whole
 from tilewright.hls.nodes.blocks import blockwise
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Symbolic, Traceable
+from tilewright.hls.values.symbolic import SignalLike, Symbolic
 from tilewright.hls.values.types import Type
 
 MOST_TAPS, MOST_FACTOR = 4096, 1024
@@ -17,7 +18,7 @@ TAP_BITS = 18
 
 def fir(
     x: Stream,
-    taps: Traceable,
+    taps: SignalLike,
     *,
     up: int = 1,
     down: int = 1,
@@ -43,7 +44,7 @@ def fir(
 
     in_blocks = framing.channels == 1 and taken > 1
 
-    def polyphase(block: Traceable) -> Traceable:
+    def polyphase(block: Any) -> SignalLike:
         samples = [block] if taken == 1 else block
         outputs = []
         for number in range(given):
@@ -75,7 +76,7 @@ def block_size(up: int, down: int, lanes: int) -> tuple[int, int]:
     return taken, next(n for n in range(1, beat + 1) if beat % n == 0 and beat // n <= cycles)
 
 
-def _weights(taps: Traceable, tap_type: Type | None, sample: Type) -> Traceable:
+def _weights(taps: Any, tap_type: Type | None, sample: Type) -> Any:
     """The taps, as values that a kernel can multiply by."""
     shape = taps.type.dims if hasattr(taps, "type") else np.shape(taps)
     if len(shape) != 1 or not 1 <= shape[0] <= MOST_TAPS:

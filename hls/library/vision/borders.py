@@ -1,11 +1,13 @@
 """The pixels round each pixel, with OpenCV's ways to go on past the edge of a frame."""
 
+from typing import Any
+
 import numpy as np
 
 from tilewright.hls import Stream, array, kernel, reinterpret, select, window
+from tilewright.hls.kernel import Array, Token, Value
 from tilewright.hls.library.checks import need_pixels, one_of, whole
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
 
 PADDINGS = {"constant": "constant", "replicate": "edge", "reflect": "symmetric", "reflect_101": "reflect"}
 """OpenCV's borders, and NumPy's names for them."""
@@ -43,15 +45,15 @@ def neighbours(x: Stream, size: int | tuple[int, int], border: str = "reflect_10
     width, words = pixel.width, x.type.words
 
     @kernel
-    def tag(x: Traceable) -> Traceable:
+    def tag(x: Token) -> Value | int:
         """The pixel's bits, and a 1 above them, which the window's own padding lacks."""
         return sum(word.bits(0, width) << n * width for n, word in enumerate(array([x]).flat)) + (
             1 << words * width
         )
 
     @kernel
-    def extend(patch: Traceable) -> x.type[wanted]:  # type: ignore[name-defined]
-        def inside(line: Traceable) -> list[Traceable]:
+    def extend(patch: Array) -> x.type[wanted]:  # type: ignore[name-defined]
+        def inside(line: np.ndarray) -> list[Value]:
             return [word.bits(words * width, words * width + 1) for word in line]
 
         down, across = inside(patch[:, columns // 2]), inside(patch[rows // 2])
@@ -62,20 +64,20 @@ def neighbours(x: Stream, size: int | tuple[int, int], border: str = "reflect_10
     return extend(window(tag(x), (rows, columns), padding=padding))
 
 
-def _extended(lines: Traceable, inside: list[Traceable], border: str) -> Traceable:
+def _extended(lines: Array, inside: list[Value], border: str) -> Array:
     """`lines`, with each that is not `inside` the frame replaced by the one that stands for it."""
     centre, count = len(lines) // 2, len(lines)
 
     upward, downward = range(centre, -1, -1), range(centre, count)
 
-    def chosen(edges: range, outcomes: list[Traceable]) -> Traceable:
+    def chosen(edges: range, outcomes: list[tuple[object, Token]]) -> Token:
         """The outcome for the furthest of `edges` that is inside. Only a change of outcome needs a multiplexer."""
         result = outcomes[0][1]
         for edge, (before, _), (key, line) in zip(edges[1:], outcomes, outcomes[1:], strict=False):
             result = result if key == before else select(inside[edge], line, result)
         return result
 
-    def standing_for(place: int) -> Traceable:
+    def standing_for(place: int) -> Token:
         # The edge on a line's own side decides most. The other matters only in a frame smaller than the window.
         near, far = (upward, downward) if place < centre else (downward, upward)
         sources = [[_source(place, min(a, b), max(a, b), count, border) for b in far] for a in near]
@@ -86,5 +88,5 @@ def _extended(lines: Traceable, inside: list[Traceable], border: str) -> Traceab
 
 def _source(place: int, first: int, last: int, count: int, border: str) -> int:
     """Which of `count` lines stands at `place`, where those from `first` to `last` are inside."""
-    mode: Traceable = PADDINGS[border]
+    mode: Any = PADDINGS[border]
     return int(np.pad(np.arange(first, last + 1), (first, count - 1 - last), mode)[place])

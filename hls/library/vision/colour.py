@@ -14,18 +14,18 @@ from tilewright.hls import (
     reinterpret,
     select,
 )
+from tilewright.hls.kernel import Array, Token, Value
 from tilewright.hls.library.checks import need_pixels, one_of
 from tilewright.hls.library.vision.borders import neighbours
 from tilewright.hls.library.vision.pixels import BYTE
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
 
 CONVERSIONS = ("rgb2gray", "gray2rgb", "rgb2bgr", "rgb2ycrcb", "ycrcb2rgb", "rgb2yuv", "yuv2rgb", "rgb2hsv")
 PATTERNS = ("rggb", "grbg", "gbrg", "bggr")
 
 
 @kernel
-def convert_colour(pixel: Traceable, conversion: str) -> Traceable:
+def convert_colour(pixel: Token, conversion: str) -> Token:
     """`cv2.cvtColor` on bytes, by its name in lower case, such as `rgb2gray`."""
     one_of("conversion", conversion, CONVERSIONS)
     parts = array([pixel]).ravel()
@@ -40,7 +40,7 @@ def convert_colour(pixel: Traceable, conversion: str) -> Traceable:
     return cast(_converted(list(parts), conversion), BYTE, overflow="saturate")
 
 
-def _converted(parts: list[Traceable], conversion: str) -> Traceable:
+def _converted(parts: list[Value], conversion: str) -> Value | list[Value]:
     if conversion in ("gray2rgb", "rgb2bgr"):
         return (parts * 3)[2::-1]
     if conversion.endswith("2rgb"):
@@ -60,11 +60,11 @@ def _converted(parts: list[Traceable], conversion: str) -> Traceable:
     return [y, *(_scaled(n) + 128 for n in differences)]
 
 
-def _scaled(word: Traceable, frac: int = 14) -> Traceable:
+def _scaled(word: Value, frac: int = 14) -> Value:
     return cast(word >> frac, Signed(32), "half_up")
 
 
-def _hsv(r: Traceable, g: Traceable, b: Traceable) -> list[Traceable]:
+def _hsv(r: Value, g: Value, b: Value) -> list[Value]:
     """The hue runs from 0 to 179."""
     value = maximum(maximum(r, g), b)
     spread = reinterpret(value - minimum(minimum(r, g), b), BYTE)
@@ -89,7 +89,7 @@ def demosaic(x: Stream, pattern: str = "rggb") -> Stream:
     red_row, red_column = divmod(pattern.index("r"), 2)
 
     @kernel
-    def interpolate(p: Traceable, row: Traceable, column: Traceable) -> Traceable:
+    def interpolate(p: Array, row: Value, column: Value) -> Array:
         across, down, corners = p[1, 0] + p[1, 2], p[0, 1] + p[2, 1], p[::2, ::2].sum()
         sums = across >> 1, down >> 1, across + down >> 2, corners >> 2
         across, down, cross, corners = cast(sums, pixel, "half_up")

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tilewright.hls import Stream, cast, kernel, maximum, minimum, select
+from tilewright.hls.kernel import Array, Token
 from tilewright.hls.library.checks import need_pixels, whole
 from tilewright.hls.library.vision.borders import MOST_SIZE, neighbours, sizes
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.symbolic import Function
 from tilewright.hls.values.types import Type
 
 TAP_FRACTION = 16
@@ -26,14 +28,14 @@ def filter2d(
     pixel, table = need_pixels("filter2d", x), _table("filter2d", taps)
     type, factors = into or pixel, _factors(table)
 
-    def weighed(patch: Traceable, words: np.ndarray) -> Traceable:
+    def weighed(patch: Array, words: np.ndarray) -> Token:
         return sum((int(word) * patch[place] for place, word in np.ndenumerate(words)), 0 * patch[0, 0])
 
     if factors:
         column, words, frac = factors
 
         @kernel
-        def down(patch: Traceable) -> Traceable:
+        def down(patch: Array) -> Token:
             return weighed(patch, column[:, None])
 
         x, words, value = (
@@ -45,7 +47,7 @@ def filter2d(
         words, frac = _words(table)
 
     @kernel
-    def weigh(patch: Traceable) -> Traceable:
+    def weigh(patch: Array) -> Token:
         return cast(weighed(patch, words) >> frac, type, "half_even", "saturate")
 
     return weigh(neighbours(x, words.shape, border, value))
@@ -74,9 +76,7 @@ def _words(values: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def _factors(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, int] | None:
-    """A column and a row of whole numbers whose product is `table`, and the fraction bits of that; if there are
-    such.
-    """
+    """A column and a row of whole numbers whose product is `table`, and its fraction bits. None if there are none."""
     row, column = np.unravel_index(np.abs(table).argmax(), table.shape)
     if 1 in table.shape or not np.allclose(
         np.outer(table[:, column], table[row]) / table[row, column], table, 0, 1e-7
@@ -101,7 +101,7 @@ def median(x: Stream, size: int = 3, *, border: str = "replicate", value: int = 
         raise mistake(f"median() needs an odd size, not {size}.", "Use 3, 5 or 7.")
 
     @kernel
-    def middle(patch: Traceable) -> x.type:  # type: ignore[name-defined]
+    def middle(patch: Array) -> x.type:  # type: ignore[name-defined]
         # The compiler drops the comparisons that do not lead to the middle.
         values = list(patch.reshape(size * size, *x.type.dims))
         for low, high in _sorting_network(len(values)):
@@ -133,14 +133,14 @@ def dilate(x: Stream, element: int | tuple[int, int] | ArrayLike = 3, *, border:
     return _extreme("dilate", maximum, x, element, border, need_pixels("dilate", x).low)
 
 
-def _extreme(block: str, pick: Function, x: Stream, element: Traceable, border: str, neutral: int) -> Stream:
+def _extreme(block: str, pick: Function, x: Stream, element: Any, border: str, neutral: int) -> Stream:
     """A constant border is `neutral`, so that it never wins. A rectangle takes two passes."""
     flags = _table(block, element) != 0 if np.ndim(element) > 1 else np.ones(sizes(block, element), bool)
     if flags.all() and 1 not in flags.shape:
         x, flags = _extreme(block, pick, x, flags[:, :1], border, neutral), flags[:1]
 
     @kernel
-    def extreme(patch: Traceable) -> x.type:  # type: ignore[name-defined]
+    def extreme(patch: Array) -> x.type:  # type: ignore[name-defined]
         level = list(patch[flags])
         while len(level) > 1:
             level = [*map(pick, level[0::2], level[1::2]), *level[len(level) & ~1 :]]

@@ -6,10 +6,10 @@ from dataclasses import replace
 from fractions import Fraction
 
 from tilewright.hls import Stream, cast, kernel, line, lookup, place, select, stretch
+from tilewright.hls.kernel import Array, Token, Value
 from tilewright.hls.library.checks import need_pixels, one_of
 from tilewright.hls.library.vision.borders import neighbours
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
 
 WEIGHT_FRACTION = 11
 MOST_TERM, MOST_SCALE = 256, 16
@@ -31,13 +31,13 @@ def resize(x: Stream, scale: float | tuple[float, float], *, interpolation: str 
             x = _linear(x, axis, ratio) if interpolation == "linear" else _picked(x, axis, ratio, Fraction(0))
 
     @kernel
-    def resized(x: Traceable) -> Traceable:
+    def resized(x: Token) -> Token:
         return cast(x, pixel, "half_up", "saturate")
 
     return resized(x)
 
 
-def _ratio(scale: Traceable) -> Fraction:
+def _ratio(scale: object) -> Fraction:
     if isinstance(scale, numbers.Real) and 1 / MOST_SCALE <= float(scale) <= MOST_SCALE:
         ratio = Fraction(float(scale)).limit_denominator(MOST_TERM)
         if math.isclose(ratio, scale, rel_tol=1e-9):
@@ -69,7 +69,7 @@ def _linear(x: Stream, axis: int, ratio: Fraction) -> Stream:
     patches = _picked(neighbours(x, (1, size) if axis else (size, 1), "replicate"), axis, ratio, HALF)
 
     @kernel
-    def blend(patch: Traceable, phase: Traceable) -> Traceable:
+    def blend(patch: Array, phase: Value) -> Token:
         before, own, *after = patch[0] if axis else patch[:, 0]
         other = select(lookup([lean > 0 for lean in table], phase), after[0], before) if after else before
         mixed = own + lookup([round(abs(lean) * 2**frac) for lean in table], phase) * (other - own) / 2**frac

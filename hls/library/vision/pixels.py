@@ -1,8 +1,7 @@
 """Kernels on 8-bit pixels. An RGBA pixel is four bytes, with R first."""
 
-from tilewright.hls.kernel import cast, kernel, lookup, maximum, minimum, select
+from tilewright.hls.kernel import Array, Token, Value, cast, kernel, lookup, maximum, minimum, select
 from tilewright.hls.library.checks import one_of
-from tilewright.hls.values.symbolic import Traceable
 from tilewright.hls.values.types import Unsigned
 
 BYTE = Unsigned(8)
@@ -10,7 +9,7 @@ RGBA = BYTE[4]
 
 
 @kernel
-def rgba2hue(pixel: Traceable, hue: str = "opencv") -> Traceable:
+def rgba2hue(pixel: Array, hue: str = "opencv") -> Value:
     """The hue, 0 to 255: as OpenCV's `COLOR_RGB2HSV_FULL` gives it, or as AMD's mlir-aie kernel does."""
     one_of("hue arithmetic", hue, ("opencv", "aie"))
     r, g, b = pixel[:3]
@@ -30,7 +29,7 @@ def rgba2hue(pixel: Traceable, hue: str = "opencv") -> Traceable:
 
 
 @kernel
-def threshold(value: Traceable, level: Traceable, kind: str = "binary", maxval: Traceable = 255) -> Traceable:
+def threshold(value: Token, level: Token | int, kind: str = "binary", maxval: Token | int = 255) -> Token:
     """OpenCV's five thresholds, each of which tests `value > level`."""
     results = {
         "binary": (maxval, 0),
@@ -44,23 +43,23 @@ def threshold(value: Traceable, level: Traceable, kind: str = "binary", maxval: 
 
 
 @kernel
-def in_range(value: Traceable, low: Traceable, high: Traceable) -> Traceable:
+def in_range(value: Token, low: Token, high: Token) -> Token:
     """255 from `low` to `high`, else 0. Where `low` is above `high` the range wraps round, as hues do."""
     above, below = threshold(value, low - 1), threshold(value, high, "binary_inv")
     return select(low > high, above | below, above & below)
 
 
 @kernel
-def bitwise_or(a: Traceable, b: Traceable) -> Traceable:
+def bitwise_or(a: Token, b: Token) -> Token:
     return a | b
 
 
 @kernel
-def bitwise_and(a: Traceable, b: Traceable) -> Traceable:
+def bitwise_and(a: Token, b: Token) -> Token:
     return a & b
 
 
 @kernel
-def gray2rgba(gray: Traceable) -> Traceable:
+def gray2rgba(gray: Value) -> list[Value | int]:
     """An opaque grey pixel."""
     return [gray, gray, gray, 255]

@@ -1,9 +1,9 @@
 """What a whole frame holds."""
 
 from tilewright.hls import Stream, Unsigned, bincount, cast, kernel
+from tilewright.hls.kernel import Value
 from tilewright.hls.library.checks import need_pixels, power_of_two
 from tilewright.hls.values.source import mistake
-from tilewright.hls.values.symbolic import Traceable
 
 
 def histogram(x: Stream, bins: int | None = None) -> Stream:
@@ -23,7 +23,7 @@ def histogram(x: Stream, bins: int | None = None) -> Stream:
     )
 
     @kernel
-    def bin_of(x: Traceable) -> Traceable:
+    def bin_of(x: Value) -> Value:
         return cast(x.bits(pixel.width - bits, pixel.width), Unsigned(bits))
 
     return bincount(bin_of(x))

@@ -1,16 +1,19 @@
 """The engine's arithmetic, which the kernel compiler pipelines for the target and the clock."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from amaranth.hdl import Module, Signal, Value, ValueLike
-from amaranth.lib import wiring
+from amaranth.hdl import Module, Signal, ValueLike
+from amaranth.lib import data, wiring
 from amaranth.utils import exact_log2
 
 from tilewright.hls.kernel import (
+    Array,
     Kernel,
     Pipeline,
     Static,
+    Value,
     cast,
     compile_kernel,
     kernel,
@@ -20,7 +23,7 @@ from tilewright.hls.kernel import (
 )
 from tilewright.hls.networks.engine import LEAST_SHIFT, ROWS, Engine
 from tilewright.hls.values.platform import Platform
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.types import Signed, Type, Unsigned
 
 BYTE, FLAG = Signed(8), Unsigned(1)
@@ -28,9 +31,9 @@ BYTE, FLAG = Signed(8), Unsigned(1)
 
 @kernel
 def locate(
-    down: Traceable, across: Traceable, base: Traceable, extent: Traceable, row_bytes: Traceable, lanes: int
-) -> Traceable:
-    """A tap's address, and from which to below which of its bytes are no padding. `down` is huge if it is negative."""
+    down: Value, across: Value, base: Value, extent: Value, row_bytes: Value, lanes: int
+) -> dict[str, Value]:
+    """A tap's address, and the range of its bytes that are not padding. A negative `down` wraps to a huge number."""
     count = Unsigned(exact_log2(lanes) + 1)
     return {
         "address": cast(base + down + across, base.type),
@@ -40,9 +43,7 @@ def locate(
 
 
 @kernel
-def align(
-    banks: Traceable, offset: Traceable, first: Traceable, end: Traceable, fill: Traceable
-) -> Traceable:
+def align(banks: Sequence[Value], offset: Value, first: Value, end: Value, fill: Value) -> list[Value]:
     """Rotates what the RAM gave, and pads it."""
     banks = list(banks)
     for bit in range(exact_log2(len(banks))):
@@ -52,38 +53,38 @@ def align(
 
 
 @kernel(shared=True)
-def multiply_row(values: Traceable, weights: Traceable) -> Traceable:
+def multiply_row(values: Array, weights: Array) -> SignalLike:
     return values * weights
 
 
 @kernel
-def multiply(low: Traceable, high: Traceable, weights: Traceable) -> Traceable:
+def multiply(low: Array, high: Array, weights: Array) -> list[Array]:
     """The first two rows are the lanes, so the second has values of its own."""
     return [multiply_row(high if n == 1 else low, row) for n, row in enumerate(weights)]
 
 
 @kernel(shared=True)
-def add_row(products: Traceable) -> Traceable:
+def add_row(products: Array) -> SignalLike:
     return sum(products)
 
 
 @kernel
-def add_up(products: Traceable) -> Traceable:
+def add_up(products: Array) -> list[Value]:
     return [add_row(row) for row in products]
 
 
 @kernel
 def requantise(
-    total: Traceable,
-    entry: Traceable,
-    multiplier: Traceable,
-    code: Traceable,
-    looks_up: Traceable,
-    zero: Traceable,
-    low: Traceable,
-    high: Traceable,
-) -> Traceable:
-    """TFLite's two roundings are one, after a nudge away from zero. `code` is `Scale.code`."""
+    total: Value,
+    entry: Value,
+    multiplier: Value,
+    code: Value,
+    looks_up: Value,
+    zero: Value,
+    low: Value,
+    high: Value,
+) -> Value:
+    """A nudge away from zero makes one rounding equal to TFLite's two. `code` is `Scale.code`."""
     value = select(looks_up, cast(entry + cast(total >> 8, Signed(10)) * 2**19, Signed(32)), total)
     nudge = select(code.bits(6, 7), select(value < 0, -1, 1), 0) * 2**30
     product = cast(value * multiplier + nudge >> LEAST_SHIFT - 1, Signed(64 - LEAST_SHIFT))
@@ -126,7 +127,7 @@ class Kernels:
         )
 
 
-def run(m: Module, pipeline: Pipeline, record: Traceable, **inputs: ValueLike) -> wiring.PureInterface:
+def run(m: Module, pipeline: Pipeline, record: data.View, **inputs: ValueLike) -> wiring.PureInterface:
     """Adds a kernel that never stalls, and gives its outputs. Its static inputs are the record's fields."""
     m.submodules[pipeline.traced.name] = datapath = pipeline.datapath()
     m.d.comb += [getattr(datapath.i, name).eq(value) for name, value in inputs.items()]
@@ -134,7 +135,7 @@ def run(m: Module, pipeline: Pipeline, record: Traceable, **inputs: ValueLike) -
     return datapath.o
 
 
-def delayed(m: Module, value: Value, cycles: int, name: str, *, reset: bool = False) -> Value:
+def delayed(m: Module, value: ValueLike, cycles: int, name: str, *, reset: bool = False) -> ValueLike:
     for stage in range(cycles):
         register = Signal(value.shape(), name=f"{name}{stage + 1}", reset_less=not reset)
         m.d.sync += register.eq(value)
