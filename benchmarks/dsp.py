@@ -30,10 +30,8 @@ def spectrum_error(run=simulated) -> float:
 
 def recovered_tone(run=simulated) -> tuple[float, float]:
     """The tone's gain, and how far all else lies below it, both in dB."""
-    built, x = (
-        example("dsp/down_converter"),
-        signals.tones(np.random.default_rng(0), 16_000, {0.205: 0.1, 0.27: 0.4, -0.1: 0.3}),
-    )
+    built = example("dsp/down_converter")
+    x = signals.tones(np.random.default_rng(0), 16_000, {0.205: 0.1, 0.27: 0.4, -0.1: 0.3})
     with tempfile.TemporaryDirectory() as folder:
         np.rint(x.view(float) * 127.5 + 127.5).astype(np.uint8).tofile(path := Path(folder, "capture.cu8"))
         y = (

@@ -9,10 +9,8 @@ PARAMETERS = {"n": 1024, "shift": 5, "out_bits": 22}
 
 
 def figures() -> Iterator[Figure]:
-    design, x = (
-        flow.build("fft", PARAMETERS),
-        np.random.default_rng(0).integers(-(2**15), 2**15, (12, 1, 1024, 2)),
-    )
+    design = flow.build("fft", PARAMETERS)
+    x = np.random.default_rng(0).integers(-(2**15), 2**15, (12, 1, 1024, 2))
     short, long = (simulated(design, {"x": x[:frames]}) for frames in (4, 12))
     yield Figure("Cycles a transform, each with its `tlast`", (long.cycles - short.cycles) / 8, 1024)
     yield Figure("Cycles from the last sample to the last bin", long.cycles - 12 * 1024)

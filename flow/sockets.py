@@ -75,10 +75,8 @@ def in_socket(
     elif wanted:
         if "dma" in values and not wrapping.dma:
             raise InputError(f"{design.name} is a stream design, and needs DMA here. Leave dma=false out.")
-        design, record = (
-            with_dma(design, wrapping.bus, **many),
-            {"dma": True, "bus": wrapping.bus} | dict(record),
-        )
+        design = with_dma(design, wrapping.bus, **many)
+        record = {"dma": True, "bus": wrapping.bus} | dict(record)
     elif wrapping.ring:
         design, record = with_dma(design, wrapping.bus, **many), {"bus": wrapping.bus} | dict(record)
     elif unused := [*many, *(["bus"] * ("bus" in values))]:

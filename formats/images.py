@@ -117,10 +117,8 @@ def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
         check_not_input(target)
     with ExitStack() as stack:
         for frame, target in zip(frames, paths, strict=True):
-            pixels, scratch = (
-                frame.astype("<u2" if layout.bits > 8 else "u1"),
-                stack.enter_context(replacing(target)),
-            )
+            pixels = frame.astype("<u2" if layout.bits > 8 else "u1")
+            scratch = stack.enter_context(replacing(target))
             if path.suffix.lower() == ".pgm":
                 # Pillow writes no largest level but 255 and 65,535.
                 header = f"P5\n{frame.shape[1]} {len(frame)}\n{(1 << layout.bits) - 1}\n"

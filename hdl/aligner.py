@@ -29,12 +29,10 @@ class Aligner(wiring.Component):
         last_lane: Value,
         locked: bool = False,
     ) -> None:
-        self.last_row, self.last_column, self.last_lane, self.locked = (
-            last_row,
-            last_column,
-            last_lane,
-            locked,
-        )
+        self.last_row = last_row
+        self.last_column = last_column
+        self.last_lane = last_lane
+        self.locked = locked
         self.sized = sized
         streams = {"i": In(stream.Signature(beat)), "o": Out(stream.Signature(beat))}
         super().__init__(streams | {"between": Out(1, init=1), "fault": Out(1)})

@@ -34,10 +34,8 @@ class ByteRam(wiring.Component):
 
         def rows(address: Value, name: str, wrapping: int) -> list[Value]:
             """Each bank's row, a cycle later. Only the first `wrapping` banks can lie in the next one."""
-            row, following = (
-                later(address[low:], f"{name}_row"),
-                later((address[low:] + 1)[:-1], f"{name}_next"),
-            )
+            row = later(address[low:], f"{name}_row")
+            following = later((address[low:] + 1)[:-1], f"{name}_next")
             wraps = later(Cat(address[:low] > bank for bank in range(wrapping)), f"{name}_wraps")
             return [Mux(wrap, following, row) for wrap in wraps] + [row] * (banks - wrapping)
 

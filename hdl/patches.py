@@ -207,10 +207,8 @@ class PatchRing(wiring.Component):
             places = [later((place + n)[: sweep.bits], f"{name}{n}") for n in range(sweep.together)]
             return later(Cat(place < sweep.size for place in places), f"{name}_inside")
 
-        rows, columns = (
-            inside(down, permit.top + tap_row, "row"),
-            inside(across, permit.left + tap_column, "column"),
-        )
+        rows = inside(down, permit.top + tap_row, "row")
+        columns = inside(across, permit.left + tap_column, "column")
         used = Cat(~taps.own[order.index(2) - 3] | (ring.last_lane >= lane) for lane in range(ring.lanes))
         used = later(later(used, "used1"), "used2")
         flags = later(later(Cat(*taps.flags[:-inner], all_set(taps.own[-inner:])), "last1"), "last2")

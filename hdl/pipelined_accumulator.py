@@ -46,11 +46,9 @@ class PipelinedAccumulator(wiring.Component):
         later, flags = delayer(m, advance), list(self.i.payload.last)
         inner = flags[self.reduced.stop :]
         final = all_set(flags[self.reduced.start : self.reduced.stop])
-        valid, data, marks = (
-            fired(self.i),
-            self.i.payload.data,
-            Cat(final, *flags[: self.reduced.start], *inner),
-        )
+        valid = fired(self.i)
+        data = self.i.payload.data
+        marks = Cat(final, *flags[: self.reduced.start], *inner)
         m.d.comb += [advance.eq(self.o.ready | ~self.o.valid), self.i.ready.eq(advance)]
 
         def step(valid: Value) -> Signal:

@@ -198,12 +198,10 @@ class Plm(wiring.Component):
             m.d.comb += handover.row_written.eq(writing & all_set(across))
 
     def _write(self, m: Module, handover: Handover, port: wiring.PureInterface) -> None:
-        geometry, bits, flags, writing = (
-            self.geometry,
-            self.geometry.element_bits,
-            self.write_flags,
-            fired(self.i),
-        )
+        geometry = self.geometry
+        bits = self.geometry.element_bits
+        flags = self.write_flags
+        writing = fired(self.i)
         cursors = []
         for number, order in enumerate(geometry.writes):
             m.submodules[f"write{number}"] = cursor = _Cursor(geometry, order, flags)

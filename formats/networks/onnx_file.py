@@ -144,10 +144,8 @@ def _read(graph: OnnxGraph, node: Proto) -> None:
 
 def _input(graph: OnnxGraph, port: Proto) -> Activation:
     """A free batch size is 1."""
-    sizes, kind = (
-        [size.dim_value for size in port.type.tensor_type.shape.dim],
-        port.type.tensor_type.elem_type,
-    )
+    sizes = [size.dim_value for size in port.type.tensor_type.shape.dim]
+    kind = port.type.tensor_type.elem_type
     require(sizes and all(sizes[1:]), f"{port.name} has a size that is not fixed. Export it with fixed sizes")
     require(kind in (*FLOATS, *BYTES), f"{port.name} is {type_name(kind)}, and must be float, int8 or uint8")
     if kind in BYTES:

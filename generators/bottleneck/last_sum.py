@@ -14,12 +14,7 @@ HEADROOM = 20
 
 @kernel
 def add_skip(
-    main: Array,
-    skip: Array,
-    skip_signed: Value,
-    main_scale: Value,
-    skip_scale: Value,
-    shift: Value,
+    main: Array, skip: Array, skip_signed: Value, main_scale: Value, skip_scale: Value, shift: Value
 ) -> list[Value]:
     total = array(as_numbers(main, 1)) * main_scale + array(as_numbers(skip, skip_signed)) * skip_scale
     return [result.bits(0, 8) for result in minimum(maximum(round_shift(total, shift), 0), 255)]

@@ -25,7 +25,7 @@ def _as_bytes(results: Array, relu: Value, zero: Value) -> list[Value]:
 
 @kernel
 def round_shift(value: Token, shift: Value) -> Token:
-    """`value / 2**shift` with ties rounded up, or something as far outside 8 bits as that is."""
+    """`value / 2**shift` with ties rounded up. A result far outside 8 bits saturates, and stays outside them."""
     halves = cast(2 * value >> shift, Signed(11), overflow="saturate")
     return cast((halves + 1) >> 1, Signed(11))
 

@@ -43,7 +43,7 @@ def engine(values: Array, weights: Array) -> SignalLike:
 
 @kernel(shared=True)
 def engine_pair(values: Array, low: Array, high: Array, spacing: int) -> list[Value | int]:
-    """Two output channels from one multiplier a term. A product has 16 bits, so a few add up before the halves meet."""
+    """Two output channels share each multiplier. A product has 16 bits, so a few can be summed before they overlap."""
     both, together = high * 2**spacing + low, 2 ** (spacing - 16)
     sums = [values[n : n + together] @ both[n : n + together] for n in range(0, len(values), together)]
     borrows = [total.bits(spacing - 1, spacing) for total in sums]

@@ -162,10 +162,8 @@ class _Writer:
         update = f"{name} <= {self._read(register.value)};"
         if register.clear:
             clear = self._read(register.clear)
-            edge, update = (
-                f"{edge} or posedge {clear}",
-                f"if ({clear}) {name} <= {_initial(register.net)}; else {update}",
-            )
+            edge = f"{edge} or posedge {clear}"
+            update = f"if ({clear}) {name} <= {_initial(register.net)}; else {update}"
         return f"{'(* keep *) ' * (f'_{OWN}_' in name)}always @({edge}) {update}"
 
     def _memory(self, memory: Memory) -> Iterator[str]:

@@ -155,13 +155,9 @@ def _generator(
         expected = reference and by_arguments(
             reference, name, list(outputs), p.model_dump(), held, exact=exact
         )
-        if (
-            reference
-            and expected
-            and p.channels > 1
-            and "channels" not in inspect.signature(reference).parameters
-        ):
-            expected = _by_channel(expected, p.channels)
+        if reference and expected and p.channels > 1:
+            if "channels" not in inspect.signature(reference).parameters:
+                expected = _by_channel(expected, p.channels)
         built = stream_design(
             name,
             outputs,

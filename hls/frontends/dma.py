@@ -220,10 +220,8 @@ def with_dma(
         several = packets > 1 if laps is None else (packets > 1) | (laps > 1)
         checks += length_checks(probe_sizes(design, 2), ports[0].name, sizes[ports[0]][0], several)
     if ring:
-        what, fix = (
-            f"The remainder of a buffer's bytes by {bus // 8}",
-            "Make each packet whole words of the bus.",
-        )
+        what = f"The remainder of a buffer's bytes by {bus // 8}"
+        fix = "Make each packet whole words of the bus."
         checks.append(Check(tensors[ports[-1]].strides[0] % (bus // 8), as_expr(0), what, fix))
 
     def reference(job: Job) -> Arrays:

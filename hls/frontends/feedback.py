@@ -77,10 +77,8 @@ class LoopNode(KernelNode):
             ).ii
 
         latency, distance = interval(1), node.pipeline.distance
-        least, shape = (
-            ceil_div(latency, asked * distance),
-            {"lanes": self.beats.lanes, "channels": self.beats.channels},
-        )
+        least = ceil_div(latency, asked * distance)
+        shape = {"lanes": self.beats.lanes, "channels": self.beats.channels}
         tried = range(max(least, self.tokens + 1), max(least, self.tokens) + 4)
         enough = next((tokens for tokens in tried if interval(tokens, ii=asked, **shape) <= asked), None)
         lines = ", ".join(map(str, node.pipeline.placement.recurrence))
@@ -104,12 +102,8 @@ def feedback(
     returns `len(initial)` tokens later. The loop must take a token every `ii` cycles: by default, the design's.
     """
     values = np.asarray(initial)
-    if (
-        not isinstance(type, Type)
-        or values.shape[1:] not in ((), type.dims)
-        or not values.ndim
-        or not len(values)
-    ):
+    has_tokens = values.ndim and len(values)
+    if not isinstance(type, Type) or values.shape[1:] not in ((), type.dims) or not has_tokens:
         raise mistake(
             "feedback() needs a type, and a list of one or more initial tokens.",
             "Write feedback(body, x, type=Signed(16), initial=[0] * 4).",

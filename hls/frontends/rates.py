@@ -150,11 +150,8 @@ def _transposed(source: Stream, rows: int, columns: int) -> Stream:
         )
     lanes = (framing := framing_of(source.order, "pingpong")).lanes
     group = math.lcm(rows * columns, lanes)
-    if (
-        group == rows * columns
-        and all(size % lanes == 0 or lanes % size == 0 for size in (rows, columns))
-        and (lanes.bit_count() == 1)
-    ):
+    suits_lanes = all(size % lanes == 0 or lanes % size == 0 for size in (rows, columns))
+    if group == rows * columns and suits_lanes and lanes.bit_count() == 1:
         return pingpong(source, (rows, columns), axes=(1, 0))
 
     @kernel
@@ -165,8 +162,6 @@ def _transposed(source: Stream, rows: int, columns: int) -> Stream:
     if framing.video or group == block:
         return plain_scatter.scatter(transpose(plain_gather.gather(source, group)), lanes=lanes)
     # Packets end only between blocks, so each result may count as known with the first token of its block.
-    whole, needs = (
-        in_groups(source, block, "A rate change over all channels"),
-        np.arange(group) // block * block,
-    )
+    whole = in_groups(source, block, "A rate change over all channels")
+    needs = np.arange(group) // block * block
     return blockwise(whole, transpose, group, needs.tolist(), lanes, afresh=True)

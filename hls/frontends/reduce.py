@@ -78,9 +78,7 @@ def reduce(source: SignalLike, over: Any, *, op: str = "sum", into: Type | None 
 
 
 def _by_channel(source: Stream, count: int, op: str, into: Type | None, framing: Framing) -> Stream:
-    """Each channel keeps a running total. Floats, which add in pairs, and channels that change lanes are sorted
-    out first.
-    """
+    """Keeps a running total for each channel. Floats, and channels that change lanes, are grouped by channel first."""
     if source.type.is_float or framing.channels % framing.lanes:
         return as_channels(reduce(by_channel(source, count), count, op=op, into=into), framing.channels)
     type = Folding.of(op, source.type, count, into).total

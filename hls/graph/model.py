@@ -27,7 +27,7 @@ Places = dict[Axis, NDArray[np.intp]]
 
 
 class Run:
-    """One job's way through the model. A node with no outputs leaves its result in `outputs`."""
+    """The model's state during one job. A node with no outputs leaves its result in `outputs`."""
 
     def __init__(self, job: Job) -> None:
         self.job, self.settings = job, job.settings
@@ -49,7 +49,7 @@ class Run:
         return to_bits(outputs[stream.number], stream.type)
 
     def kept(self, key: Hashable, work_out: Callable[[], Sequence[Words]]) -> Sequence[Words]:
-        """Arrays that are worked out once."""
+        """The result of `work_out`, which is called only the first time that `key` is asked for."""
         if key not in self._kept:
             self._kept[key] = work_out()
         return self._kept[key]

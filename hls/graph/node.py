@@ -37,7 +37,7 @@ Ports = tuple[Sequence[stream.Interface], Sequence[stream.Interface]]
 
 
 class Node(ABC):
-    """A process. The defaults describe one that gives each token of its input as it is, one a clock."""
+    """A process in the dataflow graph. By default it passes its input on unchanged, at one token a clock."""
 
     graph: Graph
     """Set in the copy that a graph makes, which may ask it for the platform and for the node's readers."""
@@ -46,7 +46,7 @@ class Node(ABC):
     interval = 1
     """Cycles from one token to the next, at least."""
     role = "compute"
-    """Its place on the timeline: `load`, `compute` or `store`; or none, for one that only holds tokens."""
+    """Its row on the timeline: `load`, `compute` or `store`. It is empty for a node that only holds tokens."""
     waits: tuple[str, ...] = ("waits for the bus",)
     """For a node with no inputs, the reasons for which it may have nothing to give."""
 
@@ -73,9 +73,9 @@ class Node(ABC):
     # What it needs of the outside.
 
     port: StreamPort | None = None
-    """The stream port that it is."""
+    """The design's stream port, if this node is one."""
     transfer: Transfer | None = None
-    """What it reads from memory, or if it has an input, writes."""
+    """Its memory transfer. A node with an input writes it, and one without reads it."""
 
     reading: Reading | None = None
     """The status register that it writes."""
@@ -105,7 +105,7 @@ class Node(ABC):
         return False
 
     def activity(self, ports: Ports) -> list[Value]:
-        """Once built, if it has inputs: whether it works, and else whether it waits for each."""
+        """For a node with inputs: a condition that it is working, then one for each input that it waits for it."""
         return [Cat(map(fired, ports[0])).any(), *(~port.valid for port in ports[0])]
 
     def waiting_for(self, m: Module) -> list[Value]:
@@ -115,7 +115,7 @@ class Node(ABC):
     # Its model.
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
-        """Each output's tokens: in a loop nest those at `places`, or else all, with their `Counts` in front."""
+        """Each output's tokens: those at `places` in a loop nest, or else all, with `Counts` as the leading axes."""
         return [run.tokens(self.inputs[0], places)]
 
     def contents(self, run: Run) -> Words | None:
@@ -138,7 +138,7 @@ class Node(ABC):
     finds_ragged = False
     """Whether it counts, in `RAGGED_PACKETS`, the packets that end where they should not."""
     least_tokens = 1
-    """The shortest packet that shows all that it does."""
+    """The length of the shortest packet that exercises all of its behaviour."""
     reach = (0, 0, 1)
     """The lines and pixels that it spans, and its stride down the frame. If it spans any, it needs whole frames."""
     fifo_depth = 0
@@ -146,18 +146,18 @@ class Node(ABC):
 
     @property
     def framing(self) -> Framing:
-        """Of its first input, or of a source's output."""
+        """The framing of its first input, or of its output if it is a source."""
         return framing_of((self.inputs or self.outputs)[0].order, self.name)
 
     choice: Expr | None = None
     """The run-time value that chooses among its inputs or its outputs."""
 
     def takes(self, port: int) -> Expr:
-        """Whether it passes on what comes by that input."""
+        """Whether it passes on the tokens of input `port`."""
         return as_expr(True)
 
     def gives(self, number: int) -> Expr:
-        """Whether that output carries tokens."""
+        """Whether output `number` carries tokens."""
         return as_expr(True)
 
     def rate_expressions(self) -> Sequence[Expr]:

@@ -84,10 +84,8 @@ def _cycles_in_step(
         own = latencies[node] = {steps.interval: steps.latency}
         for port, source in enumerate(node.inputs):
             for interval, before in latencies[source.node].items():
-                longest, after = (
-                    max(interval, steps.interval),
-                    delays.get(Edge(node, port), 0) + steps.latency,
-                )
+                longest = max(interval, steps.interval)
+                after = delays.get(Edge(node, port), 0) + steps.latency
                 own[longest] = max(own.get(longest, 0), before + after)
     ends = (pair for node in graph.sinks for pair in latencies[node].items())
     return max(latency + (steps.count - 1) * interval + 1 for interval, latency in ends)

@@ -23,7 +23,7 @@ def _bursts(address: int, length: int, word: int) -> list[int]:
 
 
 class ReadPortTiming:
-    """`free` is the first cycle in which the arbiter can take another request."""
+    """Predicts a read port. `free` is the first cycle in which the arbiter can take another request."""
 
     def __init__(self, shape: PortShape, latency: int, start: int) -> None:
         self.word, self.latency, self.free = shape.word_bits // 8, max(latency, 1), start
@@ -58,7 +58,7 @@ class ReadPortTiming:
 
 
 class WritePortTiming:
-    """Follows a storer. `done` is the cycle after the last response so far."""
+    """Predicts the write port of a storer. `done` is the cycle after the last response so far."""
 
     QUEUE = 17
     """Words between the storer and the socket."""

@@ -174,11 +174,7 @@ def _adopted(operands: Sequence[object], kinds: str) -> Sequence[object]:
 
     floats = (item for item in symbolics(operands) if getattr(item, "format", None))
     signal: Any = next(floats, None) if any(map(is_numeric, operands)) else None
-    return (
-        operands
-        if signal is None
-        else [signal.adopt(item) if is_numeric(item) else item for item in operands]
-    )
+    return [signal.adopt(item) if signal is not None and is_numeric(item) else item for item in operands]
 
 
 def _as_array(item: object) -> object:

@@ -78,11 +78,8 @@ def find_cells(
             source.outputs.append(edge)
 
     for node in ordered(graph):
-        if (
-            not live[node]
-            or node.op.is_wiring
-            or isinstance(node.op, Constant | ops.StaticInput | CallResult)
-        ):
+        is_free = node.op.is_wiring or isinstance(node.op, Constant | ops.StaticInput | CallResult)
+        if not live[node] or is_free:
             continue
         if isinstance(node.op, KernelCall):
             latency, offsets = body(node.op)

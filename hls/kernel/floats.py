@@ -43,9 +43,8 @@ def _in_numpy(function: Function, type: Type) -> Callable[[Sequence[Numbers]], N
 
     def model(args: Sequence[Numbers]) -> Numbers:
         words = [np.asarray(arg).astype(type.dtype) for arg in args]
-        words = (
-            words if type.subnormals else [np.where(w & type.infinity, w, w & type.sign_bit) for w in words]
-        )
+        if not type.subnormals:
+            words = [np.where(w & type.infinity, w, w & type.sign_bit) for w in words]
         with np.errstate(all="ignore"):
             result = _NUMPY[function](*(from_bits(word, type).astype(dtype) for word in words))
         return to_bits(result, type, flush=not type.subnormals)
@@ -85,11 +84,9 @@ def _operator(method: Callable[..., _Result], *, reflected: bool = False) -> _Me
     def on_scalars(self: FloatValue, other: object) -> object:
         if isinstance(other, ComplexValue | complex | np.complexfloating):
             name = f"__{'r' * reflected}{method.__name__.strip('_')}__"
-            return (
-                getattr(ComplexValue(self, 0), name)(other)
-                if name not in ("__mul__", "__rmul__")
-                else self.coerce(other) * self
-            )
+            if name in ("__mul__", "__rmul__"):
+                return self.coerce(other) * self
+            return getattr(ComplexValue(self, 0), name)(other)
         return method(*FloatValue.alike([other, self] if reflected else [self, other]))
 
     def apply(self: FloatValue, other: object) -> Any:
@@ -278,9 +275,8 @@ class FloatValue(Signal):
         )
 
     __and__ = __or__ = __xor__ = __rand__ = __ror__ = __rxor__ = __invert__ = _whole_only
-    __lshift__ = __rshift__ = __rlshift__ = __rrshift__ = __floordiv__ = __rfloordiv__ = __mod__ = (
-        __rmod__
-    ) = _whole_only
+    __lshift__ = __rshift__ = __rlshift__ = __rrshift__ = _whole_only
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _whole_only
 
 
 def from_numpy(item: object) -> object:

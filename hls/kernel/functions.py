@@ -68,9 +68,8 @@ def cast(
         if given not in legal:
             raise mistake(f"There is no {name} mode {given!r}.", f"Use one of {', '.join(legal)}.")
     if type.is_float:
-        if (rounding != "half_even" and not isinstance(rounding, _Default)) or not isinstance(
-            overflow, _Default
-        ):
+        nearest_even = rounding == "half_even" or isinstance(rounding, _Default)
+        if not nearest_even or not isinstance(overflow, _Default):
             raise mistake(
                 f"A cast to {type.scalar} rounds to nearest even, and overflows to infinity.",
                 "Leave the modes out.",
@@ -84,11 +83,8 @@ def cast(
             x = Value(softfloat.to_fixed(x.format, x.raw, type.width, type.frac).node, type.frac + 2)
             rounding = "half_even" if isinstance(rounding, _Default) else rounding
             overflow = "saturate" if isinstance(overflow, _Default) else overflow
-        node = (
-            ops.rounded(x.node, x.frac - type.frac, rounding, line)
-            if x.frac > type.frac
-            else x.word(type.frac)
-        )
+        dropped = x.frac - type.frac
+        node = ops.rounded(x.node, dropped, rounding, line) if dropped > 0 else x.word(type.frac)
         node = ops.wrap(node, word, line, ops.Wrap) if overflow == "wrap" else ops.saturate(node, word, line)
         return x if isinstance(x, Flag) and type.scalar == Unsigned(1) else Typed(node, type.scalar)
 
@@ -156,12 +152,9 @@ def const(number: SignalLike, type: Type) -> Any:
         return (Flag if isinstance(x, bool) and not type.frac else Value)(ops.const(word), type.frac)
 
     def one(x: object) -> Value | ComplexValue:
-        x = x.item() if isinstance(x, np.bool_) else x
-        return (
-            ComplexValue(part(x.real), part(x.imag))
-            if isinstance(x, complex | np.complexfloating)
-            else part(x)
-        )
+        if isinstance(x, complex | np.complexfloating):
+            return ComplexValue(part(x.real), part(x.imag))
+        return part(x.item() if isinstance(x, np.bool_) else x)
 
     return each(one, number)
 

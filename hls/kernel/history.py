@@ -34,10 +34,8 @@ class History:
         """`value` as it was `beats` steps ago. Before that it is zero if `cleared`, and otherwise anything."""
         if not cleared:
             if beats > self._shift_register:
-                value, beats = (
-                    self._in_ram(value, beats - 1, name, ram(len(value), 1 << (beats - 2).bit_length())),
-                    1,
-                )
+                value = self._in_ram(value, beats - 1, name, ram(len(value), 1 << (beats - 2).bit_length()))
+                beats = 1
             return self._in_registers(value, beats, f"{name}_line")
         if beats == 2:
             value = self._register(value, f"{name}_1")

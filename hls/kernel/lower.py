@@ -181,10 +181,8 @@ class _Lowering:
         if key not in self.histories:
             step, firing = self.valid(stage) & self.ports.enable, None
             if self.pipeline.tentative:
-                firing, step = (
-                    step,
-                    step & ~self._flag("tentative", self.ports.tentative, stage, reset_less=True),
-                )
+                firing = step
+                step = step & ~self._flag("tentative", self.ports.tentative, stage, reset_less=True)
             if key[1]:
                 step &= ~self.held.setdefault(stage, Signal(name=f"held_s{stage}"))
             clear = self._flag("clear", self.ports.clear, stage, reset_less=True)

@@ -36,25 +36,17 @@ def _counting(function: Function) -> Function:
 
 
 def _is_nan(a: object) -> Flag | np.bool_:
-    return (
-        a.parts.nan
-        if isinstance(a, FloatValue)
-        else np.bool_(a != a)
-        if isinstance(a, float)
-        else scalar(a) != a
-    )
+    if isinstance(a, FloatValue):
+        return a.parts.nan
+    return np.bool_(a != a) if isinstance(a, float) else scalar(a) != a
 
 
 def _is_finite(a: object) -> Flag | np.bool_:
     if isinstance(a, ComplexValue):
         return _is_finite(a.real) & _is_finite(a.imag)
-    return (
-        ~a.parts.special
-        if isinstance(a, FloatValue)
-        else np.isfinite(a)
-        if isinstance(a, float)
-        else np.True_
-    )
+    if isinstance(a, FloatValue):
+        return ~a.parts.special
+    return np.isfinite(a) if isinstance(a, float) else np.True_
 
 
 def _sign(a: object) -> Signal:

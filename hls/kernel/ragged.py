@@ -17,11 +17,11 @@ from tilewright.hls.kernel.traced import Traced
 
 
 class Ragged(enum.Enum):
-    """What may be only partly live."""
+    """The unit that may be only partly live: a beat, or a block."""
 
     BEATS = enum.auto()
     BLOCKS = enum.auto()
-    """A token, which is an array of the stream's own. No window can follow that."""
+    """Each token is an array of the original stream's tokens, so a window cannot hold its history."""
 
 
 class Past(ops.Input):

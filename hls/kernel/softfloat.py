@@ -57,7 +57,7 @@ def unpack(word: Value, type: Type, *, normalise: bool = False) -> Unpacked:
 
 
 def _radix_four(bits: int) -> list[range]:
-    """The bits of a shift's amount in twos, highest first. One LUT makes a choice of four."""
+    """The bits of a shift amount in pairs, highest first, because one LUT is a four-way multiplexer."""
     return [range(max(top - 2, 0), top) for top in range(bits, 0, -2)]
 
 
@@ -89,10 +89,8 @@ def shifted_down(word: Value, amount: Value, width: int, wholly: Flag = NO) -> t
     bits, lost = min(width.bit_length(), width if wholly.node.high else amount.type.width), NO
     beyond = (amount.bits(bits, max(amount.type.width, bits) + 1) != 0) | wholly
     for places in _radix_four(bits):
-        flags, steps = (
-            [bit(amount, place) | beyond for place in places],
-            range(0, 2 << places[-1], 1 << places[0]),
-        )
+        flags = [bit(amount, place) | beyond for place in places]
+        steps = range(0, 2 << places[-1], 1 << places[0])
         lost = lost | _one_of(flags, [low(word, step) != 0 for step in steps])
         word = _one_of(flags, [word.bits(step, step + width) for step in steps])
     return word, lost

@@ -106,11 +106,8 @@ class _SumPlan:
                 self._use_dsps(rows, column)
                 continue
             network = shift_add.network(len(variables), matrix)
-            if (
-                multipliers == "auto"
-                and target.prefers_dsp
-                and self._dsps_pay(variables, matrix, network, target, ii)
-            ):
+            may_use_dsps = multipliers == "auto" and target.prefers_dsp
+            if may_use_dsps and self._dsps_pay(variables, matrix, network, target, ii):
                 self._use_dsps(rows, column)
                 continue
             renamed = dict(enumerate(variables)) | {symbol: next(self.symbols) for symbol in network}

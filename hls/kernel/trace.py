@@ -65,10 +65,8 @@ class Packets:
 
     def __post_init__(self) -> None:
         for name, least in (("flush", 0), ("lag", 0), ("block", 1)):
-            if (
-                not isinstance(count := getattr(self, name), numbers.Integral)
-                or not least <= int(count) <= MAX_COUNT
-            ):
+            count = getattr(self, name)
+            if not isinstance(count, numbers.Integral) or not least <= int(count) <= MAX_COUNT:
                 raise mistake(
                     f"A kernel cannot have {name}={count!r}.",
                     f"Give a whole number from {least} to {MAX_COUNT:,}.",
@@ -129,11 +127,8 @@ class Kernel:
                 arguments[name] = assemble(
                     declared, iter(words_of(value, declared, f"Argument {name}", here()))
                 )
-        if (
-            self.shared
-            and not precision.is_widened()
-            and (result := self._instantiate(arguments)) is not None
-        ):
+        shares = self.shared and not precision.is_widened()
+        if shares and (result := self._instantiate(arguments)) is not None:
             return result
         result = self._run(arguments)
         if isinstance(result, Emission):

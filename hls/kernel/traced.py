@@ -41,12 +41,8 @@ class Traced:
         """Equal for two that compute the same thing in the same way, on the same ports."""
         places = {node: place for place, node in enumerate(ordered(self.graph))}
         nodes = tuple((n.op, n.low, n.high, n.line, *(places[arg] for arg in n.args)) for n in places)
-        return (
-            tuple(self.inputs.items()),
-            tuple(self.outputs.items()),
-            nodes,
-            tuple(map(places.get, self.graph)),
-        )
+        roots = tuple(map(places.get, self.graph))
+        return tuple(self.inputs.items()), tuple(self.outputs.items()), nodes, roots
 
     @functools.cached_property
     def words(self) -> list[ops.Input]:

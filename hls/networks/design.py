@@ -44,10 +44,8 @@ class NetworkDesign(Design):
         batch = Register("batch", 0, MOST_BATCH, doc="Inferences in a job. 0 is one, with no axis for it")
 
         def end(name: str, of: Activation) -> Tensor:
-            shape, doc = (
-                _shape(of),
-                f"Each byte stands for {of.scale:.9g} x (byte {'+' if of.zero < 0 else '-'} {abs(of.zero)})",
-            )
+            shape = _shape(of)
+            doc = f"Each byte stands for {of.scale:.9g} x (byte {'+' if of.zero < 0 else '-'} {abs(of.zero)})"
             type = Signed(8) if of.signed else Unsigned(8)
             plain = tensor(name, type, (choose(batch, batch, 1), *shape), platform, dense=True, doc=doc)
             most = (1 << min(platform.address_bits, 32)) - 1
@@ -62,15 +60,11 @@ class NetworkDesign(Design):
         weights = tensor(
             "image", Unsigned(8), [len(image)], platform, default=0, doc="The weights and the layer list"
         )
-        size, doc = (
-            max(self.program.scratch_bytes, LINE_BYTES),
-            "Room for activations that do not fit on chip",
-        )
+        size = max(self.program.scratch_bytes, LINE_BYTES)
+        doc = "Room for activations that do not fit on chip"
         scratch = tensor("scratch", Unsigned(8), [size], platform, default=0, doc=doc)
-        self.inputs, self.outputs = (
-            (x, replace(weights, contents=image), replace(scratch, scratch=True)),
-            (y,),
-        )
+        self.inputs = (x, replace(weights, contents=image), replace(scratch, scratch=True))
+        self.outputs = (y,)
         strides = [stride for each in (x, y) if isinstance(stride := each.strides[0], Register)]
         self.registers = (batch, *(each.address for each in (x, y, weights, scratch)), *strides)
         self.read = self.write = PortShape(self.bus, platform.address_bits, LONGEST, 1, platform.lut_ram)

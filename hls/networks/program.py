@@ -225,11 +225,9 @@ class _Planner:
         if not stage.start <= self.free <= stage.stop - len(staged) * (high - low - kept) * pitch:
             kept, self.free = 0, stage.start
         for number in staged:
-            origin, offset, length = (
-                homes[number].origin,
-                starts[number] + kept * pitch,
-                (high - low - kept) * pitch,
-            )
+            origin = homes[number].origin
+            offset = starts[number] + kept * pitch
+            length = (high - low - kept) * pitch
             waits = [self.touched[None][self.free : self.free + length]]
             waits += [self.touched[origin][offset : offset + length]] if origin in self.touched else []
             after = max(int(each.max(initial=0)) for each in waits)
@@ -256,10 +254,8 @@ class _Planner:
         self.records.append(
             (self.layer, fields | {"base": starts[0], "out": start, "out_origin": origin or 0, "ends": 0})
         )
-        after, length = (
-            max(number + 1 - e.RECORD_QUEUE_WORDS // engine.record_words, 0),
-            e.WORD * engine.record_words,
-        )
+        after = max(number + 1 - e.RECORD_QUEUE_WORDS // engine.record_words, 0)
+        length = e.WORD * engine.record_words
         self.commands.append(
             Command(self.layer, Destination.RECORDS, AddressBase.IMAGE, len(self.data), length, 0, after)
         )

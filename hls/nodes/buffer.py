@@ -11,18 +11,7 @@ from tilewright.errors import CompileError
 from tilewright.formats.documents import Json
 from tilewright.hdl.plm import AccessOrder, Geometry, Plm
 from tilewright.hdl.ram import check_depth
-from tilewright.hls.graph import (
-    Axis,
-    Loop,
-    Nest,
-    Places,
-    Ports,
-    Run,
-    Site,
-    SlotPlan,
-    Storage,
-    Stream,
-)
+from tilewright.hls.graph import Axis, Loop, Nest, Places, Ports, Run, Site, SlotPlan, Storage, Stream
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.types import Words
 

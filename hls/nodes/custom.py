@@ -12,20 +12,8 @@ from amaranth.lib import data, stream, wiring
 from tilewright.errors import CompileError
 from tilewright.hdl.fifo import Fifo, fifo_latency
 from tilewright.hdl.streams import fired
-from tilewright.hls.graph import (
-    Counts,
-    Ports,
-    RateChange,
-    Site,
-    Steps,
-    Stream,
-)
-from tilewright.hls.graph.process import (
-    check_count,
-    first_in_group,
-    in_firings,
-    whole_groups,
-)
+from tilewright.hls.graph import Counts, Ports, RateChange, Site, Steps, Stream
+from tilewright.hls.graph.process import check_count, first_in_group, in_firings, whole_groups
 from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.ieee import from_bits
 from tilewright.hls.values.types import Type, Words

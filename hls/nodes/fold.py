@@ -9,21 +9,9 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import fired, link
-from tilewright.hls.graph import (
-    Counts,
-    Folding,
-    Ports,
-    RateChange,
-    Site,
-    Steps,
-    Stream,
-)
+from tilewright.hls.graph import Counts, Folding, Ports, RateChange, Site, Steps, Stream
 from tilewright.hls.graph.graph import Graph
-from tilewright.hls.graph.process import (
-    check_count,
-    first_in_group,
-    in_firings,
-)
+from tilewright.hls.graph.process import check_count, first_in_group, in_firings
 from tilewright.hls.graph.rate_settings import count_in
 from tilewright.hls.values.expr import Expr, Settings
 from tilewright.hls.values.types import Type, Words

@@ -9,18 +9,8 @@ from tilewright.errors import CompileError
 from tilewright.hdl.blocks import last_lane, split
 from tilewright.hdl.gearbox import Pack
 from tilewright.hdl.streams import link, pick
-from tilewright.hls.graph import (
-    Counts,
-    Ports,
-    RateChange,
-    Site,
-    Steps,
-    Stream,
-)
-from tilewright.hls.graph.process import (
-    check_count,
-    first_in_group,
-)
+from tilewright.hls.graph import Counts, Ports, RateChange, Site, Steps, Stream
+from tilewright.hls.graph.process import check_count, first_in_group
 from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.stream_port import keep_of
 from tilewright.hls.values.types import Words

@@ -10,18 +10,7 @@ from tilewright.formats.documents import Json
 from tilewright.hdl.halo import Gathering, HaloPlm
 from tilewright.hdl.plm import AccessOrder, Geometry
 from tilewright.hdl.ram import check_depth
-from tilewright.hls.graph import (
-    Axis,
-    Loop,
-    Nest,
-    Places,
-    Ports,
-    Run,
-    Site,
-    SlotPlan,
-    Storage,
-    Stream,
-)
+from tilewright.hls.graph import Axis, Loop, Nest, Places, Ports, Run, Site, SlotPlan, Storage, Stream
 from tilewright.hls.values.types import Words
 
 
@@ -91,10 +80,8 @@ class HaloBuffer(Storage):
         return self.entry(dict(self.geometry.extents), sum(copies), 2 * self.gathering.size // min(copies))
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
-        array, count = (
-            run.kept(self, lambda: [run.contents(self.inputs[0], self.axes)])[0],
-            len(next(iter(places.values()))),
-        )
+        array = run.kept(self, lambda: [run.contents(self.inputs[0], self.axes)])[0]
+        count = len(next(iter(places.values())))
         indices = [
             sum((places[axis] * factor for axis, factor in halo.factors.items()), np.zeros(count, int))[
                 :, None

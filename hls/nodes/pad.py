@@ -35,11 +35,9 @@ class PadNode(Node):
         return self.framing.beats(self.counts_out(counts, {}))
 
     def steps(self, counts: Counts, settings: Settings) -> Steps:
-        lines, taken, given = (
-            math.prod(counts[:-1]),
-            self.framing.beats(counts[-1:]),
-            self.cycles(counts[-1:]),
-        )
+        lines = math.prod(counts[:-1])
+        taken = self.framing.beats(counts[-1:])
+        given = self.cycles(counts[-1:])
         return Steps(lines * given, self.latency, takes=in_firings(lines, given, 0, taken))
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:

@@ -12,20 +12,8 @@ from tilewright.hdl.pattern import TripCount, Walker, all_set
 from tilewright.hdl.plm import AccessOrder, Geometry, Plm
 from tilewright.hdl.streams import fired, link
 from tilewright.hdl.transposer import Digit, Side, Transposer
-from tilewright.hls.graph import (
-    Counts,
-    Ports,
-    RateChange,
-    Site,
-    Steps,
-    Stream,
-)
-from tilewright.hls.graph.process import (
-    check_count,
-    first_in_group,
-    in_firings,
-    whole_groups,
-)
+from tilewright.hls.graph import Counts, Ports, RateChange, Site, Steps, Stream
+from tilewright.hls.graph.process import check_count, first_in_group, in_firings, whole_groups
 from tilewright.hls.graph.regroup import in_groups
 from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.types import Words

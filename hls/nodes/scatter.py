@@ -9,19 +9,8 @@ from amaranth.hdl import Cat, Const, Module
 from tilewright.errors import CompileError
 from tilewright.hdl.gearbox import Unpack
 from tilewright.hdl.streams import Stage, link, pick
-from tilewright.hls.graph import (
-    Counts,
-    Ports,
-    RateChange,
-    Site,
-    Steps,
-    Stream,
-    framing_of,
-)
-from tilewright.hls.graph.process import (
-    check_count,
-    first_of,
-)
+from tilewright.hls.graph import Counts, Ports, RateChange, Site, Steps, Stream, framing_of
+from tilewright.hls.graph.process import check_count, first_of
 from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.stream_port import keep_of
 from tilewright.hls.values.types import Type, Words

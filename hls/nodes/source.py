@@ -8,18 +8,8 @@ from amaranth.hdl import Const, Module, Signal
 
 from tilewright.errors import CompileError
 from tilewright.hdl.streams import Stage, fired, link, new_stream
-from tilewright.hls.graph import (
-    Framing,
-    Node,
-    Places,
-    Ports,
-    Run,
-    Site,
-    Stream,
-)
-from tilewright.hls.graph.process import (
-    check_count,
-)
+from tilewright.hls.graph import Framing, Node, Places, Ports, Run, Site, Stream
+from tilewright.hls.graph.process import check_count
 from tilewright.hls.graph.regroup import ends_within_group
 from tilewright.hls.graph.routes import wanted
 from tilewright.hls.graph.wiring import RAGGED_PACKETS

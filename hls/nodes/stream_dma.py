@@ -99,12 +99,8 @@ class StreamLoad(_StreamTransfer):
         o = new_stream(self.stream.layout, "o")
         link(m, loader.o, words.i, last=loader.o.payload.last[-1])
         link(m, words.o, beats.i)
-        link(
-            m,
-            beats.o,
-            o,
-            data=self.resized(beats.o.payload.data, self.tensor.type.width, self.stream.type.width),
-        )
+        resized = self.resized(beats.o.payload.data, self.tensor.type.width, self.stream.type.width)
+        link(m, beats.o, o, data=resized)
         m.d.comb += [
             state.emptied.eq(fired(words.o) & words.o.payload.last),
             state.starved.eq(o.ready & ~o.valid),

@@ -11,14 +11,7 @@ from tilewright.errors import CompileError, InputError
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import link
 from tilewright.hdl.window import Reach, SlidingWindow
-from tilewright.hls.graph import (
-    Counts,
-    Ports,
-    RateChange,
-    Site,
-    Steps,
-    Stream,
-)
+from tilewright.hls.graph import Counts, Ports, RateChange, Site, Steps, Stream
 from tilewright.hls.values.expr import Expr, Settings
 from tilewright.hls.values.ieee import to_bits
 from tilewright.hls.values.stream_port import keep_of

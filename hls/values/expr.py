@@ -67,13 +67,8 @@ class Expr(Symbolic):
 
     def apply(self, name: str, function: Function, operands: Sequence[object]) -> Any:
         whole = [as_expr(item) for item in operands if isinstance(item, Expr | numbers.Integral | np.bool_)]
-        if (
-            len(whole) == len(operands)
-            and name in _BY_NAME
-            and (result := _BY_NAME[name](*whole)) is not None
-        ):
-            return result
-        return super().apply(name, function, operands)
+        result = _BY_NAME[name](*whole) if name in _BY_NAME and len(whole) == len(operands) else None
+        return super().apply(name, function, operands) if result is None else result
 
 
 @dataclass(frozen=True, eq=False)

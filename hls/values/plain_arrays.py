@@ -49,6 +49,10 @@ def _caller(frame: FrameType) -> str:
     return _home(frame)
 
 
+def _is_users_numpy_call(frame: FrameType) -> bool:
+    return _home(frame) == "numpy" and _caller(frame) != "tilewright"
+
+
 def refuse_conversion() -> None:
     """For the hooks by which NumPy converts an object to an array. Only Tilewright's own code may ask for that."""
     if _caller(sys._getframe(2)) != "tilewright":
@@ -75,11 +79,7 @@ class Watch:
 
     def begin(self) -> None:
         for frame in self.frames():
-            if (
-                frame.f_code.co_name == "correlate"
-                and _home(frame) == "numpy"
-                and _caller(frame) != "tilewright"
-            ):
+            if frame.f_code.co_name == "correlate" and _is_users_numpy_call(frame):
                 raise _refusal()
         # A debugger that is already tracing is left alone.
         if sys.gettrace() is None:
@@ -98,11 +98,8 @@ class Watch:
             made = [spans[max(o for o in spans if o <= at)] for each, at in self.made if each is code]
             parted = {max(o for o in spans if o <= at) for each, at in self.parted if each is code}
             for each in instructions:
-                if (
-                    each.opname == "LOAD_ATTR"
-                    and each.argval in ("real", "imag")
-                    and each.offset not in parted
-                ):
+                takes_part = each.opname == "LOAD_ATTR" and each.argval in ("real", "imag")
+                if takes_part and each.offset not in parted:
                     start, end = spans[each.offset]
                     if any(start <= first and last < end for first, last in made):
                         raise _refusal(code, end[0])
@@ -117,9 +114,8 @@ def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int
 
 def _on_call(frame: FrameType, *_: object) -> Callable[..., Any] | None:
     """Looks at the user's variables after each line, and at what NumPy is given to take apart."""
-    if _home(frame) == "numpy" and frame.f_code.co_name in _TAKE_AS_REAL:
-        if _caller(frame) != "tilewright" and _has_plain_complex(frame):
-            raise _refusal()
+    if frame.f_code.co_name in _TAKE_AS_REAL and _is_users_numpy_call(frame) and _has_plain_complex(frame):
+        raise _refusal()
     if _home(frame) in _NOT_USERS:
         return None
     last = frame.f_lineno
@@ -139,7 +135,7 @@ _current = ContextVar[Watch | None]("watch", default=None)
 
 @contextmanager
 def watching(function: Callable[..., object]) -> Iterator[None]:
-    """Round a call of a function that is traced."""
+    """Watches one call of a user's traced `function` for complex signals in plain arrays."""
     if _current.get() or str(function.__module__).startswith("tilewright."):
         yield
         return
@@ -154,13 +150,13 @@ def watching(function: Callable[..., object]) -> Iterator[None]:
 
 
 def note_complex() -> None:
-    """A complex signal has been made, or passed in."""
+    """Tells the watch that a complex signal has been made or passed in."""
     if watch := _current.get():
         watch.note(watch.made)
         watch.begin()
 
 
 def note_part() -> None:
-    """`.real` or `.imag` has been taken of a signal, or of an array of them."""
+    """Tells the watch that `.real` or `.imag` has been taken of a signal, or of an array of them."""
     if (watch := _current.get()) and watch.made:
         watch.note(watch.parted)

@@ -43,12 +43,8 @@ class Packing:
         return padded.reshape(*shape[: self.axis], -1, *shape[self.axis + 1 :])[tuple(map(slice, shape))]
 
     def _split(self, shape: Sequence[int]) -> tuple[int, ...]:
-        return (
-            *shape[: self.axis],
-            ceil_div(shape[self.axis], self.block),
-            self.block,
-            *shape[self.axis + 1 :],
-        )
+        blocks = ceil_div(shape[self.axis], self.block)
+        return (*shape[: self.axis], blocks, self.block, *shape[self.axis + 1 :])
 
 
 @dataclass(frozen=True, eq=False)

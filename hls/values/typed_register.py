@@ -38,12 +38,8 @@ class TypedRegister(Symbolic):
         return np.array(words, np.int64 if self.type.width < 64 else object).reshape(self.type.shape)
 
     def apply(self, name: str, function: Function, operands: Sequence[object]) -> Any:
-        if (
-            self.type.shape
-            or self.type.frac
-            or self.type.is_float
-            or not any(operand is self for operand in operands)
-        ):
+        is_integer = not (self.type.shape or self.type.frac or self.type.is_float)
+        if not is_integer or not any(operand is self for operand in operands):
             return super().apply(name, function, operands)
         return combine(
             name, function, [self.words[0] if operand is self else operand for operand in operands]
@@ -80,19 +76,9 @@ def register(name: str, type: Type, default: ArrayLike = 0, *, doc: str = "") ->
         raise CompileError(
             f"Register {name} is {type}, so its default needs shape {type.shape}, not {words.shape}."
         ) from None
-    registers = []
+    registers, format = [], type.scalar if type.is_float else None
     for index in np.ndindex(type.shape):
         parts = [*map(str, index[: len(type.dims)]), *(("re", "im")[i] for i in index[len(type.dims) :])]
-        word = int(defaults[index])
-        registers.append(
-            Register(
-                "_".join([name, *parts]),
-                type.low,
-                type.high,
-                word,
-                doc,
-                frac=type.frac,
-                format=type.scalar if type.is_float else None,
-            )
-        )
+        full_name, word = "_".join([name, *parts]), int(defaults[index])
+        registers.append(Register(full_name, type.low, type.high, word, doc, frac=type.frac, format=format))
     return TypedRegister(type, tuple(registers))

@@ -75,10 +75,8 @@ class Type:
         )
         if self.is_float:
             named = _FLOAT_NAMES.get((self.exponent, self.fraction)) if self.subnormals else None
-            text = (
-                named
-                or f"Float({self.exponent}, {self.fraction}{', subnormals=False' * (not self.subnormals)})"
-            )
+            option = "" if self.subnormals else ", subnormals=False"
+            text = named or f"Float({self.exponent}, {self.fraction}{option})"
         text = f"Complex[{text}]" if self.complex else text
         return text + (str(list(self.dims)) if self.dims else "")
 

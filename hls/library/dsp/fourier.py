@@ -114,7 +114,7 @@ class _Wave:
     type: Type
     live: Value
     beat: Value
-    """Its place in the transform. Between transforms it is 0."""
+    """The number of this beat within its transform, or 0 between transforms."""
     negated: tuple[int, ...] = ()
     """The index bits that, where set, have left the words with the wrong sign."""
 
@@ -227,20 +227,20 @@ class _FftPlan:
             factor = lookup(table, wave.beat.bits(0, top - self.lane_bits))
         if wave.type.width <= TWIDDLE.width:
             return word * factor
-        # Three products do for four. For narrower words the sum would outgrow the port of a DSP block.
+        # This takes three products instead of four. For narrower words the sum would outgrow the port of a DSP block.
         shared = (word.real + word.imag) * factor.real
         total, difference = (cast(factor.imag + sign * factor.real, TWIDDLE) for sign in (1, -1))
         return ComplexValue(shared - word.imag * total, shared + word.real * difference)
 
     def _turns(self, wave: _Wave, lane: int, top: int) -> Value:
-        """What `_twiddled` tabulates, in logic."""
+        """Computes in logic the twiddle exponent that `_twiddled` otherwise tabulates."""
         rest = wave.beat.bits(0, top - 2 - self.lane_bits) * self.lanes + lane
         first, second = self._bit(wave, lane, top - 1), self._bit(wave, lane, top - 2)
         flipped = first ^ second if wave.negated else 0
         return select(first, rest, 0) + select(second, 2 * rest, 0) + (flipped << top - 1)
 
     def _rounded(self, wave: _Wave, products: list[ComplexValue], number: int, left: int) -> _Wave:
-        """The one loss of bits in pair `number` of stages, which `left` more follow."""
+        """Rounds the results of pair `number` of stages, its only loss of bits. `left` more stages follow it."""
         rounding = "half_even" if left else "half_up"
         if self.scaling:
             wide = replace(self.result, width=max(wave.type.width + 2, self.result.width))

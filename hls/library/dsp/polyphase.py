@@ -35,7 +35,7 @@ def fir(
     lanes = (framing := need_stream("fir", x)).lanes
     up, down = whole("fir", "up", up, 1, MOST_FACTOR), whole("fir", "down", down, 1, MOST_FACTOR)
     weights = _weights(taps, tap_type, x.type)
-    # A factor of both leaves only every so many taps in use.
+    # If `up` and `down` share a factor n, only every nth tap is used.
     common = math.gcd(up, down)
     weights, up, down = weights[::common], up // common, down // common
     taken, out_lanes = block_size(up, down, lanes)

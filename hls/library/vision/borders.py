@@ -87,6 +87,6 @@ def _extended(lines: Array, inside: list[Value], border: str) -> Array:
 
 
 def _source(place: int, first: int, last: int, count: int, border: str) -> int:
-    """Which of `count` lines stands at `place`, where those from `first` to `last` are inside."""
+    """The line that the border copies to `place`, when lines `first` to `last` of `count` are inside the frame."""
     mode: Any = PADDINGS[border]
     return int(np.pad(np.arange(first, last + 1), (first, count - 1 - last), mode)[place])
