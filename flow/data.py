@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tilewright.errors import InputError
 from tilewright.flow.building import as_accelerator
-from tilewright.formats import FileLayout, check_writable, read_array, write_array
+from tilewright.formats import Layout, check_writable, read_array, write_array
 from tilewright.formats.arrays import destination
 from tilewright.formats.config import read_whole_config
 from tilewright.hls.interface.design import Arrays
@@ -72,11 +72,11 @@ def write_outputs(design: object, outputs: Arrays, files: Mapping[str, File]) ->
     return list(dict.fromkeys(path for paths in written for path in paths))
 
 
-def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> FileLayout:
+def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layout:
     by_name = {port.name: port for port in ports}
     check_names(role, [name], by_name)
     port, kind = by_name[name], by_name[name].type
-    layout = FileLayout(bits=kind.width, signed=kind.signed, name=name, frac=kind.frac, floats=kind.is_float)
+    layout = Layout(bits=kind.width, signed=kind.signed, name=name, frac=kind.frac, floats=kind.is_float)
     if kind.is_float:
         layout = replace(layout, to_bits=partial(to_bits, type=kind), from_bits=partial(from_bits, type=kind))
     if isinstance(port, StreamPort):

@@ -14,7 +14,7 @@ from tilewright.errors import InputError
 from tilewright.flow.building import SocketParameters, build
 from tilewright.flow.parameters import check_known, validate
 from tilewright.flow.sources import find_generator, shipped_names
-from tilewright.formats import FileLayout, read_array
+from tilewright.formats import Layout, read_array
 from tilewright.formats.config import CONFIG_FORMAT
 from tilewright.formats.generated import write_generated
 from tilewright.formats.notes import collecting, noted
@@ -87,9 +87,7 @@ def import_weights(
     )
     chosen = validate(generator.parameters, parameters)
     items = [calibration] if isinstance(calibration, np.ndarray | str | Path) else calibration
-    inputs = [
-        read_array([c], FileLayout(rank=3)) if isinstance(c, str | Path) else np.asarray(c) for c in items
-    ]
+    inputs = [read_array([c], Layout(rank=3)) if isinstance(c, str | Path) else np.asarray(c) for c in items]
     if not inputs:
         raise InputError(
             "Quantising needs at least one calibration input: the block's activations in the float network."

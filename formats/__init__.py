@@ -2,6 +2,6 @@
 
 from tilewright.formats.arrays import check_writable, read_array, read_table, write_array
 from tilewright.formats.config import read_config
-from tilewright.formats.layout import FileLayout
+from tilewright.formats.layout import Layout
 
-__all__ = ["FileLayout", "check_writable", "read_array", "read_config", "read_table", "write_array"]
+__all__ = ["Layout", "check_writable", "read_array", "read_config", "read_table", "write_array"]

@@ -13,15 +13,15 @@ from tilewright.errors import InputError
 from tilewright.formats import audio, images, matlab, memories, npy, recordings, samples, text
 from tilewright.formats.choices import DataFile
 from tilewright.formats.files import MOST_DATA_BYTES, check_not_input, check_size
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
 
 
 @dataclass(frozen=True)
 class _Format:
-    read: Callable[[DataFile, FileLayout], Array]
-    check: Callable[[Path, FileLayout], None]
-    write: Callable[[Path, Array, FileLayout], list[Path]]
+    read: Callable[[DataFile, Layout], Array]
+    check: Callable[[Path, Layout], None]
+    write: Callable[[Path, Array, Layout], list[Path]]
     choices: tuple[str, ...] = ()
     joins_packets: bool = False
     holds_several: bool = False
@@ -56,7 +56,7 @@ _FORMATS = {
 }
 
 
-def read_array(paths: Sequence[str | Path], layout: FileLayout) -> Array:
+def read_array(paths: Sequence[str | Path], layout: Layout) -> Array:
     """The array in one file, or the frames or packets in several.
 
     A path may be a pattern, `*.png`, and may end in choices, `iq.csv:columns=2,3`.
@@ -99,7 +99,7 @@ def read_table(path: str | Path, *, bits: int | None = None, complex: bool = Fal
     source = DataFile.of(path)
     if source.path.suffix.lower() not in (".npy", ".npz", ".mat"):
         return text.read_matrix(source, bits, complex)
-    array = read_array([path], FileLayout(rank=2, name="taps"))
+    array = read_array([path], Layout(rank=2, name="taps"))
     if array.dtype.kind == "c" and complex and array.size in array.shape:
         return np.stack([array.real.ravel(), array.imag.ravel()], axis=1)
     if array.dtype.kind == "c" or array.ndim > 2:
@@ -111,7 +111,7 @@ def read_table(path: str | Path, *, bits: int | None = None, complex: bool = Fal
     )
 
 
-def _read(source: DataFile, layout: FileLayout) -> Array:
+def _read(source: DataFile, layout: Layout) -> Array:
     """NumPy's files hold exactly what the Python API would be given."""
     array, kind = _format(source.path).read(source, layout), _format(source.path)
     if source.path.suffix.lower() in (".npy", ".npz"):
@@ -119,14 +119,14 @@ def _read(source: DataFile, layout: FileLayout) -> Array:
     return samples.within_range(source, array, layout, can_scale="scale" in kind.choices)
 
 
-def destination(path: str | Path, layout: FileLayout) -> tuple[Path, str | None]:
+def destination(path: str | Path, layout: Layout) -> tuple[Path, str | None]:
     """What writing to `path` replaces, however that is spelled: a file, or an array in it."""
     path, layout = _with_choices(path, layout)
     file = recordings.pair(path)[0] if path.suffix.lower().startswith(".sigmf-") else path
     return Path(os.path.realpath(file)), layout.name if _format(path).holds_several else None
 
 
-def check_writable(path: str | Path, layout: FileLayout) -> None:
+def check_writable(path: str | Path, layout: Layout) -> None:
     """Raise now what `write_array` would raise about the file's kind and place, before any long work."""
     path, layout = _with_choices(path, layout)
     _format(path).check(path, layout)
@@ -136,7 +136,7 @@ def check_writable(path: str | Path, layout: FileLayout) -> None:
         check_not_input(path)
 
 
-def write_array(path: str | Path, array: Array, layout: FileLayout) -> list[Path]:
+def write_array(path: str | Path, array: Array, layout: Layout) -> list[Path]:
     """Write raw words. Returns the files, of which some formats make several."""
     check_writable(path, layout)
     path, layout = _with_choices(path, layout)
@@ -148,7 +148,7 @@ def write_array(path: str | Path, array: Array, layout: FileLayout) -> list[Path
     return _format(path).write(path, array, layout)
 
 
-def _with_choices(path: str | Path, layout: FileLayout) -> tuple[Path, FileLayout]:
+def _with_choices(path: str | Path, layout: Layout) -> tuple[Path, Layout]:
     """The only choice for an output is a WAV file's `rate`."""
     if (source := DataFile.of(path)).path.suffix.lower() != ".wav":
         return Path(path).expanduser(), layout

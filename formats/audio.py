@@ -11,7 +11,7 @@ from tilewright.formats import samples
 from tilewright.formats.choices import DataFile
 from tilewright.formats.extras import optional
 from tilewright.formats.files import reading, replacing
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
 
 CHOICES = ("channel", "scale")
@@ -19,12 +19,12 @@ RATES, USUAL_RATE = range(1, 1 << 31), 48_000
 _PCM_BITS = {"PCM_U8": 8, "PCM_S8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
 
 
-def check(path: Path, layout: FileLayout) -> None:
+def check(path: Path, layout: Layout) -> None:
     samples.check_stream(path, layout, 0 if layout.floats else 32)
     optional("soundfile", "audio", "WAV files")
 
 
-def read(source: DataFile, layout: FileLayout) -> Array:
+def read(source: DataFile, layout: Layout) -> Array:
     """Two channels are the parts of a complex port. Samples of every kind stand for -1 to 1."""
     path, soundfile = source.path, optional("soundfile", "audio", "WAV files")
     samples.check_stream(path, layout, 0)
@@ -72,7 +72,7 @@ def read(source: DataFile, layout: FileLayout) -> Array:
     return samples.tokens(path, samples.scaled(source, frames), layout)
 
 
-def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     """Raw words in the narrowest of 16, 24 and 32 bits, or floats. A complex port makes two channels."""
     soundfile, needed = optional("soundfile", "audio", "WAV files"), layout.bits + (not layout.signed)
     if layout.rate is None:

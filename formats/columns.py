@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tilewright.formats import complex_text
 from tilewright.formats.choices import DataFile
-from tilewright.formats.layout import FileLayout
+from tilewright.formats.layout import Layout
 from tilewright.formats.notes import note
 from tilewright.formats.table import Line, Table, check_columns, is_number, is_words, note_skipped, split
 
@@ -17,7 +17,7 @@ _TIME = re.compile(r"\d+[-/.]\d+[-/.]\d+|\d+:\d\d")
 _MOST_TITLES, _SAMPLE = 100, 1000
 
 
-def by_header(source: DataFile, lines: Sequence[Line], layout: FileLayout) -> Table | None:
+def by_header(source: DataFile, lines: Sequence[Line], layout: Layout) -> Table | None:
     """The data's columns alone, or None unless a header sets them apart from others.
 
     The header also gives the separator, since a note may hold any punctuation, and may come first in its row.
@@ -71,7 +71,7 @@ def _chosen(source: DataFile, header: list[str]) -> list[int] | None:
     return source.picked("columns", len(header), header) if known else None
 
 
-def _data(header: list[str], rows: list[list[str]], layout: FileLayout) -> list[int] | None:
+def _data(header: list[str], rows: list[list[str]], layout: Layout) -> list[int] | None:
     if parts := _parts(header, layout):
         # Several pairs are the values of one token, or its channels, if the port has room for them all.
         paired = all(REAL.search(name) or IMAGINARY.search(name) for name in header)
@@ -81,7 +81,7 @@ def _data(header: list[str], rows: list[list[str]], layout: FileLayout) -> list[
     return kept if len(kept) < len(header) else None
 
 
-def _parts(header: list[str], layout: FileLayout) -> list[int] | None:
+def _parts(header: list[str], layout: Layout) -> list[int] | None:
     """For complex data, the one column that is most plainly named as its real part, and that of its imaginary."""
 
     def plainness(name: str, part: re.Pattern[str]) -> tuple[bool, ...]:

@@ -14,7 +14,7 @@ from tilewright.errors import InputError
 from tilewright.formats.choices import DataFile
 from tilewright.formats.extras import optional
 from tilewright.formats.files import check_not_input, reading, replacing
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _LUMA = np.array([19595, 38470, 7471])
 """The weights of ITU-R BT.601, in 65,536ths."""
 
 
-def _as_video(layout: FileLayout) -> tuple[FileLayout, bool]:
+def _as_video(layout: Layout) -> tuple[Layout, bool]:
     """A tensor that is shaped like a picture as a video port, and whether its channels come first."""
     shape = layout.shape
     planar = len(shape) == 3 and shape[2:] not in _MODES
@@ -38,7 +38,7 @@ def _as_video(layout: FileLayout) -> tuple[FileLayout, bool]:
     return replace(layout, rank=None, shape=(), video=True, token=channels), planar
 
 
-def check(path: Path, layout: FileLayout) -> None:
+def check(path: Path, layout: Layout) -> None:
     layout = _as_video(layout)[0]
     if path.suffix.lower() == ".pgm":
         if (
@@ -69,7 +69,7 @@ def check(path: Path, layout: FileLayout) -> None:
     optional("PIL.Image", "images", _PURPOSE)
 
 
-def read(source: DataFile, layout: FileLayout) -> Array:
+def read(source: DataFile, layout: Layout) -> Array:
     """The picture as it is shown, in the port's channels; or all the frames of an animated PNG."""
     video, planar = _as_video(replace(layout, signed=layout.signed and not layout.quantised))
     pixels = _read(source, video)
@@ -78,7 +78,7 @@ def read(source: DataFile, layout: FileLayout) -> Array:
     return np.moveaxis(pixels, -1, -3) if planar else pixels
 
 
-def _read(source: DataFile, layout: FileLayout) -> Array:
+def _read(source: DataFile, layout: Layout) -> Array:
     path, is_pgm = source.path, source.path.suffix.lower() == ".pgm"
     # A port of colour takes a grey picture, as it takes a grey PNG.
     check(
@@ -104,7 +104,7 @@ def _read(source: DataFile, layout: FileLayout) -> Array:
     return frames[0] if len(frames) == 1 else np.stack(frames)
 
 
-def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     """One file for one frame. Several go to NAME-0001.png and so on. JPEG is lossy, and has no alpha."""
     from PIL import Image
 
@@ -141,7 +141,7 @@ def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
     return paths
 
 
-def _grey_levels(path: Path, picture: "ImageFile", layout: FileLayout) -> Array:
+def _grey_levels(path: Path, picture: "ImageFile", layout: Layout) -> Array:
     """A PGM's own levels, as raw words. Pillow stretches them to 8 or 16 bits, which is undone."""
     if picture.mode not in ("L", "I"):
         raise InputError(
@@ -218,7 +218,7 @@ def _deep_rgba(pixels: Array, transparent: int | tuple[int, ...] | None) -> Arra
     return rgba
 
 
-def _fitted(source: DataFile, rgba: Array, layout: FileLayout) -> Array:
+def _fitted(source: DataFile, rgba: Array, layout: Layout) -> Array:
     """RGBA pixels in the port's channels and depth, with a note of all that this loses."""
     path, mode, pixels = source.path, _MODES[layout.token], rgba
     if kept := source.picked("channel", 4, ["r", "g", "b", "a"]):

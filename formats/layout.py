@@ -10,7 +10,7 @@ Array = np.ndarray
 
 
 @dataclass(frozen=True)
-class FileLayout:
+class Layout:
     """Only NumPy's and MATLAB's files carry a shape, so the others take theirs from here."""
 
     token: tuple[int, ...] = ()

@@ -15,7 +15,7 @@ from tilewright.formats import npy
 from tilewright.formats.choices import DataFile
 from tilewright.formats.extras import optional
 from tilewright.formats.files import check_not_input, holds_data, reading, replacing
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 
 _CLASSES = {"double": "float64", "single": "float32", "logical": "uint8", "sparse": "float64"}
 _CLASSES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -43,7 +43,7 @@ def _parsing(path: Path) -> Iterator[None]:
         ) from error
 
 
-def read(source: DataFile, layout: FileLayout) -> Array:
+def read(source: DataFile, layout: Layout) -> Array:
     """The variable that was chosen, or else the one with the port's name, or the only one."""
     path, scipy = source.path, _scipy()
     with reading(path), path.open("rb") as file, _parsing(path):
@@ -63,7 +63,7 @@ def read(source: DataFile, layout: FileLayout) -> Array:
     return np.stack([array.real, array.imag], axis=-1).astype(dtype)
 
 
-def _shaped(array: Array, layout: FileLayout) -> Array:
+def _shaped(array: Array, layout: Layout) -> Array:
     """MATLAB gives a vector two axes, and leaves out any last axes of length 1 past those."""
     vector = array.ndim <= 2 and array.size in array.shape
     if layout.rank is not None:
@@ -78,13 +78,13 @@ def _shaped(array: Array, layout: FileLayout) -> Array:
     return array if array.size % math.prod(token) else array.reshape(-1, *token)
 
 
-def check(path: Path, layout: FileLayout) -> None:
+def check(path: Path, layout: Layout) -> None:
     npy.check(path, layout)
     check_not_input(path, layout.name)
     _other_variables(path, layout.name)
 
 
-def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     """Raw words, as the variable with the port's name. A file's other variables are kept, byte for byte."""
     array, content = npy.storable(array, layout), io.BytesIO()
     array = array.astype(np.float32) if array.dtype == np.float16 else array

@@ -7,7 +7,7 @@ from pathlib import Path
 from tilewright.errors import InputError
 from tilewright.formats.choices import DataFile
 from tilewright.formats.files import replacing
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
 from tilewright.formats.table import Line, Table, could_be_data
 
@@ -24,7 +24,7 @@ def is_coe(path: Path, text: str) -> bool:
     return path.suffix.lower() == ".coe" or bool("=" in text and _COE.search(text.replace(";", "\n")))
 
 
-def read_coe(source: DataFile, text: str, layout: FileLayout | None) -> Table:
+def read_coe(source: DataFile, text: str, layout: Layout | None) -> Table:
     """The vector of a COE file. `layout` gives the words' width where the file and the user do not."""
     path, found = source.path, _statements(source.path, text)
     vectors = [key for key in found if key in _DATA_KEYS]
@@ -47,7 +47,7 @@ def read_coe(source: DataFile, text: str, layout: FileLayout | None) -> Table:
         )
     table = _table(path, [(number, line.replace(",", " ").split()) for number, line in vector])
     if layout is None and vectors == ["coefdata"] and radixes != {"10"}:
-        layout = FileLayout(bits=_written_bits(table, int(min(radixes))))
+        layout = Layout(bits=_written_bits(table, int(min(radixes))))
         if "bits" not in source.choices:
             note(
                 f"{path} gives no coefficient_width, so its words were read as {layout.bits}-bit two's complement."
@@ -55,7 +55,7 @@ def read_coe(source: DataFile, text: str, layout: FileLayout | None) -> Table:
     return decoded(table, source, int(min(radixes)), layout)
 
 
-def read_memory(source: DataFile, text: str, layout: FileLayout | None) -> Table:
+def read_memory(source: DataFile, text: str, layout: Layout | None) -> Table:
     """The words of a `$readmemh` file, in the order of their addresses."""
     path, radix = source.path, source.number("radix", RADIXES) or 16
     if text.lstrip().startswith(":"):
@@ -72,7 +72,7 @@ def read_memory(source: DataFile, text: str, layout: FileLayout | None) -> Table
     return decoded(table, source, radix, layout)
 
 
-def decoded(table: Table, source: DataFile, radix: int, layout: FileLayout | None) -> Table:
+def decoded(table: Table, source: DataFile, radix: int, layout: Layout | None) -> Table:
     """`table` in decimal. Words of another radix, or of a stated width, are two's complement for a signed port."""
     stated = source.number("bits", WIDTHS) or source.number("packed", WIDTHS)
     bits = stated or (layout.bits if layout and radix != 10 else None)
@@ -99,7 +99,7 @@ def decoded(table: Table, source: DataFile, radix: int, layout: FileLayout | Non
     return replace(table, rows=[list(map(str, row)) for row in rows], raw=True)
 
 
-def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     """Hexadecimal two's complement, or a float's bits: a row of a matrix, or one word, on each line."""
     coe, digits, mask = path.suffix.lower() == ".coe", -(-layout.bits // 4), (1 << layout.bits) - 1
     rows = layout.to_bits(array).reshape(len(array) if layout.rank == 2 else array.size, -1).tolist()

@@ -20,13 +20,13 @@ from tilewright.formats.files import (
     remember_input,
     replacing,
 )
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 
 _DAMAGED = (ValueError, EOFError, OverflowError, SyntaxError, TokenError)
 _DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, RuntimeError)
 
 
-def read(source: DataFile, layout: FileLayout) -> Array:
+def read(source: DataFile, layout: Layout) -> Array:
     path = source.path
     try:
         # Mapping checks the header against the file's length before any memory is claimed.
@@ -39,7 +39,7 @@ def read(source: DataFile, layout: FileLayout) -> Array:
     return chosen_columns(stored, source, layout)
 
 
-def read_archive(source: DataFile, layout: FileLayout) -> Array:
+def read_archive(source: DataFile, layout: Layout) -> Array:
     path = source.path
     try:
         with reading(path), zipfile.ZipFile(path) as archive:
@@ -54,7 +54,7 @@ def read_archive(source: DataFile, layout: FileLayout) -> Array:
     return chosen_columns(stored, source, layout)
 
 
-def pick_array(source: DataFile, layout: FileLayout, sizes: Mapping[str, int]) -> str:
+def pick_array(source: DataFile, layout: Layout, sizes: Mapping[str, int]) -> str:
     """Of an archive's arrays, the one that was chosen, or else the one with the port's name, or the only one."""
     path, natural = source.path, next(iter(sizes)) if len(sizes) == 1 else layout.name
     if (name := source.choices.get("array", natural)) not in sizes:
@@ -71,7 +71,7 @@ def pick_array(source: DataFile, layout: FileLayout, sizes: Mapping[str, int]) -
     return name
 
 
-def chosen_columns(stored: Array, source: DataFile, layout: FileLayout) -> Array:
+def chosen_columns(stored: Array, source: DataFile, layout: Layout) -> Array:
     """Columns are chosen along the second axis, which a single one leaves out of a stream."""
     path = source.path
     if stored.dtype.kind not in "biufc":
@@ -84,29 +84,29 @@ def chosen_columns(stored: Array, source: DataFile, layout: FileLayout) -> Array
     return np.array(array, stored.dtype.newbyteorder("="), order="C")
 
 
-def check(path: Path, layout: FileLayout) -> None:
+def check(path: Path, layout: Layout) -> None:
     if layout.bits > 64:
         raise InputError(f"{path} can hold words of 64 bits, not {layout.bits}. Write a .csv file.")
 
 
-def check_archive(path: Path, layout: FileLayout) -> None:
+def check_archive(path: Path, layout: Layout) -> None:
     check(path, layout)
     check_not_input(path, layout.name)
     if holds_data(path) and not zipfile.is_zipfile(path):
         raise _cannot_add(path)
 
 
-def storable(array: Array, layout: FileLayout) -> Array:
+def storable(array: Array, layout: Layout) -> Array:
     return array.astype(np.int64 if layout.signed else np.uint64) if array.dtype == object else array
 
 
-def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     with replacing(path) as scratch, scratch.open("wb") as file:
         np.save(file, storable(array, layout), allow_pickle=False)
     return [path]
 
 
-def write_archive(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write_archive(path: Path, array: Array, layout: Layout) -> list[Path]:
     """As the array with the port's name. All else that the archive holds is kept."""
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         if holds_data(path):

@@ -13,7 +13,7 @@ from tilewright.errors import InputError
 from tilewright.formats.choices import DataFile
 from tilewright.formats.extras import optional
 from tilewright.formats.files import MOST_DATA_BYTES, check_size, read_text, reading
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
 
 CHOICES = ("channel", "capture", "recording")
@@ -21,7 +21,7 @@ CHOICES = ("channel", "capture", "recording")
 Metadata = dict[str, Any]
 
 
-def read(source: DataFile, layout: FileLayout) -> Array:
+def read(source: DataFile, layout: Layout) -> Array:
     """Shape (samples, channels, parts). Signed integers are raw words, and all else real values.
 
     The library's own reader would round every sample to float32, and take later captures' headers for samples.

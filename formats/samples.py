@@ -11,7 +11,7 @@ from tilewright.formats import recordings
 from tilewright.formats.choices import DataFile
 from tilewright.formats.extras import optional
 from tilewright.formats.files import check_not_input, holds_data, reading, replacing
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
 
 RAW: dict[str, np.dtype] = {
@@ -23,7 +23,7 @@ RAW: dict[str, np.dtype] = {
 """Files with no header: pairs of these, the real part first."""
 
 
-def check_raw(path: Path, layout: FileLayout) -> None:
+def check_raw(path: Path, layout: Layout) -> None:
     kind = RAW[path.suffix.lower()]
     _check_complex(path, layout)
     if layout.floats and kind.kind != "f":
@@ -31,7 +31,7 @@ def check_raw(path: Path, layout: FileLayout) -> None:
     check_stream(path, layout, 0 if kind.kind == "f" else 8 * kind.itemsize)
 
 
-def read_raw(source: DataFile, layout: FileLayout) -> Array:
+def read_raw(source: DataFile, layout: Layout) -> Array:
     """Signed integers are raw words, unsigned ones `full_scale` about 128, and floats real values."""
     path, kind = source.path, RAW[source.path.suffix.lower()]
     _check_complex(path, layout)
@@ -45,7 +45,7 @@ def read_raw(source: DataFile, layout: FileLayout) -> Array:
     return tokens(path, scaled(source, words) if kind.kind == "f" else words, layout)
 
 
-def write_raw(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write_raw(path: Path, array: Array, layout: Layout) -> list[Path]:
     kind = RAW[path.suffix.lower()]
     if kind.kind == "f":
         values = _singles(path, array, layout)
@@ -56,7 +56,7 @@ def write_raw(path: Path, array: Array, layout: FileLayout) -> list[Path]:
     return [path]
 
 
-def _singles(path: Path, array: Array, layout: FileLayout) -> Array:
+def _singles(path: Path, array: Array, layout: Layout) -> Array:
     """The real values as float32."""
     try:
         with np.errstate(over="raise"):
@@ -74,7 +74,7 @@ def _singles(path: Path, array: Array, layout: FileLayout) -> Array:
     return values
 
 
-def full_scale(source: DataFile, words: Array, bits: int, layout: FileLayout) -> Array:
+def full_scale(source: DataFile, words: Array, bits: int, layout: Layout) -> Array:
     """Signed `words` of `bits` that stand for -1 to 1.
 
     They are those real values for a port with the fraction bits to hold them, and otherwise raw words.
@@ -103,7 +103,7 @@ def scaled(source: DataFile, values: Array) -> Array:
     return values.astype(np.float64) * factor
 
 
-def within_range(source: DataFile, values: Array, layout: FileLayout, *, can_scale: bool) -> Array:
+def within_range(source: DataFile, values: Array, layout: Layout, *, can_scale: bool) -> Array:
     """Real values for a fixed-point port. One at full scale, such as 1.0 for Q15, becomes the largest word."""
     if (
         values.dtype.kind not in "fc"
@@ -132,13 +132,13 @@ def within_range(source: DataFile, values: Array, layout: FileLayout, *, can_sca
     return wide.reshape(values.shape)
 
 
-def _check_complex(path: Path, layout: FileLayout) -> None:
+def _check_complex(path: Path, layout: Layout) -> None:
     if not layout.complex:
         check_stream(path, layout, 0)
         raise InputError(f"{path} is for complex samples, and this port is real. Use a .npy or .csv file.")
 
 
-def check_sigmf(path: Path, layout: FileLayout) -> None:
+def check_sigmf(path: Path, layout: Layout) -> None:
     check_stream(path, layout, 0 if layout.floats else 32)
     optional("sigmf", "sigmf", "SigMF files")
     if path.suffix.lower() != ".sigmf":
@@ -156,7 +156,7 @@ def _count_recordings(path: Path) -> int:
         return 0
 
 
-def read_sigmf(source: DataFile, layout: FileLayout) -> Array:
+def read_sigmf(source: DataFile, layout: Layout) -> Array:
     """Signed integers are raw words, unless they are scaled: then they stand for -1 to 1."""
     values = recordings.read(source, layout).ravel()
     if values.dtype.kind == "i" and "scale" in source.choices:
@@ -164,7 +164,7 @@ def read_sigmf(source: DataFile, layout: FileLayout) -> Array:
     return tokens(source.path, scaled(source, values), layout)
 
 
-def write_sigmf(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write_sigmf(path: Path, array: Array, layout: Layout) -> list[Path]:
     """Raw words, as signed integers of 16 bits if they fit, and else 32; or floats."""
     sigmf = optional("sigmf", "sigmf", "SigMF files")
     if layout.floats:
@@ -191,7 +191,7 @@ def write_sigmf(path: Path, array: Array, layout: FileLayout) -> list[Path]:
     return [meta, data]
 
 
-def check_stream(path: Path, layout: FileLayout, most_bits: int) -> None:
+def check_stream(path: Path, layout: Layout, most_bits: int) -> None:
     """Refuses a port that is no stream or vector of samples, or unless `most_bits` is 0, has wider words."""
     if layout.video or layout.rank not in (None, 1):
         raise InputError(f"{path} is for a stream of samples, and this port is not one. Use a .npy file.")
@@ -199,7 +199,7 @@ def check_stream(path: Path, layout: FileLayout, most_bits: int) -> None:
         raise InputError(f"{path} holds signed words of {most_bits} bits, too few here. Use a .npy file.")
 
 
-def tokens(path: Path, words: Array, layout: FileLayout) -> Array:
+def tokens(path: Path, words: Array, layout: Layout) -> Array:
     check_stream(path, layout, 0)
     size, parts = layout.words, 1 + layout.complex
     if not words.size or words.size % size:

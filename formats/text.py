@@ -9,7 +9,7 @@ from tilewright.formats import complex_text, memories, plio
 from tilewright.formats.choices import DataFile
 from tilewright.formats.columns import IMAGINARY, REAL, by_header
 from tilewright.formats.files import read_text, replacing
-from tilewright.formats.layout import Array, FileLayout
+from tilewright.formats.layout import Array, Layout
 from tilewright.formats.notes import note
 from tilewright.formats.table import Table, held_lines, parse
 
@@ -21,13 +21,13 @@ _PLIO_BITS = 32
 def read_matrix(source: DataFile, bits: int | None, complex: bool) -> Array:
     """For `read_table`."""
     source.allow(CHOICES)
-    port = FileLayout(rank=2, bits=bits) if bits else None
-    table = _load(source, port, FileLayout(rank=2, complex=complex, name="taps"))[0]
+    port = Layout(rank=2, bits=bits) if bits else None
+    table = _load(source, port, Layout(rank=2, complex=complex, name="taps"))[0]
     values = _matrix(source, table, table.numbers())
     return values.reshape(-1, 2) if table.complex and len(values) == 1 else values
 
 
-def read(source: DataFile, layout: FileLayout) -> Array:
+def read(source: DataFile, layout: Layout) -> Array:
     check(source.path, layout)
     table, last_lines, ordered = _load(source, layout, layout)
     if layout.rank is not None:
@@ -55,13 +55,13 @@ def read(source: DataFile, layout: FileLayout) -> Array:
     return packets[0] if len(packets) == 1 else packets
 
 
-def check(path: Path, layout: FileLayout) -> None:
+def check(path: Path, layout: Layout) -> None:
     if layout.video or (layout.rank or 0) > 2:
         kinds = ".npy or .png" if layout.video else ".npy"
         raise InputError(f"{path} is text, which cannot hold this port's shape. Use a {kinds} file.")
 
 
-def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
+def write(path: Path, array: Array, layout: Layout) -> list[Path]:
     """One row of a matrix, or one token of a stream, on each line. TLAST parts several packets."""
     separator = {".csv": ",", ".tsv": "\t"}.get(path.suffix.lower(), " ")
     if layout.rank is None:
@@ -78,7 +78,7 @@ def write(path: Path, array: Array, layout: FileLayout) -> list[Path]:
     return [path]
 
 
-def _load(source: DataFile, layout: FileLayout | None, columns: FileLayout) -> tuple[Table, set[int], bool]:
+def _load(source: DataFile, layout: Layout | None, columns: Layout) -> tuple[Table, set[int], bool]:
     """The table, the lines that end packets, and whether the format says that values just follow each other.
 
     `layout` gives the width of words, where that is known, and `columns` which columns to look for.
@@ -99,11 +99,11 @@ def _load(source: DataFile, layout: FileLayout | None, columns: FileLayout) -> t
         table = complex_text.in_parts(source, table, columns.complex)
         table = memories.decoded(table, source, 10, layout) if "bits" in source.choices else table
     if packed := source.number("packed", memories.WIDTHS):
-        table, ordered = _unpacked(table, packed, layout or FileLayout()), True
+        table, ordered = _unpacked(table, packed, layout or Layout()), True
     return table, last_lines, ordered
 
 
-def _values(table: Table, layout: FileLayout) -> Array:
+def _values(table: Table, layout: Layout) -> Array:
     """The table's numbers. For a float port, hexadecimal and binary words are the floats' bits."""
     values = table.numbers(finite=not layout.floats)
     if not layout.floats or not (table.raw or table.is_hexadecimal()):
@@ -123,7 +123,7 @@ def _matrix(source: DataFile, table: Table, values: Array) -> Array:
     return values.reshape(rows, -1)
 
 
-def _tensor(source: DataFile, table: Table, layout: FileLayout, ordered: bool) -> Array:
+def _tensor(source: DataFile, table: Table, layout: Layout, ordered: bool) -> Array:
     values, rank = _matrix(source, table, _values(table, layout)), layout.rank or 0
     # One column that is as long as a network's vector is one input, as one row would be.
     if layout.batched and values.shape == (*layout.shape, 1):
@@ -140,7 +140,7 @@ def _tensor(source: DataFile, table: Table, layout: FileLayout, ordered: bool) -
     return values if rank == 2 else values.reshape(() if rank == 0 and values.size == 1 else -1)
 
 
-def _by_columns(source: DataFile, table: Table, layout: FileLayout) -> Table:
+def _by_columns(source: DataFile, table: Table, layout: Layout) -> Table:
     """Check that the columns suit a stream, and note how they were read if there is another way."""
     width, words, parts = len(table.rows[0]), layout.words, 1 + layout.complex
     several, by_channel = len(table.rows) > 1, layout.channels > 1 and width == words * layout.channels
@@ -178,7 +178,7 @@ def _by_columns(source: DataFile, table: Table, layout: FileLayout) -> Table:
     return replace(table, rows=[[row[n] for n in order] for row in table.rows])
 
 
-def _unpacked(table: Table, packed: int, layout: FileLayout) -> Table:
+def _unpacked(table: Table, packed: int, layout: Layout) -> Table:
     """Each word of `packed` bits as several values, the first from its low bits."""
     bits, values = layout.bits, table.numbers()
     if packed % bits:
@@ -196,7 +196,7 @@ def _unpacked(table: Table, packed: int, layout: FileLayout) -> Table:
     return replace(table, rows=rows, header=[], raw=True)
 
 
-def _check_not_packed(source: DataFile, table: Table, values: Array, layout: FileLayout) -> None:
+def _check_not_packed(source: DataFile, table: Table, values: Array, layout: Layout) -> None:
     """Say how to read integers that are too wide for the port, and might each hold several values."""
     if values.dtype.kind != "i" or layout.bits not in (8, 16):
         return

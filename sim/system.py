@@ -22,7 +22,7 @@ from tilewright.sim.result import compare
 from tilewright.sim.scratch import scratch_folder
 from tilewright.sim.simulators import build
 from tilewright.soc import Accelerator
-from tilewright.soc.layouts import Layout, layouts
+from tilewright.soc.layouts import MemoryLayout, layouts
 from tilewright.soc.litex import LitexSocket
 from tilewright.soc.system import (
     TOP,
@@ -140,7 +140,7 @@ def run_system(
 
 
 def _write_ram(
-    folder: Path, base: int, program: bytes, placed: PlacedJob, tensors: list[Layout], expected: Arrays
+    folder: Path, base: int, program: bytes, placed: PlacedJob, tensors: list[MemoryLayout], expected: Arrays
 ) -> None:
     runs, dumps = [(base, program)], []
     for layout in tensors:
@@ -160,7 +160,7 @@ def _write_ram(
 
 
 def _judge(
-    result: SystemResult, dump: str, placed: PlacedJob, tensors: list[Layout], expected: Arrays
+    result: SystemResult, dump: str, placed: PlacedJob, tensors: list[MemoryLayout], expected: Arrays
 ) -> None:
     """Hold what the accelerator gave to the reference or the model too, in case the CPU's version shares its fault."""
     data, settings = np.frombuffer(bytes.fromhex(dump), ">u4").astype("<u4").tobytes(), placed.job.settings

@@ -12,7 +12,7 @@ from tilewright.hls.values.types import Float32, Float64
 
 
 @dataclass(frozen=True)
-class Layout:
+class MemoryLayout:
     """A tensor as nested loops over its logical axes. A packed axis is two loops: groups, then their members."""
 
     tensor: Tensor
@@ -60,7 +60,7 @@ class Layout:
         ]
 
 
-def layouts(design: Design) -> list[Layout]:
+def layouts(design: Design) -> list[MemoryLayout]:
     return [_layout(tensor, tensor in design.inputs) for tensor in design.tensors]
 
 
@@ -68,7 +68,7 @@ def _swapped(flag: Expr, pair: list[Expr]) -> list[Expr]:
     return [choose(flag, pair[1], pair[0]), choose(flag, pair[0], pair[1])]
 
 
-def _layout(tensor: Tensor, is_input: bool) -> Layout:
+def _layout(tensor: Tensor, is_input: bool) -> MemoryLayout:
     counts, step = list(tensor.shape), as_expr(tensor.element_bytes)
     if packing := tensor.packing:
         groups = (counts[packing.axis] + (packing.block - 1)) // packing.block
@@ -76,11 +76,11 @@ def _layout(tensor: Tensor, is_input: bool) -> Layout:
         by_axis = {}
         for axis in reversed(packing.order):
             by_axis[axis], step = step, step * counts[axis]
-        return Layout(tensor, is_input, counts, [by_axis[axis] for axis in range(len(counts))])
+        return MemoryLayout(tensor, is_input, counts, [by_axis[axis] for axis in range(len(counts))])
     strides = [*tensor.strides, step][: len(counts)]
     if tensor.transposed is not None:
         strides[-2:] = _swapped(tensor.transposed, strides[-2:])
-    return Layout(tensor, is_input, counts, strides)
+    return MemoryLayout(tensor, is_input, counts, strides)
 
 
 def in_python(expr: Expr) -> str:

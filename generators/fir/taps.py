@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright.errors import InputError
-from tilewright.formats import FileLayout, read_array, read_table
+from tilewright.formats import Layout, read_array, read_table
 from tilewright.formats.choices import DataFile
 from tilewright.generators.fir.parameters import Parameters
 from tilewright.hls.library.dsp.polyphase import MOST_TAPS
@@ -37,7 +37,7 @@ def tap_words(p: Parameters) -> Taps:
 def _read(path: Path, bits: int, complex: bool) -> np.ndarray:
     if DataFile.of(path).path.suffix.lower() not in (".npy", ".npz"):
         return read_table(path, bits=bits, complex=complex)
-    values = read_array([path], FileLayout(rank=1, bits=bits))
+    values = read_array([path], Layout(rank=1, bits=bits))
     return np.stack([values.real, values.imag], axis=-1) if values.dtype.kind == "c" else values
 
 

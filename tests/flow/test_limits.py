@@ -13,7 +13,7 @@ from tilewright import flow
 from tilewright.cli.commands import app
 from tilewright.errors import InputError
 from tilewright.flow.sources import find_generator
-from tilewright.formats import FileLayout, read_array, read_table
+from tilewright.formats import Layout, read_array, read_table
 from tilewright.formats.config import read_config
 from tilewright.hls import Index, Register, Signed, design, kernel, repeat
 
@@ -144,14 +144,14 @@ def test_the_largest_rate_change_has_a_default_job():
 @pytest.mark.parametrize(
     ("file", "size", "read"),
     [
-        ("x.npy", 2 << 30, lambda path: read_array([path], FileLayout(rank=2))),
-        ("x.cs16", 2 << 30, lambda path: read_array([path], FileLayout((2,), complex=True))),
+        ("x.npy", 2 << 30, lambda path: read_array([path], Layout(rank=2))),
+        ("x.cs16", 2 << 30, lambda path: read_array([path], Layout((2,), complex=True))),
         (
             "x.sigmf-data",
             2 << 30,
-            lambda path: read_array([path.with_suffix(".sigmf-meta")], FileLayout((2,))),
+            lambda path: read_array([path.with_suffix(".sigmf-meta")], Layout((2,))),
         ),
-        ("x.csv", 128 << 20, lambda path: read_array([path], FileLayout(rank=2))),
+        ("x.csv", 128 << 20, lambda path: read_array([path], Layout(rank=2))),
         ("taps.txt", 128 << 20, read_table),
         ("job.toml", 128 << 20, read_config),
     ],

@@ -7,14 +7,14 @@ import sigmf
 from PIL import Image
 
 from tilewright.errors import InputError, ToolError
-from tilewright.formats import FileLayout, read_array, write_array
+from tilewright.formats import Layout, read_array, write_array
 from tilewright.formats.files import replacing
 
 # What is told to the user is checked in test_nothing_lost.py.
 pytestmark = pytest.mark.filterwarnings("ignore::tilewright.errors.InputWarning")
 
-IQ, REAL, MATRIX = FileLayout((2,), complex=True), FileLayout(), FileLayout(rank=2)
-RGBA = FileLayout((4,), video=True, bits=8, signed=False)
+IQ, REAL, MATRIX = Layout((2,), complex=True), Layout(), Layout(rank=2)
+RGBA = Layout((4,), video=True, bits=8, signed=False)
 SAMPLES = np.array([[1, -2], [32767, -32768], [5, 6], [7, 8]], np.int16)
 PICTURE = np.random.default_rng(0).integers(0, 256, (3, 5, 4), np.uint8)
 
@@ -104,7 +104,7 @@ def test_packets_survive_a_text_file(tmp_path):
         ("x.txt", "1 2\n3\n4 5\n6\n", IQ, "line 2: this row has 1 values"),
         ("x.txt", "1 2\n3\n", IQ, "3 values are not a whole number of tokens of 2"),
         ("x.txt", "TLAST\n1\n2\n3\n", REAL, "packets of 1 and of 2 values"),
-        ("x.csv", "1,2\n", FileLayout(rank=3), "cannot hold this port's shape"),
+        ("x.csv", "1,2\n", Layout(rank=3), "cannot hold this port's shape"),
         ("x.csv", "1\n2\n", IQ, "line 1: complex samples need two columns"),
         ("x.cs16", "12345", IQ, "5 bytes"),
         ("x.cs16", "1234", REAL, "this port is real"),
@@ -133,9 +133,7 @@ def test_every_kind_of_png_becomes_rgba(tmp_path, mode):
 def test_sixteen_bit_grey_is_scaled_or_kept(tmp_path):
     Image.fromarray(np.array([[0x1234, 0xFFFF]], np.uint16)).save(tmp_path / "x.png")
     assert read_array([tmp_path / "x.png"], RGBA).tolist() == [[[0x12] * 3 + [255], [255] * 4]]
-    assert read_array([tmp_path / "x.png"], FileLayout(video=True, signed=False)).tolist() == [
-        [0x1234, 0xFFFF]
-    ]
+    assert read_array([tmp_path / "x.png"], Layout(video=True, signed=False)).tolist() == [[0x1234, 0xFFFF]]
 
 
 def test_a_photograph_is_turned_upright(tmp_path):
@@ -174,17 +172,17 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
 
 def test_an_archive_gives_the_array_that_is_chosen_or_has_the_name_of_the_port(tmp_path):
     np.savez_compressed(path := tmp_path / "data.npz", a=[[1, 2], [3, 4]], b=[5, 6], text=[None])
-    assert read_array([path], FileLayout(name="b")).tolist() == [5, 6]
-    assert read_array([f"{path}:array=a:columns=1"], FileLayout(name="b")).tolist() == [2, 4]
+    assert read_array([path], Layout(name="b")).tolist() == [5, 6]
+    assert read_array([f"{path}:array=a:columns=1"], Layout(name="b")).tolist() == [2, 4]
     with pytest.raises(InputError, match=r"no array 'x'.*data\.npz:array=NAME.*a, b, text"):
-        read_array([path], FileLayout())
+        read_array([path], Layout())
     with pytest.raises(InputError, match="archive of numbers"):
-        read_array([path], FileLayout(name="text"))
+        read_array([path], Layout(name="text"))
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="not a whole"):
-        read_array([path], FileLayout(name="b"))
+        read_array([path], Layout(name="b"))
 
 
 def test_an_archive_of_one_array_suits_any_port(tmp_path):
-    write_array(path := tmp_path / "y.NPZ", np.array([7, 8]), FileLayout(name="y"))
-    assert np.load(path)["y"].tolist() == read_array([path], FileLayout()).tolist() == [7, 8]
+    write_array(path := tmp_path / "y.NPZ", np.array([7, 8]), Layout(name="y"))
+    assert np.load(path)["y"].tolist() == read_array([path], Layout()).tolist() == [7, 8]

@@ -10,7 +10,7 @@ from scipy.io import loadmat, savemat, wavfile
 
 from tilewright import flow
 from tilewright.errors import InputError, InputWarning
-from tilewright.formats import FileLayout, read_array, read_table
+from tilewright.formats import Layout, read_array, read_table
 from tilewright.hls import (
     BFloat16,
     Complex,
@@ -25,7 +25,7 @@ from tilewright.hls import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::tilewright.errors.InputWarning")
-IQ, Q15 = FileLayout((2,), complex=True), Signed(16, 15)
+IQ, Q15 = Layout((2,), complex=True), Signed(16, 15)
 
 
 @pytest.fixture(autouse=True)
@@ -179,7 +179,7 @@ def test_matlab_files_that_cannot_be_read(name, message):
     Path("hdf.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(512))
     Path("octave.mat").write_text("# Created by Octave 9.2.0\n# name: x\n# type: matrix\n" + " 1 2\n" * 40)
     with pytest.raises(InputError, match=message):
-        read_array([name], FileLayout())
+        read_array([name], Layout())
 
 
 def test_taps_from_matlab():
@@ -222,7 +222,7 @@ def test_complex_samples_however_they_are_written(text):
     assert read(text) == [[1, 2], [-3, -1], [4, 0]]
 
 
-@pytest.mark.parametrize("layout", [FileLayout(), FileLayout(rank=1)])
+@pytest.mark.parametrize("layout", [Layout(), Layout(rank=1)])
 def test_columns_of_words_and_times_are_left_out_and_named(layout):
     with pytest.warns(InputWarning, match="the data is under level. Left out: 'when', 'state'"):
         assert read("when,state,level\n2026-01-05,on,5\n2026-01-06,off,-7\n", layout) == [5, -7]
@@ -231,11 +231,11 @@ def test_columns_of_words_and_times_are_left_out_and_named(layout):
 @pytest.mark.parametrize(
     ("text", "layout", "message"),
     [
-        ("1+2i\n3+4i\n", FileLayout(), r"line 1: '1\+2i' is complex"),
+        ("1+2i\n3+4i\n", Layout(), r"line 1: '1\+2i' is complex"),
         ("re,im,note\n1,2,a\n3,,b\n", IQ, "line 3: a value is missing"),
         ('note,re,im\n"a\nb",1,2\nc, d,3,4\n', IQ, "line 4: this row has 4 values, and the header 3"),
         ("run,re,im\na,1,2\nb,3,4\nTotal,4,6\n", IQ, "line 4: 'Total' looks like a summary"),
-        ("time,volts\n0,5 V\n1,6 V\n", FileLayout(), "a row has 2 values"),
+        ("time,volts\n0,5 V\n1,6 V\n", Layout(), "a row has 2 values"),
         ("0,1+2i,3+4i\n1,5+6i,7+8i\n", IQ, r"x\.csv:columns=1,2"),
     ],
 )

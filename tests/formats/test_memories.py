@@ -3,7 +3,7 @@ import pytest
 
 from tilewright import flow
 from tilewright.errors import InputError
-from tilewright.formats import FileLayout, read_array, read_table, write_array
+from tilewright.formats import Layout, read_array, read_table, write_array
 from tilewright.generators.farrow.parameters import Parameters
 from tilewright.generators.farrow.taps import DEFAULT_TAPS
 
@@ -37,17 +37,17 @@ def saved(tmp_path, name, text):
 )
 def test_every_spelling_gives_the_same_words(tmp_path, name, text):
     path = saved(tmp_path, name, text)
-    assert read_array([path], FileLayout()).tolist() == TAPS
-    assert read_array([path], FileLayout(rank=1)).tolist() == TAPS
+    assert read_array([path], Layout()).tolist() == TAPS
+    assert read_array([path], Layout(rank=1)).tolist() == TAPS
     assert read_table(path, bits=16).ravel().tolist() == TAPS
 
 
 def test_the_sign_follows_the_port_and_a_doubt_is_told(tmp_path):
     path = saved(tmp_path, "x.hex", "ff\nfe\n13\n8\n")
-    assert read_array([path], FileLayout(bits=8)).tolist() == [-1, -2, 19, 8]
-    assert read_array([path], FileLayout(bits=8, signed=False)).tolist() == [255, 254, 19, 8]
+    assert read_array([path], Layout(bits=8)).tolist() == [-1, -2, 19, 8]
+    assert read_array([path], Layout(bits=8, signed=False)).tolist() == [255, 254, 19, 8]
     with pytest.warns(UserWarning, match="x.hex:bits=8"):
-        assert read_array([path], FileLayout()).tolist() == [255, 254, 19, 8]
+        assert read_array([path], Layout()).tolist() == [255, 254, 19, 8]
     with pytest.warns(UserWarning, match="8-bit two's complement"):
         assert read_table(saved(tmp_path, "x.coe", "radix=16;\ncoefdata=f5,16;")).tolist() == [[-11, 22]]
 
@@ -76,12 +76,12 @@ def test_the_sign_follows_the_port_and_a_doubt_is_told(tmp_path):
 )
 def test_what_cannot_be_read_is_refused(tmp_path, name, text, message):
     with pytest.raises(InputError, match=message):
-        read_array([saved(tmp_path, name, text)], FileLayout())
+        read_array([saved(tmp_path, name, text)], Layout())
 
 
 @pytest.mark.parametrize("name", ["x.coe", "x.hex"])
 def test_words_come_back_as_written(tmp_path, name):
-    write_array(tmp_path / name, DEFAULT_TAPS, FileLayout(rank=2))
+    write_array(tmp_path / name, DEFAULT_TAPS, Layout(rank=2))
     np.testing.assert_array_equal(Parameters(taps=tmp_path / name).table(), DEFAULT_TAPS)
 
 

@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 from tilewright import flow
 from tilewright.cli.commands import app
 from tilewright.errors import InputError
-from tilewright.formats import FileLayout, read_array, write_array
+from tilewright.formats import Layout, read_array, write_array
 
-IQ, REAL, MATRIX = FileLayout((2,), complex=True), FileLayout(), FileLayout(rank=2)
+IQ, REAL, MATRIX = Layout((2,), complex=True), Layout(), Layout(rank=2)
 WORDS = np.arange(1, 17, dtype="<i2")
 DEEP = np.random.default_rng(0).integers(0, 1 << 16, (3, 5, 4), np.uint16)
 
@@ -33,7 +33,7 @@ def read(name, text, layout):
 
 
 def video(channels, bits):
-    return FileLayout((channels,) * (channels > 1), video=True, bits=bits, signed=False)
+    return Layout((channels,) * (channels > 1), video=True, bits=bits, signed=False)
 
 
 def record(data, captures=({},), name="x", **info):

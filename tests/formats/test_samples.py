@@ -8,10 +8,10 @@ import pytest
 from scipy.io import wavfile
 
 from tilewright.errors import InputError, InputWarning
-from tilewright.formats import FileLayout, read_array, read_table, write_array
+from tilewright.formats import Layout, read_array, read_table, write_array
 
-REAL, IQ = FileLayout(), FileLayout((2,), complex=True)
-Q15, BYTES = FileLayout((2,), complex=True, frac=15), FileLayout((2,), complex=True, bits=8, frac=7)
+REAL, IQ = Layout(), Layout((2,), complex=True)
+Q15, BYTES = Layout((2,), complex=True, frac=15), Layout((2,), complex=True, bits=8, frac=7)
 STEREO = np.int16([[1, -2], [32767, -32768], [0, 5]])
 
 
@@ -49,12 +49,12 @@ def test_raw_recordings_are_written_as_they_are_read():
     [
         ("x.wav", STEREO[:, 0], REAL, STEREO[:, 0]),
         ("x.wav", STEREO, IQ, STEREO),
-        ("x.wav", STEREO, FileLayout(channels=2), STEREO.ravel()),
+        ("x.wav", STEREO, Layout(channels=2), STEREO.ravel()),
         ("x.wav:channel=right", STEREO, REAL, STEREO[:, 1]),
-        ("x.wav", STEREO[:, 0], FileLayout(bits=24, frac=23), STEREO[:, 0] / 32768),
+        ("x.wav", STEREO[:, 0], Layout(bits=24, frac=23), STEREO[:, 0] / 32768),
         ("x.wav", STEREO[:, 0].astype(np.int32) << 16, REAL, STEREO[:, 0]),
         ("x.wav", np.uint8([0, 128, 255]), REAL, np.array([-128, 0, 127])),
-        ("x.wav", np.float32([0.5, -1]), FileLayout(frac=15), np.array([0.5, -1])),
+        ("x.wav", np.float32([0.5, -1]), Layout(frac=15), np.array([0.5, -1])),
     ],
 )
 def test_wav(name, stored, layout, expected):
@@ -66,7 +66,7 @@ def test_a_wav_has_the_rate_that_is_asked_for_and_the_bits_that_are_needed():
     write_array("y.wav:rate=8000", STEREO, IQ)
     assert (found := wavfile.read("y.wav"))[0] == 8000 and found[1].tolist() == STEREO.tolist()
     with pytest.warns(InputWarning, match="48,000 samples a second"):
-        write_array("y.wav", np.array([-(2**19), 1]), FileLayout(bits=20))
+        write_array("y.wav", np.array([-(2**19), 1]), Layout(bits=20))
     with wave.open("y.wav") as file:
         assert file.readframes(2) == bytes.fromhex("0000f8 010000")
 
@@ -84,7 +84,7 @@ def test_what_is_lost_of_a_wav_is_noted(tmp_path):
 
 @pytest.mark.parametrize("bits", [8, 5, 12, 16])
 def test_a_pgm_keeps_its_own_levels(bits):
-    layout, levels = FileLayout(video=True, bits=bits, signed=False), np.arange(2**bits).reshape(4, -1)
+    layout, levels = Layout(video=True, bits=bits, signed=False), np.arange(2**bits).reshape(4, -1)
     write_array("y.pgm", levels, layout)
     assert read_array(["y.pgm"], layout).tolist() == levels.tolist()
     assert bits < 8 or cv2.imread("y.pgm", cv2.IMREAD_UNCHANGED).tolist() == levels.tolist()
@@ -92,9 +92,9 @@ def test_a_pgm_keeps_its_own_levels(bits):
 
 def test_a_plain_pgm_with_a_comment(tmp_path):
     (tmp_path / "x.pgm").write_text("P2\n# a sensor\n2 1\n1023\n7 1023\n")
-    assert read_array(["x.pgm"], FileLayout(video=True, bits=10, signed=False)).tolist() == [[7, 1023]]
+    assert read_array(["x.pgm"], Layout(video=True, bits=10, signed=False)).tolist() == [[7, 1023]]
     with pytest.warns(InputWarning, match="low bits were left out"):
-        assert read_array(["x.pgm"], FileLayout(video=True, bits=8, signed=False)).tolist() == [[1, 255]]
+        assert read_array(["x.pgm"], Layout(video=True, bits=8, signed=False)).tolist() == [[1, 255]]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_a_plain_pgm_with_a_comment(tmp_path):
         ("junk.wav", REAL, "is not a readable WAV file"),
         ("junk.cf32", IQ, "not a whole number of 8-byte samples"),
         ("junk.cu8:scale=loud", IQ, "scale must be a number"),
-        ("junk.pgm", FileLayout(video=True, bits=8, signed=False), "is not a PGM picture"),
+        ("junk.pgm", Layout(video=True, bits=8, signed=False), "is not a PGM picture"),
     ],
 )
 def test_bad_files(tmp_path, name, layout, text):
