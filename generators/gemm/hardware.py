@@ -25,7 +25,7 @@ from tilewright.hls import (
     store,
     tensor,
 )
-from tilewright.hls.frontends.reduce import across_lanes
+from tilewright.hls.kernel.lane_tree import across_lanes
 from tilewright.hls.values.symbolic import Traceable
 
 INT32 = Signed(32)

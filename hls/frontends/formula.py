@@ -1,21 +1,21 @@
-"""Traces a tensor formula into its accesses, its map, its reduction and what follows that."""
+"""Traces a tensor formula: its indices become loops, its subscripts loads, and the rest a kernel's graph."""
 
 from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from tilewright.hls.graph import Axis
-from tilewright.hls.ir import ops
-from tilewright.hls.ir.graph import Node, ordered, rewrite
-from tilewright.hls.kernel.values import Value, kind_of, real_scalar, scalar
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir import form, ops
+from tilewright.hls.ir.graph import Graph, Node, ordered, rewrite
+from tilewright.hls.kernel.values import Value, kind_of, real_scalar
 from tilewright.hls.kernel.words import assemble
 from tilewright.hls.values.expr import Expr, Register, as_expr
 from tilewright.hls.values.source import Line, here, mistake
-from tilewright.hls.values.symbolic import Function, Symbolic, Traceable
+from tilewright.hls.values.symbolic import Function, Symbolic
 from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type
 
@@ -47,89 +47,37 @@ class Subscript(Symbolic):
     """A constant plus loop indices, each times a constant. Any other use of one computes with its value."""
 
     formula: Formula
-    factors: Mapping[Axis, int]
+    factors: Mapping[Node, int]
+    """By the counters of the loops."""
     offset: int = 0
     noun, rank = "a loop index", 2
 
-    def as_signal(self) -> Traceable:
-        return sum(
-            (self.formula.index(axis) * factor for axis, factor in self.factors.items()), scalar(self.offset)
-        )
+    def as_signal(self) -> Value:
+        terms = (self.formula.leaf(index, index.type) * factor for index, factor in self.factors.items())
+        return sum(terms, real_scalar(self.offset))
 
-    def apply(self, name: str, function: Function, operands: Sequence[Traceable]) -> Traceable:
+    def apply(self, name: str, function: Function, operands: Sequence[object]) -> object:
         indices = [operand for operand in operands if isinstance(operand, Subscript)]
         linear = name in ("add", "sub", "neg") or (name == "mul" and len(indices) == 1)
-        if not linear or not all(isinstance(operand, Subscript | numbers.Integral) for operand in operands):
+        if not linear or (places := self.formula.subscripts(operands)) is None:
             return super().apply(name, function, operands)
-
-        def at(axis: Axis | None) -> int:
-            """The result with that index at 1, and all others at 0."""
-            return function(
-                *(
-                    o.offset + (o.factors.get(axis, 0) if axis else 0) if isinstance(o, Subscript) else int(o)
-                    for o in operands
-                )
-            )
-
-        factors = {axis: at(axis) - at(None) for index in indices for axis in index.factors}
-        return Subscript(self.formula, {axis: factor for axis, factor in factors.items() if factor}, at(None))
+        offset = function(*(place.offset for place in places))
+        factors = {
+            index: function(*(place.offset + place.factors.get(index, 0) for place in places)) - offset
+            for each in indices
+            for index in each.factors
+        }
+        return Subscript(self.formula, {index: factor for index, factor in factors.items() if factor}, offset)
 
     @property
-    def axis(self) -> Axis | None:
-        """The index that this is, give or take a constant."""
-        return next(iter(self.factors)) if list(self.factors.values()) == [1] else None
-
-
-@dataclass(frozen=True)
-class Access:
-    """An element of a tensor. Each subscript is its offset, plus indices times their factors."""
-
-    tensor: str
-    factors: tuple[frozenset[tuple[Axis, int]], ...]
-    offsets: tuple[int, ...]
-    line: Line = field(compare=False)
-
-    @property
-    def axes(self) -> set[Axis]:
-        return {axis for factors in self.factors for axis, _ in factors}
-
-    @property
-    def lowest(self) -> list[int]:
-        """The least value of each subscript."""
-        backwards = [
-            sum(f * (axis.size.high - 1) for axis, f in factors if f < 0) for factors in self.factors
-        ]
-        return [offset + back for offset, back in zip(self.offsets, backwards, strict=True)]
-
-
-@dataclass(frozen=True, eq=False)
-class Total:
-    """`term`, folded by `op` over `axes`."""
-
-    term: Value
-    op: str
-    axes: tuple[Axis, ...]
-    line: Line
-
-    def vanishes_with(self, axis: Axis) -> bool:
-        """Whether a lane past the end of `axis`, whose operands read as zero, leaves the total alone."""
-
-        def fold(node: Node, args: list[Node]) -> Node:
-            zero = (
-                isinstance(node.op, Leaf) and isinstance(node.op.what, Access) and axis in node.op.what.axes
-            )
-            return ops.const(0) if zero else ops.refold(node, args) if node.args else node
-
-        if self.term.format:
-            return False
-        (folded,) = rewrite([self.term.node], fold)
-        harmless = self.op == "sum" or (self.op == "max" and self.term.node.low >= 0)
-        return harmless and folded.low == folded.high == 0
+    def is_index(self) -> bool:
+        return list(self.factors.values()) == [1] and not self.offset
 
 
 class Leaf(ops.Input):
-    what: Hashable = None
-    """An `Access`, a `Total`, an index's `Axis`, or a register."""
+    """In a kernel's graph, it stands for a variable or a register of the form."""
+
+    what: Node = ex.FALSE
 
 
 class Operand(Symbolic):
@@ -137,8 +85,8 @@ class Operand(Symbolic):
 
     noun, rank = "a tensor", 2
 
-    def __init__(self, name: str, type: Type, formula: Formula) -> None:
-        self.name, self.type, self.formula = name, type, formula
+    def __init__(self, buffer: form.Buffer, formula: Formula) -> None:
+        self.name, self.buffer, self.formula = buffer.name, buffer, formula
 
     def as_signal(self) -> NoReturn:
         raise mistake(
@@ -148,86 +96,127 @@ class Operand(Symbolic):
 
     __iter__ = __len__ = as_signal
 
-    def __getitem__(self, subscript: Traceable) -> Value:
-        given = subscript if isinstance(subscript, tuple) else (subscript,)
-        places = [
-            Subscript(self.formula, {}, int(p)) if isinstance(p, numbers.Integral) else p for p in given
-        ]
-        if not places or not all(isinstance(place, Subscript) for place in places):
+    def __getitem__(self, subscript: object) -> Value:
+        places = self.formula.subscripts(subscript if isinstance(subscript, tuple) else (subscript,))
+        if not places:
             raise mistake(
                 f"Each subscript of {self.name} must be a sum of a constant and indices times constants, as in "
                 "2 * i + k + 1: DMA reads whole blocks.",
                 "Look data up in a table of constants with lookup().",
             )
-        access = Access(
-            self.name,
-            tuple(frozenset(p.factors.items()) for p in places),
-            tuple(p.offset for p in places),
-            here(),
-        )
-        for axis, factor in (pair for factors in access.factors for pair in factors):
-            if factor < 0 and axis.size.low != axis.size.high:
-                raise mistake("Only an index of a fixed size can run backwards.", f"Write {axis}: Index(8).")
-        if (lowest := min(access.lowest)) < 0:
+        lowest = 0
+        for place in places:
+            backwards = [(self.formula.sizes[i], i, f) for i, f in place.factors.items() if f < 0]
+            for size, index, _ in backwards:
+                if size.low != size.high:
+                    fix = f"Write {index.op.kind}: Index(8)."
+                    raise mistake("Only an index of a fixed size can run backwards.", fix)
+            lowest = min(lowest, place.offset + sum(f * (size.high - 1) for size, _, f in backwards))
+        if lowest < 0:
             raise mistake(
                 f"This reads before the start of {self.name}, as indices start at 0.",
                 f"Add {-lowest} to each offset.",
             )
-        return self.formula.leaf(access, self.type)
+        subscripts = tuple(
+            ex.make(ops.Linear(tuple(p.factors.values()), p.offset), *p.factors)
+            if p.factors
+            else ex.const(p.offset)
+            for p in places
+        )
+        load = form.Load(self.buffer, subscripts, here(), self.buffer.element())
+        target = self.formula.elements.setdefault((self.buffer, subscripts), load.target)
+        self.formula.loads.setdefault(target, load)
+        return self.formula.leaf(target, self.buffer.type)
 
 
 @dataclass
 class Formula:
-    """What tracing found: a value for each thing that a `Leaf` stands for."""
+    """What tracing found, by the variables of the form that the leaves of its values stand for."""
 
-    leaves: dict[Hashable, Value] = field(default_factory=dict)
+    sizes: dict[Node, Expr] = field(default_factory=dict)
+    """Of each index."""
+    loads: dict[Node, form.Load] = field(default_factory=dict)
+    elements: dict[tuple[form.Buffer, tuple[Node, ...]], Node] = field(default_factory=dict)
+    """The target of each load, so that an element is read once."""
+    steps: dict[Node, Node] = field(default_factory=dict)
+    """For each total, the `Accumulate` of it and its term."""
+    reduced: dict[Node, tuple[Node, ...]] = field(default_factory=dict)
+    """For each total, the indices that it runs over."""
+    values: dict[Node, Value] = field(default_factory=dict)
 
-    def leaf(self, key: Hashable, type: Type) -> Value:
-        node = Node(Leaf("leaf", what=key), (), type.low, type.high, here())
-        return self.leaves.setdefault(
-            key, assemble(type, iter([node])) if type.is_float else Value(node, type.frac)
-        )
+    def leaf(self, what: Node, type: Type) -> Value:
+        node = Node(Leaf("leaf", what=what), (), type.low, type.high, here())
+        value = assemble(type, iter([node])) if type.is_float else Value(node, type.frac)
+        return self.values.setdefault(what, value)
 
-    def index(self, axis: Axis) -> Value:
-        return self.leaf(axis, Type.holding(0, max(axis.size.high - 1, 1)))
+    def index(self, name: str, size: Expr) -> Subscript:
+        # Its range holds two values at least, so that no subscript folds it away.
+        counter = ex.variable(name, (0, max(size.high - 1, 1)))
+        self.sizes[counter] = size
+        return Subscript(self, {counter: 1})
 
-    def register(self, register: TypedRegister | Expr) -> Traceable:
+    def subscripts(self, items: Sequence[object]) -> list[Subscript] | None:
+        """None, unless each of `items` is a subscript or an integer."""
+        places = [Subscript(self, {}, int(p)) if isinstance(p, numbers.Integral) else p for p in items]
+        found = [place for place in places if isinstance(place, Subscript)]
+        return found if len(found) == len(items) else None
+
+    def register(self, register: TypedRegister | Expr) -> object:
         typed = TypedRegister.of(register)
-        return assemble(typed.type, (self.leaf(word, word.type).node for word in typed.words))
+        return assemble(typed.type, (self.leaf(value_of(word), word.type).node for word in typed.words))
 
-    def reduce(self, value: Traceable, places: Sequence[Subscript], op: str, line: Line) -> Value:
+    def reduce(self, value: object, places: Sequence[Subscript], op: str, line: Line) -> Value:
         if op not in ("sum", "max", "min"):
             raise mistake(f"There is no reduction {op!r}.", "Use sum, max or min.", line)
-        total = Total(
-            real_scalar(value), op, tuple({axis: None for place in places for axis in place.factors}), line
+        term, indices = (
+            real_scalar(value),
+            tuple({index: None for place in places for index in place.factors}),
         )
-        if any(isinstance(key, Total) for key in used_by(total.term)):
+        if any(leaf in self.steps for leaf in used_by([term.node])):
             raise mistake(
                 "A reduction cannot hold another.",
                 "Give it all its indices at once: reduce(value, (i, j)).",
                 line,
             )
-        if total.term.format:
-            return self.leaf(total, total.term.type)
-        most, own = math.prod(axis.size.high for axis in total.axes) if op == "sum" else 1, total.term.type
-        leaf = self.leaf(total, Type.holding(own.low * most, own.high * most, own.frac))
-        return leaf if op == "sum" else kind_of([total.term])(leaf.node, leaf.frac)
+        most, own = math.prod(self.sizes[index].high for index in indices) if op == "sum" else 1, term.type
+        type = term.format or Type.holding(own.low * most, own.high * most, own.frac)
+        total = ex.variable("total", (type.low, type.high), term.format)
+        step = Node(
+            ops.Accumulate(op, term.format), [total, number_in(term)], *total.range, line, term.format
+        )
+        self.steps[total], self.reduced[total] = step, indices
+        leaf = self.leaf(total, type)
+        return leaf if op == "sum" or term.format else kind_of([term])(leaf.node, leaf.frac)
+
+    def indices_in(self, leaf: Node) -> set[Node]:
+        """The indices in the subscripts of an element, or the index that `leaf` is."""
+        return self.sizes.keys() & ex.in_order(self.loads[leaf].subscripts if leaf in self.loads else [leaf])
 
 
-def used_by(*values: Value) -> list[Hashable]:
-    """What the leaves that `values` depend on stand for."""
-    return list(
-        {node.op.what: None for node in ordered([v.node for v in values]) if isinstance(node.op, Leaf)}
-    )
+def value_of(expr: Expr) -> Node:
+    return ex.intern(Node(ops.RegisterValue(expr), (), expr.low, expr.high))
 
 
-def substitute(values: Sequence[Value], leaves: Mapping[Hashable, Value]) -> list[Value]:
-    """Copies of `values` that are computed from `leaves`."""
+def number_in(value: Value) -> Node:
+    """The node of `value` as the form holds it: a float, where a kernel holds its word."""
+    node, format = value.node, value.format
+    return Node(ops.FloatBits(format, to_float=True), [node], *node.range, format=format) if format else node
+
+
+def used_by(graph: Graph) -> list[Node]:
+    """What the leaves of a traced graph stand for."""
+    return list({node.op.what: None for node in ordered(graph) if isinstance(node.op, Leaf)})
+
+
+def in_form(graph: Graph, names: Mapping[Node, Node]) -> Graph:
+    """A traced graph, with what each leaf stands for in its place. `names` gives other variables for some."""
 
     def copy(node: Node, args: list[Node]) -> Node:
         if not isinstance(node.op, Leaf):
-            return node.on(args)
-        return ops.wrap(leaves[node.op.what].node, Type.holding(node.low, node.high), node.line)
+            return node.on(args) if args else names.get(node, node)
+        word = names.get(node.op.what, node.op.what)
+        if word.format:
+            word = Node(ops.FloatBits(word.format, to_float=False), [word], *word.range)
+        return ops.wrap(word, Type.holding(*node.range), node.line)
 
-    copies = zip(values, rewrite([value.node for value in values], copy), strict=True)
-    return [assemble(old.type, iter([node])) if old.format else Value(node, old.frac) for old, node in copies]
+    return rewrite(graph, copy)

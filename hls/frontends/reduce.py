@@ -8,18 +8,8 @@ from tilewright.hls.frontends.rates import by_channel, downsample
 from tilewright.hls.graph import Axis, Folding, Framing, Stream, framing_of
 from tilewright.hls.graph.process import check_count
 from tilewright.hls.graph.regroup import in_groups
-from tilewright.hls.kernel import (
-    Array,
-    Token,
-    cast,
-    kernel,
-    maximum,
-    minimum,
-    position,
-    select,
-    state,
-    update,
-)
+from tilewright.hls.kernel import Token, cast, kernel, maximum, minimum, position, select, state, update
+from tilewright.hls.kernel.lane_tree import across_lanes
 from tilewright.hls.kernel.pipeline import MOST_II
 from tilewright.hls.nodes.channels import as_channels
 from tilewright.hls.nodes.fold import Fold
@@ -27,18 +17,9 @@ from tilewright.hls.nodes.gather import gather
 from tilewright.hls.nodes.reduction import reduce_axis
 from tilewright.hls.values.expr import ConstantExpr, as_expr
 from tilewright.hls.values.source import here, mistake
-from tilewright.hls.values.symbolic import Function, SignalLike
+from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type
-
-
-@kernel
-def across_lanes(lanes: Array, op: str) -> Token:
-    level = list(lanes)
-    combine: Function = maximum if op == "max" else minimum if op == "min" else lambda a, b: a + b
-    while len(level) > 1:
-        level = [*map(combine, level[0::2], level[1::2]), *level[len(level) & ~1 :]]
-    return level[0]
 
 
 def reduce(source: SignalLike, over: Any, *, op: str = "sum", into: Type | None = None) -> Any:
@@ -50,7 +31,7 @@ def reduce(source: SignalLike, over: Any, *, op: str = "sum", into: Type | None 
     exact, unless it is to wrap in the type `into`. Floats are added in pairs, neighbours first.
     """
     places = over if isinstance(over, tuple) else (over,)
-    if places and all(isinstance(place, Subscript) and place.axis and not place.offset for place in places):
+    if places and all(isinstance(place, Subscript) and place.is_index for place in places):
         total = places[0].formula.reduce(source, places, op, here())
         return cast(total, into) if into else total
     if not isinstance(source, Stream):

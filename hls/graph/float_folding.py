@@ -1,19 +1,17 @@
 """Folding floats. Addition rounds, so its order is fixed: see docs/floats.md."""
 
 import functools
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from tilewright.hdl.pipelined_accumulator import PipelinedAccumulator
+from tilewright.hls.ir.ops import FLOAT_IDENTITIES
 from tilewright.hls.kernel import Pipeline, Traced, compile_kernel, maximum, minimum
 from tilewright.hls.kernel.trace import kernel_of
 from tilewright.hls.values.ieee import to_bits
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.types import Type, Words
-
-IDENTITIES = {"sum": -0.0, "max": -math.inf, "min": math.inf}
 
 
 @functools.cache
@@ -39,7 +37,7 @@ class FloatFolding:
 
     @property
     def identity(self) -> int:
-        return int(to_bits(np.array(IDENTITIES[self.op]), self.total))
+        return int(to_bits(np.array(FLOAT_IDENTITIES[self.op]), self.total))
 
     def combine(self, totals: Words, terms: Words) -> Words:
         operands = {

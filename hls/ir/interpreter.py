@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir import form
+from tilewright.hls.ir import form, ops
 from tilewright.hls.ir.graph import Node, Numbers
 from tilewright.hls.values.expr import as_expr
 from tilewright.hls.values.ieee import value_dtype
@@ -45,7 +45,9 @@ def _dtype(node: Node) -> np.dtype:
 
 
 def _held(value: Numbers, node: Node) -> Numbers:
-    """`value` as a value of `node`: a Python number, or an array of its dtype."""
+    """`value` as a value of `node`: a Python number, or an array of its dtype. A call gives a list of words."""
+    if isinstance(value, list):
+        return value
     if isinstance(value, np.ndarray) and value.ndim:
         return value.astype(_dtype(node), copy=False)
     return float(value) if node.format else int(value)
@@ -59,6 +61,7 @@ class _Interpreter:
     def __init__(
         self, program: form.Program, inputs: Mapping[str, Words], arguments: Mapping[str, Numbers]
     ) -> None:
+        self.arguments = arguments
         self.values = {node: arguments[name] for name, node in program.arguments.items()}
         self.contents: dict[form.Buffer, Words] = {}
         self.written: dict[form.Buffer, Words] = {}
@@ -80,6 +83,9 @@ class _Interpreter:
         for part in self.parts(node):
             if ex.is_variable(part):
                 known[part] = self.values[part]
+                continue
+            if isinstance(part.op, ops.RegisterValue):
+                known[part] = part.op.expr.value(self.arguments)
                 continue
             args = [known[arg] for arg in part.args]
             if any(isinstance(arg, np.ndarray) for arg in args):

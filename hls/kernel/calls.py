@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from tilewright.hls.ir.graph import Node, Numbers, Operation, ordered
 from tilewright.hls.ir.ops import Input
@@ -19,7 +22,10 @@ class KernelCall(Operation):
     kind, label, levels = property(lambda self: self.body.name), property(lambda self: f"call {self.kind}"), 8
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
-        """This works on integers only. The model runs a body on arrays itself, to count its clips."""
+        """On arrays this is slow. The model runs a body on arrays itself, to count its clips."""
+        if any(isinstance(arg, np.ndarray) for arg in args):
+            calls = np.frompyfunc(lambda *words: self.compute(words), len(args), 1)(*args)
+            return [np.frompyfunc(itemgetter(word), 1, 1)(calls) for word in range(len(self.body.graph))]
         if self.body.model:
             return [int(self.body.model(args))]
         ports, values = dict(zip(self.body.words, args, strict=True)), dict[Node, Numbers]()
@@ -34,6 +40,9 @@ class CallResult(Operation):
 
     word: int
     kind, levels = "result", 0
+
+    def text(self, args: Sequence[str]) -> str:
+        return f"{args[0]}[{self.word}]"
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         return args[0][self.word]

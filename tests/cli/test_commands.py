@@ -56,6 +56,14 @@ def test_list_shows_defaults_limits_registers_and_data():
     assert shipped and all(json.loads(call(f"list {name} --json").stdout)["outputs"] for name in shipped)
 
 
+def test_list_prints_the_loops_after_each_step():
+    design = Path(__file__).parents[2] / "examples/matvec.py"
+    shown = call(f"list {design} --ir -p tile_m=5 --target ecp5").stdout
+    assert shown.startswith("# as written\n") and "# tiles of 5" in shown.partition("\n# tile\n")[2]
+    steps = json.loads(call(f"list {design} --ir --json").stdout)["forms"]
+    assert [step["step"] for step in steps] == ["as written", "tile"] and steps[0]["text"] in shown
+
+
 def test_generate_needs_no_outside_program_and_repeats_exactly(monkeypatch, tmp_path):
     for name, value in {
         "PATH": "",
@@ -106,6 +114,8 @@ def test_run_leaves_the_deliverables_and_a_report():
     ("line", "message"),
     [
         ("sim nothing", "There is no design 'nothing'"),
+        ("list mine.py:adder --ir", "Only a @procedure or a @loop_nest has a structured form"),
+        ("list --ir", "--ir needs a design"),
         ("sim absent.py", "Cannot read absent.py"),
         ("sim mine.py", "several designs: adder, copy, broken, crashing"),
         ("sim mine.py:other", "no design 'other'"),

@@ -78,6 +78,9 @@ class Saturate(Operation):
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return saturate(args[0], self.to, line)
 
+    def text(self, args: Sequence[str]) -> str:
+        return f"saturate({args[0]}, {self.to})"
+
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         if isinstance(args[0], np.ndarray):
             return np.minimum(np.maximum(args[0], self.to.low), self.to.high)
@@ -119,6 +122,9 @@ class Round(Test):
 
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return const(int(self.compute([args[0].low]))) if args[0].is_const else Node(self, args, 0, 1, line)
+
+    def text(self, args: Sequence[str]) -> str:
+        return f"rounds_up({args[0]}, {self.bits}, {self.mode!r})"
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         value, half, rest = args[0], 1 << (self.bits - 1), args[0] & ((1 << self.bits) - 1)

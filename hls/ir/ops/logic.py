@@ -186,7 +186,9 @@ class Lookup(Operation):
         return lookup(self.table, args[0], line)
 
     def compute(self, args: Sequence[Numbers]) -> Numbers:
-        return (self._array if isinstance(args[0], np.ndarray) else self.table)[args[0]]
+        return (
+            self._array[args[0].astype(np.intp)] if isinstance(args[0], np.ndarray) else self.table[args[0]]
+        )
 
     def timing(self, node: Node, mask: int, target: Target, budget: float) -> Timing:
         if len(self.table) > MAX_LOGIC_TABLE:

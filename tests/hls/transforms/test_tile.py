@@ -103,6 +103,14 @@ def test_a_tiled_reduction_keeps_the_totals_of_one_tile_in_a_buffer():
         """)
 
 
+def test_a_map_round_a_buffer_of_totals_runs_in_order():
+    plain = program(range(3), range(12), range(8))
+    (i,) = plain.body
+    imperfect = replace(i, body=[form.Assign(ex.fresh(i.counter), i.counter), *i.body])
+    after = tile(replace(plain, body=[imperfect]), {"k": 4})
+    assert statements(after).startswith("for i in range(3):")
+
+
 def test_loops_that_may_not_be_exchanged_stay_where_they_are():
     plain = program(range(8), range(8))
     (i,), (j,) = plain.body, plain.body[0].body
