@@ -7,7 +7,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"].values()
-SKIPPED = ("hls/procedures/", "hls/nodes/procedure.py", "hls/frontends/procedure.py")
 ALLOWED = {
     # Each generator has one, in the same role.
     "Parameters": ("generators/",),
@@ -22,7 +21,7 @@ def test_no_two_classes_share_a_name():
         for path in (ROOT / folder).rglob("*.py"):
             file = path.relative_to(ROOT).as_posix()
             for statement in ast.parse(path.read_text()).body:
-                if isinstance(statement, ast.ClassDef) and not file.startswith(SKIPPED):
+                if isinstance(statement, ast.ClassDef):
                     files[statement.name].append(file)
     shared = {
         name: found

@@ -1,19 +1,43 @@
-"""Dead-bit trimming: which bits of each node anything reads."""
+"""Which bits of each node anything reads, in a kernel or in a program."""
 
-from collections.abc import Iterator
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import ALL, Graph, Node, ordered, rewrite, trailing_zeros
 
 
-def demand(graph: Graph) -> dict[Node, int]:
-    """A mask of live bits for each node. Hardware computes a node only up to its highest live bit."""
-    order = ordered(graph)
-    live = dict.fromkeys(order, 0) | {node: stored(node, ALL) for node in graph}
-    for node in reversed(order):
-        for arg, mask in reads(node, live[node]):
-            live[arg] |= mask
+def live_bits(
+    roots: Iterable[tuple[Node, int]], sources: Mapping[Node, Sequence[Node]] | None = None
+) -> dict[Node, int]:
+    """A mask for each node, if these masks of `roots` are read. `sources` has what each variable is set from.
+
+    Hardware computes a node only up to its highest live bit.
+    """
+    live: dict[Node, int] = defaultdict(int)
+    pending: list[tuple[int, Node]] = []
+    waiting: set[Node] = set()
+
+    def read(pairs: Iterable[tuple[Node, int]]) -> None:
+        for node, mask in pairs:
+            if (mask := stored(node, mask)) & ~live[node]:
+                live[node] |= mask
+                if node not in waiting:
+                    waiting.add(node)
+                    heapq.heappush(pending, (-node.serial, node))
+
+    read(roots)
+    while pending:
+        waiting.remove(node := heapq.heappop(pending)[1])
+        read(reads(node, live[node]))
+        read((source, live[node]) for source in (sources or {}).get(node, ()))
     return live
+
+
+def demand(graph: Graph) -> dict[Node, int]:
+    """The live bits of every node of a kernel, each after its arguments."""
+    return dict.fromkeys(ordered(graph), 0) | live_bits((node, ALL) for node in graph)
 
 
 def stored(node: Node, mask: int) -> int:

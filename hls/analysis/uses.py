@@ -4,7 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.form import Assign, Block, Body, Leave, Statement, effects_of, moves_of, walk
+from tilewright.hls.ir.form import (
+    Assign,
+    Block,
+    Body,
+    Buffer,
+    Element,
+    Fill,
+    Leave,
+    Statement,
+    effects_of,
+    moves_of,
+    walk,
+)
 from tilewright.hls.ir.graph import Node
 
 
@@ -41,6 +53,20 @@ def feeding(sources: dict[Node, list[Node]], nodes: Iterable[Node]) -> set[Node]
         if (node := pending.pop()) not in found:
             found.add(node)
             pending += [*node.args, *sources.get(node, ())]
+    return found
+
+
+def users_of(buffer: Buffer, body: Body) -> list[Element | Fill]:
+    return [each for each in walk(body) if isinstance(each, Element | Fill) and each.buffer is buffer]
+
+
+def cheap(body: Body) -> Body:
+    """The assignments of integers that depend on no load, and so are better repeated than kept."""
+    own, found = set(sources_in(body)), Body()
+    for each in body:
+        if isinstance(each, Assign) and not each.target.format and own.isdisjoint(read_by(each)):
+            own.remove(each.target)
+            found.append(each)
     return found
 
 

@@ -1,5 +1,6 @@
 """Builds the expressions of a program. Equal expressions are one node, and what their ranges decide is folded."""
 
+import functools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
@@ -153,24 +154,31 @@ Affine = dict[Node | None, int]
 def affine(node: Node, through: Callable[[Node], Node | None] = lambda _: None) -> Affine:
     """`node` as a sum. `through` may give an equal node to look at in another's place."""
     known: dict[Node, Affine] = {}
-
-    def of(part: Node) -> Affine:
-        if part.is_const:
-            return plus({}, {None: part.low})
-        if part not in known and isinstance(part.op, ops.Linear):
-            total = plus({}, {None: part.op.offset})
-            for arg, factor in part.op.terms(part.args):
-                total = plus(total, of(arg), factor)
-            known[part] = total
-        elif part not in known:
-            known[part] = of(inner) if (inner := through(part)) else {part: 1}
-        return known[part]
-
-    return of(node)
+    pending = [node]
+    while pending:
+        part = pending[-1]
+        if isinstance(part.op, ops.Linear):
+            terms, offset = part.op.terms(part.args), part.op.offset
+        else:
+            terms, offset = [(inner, 1)] if (inner := through(part)) else [], 0
+        if missing := [arg for arg, _ in terms if arg not in known]:
+            pending += missing
+            continue
+        found: Affine = {None: offset} if terms else {None: part.low} if part.is_const else {part: 1}
+        for arg, factor in terms:
+            found = plus(found, known[arg], factor)
+        known[pending.pop()] = plus(found, {})
+    return known[node]
 
 
 def plus(a: Affine, b: Affine, factor: int = 1) -> Affine:
     return {key: total for key in a | b if (total := a.get(key, 0) + factor * b.get(key, 0))}
+
+
+def total(terms: Affine) -> Node:
+    """The node that `affine` gives this sum for."""
+    parts = [mul(node, factor) for node, factor in terms.items() if node]
+    return add(functools.reduce(add, parts, FALSE), terms.get(None, 0))
 
 
 def gap(a: Affine, b: Affine) -> int | None:

@@ -134,6 +134,11 @@ class Fault:
         return f"{self.line}: {self.what}"
 
 
+def outgrew(what: str, type: Type) -> str:
+    """The cause of a fault."""
+    return f"{what} outgrew its {type}. Mask it, or annotate it with a wider type"
+
+
 @dataclass
 class Faulted(Exception):
     fault: Fault
@@ -316,6 +321,24 @@ def rewritten(body: Body, rewrite: Callable[[Statement], Sequence[Statement] | N
         statement = replace(statement, **changes) if changes else statement
         result += [statement] if (replacement := rewrite(statement)) is None else replacement
     return result
+
+
+def with_loops(program: Program, rewrite: Callable[[For], Body | None]) -> Program:
+    """`program`, with what `rewrite` gives in place of each `For`, inner ones first. None keeps a loop."""
+    return replace(
+        program, body=rewritten(program.body, lambda s: rewrite(s) if isinstance(s, For) else None)
+    )
+
+
+def guarded(
+    test: Node, body: Body, before: dict[Node, Node], after: dict[Node, Node]
+) -> tuple[If, dict[Node, Node]]:
+    """`body` under a condition, and what a loop's variables then are: `after` if it ran, and else `before`."""
+    merged = {target: ex.fresh(target) for target in after}
+    ran, skipped = (
+        [Assign(merged[target], values[target]) for target in merged] for values in (after, before)
+    )
+    return If(test, [*body, *ran], [*skipped]), merged
 
 
 def renamed(item: Kept, names: Mapping[Any, Any]) -> Kept:

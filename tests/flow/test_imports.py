@@ -14,7 +14,9 @@ def test_generate_imports_nothing_of_boards_sweeps_or_amaranths_back_end(tmp_pat
         "tilewright.flow.exploring",
         "tilewright.sim.system",
         "amaranth.back",
-        "tilewright.hls.procedures",
+        "tilewright.hls.frontends.procedures",
+        "tilewright.hls.backends.pipelined",
+        "islpy",
     )
     assert "tilewright.hdl.verilog" in modules and not [name for name in modules if name.startswith(unused)]
 

@@ -1,0 +1,92 @@
+"""The row of passes, from a transformed program to its pipelines."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tilewright.hls.analysis.banking import Banking
+from tilewright.hls.analysis.live_bits import live_bits
+from tilewright.hls.backends.pipelined.flow import Flow, flow_of
+from tilewright.hls.backends.pipelined.interlocks import Interlock, interlocks
+from tilewright.hls.backends.pipelined.schedule import StepSchedule
+from tilewright.hls.backends.pipelined.steps import Step
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir.form import Buffer, Element, Program, Put
+from tilewright.hls.ir.graph import ALL, Node
+from tilewright.hls.transforms.bank import bus_lanes
+from tilewright.hls.values.platform import Platform
+
+
+@dataclass(eq=False)
+class Compiled:
+    program: Program
+    flow: Flow
+    buffers: list[Buffer]
+    part: Node
+    """The number of the pipeline that runs. One past the last means that the program has ended."""
+    final: dict[Buffer, Node]
+    """For each output that leaves early, the variable that counts the elements that may."""
+    plans: dict[StepSchedule, list[Interlock]]
+    bus: int
+
+    @property
+    def can_fault(self) -> bool:
+        return any(plan.step.faults for plan in self.plans)
+
+    def lanes(self, buffer: Buffer, *, loading: bool) -> int:
+        """The elements of an input or an output that move in a clock."""
+        return Banking.of(buffer).lanes(
+            bus_lanes(buffer.loaded_as if loading and buffer.loaded_as else buffer.type, self.bus)
+        )
+
+
+def _live_bits(steps: list[Step], final: dict[Buffer, Node]) -> dict[Node, int]:
+    roots, sources = [(node, ALL) for node in final.values()], defaultdict[Node, list[Node]](list)
+    for step in steps:
+        whole = (*step.logic.flags, *step.enables.values(), *(flag for flag, _ in step.faults), step.part)
+        roots += [(node, ALL) for node in whole]
+        for site in (*step.reads, *step.writes):
+            if isinstance(site.store, Node):
+                sources[site.store if site.writes else site.value].append(
+                    site.value if site.writes else site.store
+                )
+            elif site.writes and site.address:
+                roots += [(site.address, ALL), (site.value, (1 << site.store.type.width) - 1)]
+    return live_bits(roots, sources)
+
+
+def compile_program(program: Program, platform: Platform, bus: int) -> Compiled:
+    flow = flow_of(program.body)
+    buffers = list(
+        dict.fromkeys([*program.buffers, *(each.buffer for each in flow.code if isinstance(each, Element))])
+    )
+    part, fixed = ex.variable("part", (0, len(flow.parts) - 1)), set(program.arguments.values())
+    final = {
+        put.buffer: ex.variable(
+            f"{put.buffer.name}_final", (0, put.rows.high * put.buffer.size // put.buffer.sizes[0])
+        )
+        for put in flow.code
+        if isinstance(put, Put)
+    }
+
+    def scheduled(split: set[Node]) -> list[StepSchedule]:
+        steps = [Step(flow, number, part, final, fixed, split) for number in range(len(flow.parts) - 1)]
+        live = _live_bits(steps, final)
+        return [StepSchedule(step, live, platform) for step in steps]
+
+    plans = scheduled(set())
+    # A variable that is written long after it is read may be needed early on one path only. That is no help if
+    # whether it is written depends on it.
+    late = {
+        write.store
+        for plan in plans
+        for write in plan.writes
+        if isinstance(write.store, Node) and not write.store.format and write.value.args
+        if write.store not in (part, plan.step.state)
+        for read in plan.users[write.store]
+        if not read.writes and plan.stage[write] > plan.stage[read] + 1
+        if read.value not in ex.in_order([plan.step.enables[write]])
+    }
+    plans = scheduled(late) if late else plans
+    return Compiled(
+        program, flow, buffers, part, final, {plan: list(interlocks(plan)) for plan in plans}, bus
+    )

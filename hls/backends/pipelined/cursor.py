@@ -1,0 +1,44 @@
+"""Walks a buffer's elements in C order, for its load or its store."""
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+
+from tilewright.hls.analysis.banking import Banking
+
+
+class ElementCursor:
+    """Moves on by `lanes` elements in each cycle in which `moves` is high, with no multiplier.
+
+    `count` is the number of elements that it has passed, and `address` is that of the next one. It has passed all the
+    elements whose addresses are below `passed`.
+    """
+
+    def __init__(self, m: Module, name: str, banking: Banking, lanes: int, moves: Value) -> None:
+        width, skipped = banking.address_type.width + 1, (lanes - 1).bit_length()
+        beats = Signal(width - skipped, name=f"{name}_beats")
+        self.count = self.address = self.passed = beats.shift_left(skipped)
+        updates = [beats.eq(beats + 1)]
+        if not banking.is_flat:
+            lows = [(banks - 1).bit_length() for banks in banking.banks]
+            word, whole = (Signal(width - sum(lows), name=f"{name}_{what}") for what in ("word", "whole"))
+            places = [
+                Signal(max(size.bit_length(), low), name=f"{name}_axis{n}")
+                for n, (size, low) in enumerate(zip(banking.sizes, lows, strict=True))
+            ]
+            first = next(axis for axis, low in enumerate(lows) if low)
+            # From the last axis on: whether all later ones start again, and how many words back that takes them.
+            turns, back, change, ends = moves, 0, 0, moves & 0
+            for axis in reversed(range(len(places))):
+                place, step = places[axis], lanes if axis == len(places) - 1 else 1
+                last, carries = place == banking.sizes[axis] - step, (place + step)[: lows[axis]] == 0
+                with m.If(turns):
+                    m.d.sync += place.eq(Mux(last, 0, place + step))
+                change = Mux(turns, Mux(carries, banking.strides[axis] - back, -back), change)
+                ends |= turns & ~last & carries if axis <= first else 0
+                turns, back = turns & last, back + (banking.words[axis] - 1) * banking.strides[axis]
+            updates += [word.eq(word + change), whole.eq(Mux(ends, word + change, whole))]
+            self.address = Cat(
+                *(place[:low] for place, low in zip(places[::-1], lows[::-1], strict=True)), word
+            )
+            self.passed = whole.shift_left(sum(lows))
+        with m.If(moves):
+            m.d.sync += updates

@@ -1,0 +1,130 @@
+"""A whole program in hardware: its inputs come into buffers, its pipelines run in turn, and its outputs leave."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+
+from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
+from amaranth.lib import stream
+
+from tilewright.hdl.streams import fired
+from tilewright.hls.backends.pipelined.compiled import Compiled
+from tilewright.hls.backends.pipelined.cursor import ElementCursor
+from tilewright.hls.backends.pipelined.pipeline import StepPipeline
+from tilewright.hls.backends.pipelined.sharing import SharedOperator, shared_uses
+from tilewright.hls.backends.pipelined.storage import BankWriter, BufferStorage
+from tilewright.hls.interface.design import LINE_BITS
+from tilewright.hls.ir.form import Place
+from tilewright.hls.ir.graph import Node
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "_", name)
+
+
+class Machine:
+    """Adds itself to `m`, and runs once from reset. Each input takes a beat in every clock.
+
+    An output starts 2 cycles after the last step has left, or as its rows are put. After a fault the outputs are zeros,
+    and `fault_line` is not.
+    """
+
+    def __init__(
+        self,
+        m: Module,
+        compiled: Compiled,
+        arguments: Mapping[str, Value],
+        inputs: Sequence[stream.Interface],
+        outputs: Sequence[stream.Interface],
+    ) -> None:
+        self.m, self.compiled, program, plans = m, compiled, compiled.program, list(compiled.plans)
+        fixed = {node: arguments[name] for name, node in program.arguments.items()}
+        storages = {
+            each: BufferStorage(each, f"array{n}_{_plain(each.name)}")
+            for n, each in enumerate(compiled.buffers)
+        }
+
+        @functools.cache
+        def variable(node: Node) -> Value:
+            type = plans[0].type(node)
+            return (
+                fixed[node]
+                if node in fixed
+                else Signal(Shape(type.width, type.signed), name=f"var_{_plain(node.op.kind)}")
+            )
+
+        self.fault_line, self.faulted = Signal(LINE_BITS, name="fault_line"), Signal(name="faulted")
+        part, busy = variable(compiled.part), list[Value]()
+        operators = [(uses, SharedOperator(uses[0][0].operator(uses[0][1]))) for uses in shared_uses(plans)]
+        shared = {use: operator for uses, operator in operators for use in uses}
+        self.waits_for_input: list[Value] = []
+        for number, (plan, locks) in enumerate(compiled.plans.items()):
+            active = (part == number) & ~Cat(busy).any() & ~self.faulted
+            pipeline = StepPipeline(m, plan, locks, active, variable, storages, shared)
+            busy.append(pipeline.busy)
+            self.waits_for_input += pipeline.waits_for_input
+            if plan.step.faults:
+                with m.If(~self.faulted & (line := pipeline.fault_line()).any()):
+                    m.d.sync += [self.fault_line.eq(line), self.faulted.eq(1)]
+        for number, (_, operator) in enumerate(operators):
+            operator.build(m, f"shared{number}")
+        # A load comes last, so that it has the write port while a store waits for it.
+        self._bytes_in = [
+            self._load(storages[each], port) for each, port in zip(program.inputs, inputs, strict=True)
+        ]
+        ended = Signal(name="ended")
+        loaded = Cat(storages[buffer].is_loaded for buffer in program.inputs).all()
+        through = ((part == len(plans)) | self.faulted) & ~Cat(busy).any()
+        m.d.sync += ended.eq(through & loaded)
+        self.works = (~through & ~Cat(self.waits_for_input).any()) | Cat(map(fired, outputs)).any()
+        self.lacks = [~storages[buffer].is_loaded for buffer in program.inputs]
+        for buffer, port in zip(program.outputs.values(), outputs, strict=True):
+            self._drain(
+                storages[buffer],
+                ended,
+                variable(compiled.final[buffer]) if buffer in compiled.final else None,
+                port,
+            )
+        for storage in storages.values():
+            storage.build(m)
+
+    def _load(self, storage: BufferStorage, port: stream.Interface) -> tuple[Value, Value]:
+        """Gives the bytes that have come, and whether that is all."""
+        m, buffer, lanes = self.m, storage.buffer, self.compiled.lanes(storage.buffer, loading=True)
+        assert buffer.loaded_as
+        cursor = ElementCursor(m, f"{storage.name}_in", storage.banking, lanes, port.valid)
+        m.d.comb += [port.ready.eq(1), storage.loaded.eq(cursor.passed)]
+        with m.If(port.valid):
+            m.d.sync += storage.is_loaded.eq(port.payload.last)
+        words = [Value.cast(port.payload.data).word_select(n, buffer.loaded_as.width) for n in range(lanes)]
+        words = [word.as_signed() if buffer.type.signed else word for word in words]
+        storage.writers.append(BankWriter(port.valid, port.valid, cursor.address, words, storage.every_bank))
+        return cursor.count.shift_left(buffer.loaded_as.dtype.itemsize.bit_length() - 1), storage.is_loaded
+
+    def _drain(
+        self, storage: BufferStorage, ended: Value, final: Value | None, port: stream.Interface
+    ) -> None:
+        m, buffer, lanes = self.m, storage.buffer, self.compiled.lanes(storage.buffer, loading=False)
+        over, reads, may = Signal(), Signal(name=f"{storage.name}_leaves"), ended
+        cursor = ElementCursor(m, f"{storage.name}_out", storage.banking, lanes, reads)
+        if final is not None:
+            # An output may lie over an input in memory, so it never gets ahead of one.
+            size = cursor.count.shift_left(buffer.type.dtype.itemsize.bit_length() - 1)
+            behind = Cat(done | (size < come) for come, done in self._bytes_in).all()
+            may |= ((cursor.count | lanes - 1) < final) & behind
+        last = cursor.count == (buffer.size - 1) // lanes * lanes
+        m.d.comb += reads.eq(may & ~over & (port.ready | ~port.valid))
+        with m.If(fired(port)):
+            m.d.sync += port.valid.eq(0)
+        with m.If(reads):
+            m.d.sync += [over.eq(last), port.valid.eq(1), port.payload.last.eq(last)]
+        if buffer.place is Place.REGISTERS:
+            data = Signal(buffer.type.width, reset_less=True)
+            with m.If(reads):
+                m.d.sync += data.eq(storage.element(cursor.address[:-1]))
+        else:
+            fetcher = storage.fetcher(0, storage.every_bank, lanes=lanes)
+            fetcher.users.append((ended if final is None else ended | final.any(), reads, cursor.address))
+            data = fetcher.data
+        m.d.comb += port.payload.data.eq(Mux(self.faulted, 0, data))
+        m.d.comb += port.payload.keep.eq(-1) if lanes > 1 else []

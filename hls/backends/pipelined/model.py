@@ -1,0 +1,208 @@
+"""Runs the steps in software. Each pipeline's step becomes Python source, since a job may have millions of them."""
+
+import marshal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import InputError
+from tilewright.hls.analysis.banking import Banking
+from tilewright.hls.backends.pipelined.compiled import Compiled
+from tilewright.hls.backends.pipelined.interlocks import Interlock, Rival
+from tilewright.hls.backends.pipelined.predicates import Holds
+from tilewright.hls.backends.pipelined.schedule import StepSchedule
+from tilewright.hls.backends.pipelined.sites import Fetch, Read
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.form import (
+    Buffer,
+    Faulted,
+)
+from tilewright.hls.ir.graph import Node
+from tilewright.hls.values.ieee import value_dtype
+from tilewright.hls.values.types import Words
+
+Record = tuple[int, ...]
+"""Of one step: its state, and then each of `watched`."""
+Steps = Iterator[tuple[int, Record]]
+"""The number of each step's pipeline, and its record."""
+MOST_RECORDED, _CHUNK = 64 << 20, 256
+"""Bytes, and steps that are packed together."""
+
+
+def watched(plan: StepSchedule, locks: Sequence[Interlock]) -> list[Node]:
+    """The flags and addresses that decide when a step waits, and what it puts."""
+    parts: list[Interlock | Rival] = [*locks, *(rival for lock in locks for rival in lock.rivals)]
+    flags = [flag for each in parts for flag in plan.step.logic.tested(each.when)]
+    puts = [node for put in plan.step.puts for node in (plan.step.enables[put], put.value)]
+    return list(dict.fromkeys([*flags, *(each.address for each in parts if each.address), *puts]))
+
+
+class PythonText:
+    """Python text. Objects get into it by name, so no text of the user's does."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.scope: dict[str, Any] = {}
+
+    def name(self, item: object) -> str:
+        self.scope[name := f"o{len(self.scope)}"] = item
+        return name
+
+    def function(self, name: str) -> Callable[..., Any]:
+        exec(compile("\n".join(self.lines), "<procedure>", "exec"), self.scope)
+        return self.scope[name]
+
+
+def _variable(node: Node) -> str:
+    return f"v{node.serial}"
+
+
+class Recording:
+    """The steps of a run, packed, so that its cycles can be counted without running it again."""
+
+    def __init__(self, steps: Steps) -> None:
+        self.chunks: list[bytes] = []
+        self.ended: Faulted | None = None
+        self.is_whole, size = True, 0
+        while not self.ended:
+            chunk: list[tuple[int, Record]] = []
+            try:
+                chunk.extend(islice(steps, _CHUNK))
+            except Faulted as ended:
+                self.ended = ended
+            if self.is_whole:
+                self.chunks.append(marshal.dumps(chunk, 2))
+                self.is_whole = (size := size + len(self.chunks[-1])) < MOST_RECORDED
+            if len(chunk) < _CHUNK:
+                break
+
+    def steps(self) -> Steps:
+        for chunk in self.chunks:
+            yield from marshal.loads(chunk)
+        if self.ended:
+            raise self.ended
+
+
+class StepRun:
+    """One job. Going through `steps` carries it out.
+
+    `cuts` has, for some pipelines by their numbers, a counter and the value at which that pipeline is to stop. The
+    results then mean nothing, and so nothing is checked.
+    """
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        inputs: Mapping[str, Words],
+        arguments: Mapping[str, float],
+        most: int,
+        cuts: Mapping[int, tuple[Node, int]] | None = None,
+    ) -> None:
+        self.compiled, self.most, self.source, self.checks = compiled, most, PythonText(), not cuts
+        self.buffers: dict[Buffer, list[float | None]] = {}
+        for buffer in compiled.buffers:
+            given, banking = inputs[buffer.name] if buffer.is_input else buffer.contents, Banking.of(buffer)
+            # A step reads before it knows whether it should, and so at any address.
+            contents = np.full(banking.address_type.high + 1, None)
+            if given is not None:
+                contents[banking.addresses()] = given.ravel().tolist()
+            self.buffers[buffer] = contents.tolist()
+        self.names = {buffer: self.source.name(contents) for buffer, contents in self.buffers.items()}
+        sites = [site for plan in compiled.plans for site in (*plan.step.reads, *plan.step.writes)]
+        starts: dict[Node, float] = {s.store: s.store.low for s in sites if isinstance(s.store, Node)}
+        starts |= {node: arguments[name] for name, node in compiled.program.arguments.items()}
+        lines, part = self.source.lines, _variable(compiled.part)
+        lines += ["def steps():", f" left = {most}"]
+        lines += [f" {_variable(node)} = {self.source.name(value)}" for node, value in starts.items()]
+        for number, (plan, locks) in enumerate(compiled.plans.items()):
+            lines += [f" while {part} == {number}:", *(f"  {line}" for line in self._step(plan, locks))]
+            if cuts and number in cuts:
+                lines.append(f"  if {_variable(cuts[number][0])} == {cuts[number][1]}: {part} += 1")
+        lines.append(" yield from ()")
+        self.steps: Steps = self.source.function("steps")()
+
+    def _text(self, node: Node) -> str:
+        if node.is_const:
+            return self.source.name(node.value) if node.format else f"({node.low})"
+        return _variable(node) if ex.is_variable(node) else f"t{node.serial}"
+
+    def _step(self, plan: StepSchedule, locks: Sequence[Interlock]) -> Iterator[str]:
+        step, text, name = plan.step, self._text, self.source.name
+        done, pending = {0: "0", 1: "1"}, list[str]()
+
+        def choose(flag: Node, yes: str, no: str) -> str:
+            pending.append(f"p{len(done)} = {yes} if {text(flag)} else {no}")
+            return f"p{len(done)}"
+
+        def refuse(test: str, when: int, message: str) -> Iterator[str]:
+            # The predicate is worked out only in the rare case that needs it.
+            own: list[str] = []
+
+            def later(flag: Node, yes: str, no: str) -> str:
+                own.append(f" q{len(own)} = {yes} if {text(flag)} else {no}")
+                return f"q{len(own) - 1}"
+
+            holds = step.logic.fold(when, later, {0: "0", 1: "1"})
+            yield from (f"if {test}:", *own, f" if {holds}: raise {name(InputError(message))}")
+
+        for node in (node for node in step.nodes if node.args or isinstance(node.op, Read)):
+            op = node.op
+            value = (
+                step.logic.fold(op.condition, choose, done)
+                if isinstance(op, Holds)
+                else self._expression(node)
+            )
+            yield from pending
+            pending.clear()
+            yield f"{text(node)} = {value}"
+            if isinstance(op, Fetch):
+                yield f"if (u{node.serial} := {text(node)} is None): {text(node)} = {0.0 if node.format else node.low}"
+        record = ", ".join(map(text, [step.read(step.state), *watched(plan, locks)]))
+        yield f"yield {step.number}, ({record},)"
+        for flag, fault in step.faults if self.checks else ():
+            yield f"if {text(flag)}: raise {name(Faulted(fault))}"
+        for site in step.reads if self.checks else ():
+            if isinstance(site.store, Buffer) and site.store.contents is None:
+                message = (
+                    f"{site.line}: this reads an element of {site.name} that was never written. Use np.zeros."
+                )
+                yield from refuse(f"u{site.value.serial}", site.when, message)
+        for site in step.writes:
+            if isinstance(site.store, Node):
+                targets = [_variable(site.store)]
+            elif site.address:
+                lanes = range(Banking.of(site.store).count if site.fills else 1)
+                targets = [f"{self.names[site.store]}[{text(site.address)} + {lane}]" for lane in lanes]
+            yield f"if {text(step.enables[site])}: {' = '.join(targets)} = {text(site.value)}"
+        where = next((loop.line for loop in map(step.flow.loop_round, step.cuts) if loop), "The job")
+        late = f"{where}: this still runs after {self.most:,} cycles. If it ends, raise --max-cycles."
+        yield f"if (left := left - 1) < 0: raise {name(InputError(late))}"
+
+    def _expression(self, node: Node) -> str:
+        args = list(map(self._text, node.args))
+        match op := node.op:
+            case Read():
+                return _variable(op.variable)
+            case Fetch():
+                return f"{self.names[op.buffer]}[{args[0]}]"
+            case ops.Bits() if op.to.signed:
+                return f"({args[0]} - {op.to.low} & {(1 << op.to.width) - 1}) + {op.to.low}"
+            case ops.Apply():
+                return f"{self.source.name(op.python)}({', '.join(args)})"
+        return op.text(args)
+
+    def outputs(self) -> dict[str, Words]:
+        """Once the steps have run."""
+        found = {}
+        for name, buffer in self.compiled.program.outputs.items():
+            values = [self.buffers[buffer][at] for at in Banking.of(buffer).addresses()]
+            if None in values:
+                place = [int(n) for n in np.unravel_index(values.index(None), buffer.sizes)]
+                raise InputError(
+                    f"{buffer.line}: element {place} of the output {name} was never written. Make it with np.zeros."
+                )
+            found[name] = np.array(values, value_dtype(buffer.type)).reshape(buffer.sizes)
+        return found

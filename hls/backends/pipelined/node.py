@@ -1,0 +1,180 @@
+"""A procedure as one node, between the loads of its arguments and the stores of its results."""
+
+import bisect
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+from amaranth.hdl import Module, Value
+
+from tilewright.formats.documents import Json
+from tilewright.hdl.ram import ram_kind
+from tilewright.hdl.streams import new_stream
+from tilewright.hls.analysis.banking import Banking
+from tilewright.hls.backends.pipelined.compiled import Compiled
+from tilewright.hls.backends.pipelined.machine import Machine
+from tilewright.hls.backends.pipelined.model import Recording, StepRun
+from tilewright.hls.backends.pipelined.regular import quick_outputs, samples_of
+from tilewright.hls.backends.pipelined.sharing import shared_uses
+from tilewright.hls.backends.pipelined.timing import Profile, profile
+from tilewright.hls.graph import Framing, JobTiming, Node, Places, Ports, Run, Site, Stream
+from tilewright.hls.graph.transfer import LOAD_STALL
+from tilewright.hls.interface.design import Job
+from tilewright.hls.ir.form import Buffer, Place, Program
+from tilewright.hls.values.expr import Expr, Register
+from tilewright.hls.values.ieee import value_dtype
+from tilewright.hls.values.types import Words
+
+IN_CYCLES, OUT_CYCLES = 5, 4
+"""From a word's arrival to the first read of it, and from the last step to the first word of the results."""
+
+
+class ProcedureNode(Node):
+    """Takes a beat of each input in every clock, and starts at once. `plain` is the program before it was made fast."""
+
+    waits = ("computes",)
+
+    def __init__(
+        self,
+        name: str,
+        compiled: Compiled,
+        plain: Program,
+        inputs: Sequence[Stream],
+        registers: Mapping[str, Register],
+    ) -> None:
+        super().__init__(name, inputs)
+        self.compiled, self.plain, self.registers = compiled, plain, registers
+        self.profiles: list[Profile] = []
+        """That of the last prediction."""
+        self._recorded: tuple[Job, Recording] | None = None
+        """The job that was modelled last, until its cycles are counted."""
+        for buffer in compiled.program.outputs.values():
+            self.output(buffer.type, Framing(compiled.lanes(buffer, loading=False)))
+
+    def expressions(self) -> Iterable[Expr]:
+        return self.registers.values()
+
+    def _arguments(self, job: Job) -> dict[str, float]:
+        return {name: register.shown(job.settings[name]) for name, register in self.registers.items()}
+
+    def model(self, run: Run, places: Places) -> Sequence[Words]:
+        job = run.job
+        if outputs := quick_outputs(
+            self.compiled, self.plain, job.inputs, self._arguments(job), job.max_cycles
+        ):
+            return list(outputs.values())
+        steps = StepRun(self.compiled, job.inputs, self._arguments(job), job.max_cycles)
+        recording = Recording(steps.steps)
+        self._recorded = (run.job, recording) if recording.is_whole else None
+        if ended := recording.ended:
+            run.fault = ended.fault.line.number, str(ended.fault)
+            return [np.zeros(a.sizes, value_dtype(a.type)) for a in self.compiled.program.outputs.values()]
+        return list(steps.outputs().values())
+
+    def play(self, timing: JobTiming) -> None:
+        arrivals: dict[Buffer, Words] = {}
+        for buffer, source in zip(self.compiled.program.inputs, self.inputs, strict=True):
+            timing.processes.append(self._load(timing, source.node, buffer, arrivals))
+        self.profiles.clear()
+        outputs = list(self.compiled.program.outputs.values())
+        for edge in self.graph.leaving(self):
+            timing.processes.append(self._store(timing, edge.consumer, outputs[edge.stream.number], arrivals))
+
+    def _chunks(self, timing: JobTiming, node: Node, element: int) -> list[tuple[int, int]]:
+        """The elements and the bus words of each request."""
+        assert node.transfer
+        lengths = [length for _, _, length in node.transfer.rows_of(timing.job.settings)]
+        return [(length // element, -(-8 * length // self.graph.bus)) for length in lengths]
+
+    def _load(
+        self, timing: JobTiming, load: Node, buffer: Buffer, arrivals: dict[Buffer, Words]
+    ) -> Iterator[None]:
+        """Finds the first cycle in which each element can be read."""
+        slots, times, lanes = timing.slots[load], [0], self.compiled.lanes(buffer, loading=True)
+        for number, (elements, words) in enumerate(self._chunks(timing, load, _bytes(buffer))):
+            while (filled := slots.readable(number, None)) is None:
+                yield
+            first, beats = max(filled - words + IN_CYCLES, times[-1]) + 1, -(-elements // lanes)
+            times += [first + n * max(words // beats, 1) for n in range(beats)]
+            slots.free(times[-1] - 2 * -(-beats // words))
+        arrivals[buffer] = np.repeat(times[1:], lanes)[: buffer.size]
+
+    def _profile(self, timing: JobTiming, arrivals: dict[Buffer, Words]) -> Profile:
+        job, (recorded, self._recorded) = timing.job, (self._recorded, None)
+        readable = {
+            buffer: Banking.of(buffer).passed_at(times).tolist() for buffer, times in arrivals.items()
+        }
+        if recorded and recorded[0] is job:
+            return profile(self.compiled, recorded[1].steps(), timing.start - 1, readable, {})
+        samples = samples_of(self.compiled)
+        cuts = {number: (sample.counter, sample.stop) for number, sample in samples.items()}
+        run = StepRun(self.compiled, job.inputs, self._arguments(job), job.max_cycles, cuts)
+        return profile(self.compiled, run.steps, timing.start - 1, readable, samples)
+
+    def _store(
+        self, timing: JobTiming, store: Node, output: Buffer, arrivals: dict[Buffer, Words]
+    ) -> Iterator[None]:
+        while len(arrivals) < len(self.inputs):
+            yield
+        self.profiles[:] = self.profiles or [self._profile(timing, arrivals)]
+        end = max([self.profiles[0].end, *(int(times[-1]) for times in arrivals.values())])
+        puts, lanes = (
+            [*self.profiles[0].puts.get(output, ()), (output.size, end)],
+            self.compiled.lanes(output, loading=False),
+        )
+        slots, time, gone, size = timing.slots[store], 0, 0, output.type.dtype.itemsize
+        for elements, words in self._chunks(timing, store, size):
+            while (room := slots.writable()) is None:
+                yield
+            time += max(-(-elements // lanes), words)
+            first, gone = gone, gone + elements
+            # The elements beyond each put wait for the next one, and then leave a beat in a clock.
+            for n in range(bisect.bisect_left(puts, (first + 1, 0)), len(puts)):
+                left = gone - max(puts[n - 1][0] if n else 0, first)
+                time = max(time, puts[n][1] + OUT_CYCLES + max(-(-left // lanes), left * words // elements))
+                if puts[n][0] >= gone:
+                    break
+            ahead = (
+                times[min(gone * size // _bytes(each), each.size) - 1] for each, times in arrivals.items()
+            )
+            # Its FIFO frees a word at a time, so it fills again as it empties.
+            slots.filled.append(time := max([time, room, *map(int, ahead)]))
+
+    def build(self, m: Module, site: Site) -> Ports:
+        inputs = [new_stream(source.layout, f"i{n}") for n, source in enumerate(self.inputs)]
+        outputs = [new_stream(output.layout, f"o{output.number}") for output in self.outputs]
+        arguments: dict[str, Value] = {
+            name: site.value(register) for name, register in self.registers.items()
+        }
+        machine = Machine(m, self.compiled, arguments, inputs, outputs)
+        site.probes[LOAD_STALL] += machine.waits_for_input
+        site.fault_line = machine.fault_line
+        self._activity = [machine.works, *machine.lacks]
+        return inputs, outputs
+
+    def activity(self, ports: Ports) -> list[Value]:
+        return self._activity
+
+    def report(self) -> dict[str, list[Json]]:
+        rams = {each: Banking.of(each) for each in self.compiled.buffers if each.place is Place.RAM}
+        again = {use for uses in shared_uses(self.compiled.plans) for use in uses[1:]}
+        uses = [
+            (plan, node) for plan in self.compiled.plans for node in plan.nodes if plan.is_pipelined(node)
+        ]
+        return {
+            "kernels": [plan.operator(node).report() for plan, node in uses if (plan, node) not in again],
+            "arrays": [
+                {
+                    "name": a.name,
+                    "line": str(a.line),
+                    "bits": a.size * a.type.width,
+                    "kind": ram_kind(b.depth),
+                    "banks": b.count,
+                }
+                for a, b in rams.items()
+            ],
+        }
+
+
+def _bytes(buffer: Buffer) -> int:
+    """Of an element of an input, in memory."""
+    return (buffer.loaded_as or buffer.type).dtype.itemsize

@@ -1,0 +1,1 @@
+"""`@procedure`: reads a Python function's source into the structured form, with Python's and NumPy's meaning."""

@@ -1,0 +1,47 @@
+"""Spares the fill of a new array the elements that the next loop nest is sure to write."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tilewright.hls.analysis.uses import definitions_in, is_closed, users_of
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir.form import Body, Fill, For, Load, Place, Program, Store
+from tilewright.hls.ir.graph import Node
+
+
+def trim_fills(program: Program) -> Program:
+    definitions, body = definitions_in(program.body), Body()
+    for place, fill in enumerate(program.body):
+        if isinstance(fill, Fill) and fill.buffer.place is Place.RAM:
+            nest = next((s for s in program.body[place + 1 :] if users_of(fill.buffer, [s])), None)
+            if isinstance(nest, For) and is_closed(nest.body):
+                if not any(isinstance(user, Load) for user in users_of(fill.buffer, [nest])):
+                    fill = replace(fill, spared=next(_boxes(fill, nest, {}, definitions), None))
+            if fill.spared == tuple(map(range, fill.buffer.sizes)):
+                continue
+        body.append(fill)
+    return replace(program, body=body)
+
+
+def _boxes(
+    fill: Fill, loop: For, counters: dict[Node, range], definitions: dict[Node, Node]
+) -> Iterator[tuple[range, ...]]:
+    """The boxes that stores under no condition cover, each subscript being a counter of its own plus a constant."""
+    if not loop.trips or loop.step != 1:
+        return
+    counters = counters | {loop.counter: range(loop.start.low, loop.stop.low)}
+    for each in loop.body:
+        if isinstance(each, For):
+            yield from _boxes(fill, each, counters, definitions)
+        elif isinstance(each, Store) and each.buffer is fill.buffer:
+            free, box = dict(counters), []
+            for terms in (ex.affine(subscript, definitions.get) for subscript in each.subscripts):
+                offset = terms.pop(None, 0)
+                if counter := next((counter for counter in free if terms == {counter: 1}), None):
+                    span = free.pop(counter)
+                    box.append(range(span.start + offset, span.stop + offset))
+            sizes = fill.buffer.sizes
+            if len(box) == len(sizes) and all(
+                0 <= s.start and s.stop <= n for s, n in zip(box, sizes, strict=True)
+            ):
+                yield tuple(box)
