@@ -5,6 +5,7 @@ and the first row of A are in, and each row of a panel of C leaves as soon as it
 """
 
 import functools
+from typing import Any
 
 from tilewright.generators.gemm.parameters import Parameters, plan
 from tilewright.generators.gemm.reference import float_matmul, matmul
@@ -25,21 +26,21 @@ from tilewright.hls import (
     store,
     tensor,
 )
+from tilewright.hls.kernel import Array, Token
 from tilewright.hls.kernel.lane_tree import across_lanes
-from tilewright.hls.values.symbolic import Traceable
 
 INT32 = Signed(32)
 
 
 @kernel(shared=True)
-def dot(row: Traceable, column: Traceable) -> Traceable:
+def dot(row: Array, column: Array) -> Token:
     if row[0].type.is_float:
         return across_lanes(row * column, "sum")
     return cast(row @ column, INT32, overflow="wrap")
 
 
 @kernel
-def mac_array(row: Traceable, columns: Traceable) -> Traceable:
+def mac_array(row: Array, columns: Array) -> list[Token]:
     if row[0].type.is_float:
         row, columns = cast(row, Float32), cast(columns, Float32)
     return [dot(row, column) for column in columns]
@@ -66,7 +67,7 @@ def build(p: Parameters, platform: Platform) -> Design:
     )
     tiles = [m_tile, n_tile, k_tile]
     steps = [m.by(1), n.by(shape.columns), k.by(shape.depth)]
-    plm: dict[str, Traceable] = {"slots": 1, "early": False} if p.naive else {}
+    plm: dict[str, Any] = {"slots": 1, "early": False} if p.naive else {}
 
     # Load: a tile of A, and the panels of B that go with it.
     a_tiles = load(a, (m, k), per=tiles, lanes=shape.a_lanes)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from tilewright.hdl.memory_port import LINE_BYTES
 from tilewright.hdl.sizes import ceil_div
+from tilewright.hls.backends.tiled.sizes import panel_width, word_lanes
 from tilewright.hls.values.types import BFloat16, Float16, Float32, Signed, Type
 
 BUS_WIDTHS = (32, 64, 128, 256, 512)
@@ -70,22 +71,24 @@ def plan(p: Parameters) -> Plan:
     word, c_word = p.bus // p.element_bits, p.bus // 32
 
     def cost(columns: int) -> tuple[int, int, int]:
-        # Fill the tile; then let B enter at the bus's rate in either layout; then spend few accumulators.
+        # Prefer an array that fills the tile, then one that B enters at the bus's rate in either layout, and
+        # then one with few accumulators.
         depth = p.macs // columns
         padded = _round_up(p.tile, columns) * _round_up(p.tile, depth)
         return padded, -math.gcd(word, columns, depth), columns
 
     columns = min((n for n in range(1, p.macs + 1) if p.macs % n == 0), key=cost)
     depth = p.macs // columns
-    a_lanes, c_lanes = _lanes(word, depth, p.tile), _lanes(c_word, columns, p.tile)
+    a_lanes = word_lanes(word, depth, _round_up(p.tile, depth))
+    c_lanes = word_lanes(c_word, columns, _round_up(p.tile, columns))
 
-    # A narrow panel lets computing start early. It must still keep the array busy for twice as long as a row
-    # of A takes to load, and its rows must make bursts that fill the bus.
+    # A panel must keep the array busy for twice as long as a row of A takes to load.
     unit = max(columns, c_lanes)
     tile_n = _round_up(p.tile, unit)
-    least = tile_n if p.naive else max(2 * p.macs // a_lanes, 4 * word, LINE_BYTES * 8 // p.element_bits)
-    panel = next(n for n in range(unit, tile_n + 1, unit) if tile_n % n == 0 and n >= min(least, tile_n))
-    # So does a shallow tile. Its rows must fill two bursts, and its last pass must leave twice the time to store C.
+    least = tile_n if p.naive else 2 * p.macs // a_lanes
+    panel = panel_width(tile_n, unit, least=least, bus=p.bus, bits=p.element_bits)
+    # A tile that is shallow along K also lets computing start early. Its rows must fill two bursts, and its last
+    # pass must take twice as long as C takes to store.
     deep = p.tile if p.naive else max(2 * LINE_BYTES * 8 // p.element_bits, 2 * p.macs // c_lanes, 4 * word)
     tile_k = _round_up(p.tile // max(p.tile // deep, 1), max(depth, a_lanes))
     return Plan(
@@ -95,11 +98,3 @@ def plan(p: Parameters) -> Plan:
 
 def _round_up(size: int, unit: int) -> int:
     return ceil_div(size, unit) * unit
-
-
-def _lanes(word: int, array: int, tile: int) -> int:
-    """Elements a clock between the bus and a PLM: up to a `word`, and a multiple or a factor of the `array`."""
-    lanes = math.gcd(word, array)
-    while lanes >= array and lanes < word and _round_up(tile, array) % (2 * lanes) == 0:
-        lanes *= 2
-    return lanes
