@@ -8,7 +8,7 @@ from tilewright.synth import choose_device, route
 
 
 def figures() -> Iterator[Figure]:
-    built = flow.build("farrow", {"lanes": 8}, target="ecp5", clock=160)
+    built = flow.build("farrow", {"lanes": 8, "multipliers": "logic"}, target="ecp5", clock=160)
     routing = route(built, choose_device("ecp5"))
     throughput = routing.fmax_mhz * built.design.rate().per_cycle
     yield Figure("8 lanes, asked for 160 MHz", routing.fmax_mhz, unit=" MHz")

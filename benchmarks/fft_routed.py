@@ -9,7 +9,7 @@ from tilewright.synth import choose_device, route
 
 
 def figures() -> Iterator[Figure]:
-    built = flow.build("fft", PARAMETERS | {"ssr": 8}, target="ecp5", clock=150)
+    built = flow.build("fft", PARAMETERS | {"ssr": 8, "multipliers": "mixed"}, target="ecp5", clock=150)
     fmax = route(built, choose_device("ecp5")).fmax_mhz
     yield Figure("Asked for 150 MHz", fmax, unit=" MHz")
     yield Figure("Throughput", fmax * built.design.rate().per_cycle, least=1000, unit=" Msps")

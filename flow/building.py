@@ -1,6 +1,6 @@
 """From a design's name and the user's choices to an accelerator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,21 +60,21 @@ def build(
     # Only a file's own name is recorded, so that the outputs do not depend on where it lies.
     record = {key: value.name if isinstance(value, Path) else value for key, value in chosen}
 
-    def with_margins(margins: Mapping[str, float]) -> Accelerator:
+    def rebuild(margins: Mapping[str, float], in_logic: Sequence[str] = ()) -> Accelerator:
         with blaming_user_code():
             compiled = generator.build(
-                chosen, Platform(target, clock, bus.address_bits, tuple(margins.items()))
+                chosen, Platform(target, clock, bus.address_bits, tuple(margins.items()), tuple(in_logic))
             )
         built = in_socket(
             compiled, socket, name, for_socket, to_jsonable_python(record, fallback=str), dma=dma
         )
-        return replace(built, rebuild=with_margins)
+        return replace(built, rebuild=rebuild)
 
     if closure is None:
-        return with_margins({})
+        return rebuild({})
     closed = read_closure(closure)
     closed.check_platform(target, clock)
-    built = replace(with_margins(closed.margins_ns), seed=closed.seed)
+    built = replace(rebuild(closed.margins_ns, closed.in_logic), seed=closed.seed)
     closed.compare_verilog(built.verilog)
     return built
 

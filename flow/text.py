@@ -240,6 +240,7 @@ def timing(result: Synthesis) -> str:
         margins = "".join(
             f", {ns:g} ns less a stage in {node}" for node, ns in result.closure.margins_ns.items()
         )
+        margins += "".join(f", the products of {node} in logic" for node in result.closure.in_logic)
         facts["Closure"] = (
             f"the tries reached {reached} MHz; the best has seed {result.closure.seed}{margins}"
         )

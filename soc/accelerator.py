@@ -67,10 +67,10 @@ class Accelerator:
     """The generator's parameters as JSON values, for the record."""
     seed: int = field(default=1, kw_only=True)
     """For place and route."""
-    rebuild: "Callable[[Mapping[str, float]], Accelerator] | None" = field(
+    rebuild: "Callable[[Mapping[str, float], Sequence[str]], Accelerator] | None" = field(
         default=None, kw_only=True, repr=False
     )
-    """Compiles the same design with other `Platform.margins_ns`."""
+    """Compiles the same design with other `Platform.margins_ns` and `Platform.in_logic`."""
 
     def __post_init__(self) -> None:
         check_name(self.stem, "module")

@@ -14,6 +14,7 @@ from tilewright.formats.notes import note
 class Try(BaseModel, frozen=True):
     seed: int
     margins_ns: dict[str, float]
+    in_logic: list[str] = []
     fmax_mhz: float
 
 
@@ -27,6 +28,8 @@ class Closure(BaseModel, frozen=True):
     seed: int = Field(ge=1, lt=1 << 31)
     margins_ns: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]]
     """For each node, how much shorter than the clock's period its stages are scheduled."""
+    in_logic: list[str] = []
+    """The kernels whose products were moved from DSP blocks to logic."""
     verilog_sha256: str
     tries: list[Try] = []
 
@@ -42,7 +45,7 @@ class Closure(BaseModel, frozen=True):
             )
 
     def compare_verilog(self, verilog: str) -> None:
-        """Warns if the routed result is for other Verilog. Margins and a seed can change only timing, so they apply."""
+        """Warns if the routed result is for other Verilog. A closure cannot change results, so it still applies."""
         if fingerprint(verilog) != self.verilog_sha256:
             nodes = f", and its margins to the nodes named {', '.join(self.margins_ns)}" * bool(
                 self.margins_ns

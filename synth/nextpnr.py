@@ -26,6 +26,10 @@ _STEPS = {"Info: Packing": "packing", "Info: Creating initial": "placing", "Info
 class DoesNotFit(InputError):
     """The device has too little of some resource."""
 
+    @property
+    def lacks_dsps(self) -> bool:
+        return "DSP multipliers" in str(self)
+
 
 def place_and_route(
     verilog: str,

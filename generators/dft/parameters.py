@@ -4,6 +4,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from tilewright.hls.kernel.pipeline import Multipliers
+
 MAX_POINTS = 128
 MAX_SSR = 256
 
@@ -24,7 +26,7 @@ class Parameters(BaseModel):
     inverse: bool = Field(False, description="Flip the sign of the exponent")
     shift: int = Field(0, ge=0, le=23, description="Divide the outputs by 2**shift")
     out_bits: int = Field(16, ge=2, le=32, description="Bits of each part of an output")
-    multipliers: Literal["auto", "dsp", "logic"] = Field("auto", description="Where products are built")
+    multipliers: Multipliers = Field("auto", description="Where products are built")
 
     @model_validator(mode="after")
     def _legal_rate(self) -> Self:

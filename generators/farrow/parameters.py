@@ -1,12 +1,13 @@
 """What the user chooses."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tilewright.generators.farrow import taps as tables
+from tilewright.hls.kernel.pipeline import Multipliers
 
 
 class Parameters(BaseModel):
@@ -25,7 +26,7 @@ class Parameters(BaseModel):
     bandwidth: float | None = Field(
         None, gt=0, lt=0.5, description="Design taps: for this band edge over the sample rate"
     )
-    multipliers: Literal["auto", "dsp", "logic"] = Field("auto", description="Where products are built")
+    multipliers: Multipliers = Field("auto", description="Where products are built")
 
     @model_validator(mode="after")
     def _one_source_of_taps(self) -> Self:

@@ -4,6 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from tilewright.hls.kernel.pipeline import Multipliers
+
 
 class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -21,7 +23,7 @@ class Parameters(BaseModel):
         None,
         description="In place of shift: a right shift for each two stages, with words of out_bits throughout",
     )
-    multipliers: Literal["auto", "dsp", "logic"] = Field("auto", description="Where products are built")
+    multipliers: Multipliers = Field("auto", description="Where products are built")
 
     @model_validator(mode="after")
     def _legal(self) -> Self:

@@ -1,9 +1,10 @@
 """What the user chooses."""
 
 from pathlib import Path
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from tilewright.hls.kernel.pipeline import Multipliers
 
 
 class Parameters(BaseModel):
@@ -32,4 +33,4 @@ class Parameters(BaseModel):
     ii: int = Field(
         1, ge=1, le=4096, description="Cycles for each beat of x; above 1, multipliers are shared"
     )
-    multipliers: Literal["auto", "dsp", "logic"] = Field("auto", description="Where products are built")
+    multipliers: Multipliers = Field("auto", description="Where products are built")

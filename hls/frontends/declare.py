@@ -17,7 +17,7 @@ from tilewright.hls.graph import Stream
 from tilewright.hls.interface.design import Arrays, Design, Generator, Job
 from tilewright.hls.interface.insight import Picture, Plot
 from tilewright.hls.kernel import Kernel
-from tilewright.hls.kernel.pipeline import MOST_II
+from tilewright.hls.kernel.pipeline import MOST_II, Multipliers
 from tilewright.hls.nodes.source import MOST_LANES, Video, source
 from tilewright.hls.nodes.status import Status
 from tilewright.hls.values.expr import Register
@@ -33,7 +33,7 @@ _COMMON: dict[str, Any] = {
     "lanes": (int, Field(1, ge=1, le=MOST_LANES, description="Items a clock on each input")),
     "channels": (int, Field(1, ge=1, le=4096, description="Interleaved signals, each with its own history")),
     "ii": (int, Field(1, ge=1, le=MOST_II, description="Cycles a beat; above 1, multipliers are shared")),
-    "multipliers": (Literal["auto", "dsp", "logic"], Field("auto", description="Where constant products go")),
+    "multipliers": (Multipliers, Field("auto", description="Where constant products go")),
 }
 
 

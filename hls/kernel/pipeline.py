@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from functools import partial
+from typing import Literal, get_args
 
 from amaranth.lib import wiring
 
@@ -31,7 +31,8 @@ from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.source import mistake
 
-MULTIPLIERS = ("auto", "dsp", "logic")
+Multipliers = Literal["auto", "mixed", "dsp", "logic"]
+MULTIPLIERS = get_args(Multipliers)
 MOST_II, MOST_CHANNELS = 4096, 1 << 20
 SMALL_LUTS, SMALL_DSPS = 3000, 8
 """A kernel within these is placed tightly, so none of its wires is long."""
@@ -53,9 +54,9 @@ def compile_kernel(
     """Optimise and schedule a kernel.
 
     A beat holds `lanes` consecutive tokens, and token `t` belongs to channel `t % channels`. `multipliers`
-    puts products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper and meets the clock
-    ("auto"). A beat enters every `ii` cycles, which lets operations share operators; or less often, if feedback
-    needs longer.
+    puts products in DSP blocks ("dsp"), in adders ("logic"), or each where it is cheaper ("auto"). "mixed" is "auto"
+    with fewer DSP blocks: adders take the few bits by which an operand overhangs one. A beat enters every `ii`
+    cycles, which lets operations share operators; or less often, if feedback needs longer.
     Stages leave `margin` nanoseconds of the period unused, as far as the slowest operation allows.
     With `ragged`, history runs on across beats that are only partly live: `Datapath` says how.
     """
@@ -83,12 +84,9 @@ def compile_kernel(
             f"Use one lane, or give each lane channels of its own: channels={channels + -channels % lanes}.",
             kept.line,
         )
-    build = partial(Pipeline, traced, platform, lanes, channels, shared=False, ii=ii, ragged=ragged)
-    pipeline = build(multipliers, {})
-    crowd = pipeline.target.crowd if multipliers == "auto" and not pipeline.bodies else None
-    if crowd and platform.clock_mhz > crowd.mhz and pipeline.dsps >= crowd.dsps * ii:
-        in_logic = build("logic", {})
-        pipeline = in_logic if in_logic.luts <= crowd.luts else pipeline
+    pipeline = Pipeline(
+        traced, platform, lanes, channels, multipliers, {}, shared=False, ii=ii, ragged=ragged
+    )
     pipeline.check_clock()
     if not pipeline.bodies and pipeline.dsps <= SMALL_DSPS and pipeline.luts <= SMALL_LUTS:
         pipeline.target = pipeline.target.for_chains(platform.clock_mhz)

@@ -2,7 +2,7 @@
 
 from tilewright.hls.analysis.live_bits import demand
 from tilewright.hls.ir import ops
-from tilewright.hls.ir.graph import Graph, Node, ordered, rewrite
+from tilewright.hls.ir.graph import Graph, Node, rewrite
 from tilewright.hls.targets import Target
 from tilewright.hls.values.source import Line
 
@@ -10,22 +10,16 @@ Term = tuple[Node, int]
 
 SMALLEST_DSP_PRODUCT = 9
 """Yosys leaves a product of fewer bits than this in LUTs."""
-MANY_DSPS, SLIVER_BITS = 96, 5
-"""A kernel that would take more DSP blocks than this spends none on the few bits by which an operand overhangs one."""
+SLIVER_BITS = 5
+"""With `multipliers="mixed"`, up to this many low bits of an operand go to logic, if the rest fits a DSP block."""
 
 
 def map_products(graph: Graph, target: Target, multipliers: str) -> Graph:
     """Leave only multiplications that fit one DSP block each."""
-    mapped = _mapped(graph, target, multipliers, 0)
-    crowded = (
-        multipliers == "auto" and sum(isinstance(node.op, ops.Mul) for node in ordered(mapped)) > MANY_DSPS
+    live, sliver = demand(graph), SLIVER_BITS if multipliers == "mixed" else 0
+    in_logic = multipliers == "logic" or not (
+        multipliers == "dsp" or target.prefers_dsp or target.standard_cells
     )
-    return _mapped(graph, target, multipliers, SLIVER_BITS) if crowded else mapped
-
-
-def _mapped(graph: Graph, target: Target, multipliers: str, sliver: int) -> Graph:
-    """Up to `sliver` low bits of an operand go to logic, if the rest then fits a DSP block."""
-    live = demand(graph)
 
     def replace(node: Node, args: list[Node]) -> Node:
         if not isinstance(node.op, ops.Mul):
@@ -34,11 +28,7 @@ def _mapped(graph: Graph, target: Target, multipliers: str, sliver: int) -> Grap
         narrow, wide = sorted(args, key=lambda arg: min(arg.width, bits))
         small = narrow.width < 3 or min(bits, node.width) < SMALLEST_DSP_PRODUCT
         over = min(wide.signed_width, bits) - target.multiplier_shape[0]
-        if (
-            small
-            or multipliers == "logic"
-            or (multipliers == "auto" and not (target.prefers_dsp or target.standard_cells))
-        ):
+        if small or in_logic:
             terms = _partial_products(wide, narrow, node.line)
         elif 0 < over <= sliver and narrow.signed_width <= target.multiplier_shape[1]:
             terms = _partial_products(narrow, ops.field(wide, 0, over, node.line), node.line)

@@ -106,7 +106,7 @@ class _SumPlan:
                 self._use_dsps(rows, column)
                 continue
             network = shift_add.network(len(variables), matrix)
-            may_use_dsps = multipliers == "auto" and target.prefers_dsp
+            may_use_dsps = multipliers != "logic" and target.prefers_dsp
             if may_use_dsps and self._dsps_pay(variables, matrix, network, target, ii):
                 self._use_dsps(rows, column)
                 continue

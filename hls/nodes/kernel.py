@@ -160,10 +160,11 @@ class KernelNode(Node):
         if precision.is_widened():
             return node
         options = {"lanes": self.beats.lanes, "channels": self.beats.channels, "ii": self.ii or graph.ii}
+        moved = name in graph.platform.in_logic and graph.multipliers != "dsp"
         node.pipeline = pipeline = compile_kernel(
             with_registers_as_inputs(self.traced) if self.ragged else self.traced,
             graph.platform,
-            multipliers=graph.multipliers,
+            multipliers="logic" if moved else graph.multipliers,
             margin=graph.platform.margin(name),
             ragged=self.ragged,
             **options,

@@ -1,6 +1,6 @@
 """Lattice ECP5. The delays follow `python -m benchmarks.calibrate`."""
 
-from tilewright.hls.targets.record import Area, Crowd, Fabric, Part, Target
+from tilewright.hls.targets.record import Area, Fabric, Part, Target
 
 _PARTS = ("12k", "25k", "45k", "85k", "um-25k", "um-45k", "um-85k", "um5g-25k", "um5g-45k", "um5g-85k")
 
@@ -42,7 +42,6 @@ TARGET = Target(
     multiplier_stage=None,
     multiplier_shape=(18, 18),
     prefers_dsp=True,
-    crowd=Crowd(dsps=32, mhz=150, luts=56_000),
     ram=5.2,
     counters=False,
     shift_register=8,

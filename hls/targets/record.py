@@ -33,16 +33,6 @@ class Part:
     """The Yosys command, if it is not the target's."""
 
 
-@dataclass(frozen=True)
-class Crowd:
-    """From `dsps` DSP blocks up, some lie so far from their registers that a kernel cannot pass `mhz`."""
-
-    dsps: int
-    mhz: float
-    luts: int
-    """The most that a kernel may take, by its estimate, to go faster in logic."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Fabric:
     """What it takes to place and route with `nextpnr-TARGET`, and to read the result. Patterns match cell names."""
@@ -103,8 +93,6 @@ class Target:
     """Whether Yosys uses the second."""
     prefers_dsp: bool
     """Whether `multipliers="auto"` may count on the device having DSP blocks."""
-    crowd: Crowd | None = None
-    """None where synthesis moves a product's registers into its DSP block."""
     ram: float
     """Clock to output of a block RAM."""
     counters: bool

@@ -13,6 +13,8 @@ class Platform:
     """Width of a memory address, and so of every address register."""
     margins_ns: tuple[tuple[str, float], ...] = ()
     """From timing closure: nodes, each with how much shorter than the clock's period its stages must be."""
+    in_logic: tuple[str, ...] = ()
+    """From timing closure: the kernels that build their products in logic, unless the design asks for DSP blocks."""
 
     def margin(self, node: str) -> float:
         return dict(self.margins_ns).get(node, 0.0)

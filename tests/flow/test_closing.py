@@ -28,6 +28,10 @@ def loop(x: Signed(12)):
     total = state(Signed(12))
     update(total, cast(((total + x) ^ 5) + x, Signed(12)))
     return total
+
+@kernel
+def product(x: Signed(21), z: Signed(12)):
+    return x * z
 """
 ECP5 = {"target": "ecp5", "clock": 100}
 
@@ -42,16 +46,20 @@ def kernel_of(accelerator):
     return accelerator.design.report()["kernels"][0]
 
 
-def closed(monkeypatch, name, delay, tries):
+def closed(monkeypatch, name, delay, tries, operation="", **parameters):
     """Close a design whose slowest path lies in its kernel, and takes `delay(accelerator)`."""
 
     def route(accelerator, device, progress):
         ns = delay(accelerator)
-        path = TimedPath(ns, 0, [PathStep(ns, f"core.processes.{name}.datapath.x_add_0_s1")])
+        path = TimedPath(
+            ns, 0, [PathStep(ns, f"core.processes.{name}.datapath.x_add_0_s1", operation=operation)]
+        )
         return Routing(str(device), accelerator.seed, 100, 1000 / ns, ns <= 10, [path], {}, {})
 
     monkeypatch.setattr(closing, "route", route)
-    return closing.close_timing(flow.build(f"own.py:{name}", **ECP5), choose_device("ecp5"), tries, None)
+    return closing.close_timing(
+        flow.build(f"own.py:{name}", parameters, **ECP5), choose_device("ecp5"), tries, None
+    )
 
 
 def test_a_failing_kernel_gets_shorter_stages_and_the_file_builds_them_again(monkeypatch):
@@ -101,6 +109,50 @@ def test_a_schedule_that_does_not_fit_leaves_the_seeds(monkeypatch):
 
     _, closure = closed(monkeypatch, "chain", delay, 6)
     assert (closure.seed, closure.margins_ns) == (3, {})
+
+
+def dsps(accelerator):
+    return accelerator.design.estimate()["dsps"]
+
+
+def test_mixed_products_give_the_same_results_on_fewer_blocks():
+    plain, mixed = (flow.build("own.py:product", {"multipliers": each}, **ECP5) for each in ("auto", "mixed"))
+    assert (dsps(plain), dsps(mixed)) == (2, 1) and flow.sim(mixed, simulator="icarus").passed
+
+
+def test_a_product_that_a_margin_does_not_cure_moves_to_logic(monkeypatch):
+    def delay(built):
+        return 11 if dsps(built) else 9
+
+    best, closure = closed(monkeypatch, "product", delay, 4, "multiply")
+    assert [(each.margins_ns, each.in_logic) for each in closure.tries] == [
+        ({}, []),
+        ({"product": 1.2}, []),
+        ({}, ["product"]),
+    ]
+    Path("c.json").write_text(closure.text)
+    assert flow.build("own.py:product", **ECP5, closure="c.json").verilog == best.verilog
+    assert flow.sim(best, simulator="icarus").passed
+    for operation, multipliers in (("add", "auto"), ("multiply", "dsp")):
+        _, closure = closed(monkeypatch, "product", delay, 4, operation, multipliers=multipliers)
+        assert [each.in_logic for each in closure.tries] == [[]] * 4
+
+
+def test_products_move_to_logic_where_dsp_blocks_run_out(monkeypatch):
+    def short_of(with_dsps, without=None):
+        def delay(built):
+            if lacking := with_dsps if dsps(built) else without:
+                raise DoesNotFit(f"It needs more {lacking}.")
+            return 9
+
+        return delay
+
+    _, closure = closed(monkeypatch, "product", short_of("DSP multipliers"), 1)
+    assert (closure.in_logic, len(closure.tries)) == (["product"], 1)
+    with pytest.raises(DoesNotFit, match="more block RAMs"):
+        closed(monkeypatch, "product", short_of("block RAMs"), 1)
+    with pytest.raises(DoesNotFit, match="more DSP multipliers"):
+        closed(monkeypatch, "product", short_of("DSP multipliers", "LUTs"), 1)
 
 
 @pytest.mark.parametrize(

@@ -201,21 +201,11 @@ def test_a_long_wait_is_spent_in_distributed_ram_where_there_are_no_shift_regist
     assert list(simulate([case])[0]["y"]) == list(a - b)
 
 
-@pytest.mark.parametrize(
-    ("options", "dsps"),
-    [
-        ({}, 0),
-        ({"platform": Platform("ecp5", 150)}, 32),
-        ({"platform": Platform("xc7", 160)}, 32),
-        ({"multipliers": "dsp"}, 32),
-        ({"lanes": 31}, 31),
-        ({"ii": 2}, 32),
-        ({"lanes": 150}, 150),
-    ],
-)
-def test_products_go_to_logic_where_so_many_dsp_blocks_would_miss_the_clock_and_logic_has_room(options, dsps):
-    options = {"platform": Platform("ecp5", 160), "lanes": 32} | options
-    assert compiled(lambda a, b: a * b, [WORD] * 2, **options).dsps == dsps
+@pytest.mark.parametrize("lanes", [1, 100])
+@pytest.mark.parametrize(("multipliers", "each"), [("auto", 2), ("mixed", 1), ("dsp", 2), ("logic", 0)])
+def test_where_a_product_goes_does_not_depend_on_how_many_there_are(multipliers, each, lanes):
+    types, platform = [Signed(21)[lanes], WORD[lanes]], Platform("ecp5", 160)
+    assert compiled(lambda a, b: a * b, types, platform, multipliers=multipliers).dsps == each * lanes
 
 
 def test_a_faster_clock_takes_more_stages():
