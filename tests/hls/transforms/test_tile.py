@@ -111,6 +111,16 @@ def test_a_map_round_a_buffer_of_totals_runs_in_order():
     assert statements(after).startswith("for i in range(3):")
 
 
+def test_an_inner_reduction_with_a_total_of_its_own_is_not_cut():
+    plain = program(range(3), range(4), range(8))
+    _, j, k = form.loops_in(plain.body)
+    (inner,) = k.first
+    outer, r = ex.fresh(inner), loop("r", range(2), Ordering.REDUCE)
+    r.body, r.first, r.following = [k], {outer: ex.const(0)}, {outer: ex.xor(outer, inner)}
+    j.body = [r, *form.renamed(j.body[1:], {inner: outer})]
+    assert printed(tile(plain, {"k": 4})) == printed(plain)
+
+
 def test_loops_that_may_not_be_exchanged_stay_where_they_are():
     plain = program(range(8), range(8))
     (i,), (j,) = plain.body, plain.body[0].body
