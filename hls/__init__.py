@@ -61,10 +61,10 @@ from tilewright.hls.values.typed_register import register
 from tilewright.hls.values.types import BFloat16, Complex, Float, Float16, Float32, Float64, Signed, Unsigned
 
 if TYPE_CHECKING:
-    from tilewright.hls.frontends.procedures.builtins import unroll
     from tilewright.hls.frontends.procedures.design import procedure
+    from tilewright.hls.frontends.procedures.functions import unroll
 
-_ON_FIRST_USE = {"procedure": "frontends.procedures.design", "unroll": "frontends.procedures.builtins"}
+_ON_FIRST_USE = {"procedure": "frontends.procedures.design", "unroll": "frontends.procedures.functions"}
 """Only a procedure pays for importing its compiler."""
 
 __all__ = [

@@ -1,159 +1,89 @@
-"""Reads a function or a generator in the place of its call."""
+"""Decides what a call is: of a function in the table, of source to read, of a kernel, or of Python on constants."""
 
-from __future__ import annotations
-
-import ast
-import builtins
 import functools
 import inspect
-from abc import abstractmethod
-from dataclasses import dataclass, field, replace
+from typing import Any
 
-from tilewright.hls.frontends.procedures.builtins import Builtins
-from tilewright.hls.frontends.procedures.constants import home_of
-from tilewright.hls.frontends.procedures.expressions import Items, Lazy, Local
-from tilewright.hls.frontends.procedures.kinds import Either, Number
-from tilewright.hls.frontends.procedures.scopes import Meeting, Names
-from tilewright.hls.frontends.procedures.syntax import hidden_in, own_signature, source_of, stored_in
-from tilewright.hls.frontends.procedures.values import Unusable, like
-from tilewright.hls.frontends.procedures.views import View
-from tilewright.hls.values.source import Line, definition
-from tilewright.hls.values.symbolic import Function, Traceable
-from tilewright.hls.values.types import Type
+import numpy as np
 
-RESULT = "result of the call"
-_UNSET = Unusable("may be read before it is set", "Give it a value first, before any loop that sets it.")
+from tilewright.hls.frontends.procedures import constants, functions, inlining
+from tilewright.hls.frontends.procedures.kernel_calls import call_kernel
+from tilewright.hls.frontends.procedures.kinds import Number, constant_of, kind_of
+from tilewright.hls.frontends.procedures.refusals import Refusal
+from tilewright.hls.frontends.procedures.state import Reader
+from tilewright.hls.frontends.procedures.values import Local, Meaning, Method, Names, Own, is_known, leaves
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.kernel import Kernel
+from tilewright.hls.values.symbolic import Function
 
-
-@dataclass(eq=False)
-class Call:
-    function: Function
-    end: Meeting
-    loops: list[tuple[Meeting, Meeting]] = field(default_factory=list)
-    """Where `break` and `continue` go."""
-    declared: dict[str, Type] = field(default_factory=dict)
-    inner: ast.AST | None = None
-    """The function or the generator inside `function` that this is a call of."""
-    names: Names = field(default_factory=dict)
-    """As they were when it last called something."""
+# A user's callable may have no hash, or an `==` of its own, so functions are found by their identity.
+_ROWS = {id(function): row for function, row in functions.FUNCTIONS.items()}
+_NEVER_CONSTANT = set(map(id, functions.NEVER_CONSTANT))
 
 
-class _Folding(ast.NodeTransformer):
-    """Puts a generator into a template, whose own names get a form that none of the user's can have."""
+def call(reader: Reader, function: Meaning, args: list[Meaning], options: Names) -> Meaning:
+    name = getattr(function, "__name__", None) or getattr(function, "name", None) or "This function"
+    if isinstance(function, Method):
+        return _handled(reader, name, functions.METHODS[name], [function.view, *args], options)
+    if isinstance(function, Own):
+        return _checked(name, function.handler, args, options)
+    if isinstance(function, Local):
+        return inlining.nested(reader, function, args, options)
+    if not callable(function):
+        raise Refusal("This is not a function.", "Write x[i] for an element, and * for a product.")
+    if isinstance(function, Kernel):
+        return call_kernel(reader, function, args, options)
+    if function is dict and options and not args:
+        return options
+    if any(function is each for each in (print, input, open, dict, set)):
+        raise Refusal(f"{name}() has no hardware.", "Use arrays, and return what you want to see.")
+    row, known = _ROWS.get(id(function)), constant_of([args, options])
+    if not row and (parts := constants.bound_to(function)):
+        return call(reader, parts.func, [*parts.args, *args], parts.keywords | options)
+    if not row and constants.is_readable(function):
+        return inlining.inlined(reader, function, args, options)
+    if is_known(known) and id(function) not in _NEVER_CONSTANT and constants.is_pure(function):
+        # A sum of a table's elements may overflow, which Python would not report.
+        if function is not sum or not any(isinstance(leaf, Number | np.ndarray) for leaf in leaves(args)):
+            return _on_constants(reader, function, known[0], known[1], args)
+    if row:
+        return _handled(reader, name, row, args, options)
+    fix = "Write it as a plain function, with loops."
+    if constants.home_of(function).startswith("tilewright.hls.kernel."):
+        fix = "It is for kernels. Write Python's own operation, or call a @kernel that uses it."
+    elif is_known(known):
+        fix = "Write plain loops, or call it before the procedure and keep its results."
+    elif name in ("exp", "log", "sin", "cos", "tanh"):
+        fix = f"Use {name}() of tilewright.hls.library.elementary."
+    raise Refusal(f"{name}() has no hardware.", fix)
 
-    def __init__(self, node: ast.GeneratorExp | ast.ListComp) -> None:
-        self.node = node
 
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self.node.elt if node.id == "ITEM" else ast.Name(f"{node.id} ", node.ctx, lineno=0)
-
-    def visit_For(self, node: ast.For) -> ast.stmt:
-        body = [self.visit(statement) for statement in node.body]
-        for loop in reversed(self.node.generators):
-            for test in reversed(loop.ifs):
-                body = [ast.If(test, body, [], lineno=0)]
-            over = ast.Name("EACH ", ast.Load(), lineno=0) if loop is self.node.generators[0] else loop.iter
-            body = [ast.For(loop.target, over, body, [], lineno=0)]
-        return body[0]
+def _handled(reader: Reader, name: str, row: functions.Row, args: list[Meaning], options: Names) -> Meaning:
+    handler, first = (row[0], row[1:]) if isinstance(row, tuple) else (row, ())
+    return _checked(name, functools.partial(handler, reader, *first), args, options)
 
 
-class Calls(Builtins):
-    calls: list[Call]
+def _checked(name: str, handler: functions.Handler, args: list[Meaning], options: Names) -> Meaning:
+    try:
+        inspect.signature(handler).bind(*args, **options)
+    except TypeError as error:
+        problem = f"{name}() cannot take these arguments here: {error}."
+        raise Refusal(problem, "Give only the usual ones.") from None
+    return handler(*args, **options)
 
-    @abstractmethod
-    def block(self, statements: list[ast.stmt]) -> None: ...
 
-    def at(self, node: ast.stmt | ast.expr) -> Line:
-        own = home_of(self.calls[-1].function).startswith("tilewright.")
-        return self.line if own or not node.lineno else self.line._replace(number=node.lineno)
-
-    def inlined(self, function: Function, args: list[Traceable], options: dict[str, Traceable]) -> Traceable:
-        if any(call.function is function for call in self.calls):
-            raise self.refuse(
-                f"{function.__name__} calls itself.", "Write a loop, with an array as its stack."
-            )
-        bound = self.in_python(own_signature(function).bind, *args, **options)
-        bound.apply_defaults()
-        given = {name: self.kept(name, value) for name, value in bound.arguments.items()}
-        line = self.line if home_of(function).startswith("tilewright.") else definition(function)
-        result = self._called(function, None, source_of(function).body, given, line)
-        return self.usable(f"What {function.__name__} returns", result)
-
-    def nested(self, function: Local, args: list[Traceable], options: dict[str, Traceable]) -> Traceable:
-        node, owner = function.node, next((call for call in self.calls if call is function.owner), None)
-        if any(call.inner is node for call in self.calls):
-            raise self.refuse(f"{node.name} calls itself.", "Write a loop, with an array as its stack.")
-        if not owner:
-            raise self.refuse(f"{node.name} outlives the function that defines it.", "Define it outside.")
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        signature = inspect.Signature([inspect.Parameter(each.arg, kind) for each in node.args.args])
-        given = self.in_python(signature.bind, *args, **options).arguments
-        names = (
-            (self.names if owner is self.calls[-1] else owner.names)
-            | dict.fromkeys(stored_in(node) - hidden_in(node), _UNSET)
-            | {name: self.kept(name, value) for name, value in given.items()}
-        )
-        result = self._called(owner.function, node, node.body, names, definition(owner.function))
-        return self.usable(f"What {node.name} returns", result)
-
-    def folded(self, lazy: Lazy, template: str, **given: Traceable) -> Traceable:
-        if any(isinstance(node, ast.NamedExpr) for node in ast.walk(lazy.node)):
-            raise self.refuse("`:=` in this generator has no hardware.", "Write a `for` loop.")
-        tree = ast.parse(template)
-        for node in ast.walk(tree):
-            vars(node)["lineno"] = 0
-        names = self.names | {f"{name} ": value for name, value in (given | {"EACH": lazy.first}).items()}
-        body = _Folding(lazy.node).visit(tree).body
-        return self.usable("This", self._called(self.calls[-1].function, lazy.node, body, names, self.line))
-
-    def _called(
-        self, function: Function, inner: ast.AST | None, body: list[ast.stmt], names: Names, line: Line
-    ) -> Traceable:
-        """What `body` returns, when it starts with `names`."""
-        before = self.names, self.line
-        if self.calls:
-            self.calls[-1].names = self.names
-        self.names, self.line = names, line
-        with self.joining(getattr(inner or function, "__name__", "call")) as end:
-            self.calls.append(Call(function, end, inner=inner))
-            self.block(body)
-            self.names = {RESULT: None}
-        self.calls.pop()
-        result, (self.names, self.line) = self.names.get(RESULT), before
-        return result
-
-    def outer(self, name: str) -> Traceable:
-        function = self.calls[-1].function
-        code = function.__code__
-        if name in code.co_varnames or name in code.co_cellvars:
-            return _UNSET
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        if name in cells:
-            return cells[name].cell_contents
-        return function.__globals__.get(
-            name, vars(builtins).get(name, Unusable("is not defined", "Define it first."))
-        )
-
-    def refuse_iterator(self, name: str, value: Traceable) -> None:
-        for item in value if isinstance(value, tuple | list) else ():
-            self.refuse_iterator(name, item)
-        if isinstance(value, Lazy) or (isinstance(value, Items) and value.once):
-            raise self.refuse(
-                f"{name} would be an iterator, which is used up as it runs.",
-                "Write it where it is used, or make a list of it.",
-            )
-
-    def kept(self, name: str, value: Traceable) -> Traceable:
-        self.refuse_iterator(name, value)
-        if isinstance(value, tuple | list) and any(isinstance(item, Number | Either) for item in value):
-            return like(value, (self.kept(name, item) for item in value))
-        if isinstance(value, View) and value.array.name in ("array", "rom"):
-            value.array.name = name
-        named = functools.cache(lambda term: self.named(term, name))
-
-        def number(each: Number) -> Number:
-            return replace(each, term=named(each.term), twins=tuple(map(named, each.twins)))
-
-        if isinstance(value, Either):
-            return Either(tuple((named(flag), number(each)) for flag, each in value.options))
-        return number(value) if isinstance(value, Number) else value
+def _on_constants(
+    reader: Reader, function: Function, args: list[Any], options: dict[str, Any], given: list[Meaning]
+) -> Meaning:
+    """Calls a pure function. An integer that it gives wraps on overflow only if one of those `given` does."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ndarray):
+        function, args = getattr(np.ndarray, function.__name__), [owner, *args]
+    result = constants.computed(reader, function, *args, **options)
+    result = tuple(result) if isinstance(owner, dict) and function.__name__ != "get" else result
+    if constants.remembers(function) or isinstance(owner, dict):
+        reader.newest = None
+    asked = isinstance(function, type) or any(isinstance(leaf, np.integer) for leaf in leaves(given))
+    if isinstance(result, np.integer) and not asked:
+        return Number(ex.const(int(result)), kind_of(result))
+    return result

@@ -16,10 +16,13 @@ import operator
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.frontends.procedures.refusals import Refusal
+from tilewright.hls.frontends.procedures.state import Reader
+from tilewright.hls.values.symbolic import Function
 from tilewright.hls.values.types import Type
 
 _BUILTINS = """
@@ -44,21 +47,34 @@ _NOT_PURE_IN_NUMPY = (
     *("save", "load", "set", "from", "gen", "tofile", "dump", "resize", "memmap", "info", "show", "datetime"),
     *("vectorize", "errstate", "printoptions", "nditer", "ndenumerate", "ndindex", "broadcast", "ndarray"),
 )
-"""How the names start of what uses files, the clock or settings, or gives an iterator or memory that is not set."""
+"""Prefixes of the NumPy functions that use files, the clock or settings, or give an iterator or unset memory."""
 
 
-class Changing(Exception):
-    """Names the type of a value that is no constant."""
+def in_python(reader: Reader, function: Function, /, *args: object, **options: object) -> Any:
+    """Calls `function` now. Whatever it raises is refused."""
+    try:
+        with np.errstate(all="ignore"):
+            result = function(*args, **options)
+    except Exception as error:
+        raise Refusal(f"{type(error).__name__}: {error}", "Python raises that for these constants.") from None
+    if isinstance(result, np.ndarray) and function is not getattr and function is not operator.getitem:
+        reader.newest = result if result.flags.writeable else None
+    return result
 
 
-def home_of(function: Traceable) -> str:
-    """The module whose code it is. A decorator's wrapper claims that of what it wraps."""
+def computed(reader: Reader, function: Function, /, *args: object, **options: object) -> Any:
+    """`in_python` on the user's constants. It happens once, so it must not change them or use them up."""
+    return in_python(reader, function, *_protected(args), **_protected(options))
+
+
+def home_of(function: object) -> str:
+    """The module that has the function's code, and a dot. A wrapper's `__module__` is that of what it wraps."""
     if inspect.isfunction(function):
         return f"{function.__globals__.get('__name__')}."
     return f"{getattr(function, '__module__', None) or type(function).__module__}."
 
 
-def is_readable(function: Traceable) -> bool:
+def is_readable(function: object) -> bool:
     """Whether its source is read in the place of a call."""
     return inspect.isfunction(function) and not home_of(function).startswith(_LIBRARIES)
 
@@ -75,13 +91,13 @@ _LIBRARIES = (
 )
 
 
-def method_of(owner: Traceable, name: str) -> Function | None:
+def method_of(owner: object, name: str) -> Function | None:
     """The function that the class of `owner` has under `name`, if its source is read."""
     found = inspect.getattr_static(type(owner), name, None)
     return found if is_readable(found) else None
 
 
-def getter_of(owner: Traceable, name: str) -> Function | None:
+def getter_of(owner: object, name: str) -> Function | None:
     """The user's code that gives an attribute, bound to its arguments: a property, a descriptor or `__getattr__`."""
     missing = object()
     found = inspect.getattr_static(owner, name, missing)
@@ -94,7 +110,7 @@ def getter_of(owner: Traceable, name: str) -> Function | None:
     return (getter := method_of(found, "__get__")) and functools.partial(getter, found, owner, type(owner))
 
 
-def bound_to(function: Traceable) -> functools.partial[Traceable] | None:
+def bound_to(function: object) -> functools.partial[Any] | None:
     """A partial function, a method or a callable object, as a function and the arguments that it is bound to."""
     if isinstance(function, functools.partial):
         return function
@@ -104,12 +120,12 @@ def bound_to(function: Traceable) -> functools.partial[Traceable] | None:
     return functools.partial(call, function) if call else None
 
 
-def remembers(function: Traceable) -> bool:
+def remembers(function: object) -> bool:
     """Whether `functools.cache` made it, so that Python too calls it once."""
     return isinstance(function, functools._lru_cache_wrapper)
 
 
-def is_pure(function: Traceable) -> bool:
+def is_pure(function: object) -> bool:
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if id(function) in _PURE or isinstance(function, np.ufunc) or remembers(function):
         return True
@@ -131,12 +147,12 @@ def is_pure(function: Traceable) -> bool:
     return is_record or home.startswith("tilewright.hls.values.types.")
 
 
-def protected(value: Traceable) -> Traceable:
-    """`value`, with each array in it read-only. Raises `Changing` for what a pure function could use up or run."""
+def _protected(value: Any) -> Any:
+    """`value`, with each array in it read-only. Refuses what a pure function could use up or run."""
     if type(value) in (tuple, list):
-        return type(value)(map(protected, value))
+        return type(value)(map(_protected, value))
     if type(value) is dict:
-        return {key: protected(item) for key, item in value.items()}
+        return {key: _protected(item) for key, item in value.items()}
     if isinstance(value, np.ndarray):
         (view := value.view()).flags.writeable = False
         return view
@@ -144,7 +160,10 @@ def protected(value: Traceable) -> Traceable:
         return value
     runs = callable(value) or any(method_of(value, name) for name in dir(type(value)) if name in _PROTOCOLS)
     if isinstance(value, Iterator) or runs:
-        raise Changing(type(value).__name__)
+        raise Refusal(
+            f"A {type(value).__name__} may give another value each time, so it is no constant.",
+            "Work the values out before the procedure, and keep them in a tuple or an array.",
+        )
     return value
 
 

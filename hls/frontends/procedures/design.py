@@ -35,7 +35,7 @@ from tilewright.hls.values.ieee import native_dtype
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.source import definition, mistake
 from tilewright.hls.values.stream_port import StreamPort
-from tilewright.hls.values.symbolic import Function, Traceable, by_name
+from tilewright.hls.values.symbolic import Function, by_name
 from tilewright.hls.values.tensor import Tensor, tensor
 from tilewright.hls.values.typed_register import register
 from tilewright.hls.values.types import Type, Words
@@ -57,11 +57,11 @@ class Procedure(Generator):
         return {name: parameter.annotation for name, parameter in self.signature.parameters.items()}
 
     @property
-    def returns(self) -> Traceable:
+    def returns(self) -> object:
         declared = self.signature.return_annotation
         return typing.get_args(declared) if typing.get_origin(declared) is tuple else declared
 
-    def __call__(self, *args: Traceable, **options: Traceable) -> Traceable:
+    def __call__(self, *args: object, **options: object) -> typing.Any:
         bound = self.signature.bind(*args, **options)
         bound.apply_defaults()
         for name, value in bound.arguments.items():
@@ -99,7 +99,7 @@ def procedure(function: Function) -> Procedure:
             )
         if type.dims and parameter.default is not parameter.empty:
             raise mistake(f"The array {name} cannot have a default.", "Make it a global constant.", line)
-    fields: dict[str, Traceable] = {"bus": bus_field(64)}
+    fields: dict[str, typing.Any] = {"bus": bus_field(64)}
     for name in loop_names(function):
         fields[f"unroll_{name}"] = (
             int,
@@ -162,7 +162,7 @@ class ProcedureDesign(GraphDesign):
         return [row for profile in self.node.profiles for row in profile.loops(self.node.compiled)]
 
 
-def _as_array(result: Traceable, type: Type) -> Words:
+def _as_array(result: object, type: Type) -> Words:
     """NumPy would make floats of a list that holds both signed and 64-bit unsigned integers."""
     if type.is_float or not isinstance(result, tuple | list):
         return np.asarray(result)

@@ -5,24 +5,23 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.hls.frontends.procedures import operators
+from tilewright.hls.frontends.procedures.refusals import Raises, Refusal
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
-from tilewright.hls.ir.form import (
-    Fault,
-)
+from tilewright.hls.ir.form import Fault
 from tilewright.hls.ir.graph import Node
-from tilewright.hls.values.symbolic import Traceable
+from tilewright.hls.values.symbolic import Function
 from tilewright.hls.values.types import Float16, Float32, Float64, Type
 
 Kind = type
-"""Of a number: `bool`, `int`, `float`, or one of NumPy's scalar types."""
+"""The type of a number: `bool`, `int`, `float`, or one of NumPy's scalar types."""
 _FORMATS = {2: Float16, 4: Float32, 8: Float64}
-"""By their bytes."""
+"""The float formats, by their size in bytes."""
 FLAGS = (bool, np.bool_)
 
 
@@ -35,7 +34,7 @@ def is_numpy(kind: Kind) -> bool:
 
 
 def kind_of(value: object) -> Kind:
-    """Of a constant. NumPy has two classes for some dtypes, and this gives one."""
+    """The kind of a constant. NumPy has two classes for some dtypes, and this gives one."""
     if isinstance(value, np.generic):
         return np.dtype(value.dtype.str).type
     return type(value) if type(value) in (bool, int, float) else Enumerated
@@ -43,7 +42,7 @@ def kind_of(value: object) -> Kind:
 
 @functools.cache
 def type_of(kind: Kind) -> Type:
-    """What holds an element of an array of this kind."""
+    """The hardware type that holds an element of an array of this kind."""
     dtype = np.asarray(kind(1)).dtype
     if dtype.kind == "f":
         return _FORMATS[dtype.itemsize]
@@ -52,6 +51,31 @@ def type_of(kind: Kind) -> Type:
 
 def format_of(kind: Kind) -> Type | None:
     return type_of(kind) if type_of(kind).is_float else None
+
+
+def name_of(kind: Kind) -> str:
+    return f"np.{kind.__name__}" if is_numpy(kind) else kind.__name__
+
+
+def element_kind(given: Any) -> Kind:
+    """The kind of an array's elements, from what the user gave as its dtype."""
+    try:
+        dtype = np.dtype(given)
+    except (TypeError, ValueError):
+        raise Refusal("This is not one of NumPy's types.", "Write np.int32 or one of its kin.") from None
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise Refusal(f"An array of {dtype} has no hardware.", "Use integers or floats of up to 64 bits.")
+    return np.dtype(f"{dtype.kind}{dtype.itemsize}").type
+
+
+def result_kind(function: Function, *operands: Number) -> Kind:
+    """Asks Python and NumPy themselves, with a sample of each operand's kind."""
+    try:
+        with np.errstate(all="ignore"):
+            return kind_of(function(*(operand.kind(1) for operand in operands)))
+    except TypeError:
+        problem = f"This operation does not take {' and '.join(name_of(each.kind) for each in operands)}."
+        raise Raises(problem, "Convert first, as with int(x) or float(x).") from None
 
 
 class Overflow(NamedTuple):
@@ -65,22 +89,22 @@ class Overflow(NamedTuple):
 
 @dataclass(frozen=True)
 class Number:
-    term: Node
+    node: Node
     kind: Kind = int
     wraps: bool = False
     """Whether it comes of a NumPy type that the user named, which asks for overflow to wrap."""
     overflows: tuple[Overflow, ...] = ()
-    """If any of these happened, only the low bits of `term` are right."""
+    """If any of these happened, only the low bits of `node` are right."""
     twins: tuple[Node, ...] = ()
-    """Of a constant in an `Either`: the terms of the other options, which hold this constant when it is chosen."""
+    """For a constant option of an `Either`, the other options' nodes. They hold the constant when it is chosen."""
 
     def twin(self, format: Type | None) -> Node | None:
-        return next((term for term in self.twins if term.format == format), None)
+        return next((node for node in self.twins if node.format == format), None)
 
     @property
     def word(self) -> Node:
-        """Of an integer: the term that the integer options of its `Either` share."""
-        return self.twin(None) or self.term
+        """The node of an integer. In an `Either`, it is the one that all integer options share."""
+        return self.twin(None) or self.node
 
     @property
     def sort(self) -> tuple[Kind, bool]:
@@ -91,8 +115,8 @@ class Number:
         return issubclass(self.kind, np.integer) and not self.wraps
 
     def rounded(self, format: Type) -> Node:
-        """As a float, with no check of `overflows`."""
-        return self.twin(format) or operators.to_float(self.term, format, direct=is_numpy(self.kind))
+        """The number as a float. `Reader.seen` must check its `overflows` first."""
+        return self.twin(format) or operators.to_float(self.node, format, direct=is_numpy(self.kind))
 
 
 Options = tuple[tuple[Node, Number], ...]
@@ -102,19 +126,28 @@ Options = tuple[tuple[Node, Number], ...]
 class Either:
     """A number whose kind depends on the path, as `total = 0` before a sum of elements. One option's flag is set.
 
-    Where the kind makes no difference, the options have the same terms and nothing reads the flags.
+    Where the kind makes no difference, the options have the same nodes and nothing reads the flags.
     """
 
     options: Options
 
 
-def is_number(value: Traceable) -> bool:
+def is_number(value: object) -> bool:
     if isinstance(value, np.floating):
         return value.itemsize in _FORMATS
     return isinstance(value, Number | Either | int | np.integer | np.bool_) or type(value) is float
 
 
-def options_of(value: Traceable) -> Options:
+def require_number(*values: object) -> None:
+    for value in (value for value in values if not is_number(value)):
+        if getattr(value, "shape", ()):
+            raise Refusal("This needs a number, not a whole array.", "Write a loop over the elements.")
+        raise Refusal(f"This needs a number, not a {type(value).__name__}.", "Use integers and floats.")
+
+
+def options_of(value: Any) -> Options:
+    """Each kind that a number may have, as a flag and a `Number`. Anything but a number is refused."""
+    require_number(value)
     if isinstance(value, Either):
         return value.options
     if not isinstance(value, Number):
@@ -123,18 +156,18 @@ def options_of(value: Traceable) -> Options:
     return ((ex.TRUE, value),)
 
 
-def kinds_of(value: Traceable) -> list[Kind]:
+def kinds_of(value: object) -> list[Kind]:
     return [number.kind for _, number in options_of(value)]
 
 
-def constant_of(value: Traceable) -> Traceable:
-    """`value`, with each `Number` in it that is known as the Python or NumPy number that it is."""
+def constant_of(value: Any) -> Any:
+    """`value`, with a plain Python or NumPy number in place of each `Number` that is a constant."""
     if isinstance(value, Number):
-        if not value.term.is_const or (value.overflows and value.may_overflow):
+        if not value.node.is_const or (value.overflows and value.may_overflow):
             return value
         # What follows a failed check is still read, and may be out of range.
         whole = issubclass(value.kind, np.integer)
-        return value.kind((ex.wrap(value.term, type_of(value.kind)) if whole else value.term).value)
+        return value.kind((ex.wrap(value.node, type_of(value.kind)) if whole else value.node).value)
     if isinstance(value, slice):
         return slice(*constant_of((value.start, value.stop, value.step)))
     if type(value) is dict:
@@ -145,21 +178,21 @@ def constant_of(value: Traceable) -> Traceable:
     return value
 
 
-def settled(value: Traceable) -> Traceable:
-    """A known `Number` as a constant. An element of an integer table stays a `Number`, as it does not ask to wrap."""
+def settled(value: object) -> Any:
+    """Makes a constant `Number` a plain one. An integer from a table stays, since a plain one would ask to wrap."""
     return constant_of(value) if isinstance(value, Number) and not value.may_overflow else value
 
 
 def any_flag(flags: Iterable[Node]) -> Node:
-    return functools.reduce(ex.or_, flags, ex.const(0))
+    return functools.reduce(ex.or_, flags, ex.FALSE)
 
 
-def chosen(choices: Sequence[tuple[Node, Node]]) -> Node:
-    """Of flags with a term each, the term whose flag is set."""
-    term = choices[-1][1]
+def _chosen(choices: Sequence[tuple[Node, Node]]) -> Node:
+    """Given pairs of a flag and a node, selects the node whose flag is set."""
+    node = choices[-1][1]
     for flag, other in reversed(choices[:-1]):
-        term = _select(flag, other, term)
-    return term
+        node = _select(flag, other, node)
+    return node
 
 
 def _select(flag: Node, yes: Node, no: Node) -> Node:
@@ -172,26 +205,26 @@ def _select(flag: Node, yes: Node, no: Node) -> Node:
 
 
 @dataclass(frozen=True)
-class Form:
+class SlotLayout:
     """How a name that may be any of several numbers is held, in slots.
 
-    There is a slot for the integers, one for each float format, and one for each overflow. With several sorts,
-    each has a slot for its flag, and one that is always the same constant needs no other.
+    There is a slot for the integers, one for each float format, and one for each overflow. A sort is a kind and
+    whether it wraps. If there are several, each has a slot for its flag, and a constant one needs no other.
     """
 
     constants: dict[tuple[Kind, bool], Node | None]
     faults: tuple[Fault, ...]
 
     @classmethod
-    def of(cls, values: Sequence[Traceable]) -> Form:
+    def of(cls, values: Sequence[object]) -> SlotLayout:
         given = [number for value in values for _, number in options_of(value)]
         sorts = sorted(
             {n.sort for n in given}, key=lambda sort: (is_numpy(sort[0]), sort[0].__name__, sort[1])
         )
 
         def constant(sort: tuple[Kind, bool]) -> Node | None:
-            term, *others = {number.term for number in given if number.sort == sort}
-            return term if term.is_const and not others and len(sorts) > 1 else None
+            node, *others = {number.node for number in given if number.sort == sort}
+            return node if node.is_const and not others and len(sorts) > 1 else None
 
         faults = dict.fromkeys(
             each.fault for number in given if number.may_overflow for each in number.overflows
@@ -200,23 +233,23 @@ class Form:
 
     @property
     def formats(self) -> list[Type | None]:
-        return list(dict.fromkeys(format_of(kind) for (kind, _), term in self.constants.items() if not term))
+        return list(dict.fromkeys(format_of(kind) for (kind, _), node in self.constants.items() if not node))
 
-    def slots(self, value: Traceable) -> list[Node]:
+    def slots(self, value: object) -> list[Node]:
         """What each slot holds when the name is `value`."""
         options = options_of(value)
 
         def held(number: Number, format: Type | None) -> Node | None:
-            if format and number.term.is_const:
+            if format and number.node.is_const:
                 return number.rounded(format)
-            return number.twin(format) or (number.term if number.term.format == format else None)
+            return number.twin(format) or (number.node if number.node.format == format else None)
 
         def slot(format: Type | None) -> Node:
-            choices = [(flag, term) for flag, number in options if (term := held(number, format))]
-            return chosen(choices) if choices else ex.const(0, format)
+            choices = [(flag, node) for flag, number in options if (node := held(number, format))]
+            return _chosen(choices) if choices else ex.const(0, format)
 
         def overflowed(fault: Fault) -> Node:
-            return chosen(
+            return _chosen(
                 [(flag, any_flag(o.flag for o in n.overflows if o.fault == fault)) for flag, n in options]
             )
 
@@ -230,23 +263,27 @@ class Form:
         overflows = tuple(
             Overflow(fault, flag) for fault, flag in zip(self.faults, rest, strict=False) if flag.high
         )
-        for flag, ((kind, wraps), constant) in zip(
-            list(rest) or [ex.TRUE], self.constants.items(), strict=True
-        ):
-            twins = tuple(
-                term for format, term in held.items() if constant and (format or not constant.format)
-            )
-            term = constant or held[format_of(kind)]
-            options += [
-                (flag, Number(term, kind, wraps, () if term.format else overflows, twins))
-            ] * flag.high
+        flags = list(rest) or [ex.TRUE]
+        for flag, ((kind, wraps), constant) in zip(flags, self.constants.items(), strict=True):
+            twins = tuple(n for format, n in held.items() if constant and (format or not constant.format))
+            node = constant or held[format_of(kind)]
+            if flag.high:
+                options.append((flag, Number(node, kind, wraps, () if node.format else overflows, twins)))
         if len(options) > 1:
             return Either(tuple(options))
         return replace(only := options[0][1], twins=(), overflows=only.overflows * only.may_overflow)
 
 
-def any_number(values: Sequence[Traceable], new: Callable[[list[Node]], Node]) -> Number | Either:
-    """One number that may be any of `values`. `new` makes one term of theirs, for each slot in which they differ."""
-    form = Form.of(values)
+def any_number(values: Sequence[object], new: Callable[[list[Node]], Node]) -> Number | Either:
+    """One number that may be any of `values`. `new` makes one node of each slot in which they differ."""
+    form = SlotLayout.of(values)
     columns = map(list, zip(*map(form.slots, values), strict=True))
-    return form.number([new(terms) if len(set(terms)) > 1 else terms[0] for terms in columns])
+    return form.number([new(nodes) if len(set(nodes)) > 1 else nodes[0] for nodes in columns])
+
+
+def gathered(options: Sequence[tuple[Node, Number]]) -> Number | Either:
+    """One number that is whichever of `options` has its flag set."""
+    flags, numbers = zip(*options, strict=True)
+    if len(options) == 1:
+        return numbers[0]
+    return any_number(numbers, lambda nodes: _chosen(list(zip(flags, nodes, strict=True))))

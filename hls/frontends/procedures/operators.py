@@ -13,10 +13,10 @@ import numpy as np
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node, Range
-from tilewright.hls.kernel import Kernel, Traced, cast, select, softfloat
+from tilewright.hls.kernel import Kernel, Traced, Value, cast, select, softfloat
 from tilewright.hls.kernel.functions import ldexp
 from tilewright.hls.values.ieee import from_bits, to_bits
-from tilewright.hls.values.symbolic import Function, Traceable
+from tilewright.hls.values.symbolic import Function, SignalLike, by_name
 from tilewright.hls.values.types import Float64, Signed, Type
 
 
@@ -63,12 +63,17 @@ def on_floats(name: str, *args: Node) -> Node:
     return ex.make(ops.Apply(f"float_{name}", traced, python, format=format, numpy=traced), *args)
 
 
-def to_float(term: Node, format: Type, *, direct: bool = False) -> Node:
+def against_infinity(name: str, node: Node) -> Node:
+    """Compares the size of a float with infinity."""
+    return on_floats(name, ex.signed(node, flips=False), ex.const(math.inf, node.format))
+
+
+def to_float(node: Node, format: Type, *, direct: bool = False) -> Node:
     """A Python integer goes by way of a float64. One of NumPy's is converted `direct`ly, and so rounded once."""
-    if term.format == format:
-        return term
-    if not (term.format or direct) and format != Float64 and term.type.width > 53:
-        term = to_float(term, Float64)
+    if node.format == format:
+        return node
+    if not (node.format or direct) and format != Float64 and node.type.width > 53:
+        node = to_float(node, Float64)
     nearest = rounder(format)
 
     def python(x: float) -> float:
@@ -76,21 +81,21 @@ def to_float(term: Node, format: Type, *, direct: bool = False) -> Node:
         spare = 0 if isinstance(x, float) or format == Float64 else max(abs(x).bit_length() - 53, 0)
         return nearest(float((int(x) >> spare | bool(x % (1 << spare))) << spare if spare else x))
 
-    return ex.make(ops.Apply("to_float", lambda x: cast(x, format), python, format=format), term)
+    return ex.make(ops.Apply("to_float", lambda x: cast(x, format), python, format=format), node)
 
 
-def _signals(*operands: Traceable) -> list[Traceable]:
+def _signals(*operands: Value | int) -> list[Value]:
     return [cast(x, Type.holding(x, x)) if isinstance(x, int) else x for x in operands]
 
 
-def _exact_ratio(a: Traceable, b: Traceable) -> Traceable:
+def _exact_ratio(dividend: Value | int, by: Value | int) -> SignalLike:
     """Python's `a / b` of two integer signals, which is rounded once however wide they are."""
-    a, b = _signals(a, b)
+    a, b = _signals(dividend, by)
     width = max(abs(a).type.width, abs(b).type.width)
     if width <= 53:
         return cast(a, Float64) / cast(b, Float64)
     (rest, up), (divisor, down) = (softfloat.normalised(abs(x), width) for x in (a, b))
-    quotient: Traceable = 0
+    quotient: Value | int = 0
     for _ in range(56):
         goes = (difference := rest - divisor) >= 0
         rest, quotient = select(goes, difference, rest).bits(0, width) << 1, quotient << 1 | goes
@@ -106,18 +111,18 @@ def ratio(a: Node, b: Node) -> Node:
     return ex.make(ops.Apply("ratio", _exact_ratio, lambda a, b: a / (b or 1), format=Float64), a, b)
 
 
-def rounding_error(term: Node) -> Node:
+def rounding_error(node: Node) -> Node:
     """The sign of an integer less the float64 that is nearest to it."""
 
-    def sign(x: Traceable) -> Traceable:
+    def sign(x: Value) -> Value:
         nearest = cast(cast(x, Float64), Signed(x.type.width + 2))
         return (x > nearest) - (x < nearest)
 
     error = ops.Apply("rounding_error", sign, lambda x: (x > float(x)) - (x < float(x)), lambda _: (-1, 1))
-    return ex.make(error, term)
+    return ex.make(error, node)
 
 
-def to_integer(term: Node) -> Node:
+def to_integer(node: Node) -> Node:
     """Rounds toward zero. The caller checks that 64 bits hold it."""
     word = Signed(64)
     return ex.make(
@@ -127,16 +132,18 @@ def to_integer(term: Node) -> Node:
             lambda x: int(x) if abs(x) < 2**63 else 0,
             lambda _: (word.low, word.high),
         ),
-        term,
+        node,
     )
 
 
-def _long_division(a: Traceable, b: Traceable) -> tuple[Traceable, Traceable]:
+def _long_division(dividend: Value | int, by: Value | int) -> tuple[Value, Value]:
     """Python's `divmod` on signals, a bit in each step."""
-    a, b = _signals(a, b)
+    a, b = _signals(dividend, by)
     turned = b < 0
     a, b = select(turned, -a, a), abs(b)
-    size, rest, quotient = select(a < 0, ~a, a), 0, 0
+    size = select(a < 0, ~a, a)
+    rest: Value | int = 0
+    quotient: Value | int = 0
     for place in reversed(range(a.type.width)):
         trial = 2 * rest + size.bits(place, place + 1)
         fits = (difference := trial - b) >= 0
@@ -169,23 +176,16 @@ def divided(a: Node, b: Node, *, remainder: bool) -> Node:
 
 
 def call_kernel(
-    kernel: Kernel, traced: Traced, output: str, args: list[Node], constants: dict[str, Traceable]
+    kernel: Kernel, traced: Traced, output: str, args: list[Node], constants: dict[str, object]
 ) -> Node:
-    """One output of a user's kernel, which `traced` is for the types of `args` and for `constants`."""
+    """One output of a user's kernel. `traced` is its trace for the types of `args`, and for `constants`."""
     type, types = traced.outputs[output], list(traced.inputs.values())
 
-    def hardware(*values: Traceable) -> Traceable:
+    def hardware(*values: SignalLike) -> SignalLike:
         result = kernel(
             **{name: cast(v, t) for name, v, t in zip(traced.inputs, values, types, strict=True)} | constants
         )
-        results = (
-            list(result.values())
-            if isinstance(result, dict)
-            else result
-            if isinstance(result, tuple)
-            else [result]
-        )
-        return results[list(traced.outputs).index(output)]
+        return list(by_name(result).values())[list(traced.outputs).index(output)]
 
     @functools.lru_cache(maxsize=4096)
     def evaluate(*words: int) -> float:

@@ -13,11 +13,11 @@ from tilewright.hls.values.source import definition, mistake
 from tilewright.hls.values.symbolic import Function
 
 _trees: dict[int, tuple[CodeType, ast.FunctionDef]] = {}
-"""By the identity of the code, which a notebook's reload replaces inside the same function."""
+"""Parsed functions, by the identity of their code. A notebook's reload gives the same function new code."""
 
 
 def source_of(function: Function) -> ast.FunctionDef:
-    """That of the code which a call runs: of a decorator's wrapper, and not of what it wraps."""
+    """The tree of the code that a call runs. For a decorated function, that is the wrapper."""
     if id(code := function.__code__) not in _trees:
         _trees[id(code)] = code, _parsed(function)
     return _trees[id(code)][1]
@@ -36,13 +36,10 @@ def _parsed(function: Function) -> ast.FunctionDef:
     imported = isinstance(function.__globals__.get("__loader__"), SourceFileLoader)
     with contextlib.suppress(SyntaxError):
         if not imported or code in _codes(compile(text, code.co_filename, "exec", dont_inherit=True)):
-            for node in ast.walk(ast.parse(text)):
-                if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                    if (
-                        min([node.lineno, *(each.lineno for each in node.decorator_list)])
-                        == code.co_firstlineno
-                    ):
-                        return node
+            for tree in ast.walk(ast.parse(text)):
+                if isinstance(tree, ast.FunctionDef) and tree.name == code.co_name:
+                    if min([tree.lineno, *(d.lineno for d in tree.decorator_list)]) == code.co_firstlineno:
+                        return tree
     raise mistake(f"The file of {code.co_name} has changed since it was imported.", "Import it again.", line)
 
 
@@ -53,37 +50,44 @@ def _codes(code: CodeType) -> list[CodeType]:
     ]
 
 
+def made_up(text: str) -> ast.Module:
+    """Parses code of the reader's own. Its line numbers are 0, since it has no place in the user's source."""
+    for tree in ast.walk(module := ast.parse(text)):
+        vars(tree)["lineno"] = 0
+    return module
+
+
 def own_signature(function: Function) -> inspect.Signature:
-    """What `function` itself takes, whatever it claims to stand for."""
+    """The signature of `function` itself. For a wrapper, `inspect` gives that of what it wraps."""
     bare = FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
     bare.__kwdefaults__ = function.__kwdefaults__
     return inspect.signature(bare)
 
 
-def stored_in(node: ast.AST) -> set[str]:
-    names = {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    return names | {n.name for n in ast.walk(node) if isinstance(n, ast.FunctionDef) and n is not node}
+def stored_in(tree: ast.AST) -> set[str]:
+    names = {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return names | {n.name for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n is not tree}
 
 
-def hidden_in(node: ast.AST) -> set[str]:
-    """The variables of comprehensions, which are theirs alone."""
-    return {name for n in ast.walk(node) if isinstance(n, ast.comprehension) for name in stored_in(n.target)}
+def hidden_in(tree: ast.AST) -> set[str]:
+    """The variables of comprehensions, which the code round them does not see."""
+    return {name for n in ast.walk(tree) if isinstance(n, ast.comprehension) for name in stored_in(n.target)}
 
 
 def loop_names(function: Function, seen: tuple[Function, ...] = ()) -> list[str]:
     """The first variable of each `for` in `function`, and in the global functions that it names."""
     names = []
-    for node in ast.walk(source_of(function := inspect.unwrap(function))):
-        if isinstance(node, ast.For):
-            names.append(loop_name(node))
-        called = function.__globals__.get(node.id) if isinstance(node, ast.Name) else None
+    for tree in ast.walk(source_of(function := inspect.unwrap(function))):
+        if isinstance(tree, ast.For):
+            names.append(loop_name(tree))
+        called = function.__globals__.get(tree.id) if isinstance(tree, ast.Name) else None
         if inspect.isfunction(called) and called.__module__ == function.__module__ and called not in seen:
             names += loop_names(called, (*seen, called))
     return list(dict.fromkeys(names))
 
 
-def loop_name(node: ast.For) -> str:
-    return next((part.id for part in ast.walk(node.target) if isinstance(part, ast.Name)), "for")
+def loop_name(tree: ast.For) -> str:
+    return next((part.id for part in ast.walk(tree.target) if isinstance(part, ast.Name)), "for")
 
 
 def sets_first(loop: ast.For | ast.While, name: str) -> bool:
@@ -96,23 +100,23 @@ def sets_first(loop: ast.For | ast.While, name: str) -> bool:
 
 def written_in(function: ast.FunctionDef) -> set[str]:
     """The names whose elements are stored to, and those that trade places with one."""
-    nodes = list(ast.walk(function))
-    stores = (n for n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store))
+    trees = list(ast.walk(function))
+    stores = (n for n in trees if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store))
     written = {ast.unparse(store).partition("[")[0] for store in stores}
-    for node in (n for n in nodes if isinstance(n, ast.Assign)):
-        parts = [part for side in (*node.targets, node.value) for part in getattr(side, "elts", [side])]
+    for tree in (n for n in trees if isinstance(n, ast.Assign)):
+        parts = [part for side in (*tree.targets, tree.value) for part in getattr(side, "elts", [side])]
         names = [part.id for part in parts if isinstance(part, ast.Name)]
         written |= set(names) if len(names) == len(parts) and written & set(names) else set()
     return written
 
 
-def makes_list(node: ast.expr, axes: int) -> bool:
+def makes_list(tree: ast.expr, axes: int) -> bool:
     """Whether an expression that gives nested lists makes each of them anew, so that nothing else names one."""
-    match node:
+    match tree:
         case ast.ListComp():
-            return axes == 1 or makes_list(node.elt, axes - 1)
+            return axes == 1 or makes_list(tree.elt, axes - 1)
         case ast.List():
-            return axes == 1 or all(makes_list(row, axes - 1) for row in node.elts)
+            return axes == 1 or all(makes_list(row, axes - 1) for row in tree.elts)
         case ast.BinOp() | ast.Call(func=ast.Name(id="list")):
             return axes == 1
     return False

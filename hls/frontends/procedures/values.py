@@ -1,46 +1,67 @@
-"""What a procedure's names stand for while it is read, and how an operation reaches each kind that one may be.
-
-A value is a number of `kinds`, a view, a tuple or a list of values, or any other Python object, which is a constant.
-"""
+"""What a name may stand for while a procedure is read."""
 
 from __future__ import annotations
 
-import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+import ast
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tilewright.errors import CompileError
-from tilewright.hls.frontends.procedures.kinds import (
-    Either,
-    Kind,
-    Number,
-    Options,
-    any_flag,
-    any_number,
-    chosen,
-    is_number,
-    kind_of,
-    options_of,
-)
+from tilewright.hls.frontends.procedures.kinds import Either, Number, any_number, require_number
+from tilewright.hls.frontends.procedures.refusals import Refusal
+from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.form import (
-    Assert,
-    Assign,
-    Block,
-    Fault,
-    If,
-    Statement,
-    While,
-)
 from tilewright.hls.ir.graph import Node
-from tilewright.hls.values.ieee import value_dtype
-from tilewright.hls.values.source import Line, mistake
-from tilewright.hls.values.symbolic import Function, Traceable
-from tilewright.hls.values.types import Type
+
+
+@dataclass(frozen=True)
+class Items:
+    """What a `for` runs over."""
+
+    count: Callable[[], Node]
+    item: Callable[[Node], Meaning]
+    span: tuple[Node, Node, Node] | None = None
+    """The start, stop and step of a range."""
+    written_out: bool = False
+    """Whether `item` needs a constant place, so that a loop over the items is written out."""
+    unroll: int = 1
+    once: bool = False
+    """Whether it is an iterator, which Python can go through only once."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A method of an array, such as `a.sum`, that has not been called yet."""
+
+    view: View
+    name: str
+
+
+@dataclass(frozen=True)
+class Own:
+    """A function of the reader's own, which is called with what its arguments stand for."""
+
+    handler: Callable[..., Meaning]
+
+
+@dataclass(frozen=True, eq=False)
+class Local:
+    """A function that is defined inside another. `owner` is the `Call` of that other function."""
+
+    tree: ast.FunctionDef
+    owner: object
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy:
+    """A generator expression. As in Python, only what its first `for` runs over is worked out at once."""
+
+    tree: ast.GeneratorExp | ast.ListComp
+    first: Meaning
+    expand: Callable[[], list[Meaning]] | None = None
+    """Reads all its items. A generator that the reader made up has none, and is only read as a loop."""
 
 
 @dataclass(frozen=True)
@@ -51,143 +72,77 @@ class Unusable:
     fix: str
 
 
-@dataclass
-class Raises(Exception):
-    """Python raises for operands of these kinds. It is a fault if they may have other kinds, and else refused."""
-
-    problem: str
-    fix: str
-
-
-@dataclass
-class _Cases:
-    """What the cases of one operation share, so that a check which all of them make needs no flag."""
-
-    names: dict[Node, Node] = field(default_factory=dict)
-    checks: dict[tuple[Node, Fault], list[Node]] = field(default_factory=dict)
-    """With the flags of the cases that make each."""
-    needed: set[Node] = field(default_factory=set)
-    """What the checks test that some case can fail."""
-    flag: Node = ex.TRUE
-    """Of the case that is being read."""
+Unknown = Number | Either | View | Items | Method | Own | Local | Lazy | Unusable
+"""The values that Python itself cannot compute with."""
+Meaning = Unknown | tuple["Meaning", ...] | list["Meaning"] | dict[str, "Meaning"] | Any
+"""What a name or an expression stands for. `Any` is a constant of the user's, which may be any Python object."""
+Names = dict[str, Meaning]
 
 
-class Emitter:
-    """Adds statements to `body`, for the source `line`."""
-
-    def __init__(self, line: Line) -> None:
-        self.line, self.body = line, list[Statement]()
-        self.definitions: dict[Node, Node] = {}
-        self._cases: _Cases | None = None
-
-    def refuse(self, problem: str, fix: str) -> CompileError:
-        return mistake(problem, fix, self.line)
-
-    @contextmanager
-    def inside(self, block: Block | If | While) -> Iterator[None]:
-        self.body.append(block)
-        outer, self.body = self.body, block.body
-        yield
-        self.body = outer
-
-    def named(self, term: Node, name: str = "t") -> Node:
-        """A variable that holds `term`, which is then worked out here and only here."""
-        known = self._cases.names if self._cases else {}
-        if term.args and term not in known:
-            self.body.append(Assign(target := ex.variable(name, term.range, term.format), term))
-            known[term], self.definitions[target] = target, term
-        return known.get(term, term)
-
-    def check(self, holds: Node, what: str | Fault, *, needed: bool = True) -> None:
-        fault = what if isinstance(what, Fault) else Fault(self.line, what)
-        if self._cases and not holds.low:
-            self._cases.checks.setdefault((holds, fault), []).append(self._cases.flag)
-            self._cases.needed |= {holds} if needed else set()
-        elif needed and not holds.low:
-            self.body.append(Assert(holds, fault))
-
-    def seen(self, number: Number) -> Number:
-        """`number`, for a use that needs all its bits. An overflow on the way here is then a fault."""
-        for overflow in number.overflows:
-            self.check(ex.inverse(overflow.flag), overflow.fault, needed=number.may_overflow)
-        return replace(number, overflows=())
-
-    def as_float(self, number: Number, format: Type) -> Node:
-        return self.seen(number).rounded(format)
-
-    def difference(self, a: Node, b: Node) -> Node:
-        """`a - b`, as a constant if the variables cancel."""
-        gap = ex.gap(ex.affine(a, self.definitions.get), ex.affine(b, self.definitions.get))
-        return ex.sub(a, b) if gap is None else ex.const(gap)
-
-    def options(self, value: Traceable) -> Options:
-        if not is_number(value):
-            whole = getattr(value, "shape", ())
-            raise self.refuse(
-                f"This needs a number, not {'a whole array' if whole else f'a {type(value).__name__}'}.",
-                "Write a loop over the elements." if whole else "Use integers and floats.",
-            )
-        return options_of(value)
-
-    def by_kind(self, function: Callable[..., Number], *values: Traceable) -> Number | Either:
-        """`function` of `Number`s, for each kind that `values` may have."""
-        cases = list(itertools.product(*map(self.options, values)))
-        if self._cases:
-            return function(*(number for _, number in cases[0]))
-        self._cases = shared = _Cases()
-        results, refusals = list[tuple[Node, Number]](), list[Raises]()
-        for case in cases:
-            shared.flag = functools.reduce(ex.and_, (flag for flag, _ in case))
-            try:
-                results.append((shared.flag, function(*(number for _, number in case))))
-            except Raises as raised:
-                refusals.append(raised)
-                self.check(ex.const(0), raised.problem[0].lower() + raised.problem[1:].rstrip("."))
-        self._cases = None
-        if not results:
-            raise self.refuse(refusals[-1].problem, refusals[-1].fix)
-        for (holds, fault), flags in shared.checks.items():
-            excused = ex.const(0) if len(set(flags)) == len(cases) else ex.inverse(any_flag(flags))
-            self.check(ex.or_(holds, excused), fault, needed=holds in shared.needed)
-        return self._gathered(results) if len(results) > 1 else results[0][1]
-
-    def _gathered(self, results: list[tuple[Node, Number]]) -> Number | Either:
-        flags, numbers = zip(*results, strict=True)
-        return any_number(numbers, lambda terms: chosen(list(zip(flags, terms, strict=True))))
-
-    def term_by_kind(self, function: Callable[..., Node], value: Traceable) -> Node:
-        """`by_kind`, for a function whose terms are all integers or all of one format."""
-
-        def each(number: Number) -> Number:
-            term = function(number)
-            return Number(term, value_dtype(term.format).type if term.format else int)
-
-        return options_of(self.by_kind(each, value))[0][1].term
-
-    def result_kind(self, function: Function, *operands: Number) -> Kind:
-        """Asks Python and NumPy themselves, with a sample of each operand's kind."""
-        try:
-            with np.errstate(all="ignore"):
-                return kind_of(function(*(operand.kind(1) for operand in operands)))
-        except TypeError:
-            given = " and ".join(name_of(operand.kind) for operand in operands)
-            raise Raises(
-                f"This operation does not take {given}.", "Convert first, as with int(x) or float(x)."
-            ) from None
-
-    def choose(self, flag: Node, yes: Traceable, no: Traceable) -> Traceable:
-        if isinstance(yes, tuple | list) and isinstance(no, type(yes)) and len(yes) == len(no):
-            return like(yes, (self.choose(flag, *pair) for pair in zip(yes, no, strict=True)))
-        self.options(yes), self.options(no)
-        if flag.is_const:
-            return yes if flag.low else no
-        return any_number([yes, no], lambda terms: ex.select(flag, *terms))
+def is_known(value: object) -> bool:
+    if isinstance(value, slice):
+        return is_known([value.start, value.stop, value.step])
+    return all(map(is_known, parts(value))) and not isinstance(value, Unknown)
 
 
-def name_of(kind: Kind) -> str:
-    return f"np.{kind.__name__}" if issubclass(kind, np.generic) else kind.__name__
+def parts(value: object) -> Iterable[Meaning]:
+    """The items directly inside a tuple, a list or a dict. Anything else has none."""
+    return value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
 
 
-def like(sequence: Sequence[Traceable], items: Iterable[Traceable]) -> Traceable:
-    """A list or a tuple of `items`. A named tuple of data is only a tuple."""
+def leaves(value: object) -> list[Meaning]:
+    """The items of nested tuples and lists, in one flat list."""
+    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, tuple | list) else [value]
+
+
+def like(sequence: object, items: Iterable[Meaning]) -> Meaning:
+    """`items` as a list if `sequence` is one, and else as a plain tuple."""
     return list(items) if isinstance(sequence, list) else tuple(items)
+
+
+def columns(values: Sequence[Any]) -> list[list[Meaning]] | None:
+    """The first items of all `values`, then their second items, and so on.
+
+    None unless they are all tuples, or all lists, of one length.
+    """
+    first = values[0]
+    if isinstance(first, tuple | list) and all(
+        type(v) is type(first) and len(v) == len(first) for v in values
+    ):
+        return list(map(list, zip(*values, strict=True)))
+    return None
+
+
+def same(a: object, b: object) -> bool:
+    if (pairs := columns([a, b])) is not None:
+        return all(same(*pair) for pair in pairs)
+    plain = isinstance(a, Number | Either | View | int | float | str | np.generic) and type(a) is type(b)
+    return a is b or (plain and a == b and str(a) == str(b))
+
+
+def usable(name: str, value: Meaning) -> Meaning:
+    """Gives `value`, or refuses it if any part of it is `Unusable`."""
+    if isinstance(value, Unusable):
+        raise Refusal(f"{name} {value.problem}.", value.fix)
+    for item in parts(value):
+        usable(name, item)
+    return value
+
+
+def choose(flag: Node, yes: Meaning, no: Meaning) -> Meaning:
+    """`yes if flag else no`, for numbers and for sequences of them."""
+    if isinstance(yes, tuple | list) and isinstance(no, type(yes)) and len(yes) == len(no):
+        return like(yes, (choose(flag, *pair) for pair in zip(yes, no, strict=True)))
+    require_number(yes, no)
+    if flag.is_const:
+        return yes if flag.low else no
+    return any_number([yes, no], lambda nodes: ex.select(flag, *nodes))
+
+
+def shape_of(value: object) -> tuple[int | Number, ...]:
+    """The shape of an array, or of the array that nested lists would make."""
+    if not isinstance(value, tuple | list):
+        return getattr(value, "shape", ())
+    if len(shapes := set(map(shape_of, value))) > 1:
+        raise Refusal("These rows may differ in length.", "Give each the same fixed length.")
+    return (len(value), *next(iter(shapes), ()))
