@@ -19,7 +19,6 @@ import numpy as np
 from tilewright.hls.values.plain_arrays import note_complex, note_part, refuse_conversion
 from tilewright.hls.values.source import Line, blaming_users_line, here, is_users, mistake
 
-Traceable = Any
 Function = Callable[..., Any]
 """A function that is traced, such as a user's. What it takes and returns is known only when it runs."""
 
