@@ -32,6 +32,8 @@ from tilewright.hls.values.types import Float64
 Each = TypeVar("Each", bound=Iterable[object])
 Handler = Callable[..., Meaning]
 _INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
+_EMPTY = object()
+"""What `np.empty` fills an array with."""
 
 
 def unroll(items: Each, by: int) -> Each:
@@ -93,15 +95,14 @@ def _whole(reader: Reader, function: Function, number: Number) -> Number:
 
 
 def _full(reader: Reader, shape: object, fill_value: object, dtype: object = None) -> View:
-    """`np.full`. With None as `fill_value`, it is `np.empty`."""
     kind = arrays.dtype_of(reader, fill_value) if dtype is None else kinds.element_kind(dtype)
     view = arrays.new(reader, shape, kind)
-    if fill_value is not None:
+    if fill_value is not _EMPTY:
         arrays.fill(reader, view.buffer, arithmetic.converted(reader, fill_value, kind, cast=True))
     return view
 
 
-def _filled(reader: Reader, start: int | None, shape: object, dtype: object = None) -> View:
+def _filled(reader: Reader, start: object, shape: object, dtype: object = None) -> View:
     return _full(reader, shape, start, float if dtype is None else dtype)
 
 
@@ -124,7 +125,7 @@ FUNCTIONS: dict[object, Row] = {
     enumerate: iteration.enumerate_,
     reversed: iteration.reversed_,
     unroll: iteration.unrolled,
-    len: lambda reader, value, /: Number(iteration.items_of(reader, value).count()),
+    len: lambda reader, value, /: Number(iteration.sized(reader, value).count()),
     tuple: lambda reader, x, /: tuple(iteration.listed(reader, x)),
     list: lambda reader, x, /: list(iteration.listed(reader, x)),
     int: _scalar(lambda reader, x: Number(arithmetic.truncated(reader, x))),
@@ -152,11 +153,11 @@ FUNCTIONS: dict[object, Row] = {
     np.copy: lambda reader, a: arrays.array(reader, a),
     np.zeros: (_filled, 0),
     np.ones: (_filled, 1),
-    np.empty: (_filled, None),
+    np.empty: (_filled, _EMPTY),
     np.full: _full,
     np.zeros_like: (_like, 0),
     np.ones_like: (_like, 1),
-    np.empty_like: (_like, None),
+    np.empty_like: (_like, _EMPTY),
     np.full_like: lambda reader, a, fill_value, dtype=None: _like(reader, fill_value, a, dtype),
 }
 METHODS: dict[str, Row] = {

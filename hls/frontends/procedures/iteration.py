@@ -32,6 +32,13 @@ def items_of(reader: Reader, value: object) -> Items:
     raise Refusal("A loop runs over a range, an array or a tuple.", "Use one of those.")
 
 
+def sized(reader: Reader, value: object) -> Items:
+    """`items_of`, for `len` and `reversed`, which Python does not allow on an iterator."""
+    if (items := items_of(reader, value)).once:
+        raise Refusal("An iterator has no length, and cannot be reversed.", "Make a list of it first.")
+    return items
+
+
 def listed(reader: Reader, value: object) -> Iterator[Meaning]:
     """Each item of something of a fixed length."""
     items = items_of(reader, value.expand() if isinstance(value, Lazy) and value.expand else value)
@@ -58,11 +65,12 @@ def range_(reader: Reader, first: object, stop: object = None, step: object = 1,
     return Items(count, lambda place: Number(ex.add(start, ex.mul(place, stride))), (start, end, stride))
 
 
-def zip_(reader: Reader, *parts: object, strict: bool = False) -> Items:
+def zip_(reader: Reader, *parts: object, strict: object = False) -> Items:
     each = [items_of(reader, part) for part in parts]
     counts = [items.count() for items in each]
-    for count in counts[1:] * strict:
-        reader.check(ex.equal(count, counts[0]), "zip() of different lengths")
+    lenient = ex.inverse(arithmetic.truth(reader, strict))
+    for count in counts[1:]:
+        reader.check(ex.or_(ex.equal(count, counts[0]), lenient), "zip() of different lengths")
     least = reader.named(arithmetic.integer(reader, arithmetic.best(reader, "lt", list(map(Number, counts)))))
     written_out = any(items.written_out for items in each)
     return Items(lambda: least, lambda at: tuple(i.item(at) for i in each), None, written_out, once=True)
@@ -74,7 +82,7 @@ def enumerate_(reader: Reader, iterable: object, start: object = 0) -> Items:
 
 
 def reversed_(reader: Reader, sequence: object, /) -> Items:
-    items = items_of(reader, sequence)
+    items = sized(reader, sequence)
     count = items.count()
     last = ex.add(count, -1)
     return replace(

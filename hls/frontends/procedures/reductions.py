@@ -113,6 +113,8 @@ def extreme(
     reader: Reader, better: str, first: Meaning, /, *more: Meaning, default: Meaning = None
 ) -> Meaning:
     """Python's `min` if `better` is "lt", and its `max` if that is "gt"."""
+    if more and default is not None:
+        raise Refusal("Python takes no default beside several values.", "Leave it out.")
     if more or not _needs_loop(reader, first):
         items = [first, *more] if more else list(iteration.listed(reader, first))
         return arithmetic.best(reader, better, items, default)

@@ -137,6 +137,9 @@ BYTES = "this overflows np.uint8. Write int(a[0]) and int(a[1]) for the exact va
         ("return TABLE[0] * a[2]", 0, "overflows np.uint8"),
         ("t = 0|for v in x:|    t += v|return t", 2, "overflows np.int16. Write int(v)"),
         ("t = np.uint8(0)|for v in a:|    t = max(t, v)|return (t + a[1]) // 2", 3, "overflows np.uint8"),
+        ("t = 0.5 if n < 5 else a[0]|for i in range(n):|    t += a[1]|return t", 2, "overflows np.uint8"),
+        ("t = (0.5, x[0], a[0])[n // 10]|for i in range(n):|    t += a[1]|return t", 2, "overflows np.uint8"),
+        ("for u, v in zip(a, w, strict=n > 5):|    n += 1|return n", 0, "zip() of different lengths"),
         ("t = x[0]|t += x[3]|return t", 1, "Write int(t) and int(x[3])"),
         ("return a[0] * a[1] >> 4 & 31", 0, "overflows np.uint8"),
         ("return sum(a)", 0, "Write sum(int(v) for v in ...)"),
@@ -219,6 +222,20 @@ def test_what_python_would_do_on_each_trip_is_not_done_once(plain, call, message
     with pytest.raises(CompileError, match=rf"(?s)^own\.py:\d+: .*{re.escape(message)}"):
         flow.build(procedure(function))
     assert function.__globals__["TABLE"].tolist() == [200, 100, 7]
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        ("len(zip(a, x))", "An iterator has no length"),
+        ("list(reversed(enumerate(a)))", "cannot be reversed"),
+        ("min(n, 2, default=1)", "no default beside several values"),
+        ("np.full(3, None, float)", "needs a number, not a NoneType"),
+    ],
+)
+def test_a_call_that_python_would_take_otherwise_is_refused(plain, result, message):
+    with pytest.raises(CompileError, match=rf"^own\.py:{FIRST}: .*{message}"):
+        flow.build(procedure(plain(f"return {result}")))
 
 
 def test_a_decorator_under_procedure_is_kept(plain):
