@@ -60,7 +60,7 @@ def binary(reader: Reader, tree: ast.BinOp | ast.AugAssign, left: Meaning, right
             reader, getattr(operator, name), left, right if name == "add" else known[1]
         )
     if is_number(left) and is_number(right):
-        # A division by zero is a fault, and so is an overflow of a table's elements. Python reports neither so.
+        # Dividing by zero, or overflowing a table's element, must be a fault, so Python does not work those out.
         by_zero = name in ("floordiv", "mod", "truediv") and is_known(right) and not right
         known = [] if by_zero else [left, right]
     if known and is_known(known):

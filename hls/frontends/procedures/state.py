@@ -66,7 +66,7 @@ class Reader:
 
     line: Line
     block: Callable[[Reader, list[ast.stmt]], None]
-    """`statements.block`. A call reads its function's body with it, which is the only recursion between modules."""
+    """`statements.block`, with which a call reads the body of its function. Importing it would be circular."""
     unrolls: Mapping[str, int]
     list_kinds: list[tuple[Kind, bool]]
     """Each kind that is stored in any list, and whether it wraps. An item's low bits hold its place here."""
