@@ -41,6 +41,8 @@ class _Judge:
     def __init__(self, written: Mapping[NetOperation, Operands]) -> None:
         self._written = written
         self._follows_product = cache(self._follows_product_uncached)
+        self._without_product: set[tuple[Bit, int]] = set()
+        """What the searches that found no product have seen. Many adders may read one register with many sources."""
         self._spans: dict[tuple[Scope, NetOperation], Span | None] = {}
 
     def misread(self, scope: Scope, operation: NetOperation) -> Iterator[NetOperation]:
@@ -72,14 +74,19 @@ class _Judge:
         cleared = clears(first) or not all(follows_reset(clear) for term in terms for clear in clears(term))
         return self._exact(scope, factor, signed) is not None and not (origin(first)[1] and cleared)
 
-    def _sources(self, scope: Scope, number: int, *kinds: str) -> Iterator[Bit]:
-        found = possible_origins(Bit(scope, number))
+    def _sources(
+        self, scope: Scope, number: int, *kinds: str, seen: set[tuple[Bit, int]] | None = None
+    ) -> Iterator[Bit]:
+        found = possible_origins(Bit(scope, number), set() if seen is None else seen)
         return (
             bit for bit in found if bit.source in self._written and getattr(bit.source, "kind", "") in kinds
         )
 
     def _follows_product_uncached(self, scope: Scope, adder: NetOperation) -> bool:
-        return any(any(self._sources(scope, arg[0], "*")) for arg in self._written[adder].args)
+        seen = set(self._without_product)
+        found = any(any(self._sources(scope, arg[0], "*", seen=seen)) for arg in self._written[adder].args)
+        self._without_product = self._without_product if found else seen
+        return found
 
     def _leaves_block(self, scope: Scope, bits: Bits) -> bool:
         """Whether `bits` may be a product, or the sum of one and something else."""

@@ -122,9 +122,12 @@ def origin(bit: Bit) -> tuple[Bit, int]:
     return bit, registers
 
 
-def possible_origins(bit: Bit) -> Iterator[Bit]:
-    """The bits of arithmetic that `bit` may turn out to be a copy of, when constants have been propagated."""
-    pending, seen = [(bit.driver(), 0)], set[tuple[Bit, int]]()
+def possible_origins(bit: Bit, seen: set[tuple[Bit, int]]) -> Iterator[Bit]:
+    """The bits of arithmetic that `bit` may turn out to be a copy of, when constants have been propagated.
+
+    The search passes over what is in `seen`, and adds to that: each bit, with the registers on the way to it.
+    """
+    pending = [(bit.driver(), 0)]
     while pending:
         if (found := pending.pop()) in seen:
             continue

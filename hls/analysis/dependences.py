@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tilewright.hls.analysis.uses import definitions_in, feeding, is_closed, sources_in
+from tilewright.hls.analysis.uses import definitions_in, feeding, is_closed, sources_in, steps_of
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.form import (
@@ -27,7 +27,7 @@ from tilewright.hls.ir.form import (
 from tilewright.hls.ir.graph import Node
 
 SLOW_DISTANCE = 16
-"""A float or a quotient that is needed again within so many iterations holds its loop up."""
+"""A float or a quotient that is needed again within fewer steps than this holds its loop up."""
 _MOST_SELECTS = 4
 """In one question to isl, whose work each of them doubles."""
 _DEEPEST = 48
@@ -109,7 +109,9 @@ class Dependences:
         return not any(system.least_distance(against=inner.counter) for system in systems)
 
     def is_slow(self, loop: While) -> bool:
-        """Whether a float goes round the loop, or an integer by way of a division or a kernel."""
+        """Whether a float goes round the loop, or an integer by way of a division or a kernel, within few steps."""
+        if (spacing := max(steps_of(loop.body), 1)) >= SLOW_DISTANCE:
+            return False
         sources = sources_in([loop])
 
         def operands(nodes: list[Node]) -> set[Node]:
@@ -119,9 +121,11 @@ class Dependences:
 
         if any(target.format or target in operands([value]) for target, value in loop.following.items()):
             return True
+        if not all(inner.trips for inner in loops_in(loop.body)):
+            return False
         slow, system = functools.cache(lambda value: operands([value])), self._systems(loop)
         return any(
-            0 < (system(source, sink).least_distance() or 0) <= SLOW_DISTANCE
+            0 < (system(source, sink).least_distance() or 0) * spacing < SLOW_DISTANCE
             for source, sink in self._pairs(loop, loop.body, loop.body)
             if isinstance(source.access, Store) and isinstance(sink.access, Load)
             if sink.access.target in slow(source.access.value)

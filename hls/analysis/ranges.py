@@ -40,11 +40,14 @@ def _bits(span: Range) -> int:
 
 def _joined(ways: list[Facts | None]) -> Facts | None:
     """What holds where paths meet. None stands for a path that is never taken."""
-    if len(taken := [way for way in ways if way is not None]) < 2:
-        return next(iter(taken), None)
-    first, *others = taken
-    shared = (node for node in first if all(node in way for way in others))
-    return {node: union(first[node], *(way[node] for way in others)) for node in shared}
+
+    def both(a: Facts, b: Facts) -> Facts:
+        return {
+            node: span if b[node] is span else union(span, b[node]) for node, span in a.items() if node in b
+        }
+
+    taken = [way for way in ways if way is not None]
+    return functools.reduce(both, taken) if taken else None
 
 
 class Ranges:

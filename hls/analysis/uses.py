@@ -11,7 +11,9 @@ from tilewright.hls.ir.form import (
     Buffer,
     Element,
     Fill,
+    For,
     Leave,
+    Ordering,
     Statement,
     effects_of,
     moves_of,
@@ -68,6 +70,15 @@ def cheap(body: Body) -> Body:
             own.remove(each.target)
             found.append(each)
     return found
+
+
+def steps_of(body: Body, room: int = 1) -> int:
+    """The iterations of innermost loops that `body` is sure to run. Maps count once, while `room` can run together."""
+    total = 0
+    for loop in (each for each in body if isinstance(each, For) and each.trips):
+        together = loop.most_trips if loop.ordering is Ordering.MAP and loop.most_trips <= room else 1
+        total += loop.most_trips // together * max(steps_of(loop.body, room // together), 1)
+    return total
 
 
 def is_closed(body: Body) -> bool:

@@ -324,10 +324,20 @@ def rewritten(body: Body, rewrite: Callable[[Statement], Sequence[Statement] | N
 
 
 def with_loops(program: Program, rewrite: Callable[[For], Body | None]) -> Program:
-    """`program`, with what `rewrite` gives in place of each `For`, inner ones first. None keeps a loop."""
-    return replace(
-        program, body=rewritten(program.body, lambda s: rewrite(s) if isinstance(s, For) else None)
-    )
+    """`program`, with what `rewrite` gives in place of each `For`, inner ones first. None keeps a loop.
+
+    A map whose body has changed is no longer known to be one, because its iterations may now share a new buffer.
+    """
+    old = set(loops_in(program.body))
+
+    def each(loop: Statement) -> Body | None:
+        if not isinstance(loop, For):
+            return None
+        if loop not in old and loop.ordering is Ordering.MAP:
+            loop = replace(loop, ordering=Ordering.SEQUENCE)
+        return rewrite(loop) or [loop]
+
+    return replace(program, body=rewritten(program.body, each))
 
 
 def guarded(

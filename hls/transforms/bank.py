@@ -15,7 +15,7 @@ from tilewright.hls.analysis.banking import Banking, BankSet
 from tilewright.hls.analysis.uses import definitions_in, feeding, sources_in
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import form
-from tilewright.hls.ir.form import Buffer, Element, Fill, If, Load, Place, Program, Store
+from tilewright.hls.ir.form import Buffer, Element, Fill, For, If, Load, Place, Program, Store
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.values.types import Type
 
@@ -27,7 +27,7 @@ BLOCK_BITS, BLOCK_WIDTH, BLOCK_LUTS = 18 << 10, 36, 200
 
 
 def bank(program: Program, bus: int) -> Program:
-    definitions, hurried = definitions_in(program.body), _on_recurrences(program)
+    definitions, hurried = definitions_in(program.body), on_recurrences(program)
     groups: dict[Buffer, list[list[Element]]] = defaultdict(list)
     for loop in form.loops_in(program.body):
         inner = set(form.walk(form.loops_in(loop.body)))
@@ -57,7 +57,7 @@ def bus_lanes(type: Type, bus: int) -> int:
     return max(bus // (8 * type.dtype.itemsize), 1)
 
 
-def _on_recurrences(program: Program) -> set[Buffer]:
+def on_recurrences(program: Program) -> set[Buffer]:
     """The buffers with a load that the next iteration waits for. A choice among banks would lengthen that wait."""
     found = set()
     for loop in form.loops_in(program.body):
@@ -66,10 +66,12 @@ def _on_recurrences(program: Program) -> set[Buffer]:
         stores = [s for s in inner if isinstance(s, Store) and not s.buffer.format]
         stored = feeding(sources, [node for store in stores for node in form.effects_of(store)]) | deciding
         changed = {store.buffer for store in stores}
-        for load in (s for s in inner if isinstance(s, Load) and s.buffer not in found):
-            steers = load.target in deciding and loop.first.keys() & feeding(sources, load.subscripts)
-            if steers or (load.buffer in changed and load.target in stored):
-                found.add(load.buffer)
+        loads = [s for s in inner if isinstance(s, Load)]
+        tested = [load for load in loads if load.target in deciding]
+        # Where data decides what comes next, every load that has a say in it is waited for.
+        if not isinstance(loop, For) or loop.first.keys() & feeding(sources, (n for load in tested for n in load.subscripts)):
+            found |= {load.buffer for load in tested}
+        found |= {load.buffer for load in loads if load.buffer in changed and load.target in stored}
     return found
 
 

@@ -8,10 +8,10 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tilewright.hls.analysis.uses import feeding, sources_in
+from tilewright.hls.analysis.uses import feeding, sources_in, steps_of
 from tilewright.hls.backends.pipelined.compiled import Compiled
 from tilewright.hls.ir import form
-from tilewright.hls.ir.form import Body, Element, For, If, Load, Ordering, Program
+from tilewright.hls.ir.form import Element, For, If, Load, Program
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.ir.interpreter import MOST_AT_ONCE, interpret
 from tilewright.hls.transforms.maps import find_maps
@@ -31,21 +31,12 @@ class Sample(NamedTuple):
     stop: int
 
 
-def _steps(body: Body, room: int = 1) -> int:
-    """The trips of the innermost loops. Maps count once, as far as `room` iterations can run together."""
-    total = 0
-    for loop in (each for each in body if isinstance(each, For) and each.trips):
-        together = loop.most_trips if loop.ordering is Ordering.MAP and loop.most_trips <= room else 1
-        total += loop.most_trips // together * max(_steps(loop.body, room // together), 1)
-    return total
-
-
 def _is_long_and_regular(program: Program) -> bool:
     every = list(form.walk(program.body))
     if any(not each.trips or getattr(each, "threads", 1) > 1 for each in form.loops_in(program.body)):
         return False
     branches = [each for each in every if isinstance(each, If | form.Block)]
-    if _steps(program.body) < MANY_STEPS or form.loops_in(branches):
+    if steps_of(program.body) < MANY_STEPS or form.loops_in(branches):
         return False
     steering = [each.test for each in branches if isinstance(each, If)]
     steering += [subscript for each in every if isinstance(each, Element) for subscript in each.subscripts]
@@ -58,9 +49,9 @@ def quick_outputs(
     compiled: Compiled, plain: Program, inputs: Mapping[str, Words], arguments: Mapping[str, float], most: int
 ) -> dict[str, Words] | None:
     """None if the steps would be quicker, or must run to say what is wrong with the job."""
-    if _is_long_and_regular(compiled.program) and (steps := _steps(compiled.program.body)) < most:
+    if _is_long_and_regular(compiled.program) and (steps := steps_of(compiled.program.body)) < most:
         mapped = find_maps(plain)
-        if _steps(mapped.body, MOST_AT_ONCE) * INTERPRETED_STEP < steps:
+        if steps_of(mapped.body, MOST_AT_ONCE) * INTERPRETED_STEP < steps:
             with contextlib.suppress(form.Faulted):
                 return interpret(mapped, inputs, arguments)
     return None
@@ -77,7 +68,7 @@ def samples_of(compiled: Compiled) -> dict[int, Sample]:
         if (
             cuts
             and isinstance(loop, For)
-            and (run := 2 + math.ceil(enough / _steps([loop]) * loop.most_trips)) < loop.most_trips
+            and (run := 2 + math.ceil(enough / steps_of([loop]) * loop.most_trips)) < loop.most_trips
         ):
             found[number] = Sample(run, loop.most_trips, loop.counter, loop.start.low + run * loop.step)
     return found

@@ -213,7 +213,7 @@ class StepSchedule:
     def _delay_shifts(self, variables: list[Access]) -> None:
         """Reads a variable that is on no recurrence, as in a sliding window, in the stage that writes it."""
         sources: dict[Node, list[Node]] = {}
-        for read in self.reads:
+        for read in (site for site in self.reads if not site.address):
             writes = [site for site in self.users[read.store] if site.writes]
             sources[read.value] = [node for site in writes for node, _ in self._needs[site]]
         steering = feeding(sources, [self.step.read(self.step.part), self.step.read(self.step.state)])

@@ -105,6 +105,10 @@ def procedure(function: Function) -> Procedure:
             int,
             Field(0, ge=0, le=64, description=f"Iterations of loop {name} in a step; 0 for as written"),
         )
+        fields[f"tile_{name}"] = (
+            int,
+            Field(0, ge=0, description=f"Iterations of loop {name} in a tile; 0 for none"),
+        )
     config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
     made = Procedure(
         function.__name__,
@@ -170,9 +174,16 @@ def _as_array(result: object, type: Type) -> Words:
 
 
 def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) -> Design:
-    unrolls = {name.removeprefix("unroll_"): count for name, count in chosen.items() if name != "bus"}
     bus = chosen["bus"]
-    forms = dict(transformed(read(source.function, source.signature, source.returns, unrolls), bus))
+    unrolls, tiles = (
+        {
+            name.removeprefix(prefix): count
+            for name, count in chosen.items()
+            if name.startswith(prefix) and count
+        }
+        for prefix in ("unroll_", "tile_")
+    )
+    forms = dict(transformed(read(source.function, source.signature, source.returns, unrolls), bus, tiles))
     *_, program = forms.values()
     compiled = compile_program(program, platform, bus)
     registers: dict[str, Register] = {}
