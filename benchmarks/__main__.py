@@ -21,6 +21,7 @@ GROUPS = (
     "examples",
     "floats",
     "procedures",
+    "transforms",
     "networks",
     "soc",
     "litex",

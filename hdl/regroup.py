@@ -53,14 +53,23 @@ class _Queue(wiring.Component):
 
 class _Regroup(wiring.Component):
     def __init__(self, array: DenseArray, *, to_beats: bool) -> None:
-        self.array, self.unit = array, math.gcd(array.item_bits, array.word_bits)
-        self.item_units, self.word_units = array.item_bits // self.unit, array.word_bits // self.unit
+        beat_bits = array.item_bits * array.lanes
+        # Only the last beat of a single line can be short, so beats can then go through the queue whole.
+        self.whole = (
+            isinstance(array.lines, Const) and array.lines.value == 1 and not array.word_bits % beat_bits
+        )
+        self.array, self.unit = array, beat_bits if self.whole else math.gcd(array.item_bits, array.word_bits)
+        self.beat_units, self.word_units = beat_bits // self.unit, array.word_bits // self.unit
         beat = data.StructLayout(
             {"data": array.item_bits * array.lanes, "last": 1, "keep": array.lanes, "first": 1}
         )
         word = data.StructLayout({"data": array.word_bits, "last": 1})
         taken, given = map(stream.Signature, (word, beat) if to_beats else (beat, word))
         super().__init__({"i": In(taken), "o": Out(given), "finished": Out(1)})
+
+    def units(self, items: Value) -> Value:
+        """Of a beat of so many items."""
+        return Const(1) if self.whole else items * (self.beat_units // self.array.lanes)
 
     def count_beats(self, m: Module, step: Value) -> tuple[Value, Value, Value]:
         """Returns this beat's items, and whether it is a line's last, or the very first. Sets `finished` after all."""
@@ -85,11 +94,11 @@ class WordsToBeats(_Regroup):
 
     def elaborate(self, platform: None) -> Module:
         m, lanes = Module(), self.array.lanes
-        m.submodules.queue = queue = _Queue(self.unit, self.word_units, self.item_units * lanes)
+        m.submodules.queue = queue = _Queue(self.unit, self.word_units, self.beat_units)
         m.submodules.beats = skid = Skid(self.o.payload.shape())
         link(m, skid.o, self.o)
         items, last, first = self.count_beats(m, fired(skid.i))
-        units, beat = items * self.item_units, skid.i.payload
+        units, beat = self.units(items), skid.i.payload
         m.d.comb += [
             self.i.ready.eq(queue.room),
             queue.i.eq(self.i.payload.data),
@@ -115,14 +124,14 @@ class BeatsToWords(_Regroup):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
-        m.submodules.queue = queue = _Queue(self.unit, self.item_units * self.array.lanes, self.word_units)
+        m.submodules.queue = queue = _Queue(self.unit, self.beat_units, self.word_units)
         taken = fired(self.i) & ~self.finished
         items, _, _ = self.count_beats(m, taken)
         ends = self.finished & (queue.level <= self.word_units)
         m.d.comb += [
             self.i.ready.eq(queue.room | self.finished),
             queue.i.eq(self.i.payload.data),
-            queue.push.eq(Mux(taken, items * self.item_units, 0)),
+            queue.push.eq(Mux(taken, self.units(items), 0)),
             queue.pop.eq(Mux(fired(self.o), Mux(ends, queue.level, self.word_units), 0)),
             self.o.valid.eq((queue.level >= self.word_units) | (self.finished & (queue.level != 0))),
             self.o.payload.data.eq(queue.o),

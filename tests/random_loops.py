@@ -7,7 +7,6 @@ import numpy as np
 from random_programs import loaded
 
 from tilewright.hls.frontends.procedures.reader import read
-from tilewright.hls.ir.interpreter import interpret
 from tilewright.hls.transforms.sequence import transformed
 
 HEAD = "import numpy as np\nfrom tilewright.hls import *\n@procedure\n"
@@ -27,10 +26,6 @@ def forms_of(procedure, bus=64, unrolls=None, tiles=None):
 def same(outputs, expected):
     pairs = zip(outputs.values(), expected.values() if isinstance(expected, dict) else expected, strict=True)
     return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
-
-
-def interpreted(program, inputs, arguments=None):
-    return interpret(program, inputs, arguments or {})
 
 
 class NestWriter:

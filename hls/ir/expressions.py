@@ -117,10 +117,7 @@ def fits(node: Node, limits: Type | Range) -> Node:
 
 def narrowed(node: Node, low: int, high: int) -> Node:
     """`node`, in as few bits as a value that is known to lie in a range needs."""
-    type = Type.holding(low, high)
-    if node.format or (type.width >= node.width and type.signed >= node.signed):
-        return node
-    return const(low) if low == high else wrap(node, type)
+    return node if node.format else const(low) if low == high else wrap(node, Type.holding(low, high))
 
 
 def in_order(roots: Iterable[Node]) -> list[Node]:
@@ -134,11 +131,16 @@ def in_order(roots: Iterable[Node]) -> list[Node]:
 
 
 def substitute(node: Node, leaf: Callable[[Node], Node]) -> Node:
-    """`node`, with `leaf(variable)` in place of each of its variables."""
+    """`node`, with `leaf(variable)` in place of each of its variables.
+
+    What stands for a variable may have a wider range. An operator or a shift still gets no more bits than it had.
+    """
     copies: dict[Node, Node] = {}
     for part in in_order([node]):
         args = [copies[arg] for arg in part.args]
         changed = any(new is not old for new, old in zip(args, part.args, strict=True))
+        if changed and isinstance(part.op, ops.Apply | ops.Shift):
+            args = [narrowed(new, *old.range) for new, old in zip(args, part.args, strict=True)]
         copies[part] = make(part.op, *args) if changed else leaf(part) if is_variable(part) else part
     return copies[node]
 

@@ -59,7 +59,13 @@ class _Printer:
                 else part.op.text([_grouped(texts[arg], part) for arg in part.args])
             )
             if flag := ex.inverted(part):
-                texts[part] = f"not {_grouped(texts[flag], part)}"
+                relation = (
+                    {"less": " >= ", "equal": " != "}.get(flag.op.kind)
+                    if isinstance(flag.op, ops.Test)
+                    else None
+                )
+                sides = (_grouped(texts[arg], part) for arg in flag.args)
+                texts[part] = relation.join(sides) if relation else f"not {_grouped(texts[flag], part)}"
             if extreme := _extreme(part):
                 texts[part] = f"{extreme}({', '.join(texts[arg] for arg in part.args[0].args)})"
             if len(texts[part]) > _LONGEST and part is not node:
@@ -122,6 +128,7 @@ class _Printer:
         bounds = bounds if loop.step != 1 else bounds[bounds[0] == "0" : 2]
         over = f"range({', '.join(bounds)})"
         over = f"unroll({over}, by={loop.unroll})" if loop.unroll > 1 else over
+        over = f"turns({over}, threads={loop.threads})" if loop.threads > 1 else over
         return f"{loop.ordering.value} {self.text(loop.counter)} in {over}"
 
 

@@ -69,7 +69,9 @@ def on_recurrences(program: Program) -> set[Buffer]:
         loads = [s for s in inner if isinstance(s, Load)]
         tested = [load for load in loads if load.target in deciding]
         # Where data decides what comes next, every load that has a say in it is waited for.
-        if not isinstance(loop, For) or loop.first.keys() & feeding(sources, (n for load in tested for n in load.subscripts)):
+        if not isinstance(loop, For) or loop.first.keys() & feeding(
+            sources, (n for load in tested for n in load.subscripts)
+        ):
             found |= {load.buffer for load in tested}
         found |= {load.buffer for load in loads if load.buffer in changed and load.target in stored}
     return found

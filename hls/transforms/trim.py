@@ -16,7 +16,8 @@ def trim_fills(program: Program) -> Program:
             nest = next((s for s in program.body[place + 1 :] if users_of(fill.buffer, [s])), None)
             if isinstance(nest, For) and is_closed(nest.body):
                 if not any(isinstance(user, Load) for user in users_of(fill.buffer, [nest])):
-                    fill = replace(fill, spared=next(_boxes(fill, nest, {}, definitions), None))
+                    box = next(_boxes(fill, nest, {}, definitions), None)
+                    fill = replace(fill, spared=box) if box else fill
             if fill.spared == tuple(map(range, fill.buffer.sizes)):
                 continue
         body.append(fill)

@@ -61,7 +61,7 @@ def _slid(loop: For, definitions: dict[Node, Node]) -> Body | None:
         subscripts = tuple(ex.renamed(place, {loop.counter: counter}) for place in places)
         leads.append(replace(lead, subscripts=subscripts, target=window[0]))
         first |= dict.fromkeys(
-            window[1:], ex.const(0 if lead.target.format else lead.target.low, lead.target.format)
+            window[1:], ex.const(max(lead.target.low, min(lead.target.high, 0)), lead.target.format)
         )
         following |= zip(window[1:], window, strict=False)
         taps |= {load: Assign(load.target, window[age]) for load, age in row.items()}

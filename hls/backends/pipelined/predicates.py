@@ -17,7 +17,8 @@ Folded = TypeVar("Folded")
 class Holds(Operation):
     """The flag that a condition holds. Its arguments are the flags that the condition tests."""
 
-    logic_of: Predicates
+    owner: Predicates
+    """It keeps apart the equal numbers of different steps."""
     condition: int
     kind = "when"
 

@@ -15,6 +15,15 @@ from tilewright.hls.values.ieee import from_bits
 from tilewright.hls.values.source import Line
 from tilewright.hls.values.types import Type
 
+_SYMBOLS = {
+    "divide": "//",
+    "remainder": "%",
+    "float_add": "+",
+    "float_sub": "-",
+    "float_mul": "*",
+    "float_truediv": "/",
+}
+
 
 class Variable(Stored):
     """A value that a statement sets. Two nodes are two variables, even with one name."""
@@ -95,6 +104,10 @@ class Apply(Operation):
 
     def bounds(self, args: Sequence[Range]) -> Range:
         return self.limits(*args)
+
+    def text(self, args: Sequence[str]) -> str:
+        symbol = self.identity is None and _SYMBOLS.get(self.name)
+        return f" {symbol} ".join(args) if symbol else super().text(args)
 
     def format_of(self, args: Sequence[Node]) -> Type | None:
         return self.format

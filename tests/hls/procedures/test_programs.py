@@ -30,7 +30,7 @@ def test_the_verilog_equals_numpy_and_takes_the_predicted_cycles(name):
 
 @pytest.mark.parametrize(
     ("name", "most"),
-    [("histogram", 1.1), ("stencil", 1.7), ("bfs", 2.2), ("spmv", 2), ("forces", 2.6), ("fft", 3.2)],
+    [("histogram", 1.1), ("stencil", 1.1), ("bfs", 2.2), ("spmv", 2), ("forces", 2), ("fft", 3.2)],
 )
 def test_cycles_over_the_floor(name, most):
     assert flow.model(built(name), data(name)).predicted_cycles <= most * FLOORS[name]

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from random_loops import forms_of, interpreted, random_loops, same
+from random_loops import forms_of, random_loops, same
 from random_programs import loaded, program_source
 from tiers import tiered
 
 from tilewright import flow
 from tilewright.hls.ir.form import Faulted
+from tilewright.hls.ir.interpreter import interpret
 from tilewright.hls.transforms.maps import find_maps
 from tilewright.hls.transforms.tile import tile
 from tilewright.hls.values.words import random_words
@@ -29,7 +30,7 @@ def test_affine_loops_after_each_transform(first, tmp_path):
         forms["maps"] = find_maps(forms["bound"])
         forms["tile"] = tile(forms["maps"], {"i": 4, "j": 3, "k": 5})
         assert [
-            name for name, form in forms.items() if not same(interpreted(form, inputs), expected)
+            name for name, form in forms.items() if not same(interpret(form, inputs, {}), expected)
         ] == [], seed
         assert same(flow.model(flow.build(procedure, parameters), inputs).outputs, expected), seed
 
@@ -51,9 +52,9 @@ def test_loops_that_depend_on_data_after_each_transform(first, tmp_path):
                 expected = on_numpy(procedure, **inputs, **arguments)
             except IndexError:
                 with pytest.raises(Faulted):
-                    interpreted(form, inputs, arguments)
+                    interpret(form, inputs, arguments)
             else:
-                assert same(interpreted(form, inputs, arguments), expected), (seed, name)
+                assert same(interpret(form, inputs, arguments), expected), (seed, name)
 
 
 @pytest.mark.parametrize("seed", tiered(range(400), quick=0, full=4))
