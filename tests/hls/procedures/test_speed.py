@@ -88,18 +88,20 @@ def test_no_ram_is_copied_for_neighbours_or_lanes(design, parameters, elements):
 
 
 @full
-@pytest.mark.parametrize(("socket", "stall"), [("axi", 0), ("axi", 0.3), ("esp", 0)])
-def test_an_output_leaves_while_the_input_still_loads(socket, stall, tmp_path):
+@pytest.mark.parametrize(("socket", "stall", "by"), [("axi", 0, 1), ("axi", 0.3, 4), ("esp", 0, 4)])
+def test_an_output_leaves_while_the_input_still_loads(socket, stall, by, tmp_path):
     source = """
     def own(a: Signed(16)[40, 54]):
         y = np.ones_like(a)
         for i in range(1, 39):
-            for j in unroll(range(1, 53), by=4):
+            for j in range(1, 53):
                 y[i, j] = a[i - 1, j] ^ a[i + 1, j] ^ a[i, j - 1] ^ a[i, j + 1]
         return y
     """
     result = flow.sim(
-        flow.build(procedure_of(source, tmp_path), socket=socket), simulator="icarus", stall=stall
+        flow.build(procedure_of(source, tmp_path), {"unroll_j": by}, socket=socket),
+        simulator="icarus",
+        stall=stall,
     )
     assert (result.problems, result.checked_against) == ([], "reference")
     assert stall or result.predicted_cycles == pytest.approx(result.cycles, rel=0.06)
