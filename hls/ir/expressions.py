@@ -8,6 +8,7 @@ import numpy as np
 
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Constant, Node, Operation, Range, bounded, is_shift
+from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.ieee import to_bits
 from tilewright.hls.values.types import Type
 
@@ -43,6 +44,13 @@ def const(value: float, format: Type | None = None) -> Node:
 
 
 TRUE, FALSE = const(1), const(0)
+
+
+def of_size(size: int | Expr) -> Node:
+    """A number, or an expression of registers, which holds still for a whole job."""
+    if isinstance(size, int) or size.low == size.high:
+        return const(size if isinstance(size, int) else size.low)
+    return intern(Node(ops.RegisterValue(size), (), size.low, size.high))
 
 
 def make(op: Operation, *operands: Operand) -> Node:

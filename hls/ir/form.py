@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.graph import Node, Range
-from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.expr import Check, Expr
 from tilewright.hls.values.source import Line
 from tilewright.hls.values.types import Type, Words
 
@@ -34,7 +34,7 @@ class Buffer:
     name: str
     type: Type
     shape: tuple[int | Expr, ...]
-    """Only a buffer in memory has sizes that are registers."""
+    """Sizes that are registers put a buffer in memory."""
     line: Line
     contents: Words | None = None
     """Of a constant, in C order."""
@@ -43,6 +43,15 @@ class Buffer:
     given_place: Place | None = None
     banks: tuple[int, ...] = ()
     """Of a RAM, for each axis: how many consecutive elements lie in different banks. Each is a power of two."""
+
+    given_shape: tuple[int | Expr, ...] | None = None
+    """Of an input or an output: its shape in memory, where that is not `shape`. The elements are in the same order."""
+    is_complex: bool = False
+    """Whether the user sees complex numbers. Their two parts are then the last axis of its shape in memory."""
+
+    @property
+    def port_shape(self) -> tuple[int | Expr, ...]:
+        return self.shape if self.given_shape is None else self.given_shape
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -56,6 +65,8 @@ class Buffer:
     @property
     def place(self) -> Place:
         few = self.size <= MOST_IN_REGISTERS * (1 if self.contents is None else 4)
+        if not all(isinstance(size, int) for size in self.shape):
+            return Place.MEMORY
         return self.given_place or (Place.REGISTERS if few else Place.RAM)
 
     @property
@@ -252,6 +263,12 @@ class Program:
     arguments: dict[str, Node]
     """The variable that holds each register."""
     outputs: dict[str, Buffer]
+    in_place: frozenset[str] = frozenset()
+    """The outputs that go back to where the input of the same name came from."""
+    checks: tuple[Check, ...] = ()
+    """What the registers must satisfy for a job to start."""
+    prints: bool = False
+    """Whether the source calls `print`, for which no hardware is built."""
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -11,9 +11,8 @@ from pydantic import ConfigDict, Field, create_model
 
 from tilewright.errors import InputError
 from tilewright.formats.documents import Json
-from tilewright.hdl.keywords import KEYWORDS
-from tilewright.hls.backends.pipelined.compiled import compile_program
 from tilewright.hls.backends.pipelined.node import ProcedureNode
+from tilewright.hls.backends.pipelined.ports import graph_of
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.frontends.declare import bus_field
@@ -21,22 +20,15 @@ from tilewright.hls.frontends.procedures import reference
 from tilewright.hls.frontends.procedures.reader import read
 from tilewright.hls.frontends.procedures.stimulus import tamer
 from tilewright.hls.frontends.procedures.syntax import loop_names
-from tilewright.hls.graph.graph import Graph
 from tilewright.hls.interface.design import Arrays, Design, Generator, Job
-from tilewright.hls.ir.form import (
-    Buffer,
-)
 from tilewright.hls.ir.printer import printed_steps
 from tilewright.hls.kernel.trace import signature_of
-from tilewright.hls.nodes.stream_dma import StreamLoad, StreamStore
 from tilewright.hls.transforms.sequence import transformed
 from tilewright.hls.values.expr import Register, Settings
 from tilewright.hls.values.ieee import native_dtype
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.source import definition, mistake
-from tilewright.hls.values.stream_port import StreamPort
 from tilewright.hls.values.symbolic import Function, by_name
-from tilewright.hls.values.tensor import Tensor, tensor
 from tilewright.hls.values.typed_register import register
 from tilewright.hls.values.types import Type, Words
 from tilewright.hls.values.words import as_words, random_words
@@ -185,7 +177,6 @@ def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) ->
     )
     forms = dict(transformed(read(source.function, source.signature, source.returns, unrolls), bus, tiles))
     *_, program = forms.values()
-    compiled = compile_program(program, platform, bus)
     registers: dict[str, Register] = {}
     for name in program.arguments:
         default = source.signature.parameters[name].default
@@ -194,29 +185,10 @@ def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) ->
         ).words
         registers[name] = next(word.registers())
 
-    def ends(name: str, array: Buffer, side: str) -> tuple[StreamPort, Tensor]:
-        type = array.loaded_as if side == "in" and array.loaded_as else array.type
-        element = replace(type, width=8 * type.dtype.itemsize)
-        # A name that Verilog or C keeps, or that an input has, is not an output's in the registers and drivers.
-        label = f"{name}_{side}" if name in KEYWORDS or (side == "out" and name in source.types) else name
-        placed = tensor(label, element, array.sizes, platform, dense=True)
-        return StreamPort(name, type, compiled.lanes(array, loading=side == "in")), replace(placed, name=name)
-
-    loads = [StreamLoad(*ends(array.name, array, "in"), bus, array.size) for array in program.inputs]
-    node = ProcedureNode(
-        source.name,
-        compiled,
-        forms.get("bound", forms["as written"]),
-        [load.outputs[0] for load in loads],
-        registers,
+    line = definition(inspect.unwrap(source.function))
+    node, graph = graph_of(
+        source.name, program, forms.get("bound", forms["as written"]), registers, platform, bus, line
     )
-    stores = [
-        StreamStore(*ends(name, array, "out"), bus, stream, array.size)
-        for (name, array), stream in zip(program.outputs.items(), node.outputs, strict=True)
-    ]
-
-    for each in (*loads, node, *stores):
-        each.line = definition(inspect.unwrap(source.function))
 
     def expected(job: Job) -> Arrays:
         given = job.inputs | {name: each.shown(job.settings[name]) for name, each in registers.items()}
@@ -226,9 +198,9 @@ def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) ->
 
     return ProcedureDesign(
         name=source.name,
-        graph=Graph(stores, platform, registers=list(registers.values()), bus=bus),
+        graph=graph,
         reference=expected,
-        can_fault=compiled.can_fault,
+        can_fault=node.compiled.can_fault,
         node=node,
         forms=functools.partial(printed_steps, forms.items()),
     )

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,42 +17,83 @@ from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import Body, Buffer, Load, Program, Store, outgrew, walk
 from tilewright.hls.ir.graph import Node
+from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.ieee import value_dtype
 from tilewright.hls.values.source import definition, mistake
 from tilewright.hls.values.symbolic import Function, by_name
 from tilewright.hls.values.types import Float64, Signed, Type, Unsigned
 
 
+class Argument(NamedTuple):
+    """What a procedure is given. An array has a shape, whose sizes may be registers, and a scalar is a register."""
+
+    type: Type
+    """Of one real number, in memory or in the register."""
+    kind: Kind
+    """What Python sees: one of NumPy's types, perhaps a complex one, or for a scalar `bool`, `int` or `float`."""
+    shape: tuple[int | Expr, ...] = ()
+
+    @classmethod
+    def of(cls, type: Type) -> "Argument":
+        """An array has the dtype that holds it in memory, and a register of integers is a Python integer."""
+        return cls(type.scalar, value_dtype(type).type if type.dims or type.is_float else int, type.dims)
+
+
 def read(
-    function: Function, signature: inspect.Signature, returns: object, unrolls: Mapping[str, int]
+    function: Function,
+    signature: inspect.Signature,
+    returns: object,
+    unrolls: Mapping[str, int],
+    *,
+    plain: bool = False,
 ) -> Program:
-    """`signature` has the type of each argument, and `returns` those of the results that are annotated."""
+    """`signature` has a `Type` or an `Argument` for each parameter, and `returns` the annotated results' types.
+
+    A `plain` function, or one that returns nothing, changes its arrays in place. Any other works on copies.
+    """
     list_kinds: list[tuple[Kind, bool]] = [(int, False)]
     # The width of a list's items depends on all the kinds that lists hold, so a new kind means another reading.
     while True:
         known = len(list_kinds)
         reader = Reader(definition(inspect.unwrap(function)), statements.block, unrolls, list_kinds)
         try:
-            program = _program(reader, function, signature, returns)
+            program = _program(reader, function, signature, returns, plain)
         except Refusal as refusal:
             raise mistake(refusal.problem, refusal.fix, reader.line) from None
         if len(list_kinds) == known:
             return program
 
 
-def _program(reader: Reader, function: Function, signature: inspect.Signature, returns: object) -> Program:
+def _program(
+    reader: Reader, function: Function, signature: inspect.Signature, returns: object, plain: bool
+) -> Program:
     given: Names = {
-        name: _input(reader, name, each.annotation) for name, each in signature.parameters.items()
+        name: _input(
+            reader, name, Argument.of(p.annotation) if isinstance(p.annotation, Type) else p.annotation
+        )
+        for name, p in signature.parameters.items()
     }
     call = inspect.BoundArguments(signature, given)
     result = inlining.inlined(reader, function, list(call.args), call.kwargs)
-    if result is None or not reader.reached:
-        raise Refusal(f"{function.__name__} gives no result.", "Return an array, a number or a dict of them.")
     inputs: list[Buffer] = [value.buffer for value in given.values() if isinstance(value, View)]
-    _narrow(reader.body, inputs)
+    stored = {statement.buffer for statement in walk(reader.body) if isinstance(statement, Store)}
+    outputs = {each.name: each for each in inputs if each in stored and (plain or result is None)}
+    in_place = frozenset(outputs)
+    if (result is None and not outputs) or not reader.reached:
+        raise Refusal(
+            f"{function.__name__} gives no result.",
+            "Return an array, a number or a dict of them, or change an argument.",
+        )
+    _narrow(reader.body, [each for each in inputs if each not in stored])
     reader.line = reader.returned or reader.line
-    outputs: dict[str, Buffer] = {}
-    for name, value in by_name(result).items():
+    for name, value in ({} if result is None else by_name(result)).items():
+        if name in in_place:
+            if value == given[name]:
+                continue
+            raise Refusal(
+                f"The result {name} has the name of an argument that is changed in place.",
+                "Return a dict with another key, or rename the argument.",
+            )
         declared = by_name(returns).get(name)
         type = declared.scalar if isinstance(declared, Type) else None
         if kinds.is_number(value):
@@ -59,24 +101,21 @@ def _program(reader: Reader, function: Function, signature: inspect.Signature, r
         else:
             outputs[name] = _array_output(reader, name, value, type, taken=list(outputs.values()))
     arguments = {name: value.node for name, value in given.items() if isinstance(value, Number)}
-    return Program(structured(reader.body), inputs, arguments, outputs)
+    return Program(structured(reader.body), inputs, arguments, outputs, in_place)
 
 
-def _input(reader: Reader, name: str, type: Type) -> Number | View:
-    """An array has the dtype that holds it in memory, and a register of integers is a Python integer."""
-    kind = value_dtype(type).type
-    if not type.dims:
-        format = type if type.is_float else None
-        return Number(ex.variable(name, (type.low, type.high), format), kind if format else int)
-    view = arrays.new(reader, type.dims, kind, name)
-    view.buffer.loaded_as = type.scalar
+def _input(reader: Reader, name: str, argument: Argument) -> Number | View:
+    type, kind, shape = argument
+    if not shape:
+        return Number(ex.variable(name, (type.low, type.high), type if type.is_float else None), kind)
+    view = arrays.new(reader, shape, kind, name)
+    view.buffer.loaded_as = type
     return view
 
 
 def _narrow(body: Body, inputs: list[Buffer]) -> None:
     """An input that is never stored to needs only the bits of its port."""
-    stored = {statement.buffer for statement in walk(body) if isinstance(statement, Store)}
-    for buffer in set(inputs) - stored:
+    for buffer in inputs:
         buffer.type = buffer.loaded_as or buffer.type
     for load in walk(body):
         if isinstance(load, Load) and load.buffer in inputs:

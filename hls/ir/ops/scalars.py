@@ -100,6 +100,8 @@ class Apply(Operation):
     format: Type | None = None
     identity: Hashable = None
     numpy: Callable[..., Numbers] | None = dataclasses.field(default=None, compare=False)
+    is_exact: bool = True
+    """Whether it gives NumPy's result bit for bit."""
     kind = property(lambda self: self.name)
 
     def bounds(self, args: Sequence[Range]) -> Range:

@@ -269,7 +269,7 @@ def test_the_model_reports(case, body, message):
         ("return PAIRS[x[0] > 2]", "not one of NumPy's flags"),
         ("return n is x", "Write =="),
         ("return missing", "missing is not defined"),
-        ("x[0] = 1", "gives no result"),
+        ("x[0] + 1", "gives no result"),
     ],
 )
 def test_is_refused_at_its_line(case, body, message):
