@@ -16,6 +16,7 @@ from tilewright.cli.groups import (
     BoardOptions,
     CellOptions,
     ClosingOptions,
+    ExampleOptions,
     HardwareOptions,
     JobOptions,
     RoutingOptions,
@@ -60,6 +61,8 @@ def list_designs(
     config: o.Config = None,
     target: o.Target = o.TARGET,
     clock: o.Clock = None,
+    settings: o.ExampleSettings = None,
+    inputs: o.ExampleInputs = None,
     ir: Annotated[
         bool, typer.Option("--ir", help="Print its loops as written, and after each transform.")
     ] = False,
@@ -73,29 +76,36 @@ def list_designs(
         given, choices = o.assigned("-p", parameters), {"target": target or o.TARGET, "clock": clock}
         if design is None and ir:
             raise InputError("--ir needs a design, as in `tilewright list FILE.py --ir`.")
+        if design is None and (settings or inputs):
+            raise InputError(
+                "--in and --set need a function, as in `tilewright list FILE.py:NAME --in x=x.npy`."
+            )
+        example = ExampleOptions(settings, inputs).choices(design or "")["example"]
         if design is None:
             summaries = flow.list_designs()
             console.show({"designs": summaries}, tables.designs(summaries))
         elif ir:
-            steps = flow.forms(design, given, config=config, **choices)
+            steps = flow.forms(design, given, config=config, example=example, **choices)
             console.show(
                 {"forms": [{"step": name, "text": text} for name, text in steps]},
                 "\n".join(f"# {name}\n{text}" for name, text in steps).rstrip(),
             )
         else:
-            found = flow.describe(design, given, config=config, **choices)
+            found = flow.describe(design, given, config=config, example=example, **choices)
             console.show(found.to_json(), tables.description(found))
 
 
 @app.command()
 @with_groups
-def generate(hardware: HardwareOptions, folder: o.Folder, as_json: o.Json = False) -> None:
+def generate(
+    hardware: HardwareOptions, example: ExampleOptions, folder: o.Folder, as_json: o.Json = False
+) -> None:
     """Write the Verilog, its drivers, its packaging and a bench. Needs no outside program."""
     from tilewright import flow
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        built = hardware.build()
+        built = hardware.build(example)
         files = flow.generate(built, folder)
         console.show({"top": built.top, "files": list(map(str, files))}, tables.with_files("", files))
 
@@ -114,12 +124,13 @@ def model(
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        built = hardware.build()
+        built = hardware.build(job)
         inputs, settings = job.read(built, hardware.config)
         result = flow.model(built, inputs, settings, seed=job.seed, max_cycles=max_cycles)
         data, shown = result.to_json(), tables.modelled(result)
         if accuracy:
-            found = flow.accuracy(**hardware.choices(), inputs=inputs, settings=settings, seed=job.seed)
+            choices = {**hardware.choices(), "example": job.choices(hardware.design)["example"]}
+            found = flow.accuracy(**choices, inputs=inputs, settings=settings, seed=job.seed)
             data, shown = data | {"accuracy": found.to_json()}, tables.with_accuracy(shown, found)
         console.show(data, tables.with_files(shown, job.write(built, result.outputs)))
 
@@ -143,8 +154,8 @@ def sim(
     from tilewright.flow import text
 
     with command(as_json) as console:
-        system = on_board.build(hardware)
-        built = system.accelerator if system else hardware.build()
+        system = on_board.build(hardware, job)
+        built = system.accelerator if system else hardware.build(job)
         vcd = waves_file(Path(), built) if waves else None
         result = flow.sim(
             system or built,
@@ -166,6 +177,7 @@ def sim(
 @with_groups
 def synth(
     hardware: HardwareOptions,
+    example: ExampleOptions,
     routing: RoutingOptions,
     closing: ClosingOptions,
     cells: CellOptions,
@@ -180,7 +192,7 @@ def synth(
 
     with command(as_json) as console:
         routing = replace(routing, pnr=routing.pnr or (require_clock and not cells.liberty))
-        built = cells.build(hardware)
+        built = cells.build(hardware, example)
         name = f"{built.stem}.closure.json"
         if closing.close:
             check_replaceable(Path(), {name: ""})
@@ -214,7 +226,7 @@ def run(
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        built = cells.build(hardware)
+        built = cells.build(hardware, job)
         folder = folder or Path("build", built.top)
         vcd = waves_file(folder, built) if waves else None
         inputs, settings = job.read(built, hardware.config)

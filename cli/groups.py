@@ -20,6 +20,24 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class ExampleOptions:
+    """The data from which a plain function takes its types and shapes, for a command that runs no job."""
+
+    settings: o.ExampleSettings = None
+    inputs: o.ExampleInputs = None
+
+    def parts(self) -> tuple[Json, Json]:
+        files = {name: list(map(Path, names)) for name, names in o.grouped("--in", self.inputs).items()}
+        return files, o.registers(self.settings)
+
+    def choices(self, design: str) -> Json:
+        """The `design` and the `example` for `flow.build`."""
+        from tilewright.flow.examples import merged
+
+        return {"design": design, "example": merged(*self.parts())}
+
+
+@dataclass(frozen=True)
 class HardwareOptions:
     design: o.Design
     parameters: o.Parameters = None
@@ -30,10 +48,10 @@ class HardwareOptions:
     clock: o.Clock = None
     closure: o.Closure = None
 
-    def build(self, *, dma: bool = False) -> "Accelerator":
+    def build(self, data: ExampleOptions, *, dma: bool = False) -> "Accelerator":
         from tilewright import flow
 
-        return flow.build(**self.choices(), dma=dma)
+        return flow.build(**{**self.choices(), **data.choices(self.design)}, dma=dma)
 
     def choices(self) -> Json:
         """The arguments of `flow.build`."""
@@ -50,7 +68,7 @@ class BoardOptions:
     baud: o.Baud = None
     memory: o.Memory = None
 
-    def build(self, hardware: HardwareOptions) -> "BoardSystem | None":
+    def build(self, hardware: HardwareOptions, data: ExampleOptions) -> "BoardSystem | None":
         """None if no board is asked for."""
         from tilewright import flow
 
@@ -63,7 +81,7 @@ class BoardOptions:
         if choices.pop("socket") != "axi" or choices.pop("closure"):
             raise InputError("A board has its own bus and its own routing. Leave --socket and --closure out.")
         del choices["target"]
-        system = flow.build_board(**choices, **given)
+        system = flow.build_board(**{**choices, **data.choices(hardware.design)}, **given)
         if hardware.target not in (None, system.board.target):
             raise InputError(
                 f"The {system.board.title}'s target is {system.board.target}. Leave --target out."
@@ -72,11 +90,19 @@ class BoardOptions:
 
 
 @dataclass(frozen=True)
-class JobOptions:
+class JobOptions(ExampleOptions):
     settings: o.Settings = None
     inputs: o.Inputs = None
     outputs: o.Outputs = None
     seed: o.Seed = 0
+
+    def choices(self, design: str) -> Json:
+        """Only a plain function takes the job as its example."""
+        from tilewright.flow.examples import split
+        from tilewright.flow.sources import find_generator
+
+        generator = find_generator(design)
+        return {"design": generator, "example": split(generator, *self.parts())[0]}
 
     def read(
         self, built: "Accelerator", config: Path | None
@@ -84,9 +110,14 @@ class JobOptions:
         """The inputs and the settings. The outputs are checked too, so that no run is wasted on a bad one."""
         from tilewright import flow
 
-        arrays = flow.read_inputs(built, o.grouped("--in", self.inputs), config=config)
+        settings, design = flow.read_settings(config) | o.registers(self.settings), built.design
+        if design.sample is None:
+            arrays = flow.read_inputs(built, o.grouped("--in", self.inputs), config=config)
+        else:
+            # A plain function's arguments are its example, and so its default job.
+            arrays, settings = {}, {k: v for k, v in settings.items() if k.endswith("_address")}
         flow.check_outputs(built, o.assigned("--out", self.outputs))
-        return arrays, flow.read_settings(config) | o.registers(self.settings)
+        return arrays, settings
 
     def write(self, built: "Accelerator", results: "dict[str, ndarray]") -> list[Path]:
         from tilewright import flow
@@ -124,8 +155,8 @@ class CellOptions:
     macros: o.Macros = None
     dont_use: o.DontUse = None
 
-    def build(self, hardware: HardwareOptions) -> "Accelerator":
-        return replace(hardware, target=hardware.target or ("asic" if self.liberty else None)).build()
+    def build(self, hardware: HardwareOptions, data: ExampleOptions) -> "Accelerator":
+        return replace(hardware, target=hardware.target or ("asic" if self.liberty else None)).build(data)
 
 
 def waves_file(folder: Path, built: "Accelerator") -> Path:

@@ -23,7 +23,7 @@ Design = Annotated[
     str,
     Argument(
         metavar="DESIGN",
-        help="A shipped design's name, FILE.py[:NAME], or a .tflite or .onnx model.",
+        help="A shipped design's name, FILE.py[:NAME] for a design or a plain function, or a .tflite or .onnx model.",
         autocompletion=completion.designs,
     ),
 ]
@@ -81,6 +81,14 @@ Inputs = Annotated[
         help="Input data; seeded and random if left out. FILE:columns=2,3 or FILE:channel=1 reads a part.",
         rich_help_panel=_JOB,
     ),
+]
+ExampleSettings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A plain function's example number.", rich_help_panel=_BUILD),
+]
+ExampleInputs = Annotated[
+    list[str] | None,
+    Option("--in", metavar="NAME=FILE", help="A plain function's example array.", rich_help_panel=_BUILD),
 ]
 Outputs = Annotated[
     list[str] | None,
@@ -218,7 +226,7 @@ def registers(items: list[str] | None) -> dict[str, float | list[float]]:
 
 def _number(key: str, text: str) -> float:
     if text.lower() in ("false", "true"):
-        return int(text.lower() == "true")
+        return text.lower() == "true"
     with suppress(ValueError):
         return int(text, 10 if text.lstrip("+-").isdigit() else 0)
     try:

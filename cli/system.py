@@ -36,7 +36,7 @@ def soc(
     with command(as_json) as console:
         if firmware and job.outputs:
             raise InputError("Your own firmware keeps its own results. Leave --out out, and print them.")
-        built = hardware.build(dma=True)
+        built = hardware.build(job, dma=True)
         vcd = waves_file(Path(), built) if waves else None
         result = flow.soc(
             built,

@@ -9,6 +9,7 @@ from tilewright.flow import Accuracy, CacheStatus, Description, Modelled, ToolSt
 from tilewright.flow.text import cautions, inline, layers, loops, pairs, sections, table
 
 _SHOWN_VALUES = 64
+_KINDS = {"f": "floats", "c": "complex numbers", "b": "flags"}
 
 
 def designs(summaries: dict[str, str]) -> str:
@@ -25,7 +26,13 @@ def description(design: Description) -> str:
         for name, r in design.registers.items()
     ]
     data = [
-        (name, direction, port["type"], f"({inline(port['shape'])[1:-1]})", port["doc"])
+        (
+            name,
+            direction + ", in place" * bool(port.get("in_place")),
+            port["type"],
+            f"({inline(port['shape'])[1:-1]})",
+            port["doc"],
+        )
         for direction, ports in [("in", design.inputs), ("out", design.outputs)]
         for name, port in ports.items()
     ]
@@ -40,7 +47,7 @@ def description(design: Description) -> str:
 
 def modelled(result: Modelled) -> str:
     arrays = [
-        f"{name}, {'floats' if array.dtype.kind == 'f' else 'raw words'} of shape {array.shape}:\n"
+        f"{name}, {_KINDS.get(array.dtype.kind, 'raw words')} of shape {array.shape}:\n"
         f"{np.array2string(array, threshold=_SHOWN_VALUES)}"
         for name, array in result.outputs.items()
     ]
@@ -49,7 +56,12 @@ def modelled(result: Modelled) -> str:
         {"Settings": inline(result.settings), "Cycles": cycles, "Counters": inline(result.counters)}
     )
     return sections(
-        *arrays, facts, loops(result.loops), layers(result.layers), cautions(result.clips, result.warnings)
+        result.printed.rstrip(),
+        *arrays,
+        facts,
+        loops(result.loops),
+        layers(result.layers),
+        cautions(result.clips, result.warnings),
     )
 
 

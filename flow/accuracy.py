@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.errors import CompileError, InputError
-from tilewright.flow.building import build
+from tilewright.flow.building import for_job
 from tilewright.flow.jobs import Inputs, Settings, make_job
 from tilewright.flow.sources import blaming_user_code
 from tilewright.hls.interface.design import Arrays, Design
@@ -49,12 +49,12 @@ def accuracy(
     **options: Any,
 ) -> Accuracy:
     """Compare the model of `build(design, parameters, **options)` with one whose casts and constants are exact."""
-    built = build(design, parameters, **options)
-    job = make_job(built, inputs, settings, seed)
+    built, rest, settings_left = for_job(design, inputs, settings, parameters=parameters, **options)
+    job = make_job(built, rest, settings_left, seed)
 
     def run(exact: Callable[[Line], bool]) -> tuple[Arrays, Widening]:
         with widening(exact) as record:
-            widened = build(design, parameters, **options).design
+            widened = for_job(design, inputs, settings, parameters=parameters, **options)[0].design
             return _values(widened, widened.model(job).outputs), record
 
     actual, plain = run(lambda line: False)

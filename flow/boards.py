@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tilewright.errors import InputError
 from tilewright.flow.building import build
+from tilewright.flow.examples import Example
 from tilewright.flow.sources import blaming_user_code
 from tilewright.flow.text import pairs, sections, usage, versions
 from tilewright.formats.generated import check_replaceable, write_generated
@@ -71,6 +72,7 @@ def build_board(
     device: str | None = None,
     baud: int = BAUD,
     memory: int | None = None,
+    example: Example = None,
 ) -> BoardSystem:
     """Compile `design`, as `build` does, for `board`. `board` and `sim` take the result.
 
@@ -81,7 +83,9 @@ def build_board(
     chosen = find_board(board, device)
     pll = choose_pll(chosen.target, chosen.oscillator_mhz, chosen.clock_mhz if clock is None else clock)
     scheduled = round(pll.mhz * chosen.headroom, 3)
-    built = build(design, parameters, config=config, name=name, target=chosen.target, clock=scheduled)
+    built = build(
+        design, parameters, config=config, name=name, target=chosen.target, clock=scheduled, example=example
+    )
     with blaming_user_code():
         return BoardSystem(built, chosen, pll, baud, memory)
 

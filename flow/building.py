@@ -3,14 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, cast
 
 from pydantic_core import to_jsonable_python
 
 from tilewright.errors import InputError
+from tilewright.flow.examples import Example, split, with_example
+from tilewright.flow.jobs import Inputs, Settings
 from tilewright.flow.parameters import anchor_paths, check_known, validate
 from tilewright.flow.sockets import SocketParameters, in_socket, socket_values
 from tilewright.flow.sources import blaming_user_code, find_generator
 from tilewright.formats import read_config
+from tilewright.hls.interface.design import PlainFunction
 from tilewright.hls.targets import find_target
 from tilewright.hls.values.platform import Platform
 from tilewright.soc import Accelerator
@@ -32,9 +36,12 @@ def build(
     socket: str = "axi",
     dma: bool = False,
     closure: Closure | str | Path | None = None,
+    example: Example = None,
 ) -> Accelerator:
-    """Compile `design`: a shipped name, `FILE.py[:NAME]`, a `.tflite` or `.onnx` model, a kernel or a `Generator`.
+    """Compile `design`: a shipped name, `FILE.py[:NAME]`, a model's file, a function, a kernel or a `Generator`.
 
+    A plain function needs an `example`: its arguments by name, as arrays, numbers or the `Path`s of data files.
+    They give the types and the shapes, and are the default job.
     `parameters` win over those in the TOML file `config`. `clock` is in MHz. `dma` acts as that parameter.
     `closure` is what `synth` or `run` found with `close`, or its file, and gives the Verilog that was routed.
     If the design or Tilewright has changed since, it is still applied, with an `InputWarning`.
@@ -48,7 +55,7 @@ def build(
     if name is not None:
         check_name(name, "module")
 
-    generator = find_generator(design)
+    generator = with_example(find_generator(design), example, config)
     own = generator.parameters.model_fields
     values = anchor_paths(generator.parameters, read_config(config), Path(config).parent) if config else {}
     values |= parameters or {}
@@ -59,6 +66,7 @@ def build(
         chosen = validate(generator.parameters, values)
     # Only a file's own name is recorded, so that the outputs do not depend on where it lies.
     record = {key: value.name if isinstance(value, Path) else value for key, value in chosen}
+    record = {key: value for key, value in record.items() if not key.startswith("most_") or value != ""}
 
     def rebuild(margins: Mapping[str, float], in_logic: Sequence[str] = ()) -> Accelerator:
         with blaming_user_code():
@@ -82,3 +90,16 @@ def build(
 def as_accelerator(design: object, target: str = Platform.target) -> Accelerator:
     """`design` itself if `build` made it, and else built for `target` with every other default."""
     return design if isinstance(design, Accelerator) else build(design, target=target)
+
+
+def for_job(
+    design: object, inputs: Inputs, settings: Settings, **choices: Any
+) -> tuple[Accelerator, Inputs, Settings]:
+    """`design`, built unless it is, and what is left of the job once a plain function has taken its example."""
+    if isinstance(design, Accelerator):
+        return design, inputs, settings
+    if not isinstance(generator := find_generator(design), PlainFunction):
+        return build(generator, **choices), inputs, settings
+    example, addresses = split(generator, inputs, settings)
+    example = {**(choices.pop("example", None) or {}), **example}
+    return build(generator, example=example, **choices), None, cast(Settings, addresses)

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from tilewright.errors import InputError
 from tilewright.flow.building import build
+from tilewright.flow.examples import with_example
 from tilewright.flow.parameters import Parameter, list_parameters
 from tilewright.flow.sockets import DmaParameters, SocketParameters, takes_dma
 from tilewright.flow.sources import find_generator, shipped_names
@@ -34,12 +36,10 @@ def list_designs() -> dict[str, str]:
     return {name: find_generator(name).summary for name in shipped_names()}
 
 
-def describe(
-    design: object, parameters: Mapping[str, object] | None = None, **choices: object
-) -> Description:
+def describe(design: object, parameters: Mapping[str, object] | None = None, **choices: Any) -> Description:
     """Takes the arguments of `build`."""
-    generator = find_generator(design)
-    accelerator = build(generator, parameters, **choices)  # type: ignore[arg-type]
+    generator = with_example(find_generator(design), choices.pop("example", None), choices.get("config"))
+    accelerator = build(generator, parameters, **choices)
     listed = list_parameters(generator.parameters)
     wrapping = list_parameters(DmaParameters) if takes_dma(accelerator.design.origin) else []
     wrapping += [p for p in list_parameters(SocketParameters) if p.name in accelerator.wrapper.parameters]
@@ -65,6 +65,6 @@ def forms(
     built = build(design, parameters, **choices).design.origin  # type: ignore[arg-type]
     if built.forms is None:
         raise InputError(
-            f"{built.name} has no loops to print. Only a @procedure or a @loop_nest has a structured form."
+            f"{built.name} has no loops to print. Only a function, a @procedure or a @loop_nest has them."
         )
     return list(built.forms())

@@ -5,18 +5,22 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tilewright.errors import InputError
 from tilewright.flow.building import as_accelerator
+from tilewright.flow.sources import find_generator
 from tilewright.formats import Layout, check_writable, read_array, write_array
 from tilewright.formats.arrays import destination
 from tilewright.formats.config import read_whole_config
-from tilewright.hls.interface.design import Arrays
+from tilewright.formats.natural import read_natural
+from tilewright.hls.interface.design import Arrays, Design, PlainFunction
 from tilewright.hls.values.ieee import from_bits, to_bits
 from tilewright.hls.values.stream_port import StreamPort
 from tilewright.hls.values.tensor import Tensor
 from tilewright.hls.values.words import check_names
+from tilewright.soc import Accelerator
 
 File = str | Path
 
@@ -34,24 +38,28 @@ def read_inputs(
     A file's name may end in choices, as in `iq.csv:columns=2,3`. What is left out of a file, or could be read another
     way, gives an `InputWarning`. The config file's inputs fill in those that `files` leaves out.
     """
+    files = {**(read_whole_config(config).inputs if config else {}), **files}
+    listed = {name: [paths] if isinstance(paths, str | Path) else paths for name, paths in files.items()}
+    design = design if isinstance(design, Accelerator) else find_generator(design)
+    if isinstance(design, PlainFunction) or (
+        isinstance(design, Accelerator) and design.design.sample is not None
+    ):
+        return {name: read_natural(paths, name) for name, paths in listed.items()}
     accelerator = as_accelerator(design)
     ports, channels = accelerator.design.origin.inputs, accelerator.parameters.get("channels", 1)
-    files = {**(read_whole_config(config).inputs if config else {}), **files}
+    channels = channels if isinstance(channels, int) else 1
     return {
-        name: read_array(
-            [paths] if isinstance(paths, str | Path) else paths,
-            replace(_layout(ports, name, "input"), channels=channels if isinstance(channels, int) else 1),
-        )
-        for name, paths in files.items()
+        name: read_array(paths, replace(_layout(ports, name, "input"), channels=channels))
+        for name, paths in listed.items()
     }
 
 
 def check_outputs(design: object, files: Mapping[str, File]) -> None:
     """Raise `InputError` unless each of `files` can hold the output of that name."""
-    ports = as_accelerator(design).design.origin.outputs
+    origin = as_accelerator(design).design.origin
     taken = set[tuple[Path, str | None]]()
     for name, path in files.items():
-        check_writable(path, layout := _layout(ports, name, "output"))
+        check_writable(path, layout := _output_layout(origin, name, path))
         if (place := destination(path, layout)) in taken:
             raise InputError(f"Two outputs would be written to {path}. Give each a file of its own.")
         taken.add(place)
@@ -65,11 +73,28 @@ def write_outputs(design: object, outputs: Arrays, files: Mapping[str, File]) ->
         raise InputError(
             f"With these settings, output {idle[0]} is idle, so there is nothing to write. Leave it out."
         )
-    ports = accelerator.design.origin.outputs
-    written = [
-        write_array(path, outputs[name], _layout(ports, name, "output")) for name, path in files.items()
-    ]
+    written = []
+    for name, path in files.items():
+        array, layout = outputs[name], _output_layout(accelerator.design.origin, name, path)
+        if not _keeps_dtype(path) and array.dtype.kind == "c":
+            array = np.stack([array.real, array.imag], axis=-1)
+        elif not _keeps_dtype(path) and array.dtype.kind == "b":
+            array = array.astype(np.uint8)
+        written.append(write_array(path, array, layout))
     return list(dict.fromkeys(path for paths in written for path in paths))
+
+
+def _keeps_dtype(path: File) -> bool:
+    return Path(path).suffix.lower() in (".npy", ".npz", ".mat")
+
+
+def _output_layout(design: Design, name: str, path: File) -> Layout:
+    """A complex vector goes to any other file as a stream of pairs does."""
+    layout = _layout(design.outputs, name, "output")
+    label = next(getattr(port, "label", "") for port in design.outputs if port.name == name)
+    if design.dtypes.get(label, np.dtype(bool)).kind == "c" and layout.rank == 2 and not _keeps_dtype(path):
+        return replace(layout, rank=None, shape=(), token=(2,), complex=True)
+    return layout
 
 
 def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layout:

@@ -26,18 +26,33 @@ _FEW = 8
 
 def make_job(accelerator: Accelerator, inputs: Inputs, settings: Settings, seed: int) -> Job:
     """The whole job, with the `doubts` about its inputs."""
-    arrays = as_arrays("input", inputs)
-    job = accelerator.job(arrays, raw_settings(accelerator, settings), seed=seed)
+    arrays, words = job_parts(accelerator, inputs, settings)
+    job = accelerator.job(arrays, words, seed=seed)
     design = accelerator.design.origin
     data = {
-        port.name: "as given" if port.name in arrays else f"{job.data.get(port.name, 'random')} (seed {seed})"
+        port.name: "as given"
+        if port.name in (*arrays, *(design.sample or ()))
+        else f"{job.data.get(port.name, 'random')} (seed {seed})"
         for port in design.inputs
         if port.name in arrays or _is_drawn(port)
     }
     return replace(job, warnings=(*job.warnings, *doubts(design, arrays)), data=data)
 
 
+def job_parts(accelerator: Accelerator, inputs: Inputs, settings: Settings) -> tuple[Arrays, dict[str, int]]:
+    """The arrays, and the registers' words. A function's scalar arguments may stand among its inputs."""
+    arrays, values = as_arrays("input", inputs), as_arrays("register", settings)
+    for name, register in accelerator.design.scalars.items():
+        if given := [side.pop(key) for side in (arrays, values) for key in (name, register) if key in side]:
+            if len(given) > 1:
+                raise InputError(f"Argument {name} is given twice. Give it once.")
+            values[register] = given[0]
+    return arrays, raw_settings(accelerator, values)
+
+
 def _is_drawn(port: StreamPort | Tensor) -> bool:
+    if getattr(port, "scratch", False):
+        return False
     return getattr(port, "default", None) is None and getattr(port, "contents", None) is None
 
 
@@ -97,8 +112,9 @@ def doubts(design: Design, arrays: Arrays) -> Iterator[str]:
     for port in design.inputs:
         array, type = arrays.get(port.name), port.type
         if array is None:
-            if arrays and getattr(port, "default", None) is None:
-                yield f"Input {port.name} was not given, and is random data."
+            if arrays and getattr(port, "default", None) is None and not getattr(port, "scratch", False):
+                stand_in = "random data" if design.sample is None else "the example's"
+                yield f"Input {port.name} was not given, and is {stand_in}."
             continue
         if (
             array.dtype.kind in "fc"

@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import importlib.util
+import inspect
 import linecache
 import pkgutil
 import symtable
@@ -19,7 +20,7 @@ from tilewright.errors import InputError, TilewrightError
 from tilewright.flow.user_imports import UserImports
 from tilewright.formats.files import reading
 from tilewright.formats.networks import SUFFIXES, read_network
-from tilewright.hls.interface.design import Generator
+from tilewright.hls.interface.design import Generator, PlainFunction
 
 _USER_MODULE = "tilewright_user_"
 
@@ -31,9 +32,11 @@ def shipped_names() -> list[str]:
 def find_generator(design: object) -> Generator:
     """The generator for a shipped name, `FILE.py`, `FILE.py:NAME`, an object from such a file, or a model's file."""
     if not isinstance(design, str | Path):
-        generator = _as_generator(design)
+        generator = _as_generator(design) or _as_plain(design)
         if generator is None:
-            raise InputError(f"{design!r} is not a design. Give a name, a file, a kernel or a Generator.")
+            raise InputError(
+                f"{design!r} is not a design. Give a name, a file, a function, a kernel or a Generator."
+            )
         return generator
     text, names = str(design), shipped_names()
     if text in names:
@@ -50,7 +53,7 @@ def find_generator(design: object) -> Generator:
         with blaming_user_code():
             imports = UserImports((path := Path(file).expanduser()).resolve().parent)
             found = _from_file(path, wanted, imports)
-        return replace(found, build=imports.active()(found.build))
+        return _importing(found, imports)
     close = difflib.get_close_matches(text.lower(), names, 1)
     hint = f"Did you mean {close[0]}? " if close else ""
     raise InputError(
@@ -84,30 +87,56 @@ def _as_generator(candidate: object) -> Generator | None:
     return candidate if isinstance(candidate, Generator) else hls.as_generator(candidate)
 
 
+def _as_plain(candidate: object) -> Generator | None:
+    """A function that Numba compiles keeps the Python one as `py_func`."""
+    if not inspect.isfunction(function := getattr(candidate, "py_func", candidate)):
+        return None
+    # Only a function pays for importing its compiler.
+    from tilewright.hls.frontends.procedures.plain import plain_function
+
+    return plain_function(function)
+
+
+def _importing(generator: Generator, imports: UserImports) -> Generator:
+    """`generator`, which builds with its file's own imports."""
+    if isinstance(generator, PlainFunction):
+        typed = generator.typed
+        generator = replace(generator, typed=lambda example: _importing(typed(example), imports))
+    return replace(generator, build=imports.active()(generator.build))
+
+
 def _from_file(path: Path, wanted: str, imports: UserImports) -> Generator:
     module, defined = _execute(path, imports)
     objects = {name: vars(module)[name] for name in (*defined, wanted) if name in vars(module)}
-    if wanted in objects and (generator := _as_generator(objects[wanted])):
+    if wanted in objects and (generator := _as_generator(objects[wanted]) or _as_plain(objects[wanted])):
         return generator
     # Two names for one object are one design.
     distinct = {id(value): name for name, value in reversed(objects.items())}
     found = {name: g for name in objects if name in distinct.values() and (g := _as_generator(objects[name]))}
-    if not found:
+    functions = [
+        name
+        for name, value in objects.items()
+        if name in distinct.values()
+        and name[0] != "_"
+        and inspect.isfunction(getattr(value, "py_func", value))
+    ]
+    if not found and not functions:
         raise InputError(
-            f"{path} defines no design. It needs a kernel with typed inputs, a dataflow function or a Generator."
+            f"{path} defines no design. It needs a function, a kernel with typed inputs, or a Generator."
         )
     if wanted:
         for generator in found.values():
             if generator.name == wanted:
                 return generator
         why = " A kernel is one if it has an input, and all its inputs have types." * (wanted in objects)
-        raise InputError(f"{path} has no design {wanted!r}.{why} It has: {', '.join(found)}.")
-    best = [name for name in found if isinstance(objects[name], Generator)] or list(found)
+        raise InputError(f"{path} has no design {wanted!r}.{why} It has: {', '.join(found or functions)}.")
+    best = [name for name in found if isinstance(objects[name], Generator)] or list(found) or functions
     if len(best) > 1:
-        raise InputError(
-            f"{path} holds several designs: {', '.join(best)}. Name one, as in {path}:{best[-1]}"
-        )
-    return found[best[0]]
+        likely = path.stem if path.stem in best else best[-1]
+        raise InputError(f"{path} holds several designs: {', '.join(best)}. Name one, as in {path}:{likely}")
+    only = found.get(best[0]) or _as_plain(objects[best[0]])
+    assert only
+    return only
 
 
 def _execute(path: Path, imports: UserImports) -> tuple[ModuleType, list[str]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.errors.limits import MAX_CYCLES
-from tilewright.flow.building import as_accelerator
+from tilewright.flow.building import as_accelerator, for_job
 from tilewright.flow.clocking import Liberty, check_cells, check_device, implement
 from tilewright.flow.closing import check_tries, close_timing
 from tilewright.flow.jobs import Inputs, Settings, make_job
@@ -44,6 +44,8 @@ class Modelled:
     layers: list[Json] = field(default_factory=list)
     counters: dict[str, int] = field(default_factory=dict)
     """What the status registers hold."""
+    printed: str = ""
+    """What the function printed."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -56,12 +58,14 @@ class Modelled:
             **({"loops": self.loops} if self.loops else {}),
             **({"layers": self.layers} if self.layers else {}),
             "clips": [asdict(clip) for clip in self.clips],
+            **({"printed": self.printed} if self.printed else {}),
             "warnings": list(self.warnings),
         }
 
 
 def _extremes(array: Words) -> dict[str, float | None]:
-    """Of floats, the finite ones: JSON has no others."""
+    """Of floats, the finite ones: JSON has no others. Of complex numbers, those of their parts."""
+    array = np.stack([array.real, array.imag]) if array.dtype.kind == "c" else array
     values = array[np.isfinite(array)] if array.dtype.kind == "f" else array
     return {end.__name__: np.asarray(end(values)).item() if values.size else None for end in (np.min, np.max)}
 
@@ -87,7 +91,7 @@ def model(
     max_cycles: int = MAX_CYCLES,
 ) -> Modelled:
     """Run the bit-exact software model. Inputs that are not given are seeded full-range data."""
-    accelerator = as_accelerator(design)
+    accelerator, inputs, settings = for_job(design, inputs, settings)
     job = make_job(accelerator, inputs, settings, Options(seed=seed).seed)
     outcome = accelerator.design.model(job := replace(job, max_cycles=max_cycles))
     if outcome.fault:
@@ -96,7 +100,7 @@ def model(
     shown = job.settings | {r.name: r.shown(job.settings[r.name]) for r in accelerator.design.registers}
     cycles, design = accelerator.predict(job), accelerator.design
     return Modelled(
-        outcome.outputs,
+        design.shown(outcome.outputs),
         shown,
         cycles,
         outcome.clips,
@@ -104,6 +108,7 @@ def model(
         design.loops(),
         design.layers(),
         dict(outcome.readings),
+        design.referred(job)[1] if design.prints else "",
     )
 
 
@@ -135,7 +140,7 @@ def sim(
         return run_on_board(design, job, chosen, port, progress)
     if port is not None:
         raise InputError("--port is for a board. Add the one that is there, as in --board ulx3s.")
-    accelerator = as_accelerator(design)
+    accelerator, inputs, settings = for_job(design, inputs, settings)
     job = make_job(accelerator, inputs, settings, chosen.seed)
     return simulate(accelerator, job, chosen, verilog=_verilog(accelerator, progress), progress=progress)
 
@@ -188,7 +193,9 @@ def run(
 ) -> Report:
     """Generate, simulate and synthesize, and leave the deliverables and a report in `folder`."""
     options.setdefault("timeline", True)
-    accelerator = as_accelerator(design, "asic" if liberty else Platform.target)
+    accelerator, inputs, settings = for_job(
+        design, inputs, settings, target="asic" if liberty else Platform.target
+    )
     chosen, folder = Options(**options), Path(folder)  # type: ignore[arg-type]
     tries = check_tries(close, tries)
     routed_on = check_device(accelerator, pnr or close, device, speed)

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tilewright.flow.building import build
-from tilewright.flow.jobs import Inputs, Settings, as_arrays, doubts, raw_settings
+from tilewright.flow.building import for_job
+from tilewright.flow.jobs import Inputs, Settings, doubts, job_parts
 from tilewright.flow.sources import blaming_user_code
-from tilewright.flow.text import cautions, pairs, sections
+from tilewright.flow.text import cautions, exactness, pairs, sections
 from tilewright.sim import Options, Progress
 from tilewright.sim.system import MOST_CYCLES, SystemResult, run_system
-from tilewright.soc import Accelerator
 
 
 @blaming_user_code()
@@ -28,12 +27,12 @@ def soc(
     progress: Progress | None = None,
 ) -> SystemResult:
     """Run one job on the CPU and through the C driver, or else the user's `firmware`."""
-    accelerator = design if isinstance(design, Accelerator) else build(design, dma=True)
-    arrays = as_arrays("input", inputs)
+    accelerator, inputs, settings = for_job(design, inputs, settings, dma=True)
+    arrays, words = job_parts(accelerator, inputs, settings)
     result = run_system(
         accelerator,
         arrays,
-        raw_settings(accelerator, settings),
+        words,
         Options(seed=seed, stall=stall, mem_latency=mem_latency, waves=waves),
         firmware=Path(firmware) if firmware else None,
         interrupt=interrupt,
@@ -47,6 +46,7 @@ def system_text(result: SystemResult) -> str:
     """The console, and then the verdict."""
     cpu, accelerator = result.cpu_cycles, result.accelerator_cycles
     facts = {"Firmware": "PASSED" if result.passed else "FAILED"}
+    facts["Outputs"] = exactness(result.exactness)
     if cpu is not None:
         facts["CPU"] = f"{cpu:,} cycles"
     if accelerator is not None:
@@ -56,5 +56,9 @@ def system_text(result: SystemResult) -> str:
         facts["Speed-up"] = f"{cpu / accelerator:,.1f}"
     facts["Tools"] = ", ".join(f"{name} {version}" for name, version in result.tools.items())
     return sections(
-        result.console.rstrip(), pairs(facts), "\n".join(result.faults), cautions((), result.warnings)
+        result.printed.rstrip(),
+        result.console.rstrip(),
+        pairs(facts),
+        "\n".join(result.faults),
+        cautions((), result.warnings),
     )

@@ -6,7 +6,7 @@ from tilewright.formats.documents import Json
 from tilewright.hls.interface.design import Clip
 from tilewright.hls.targets import FABRICS
 from tilewright.sim import Result
-from tilewright.sim.result import BoardResult
+from tilewright.sim.result import BoardResult, Nearness
 from tilewright.synth import Synthesis
 from tilewright.synth.standard_cells import CellArea
 from tilewright.synth.timing import TimedPath
@@ -63,9 +63,25 @@ def data(result: Result) -> str:
     return "; ".join(f"{name} is {words}" for name, words in result.data.items())
 
 
+def exactness(outputs: Mapping[str, Nearness]) -> str:
+    """Which outputs are bit-exact, and the error of the others. It is empty if all are bit-exact."""
+    if all(each.bit_exact for each in outputs.values()):
+        return ""
+    return "; ".join(
+        f"{name} is bit-exact"
+        if each.bit_exact
+        else f"{name} differs from NumPy by {each.error:.2g} of its largest magnitude (tolerance {each.tolerance:g})"
+        if each.error is not None
+        else f"{name} differs"
+        for name, each in outputs.items()
+    )
+
+
 def simulation(result: Result) -> str:
     against = "the NumPy reference" if result.checked_against == "reference" else "the software model"
     verdict = f"PASSED, bit-exact against {against}" if result.passed else "FAILED"
+    if result.passed and exactness(result.exactness):
+        verdict = f"PASSED, bit-exact against the software model, and within tolerance of {against}"
     if result.passed and result.checked_against != "reference":
         verdict += " (the compiler's own: this design has no reference)"
     if result.mismatches:
@@ -73,6 +89,7 @@ def simulation(result: Result) -> str:
     cycles = "the job did not end" if result.cycles is None else f"{result.cycles:,}"
     facts = {
         "Simulation": verdict,
+        "Outputs": exactness(result.exactness),
         "Data": data(result),
         "Cycles": f"{cycles} (predicted with no stalls: {result.predicted_cycles:,})",
     }
@@ -87,6 +104,7 @@ def simulation(result: Result) -> str:
     facts["Counters"] = ", ".join(f"{name} {count:,}" for name, count in result.counters.items())
     facts["Tools"] = versions(result.tools)
     return sections(
+        result.printed.rstrip(),
         pairs(facts),
         loops(result.loops),
         layers(result.layers),

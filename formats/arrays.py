@@ -61,7 +61,7 @@ def read_array(paths: Sequence[str | Path], layout: Layout) -> Array:
 
     A path may be a pattern, `*.png`, and may end in choices, `iq.csv:columns=2,3`.
     """
-    sources = [replace(each, path=file) for each in map(DataFile.of, paths) for file in _expand(each.path)]
+    sources = [each for path in paths for each in expanded(DataFile.of(path))]
     files = [source.path for source in sources]
     for source in sources:
         source.allow(_format(source.path).choices)
@@ -161,6 +161,11 @@ def _format(path: Path) -> _Format:
         hint = " A choice for an input follows its name as in iq.csv:columns=2,3" * (":" in path.name)
         raise InputError(f"{path} has no known extension. Use one of {', '.join(_FORMATS)}.{hint}")
     return _FORMATS[path.suffix.lower()]
+
+
+def expanded(source: DataFile) -> list[DataFile]:
+    """Each file that a pattern matches, with the pattern's choices."""
+    return [replace(source, path=file) for file in _expand(source.path)]
 
 
 def _expand(path: Path) -> list[Path]:

@@ -59,7 +59,7 @@ def read(source: DataFile, layout: Layout) -> Array:
     if not paired:
         return array.astype(dtype)
     if dtype.kind == "f" or not layout.complex:
-        return array.astype(np.complex128)
+        return array.astype(np.complex64 if dtype == np.float32 else np.complex128)
     return np.stack([array.real, array.imag], axis=-1).astype(dtype)
 
 

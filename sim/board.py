@@ -40,9 +40,10 @@ def place_job(system: BoardSystem, job: Job) -> Job:
     """`job`, with its tensors in turn from the start of the board's memory."""
     addresses, free = {}, 0
     for tensor in system.accelerator.design.tensors:
-        addresses[tensor.address.name] = free
-        free += tensor.span(job.settings)[1]
-        free += -free % system.alignment
+        if tensor.address.name not in addresses:
+            addresses[tensor.address.name] = free
+            free += tensor.span(job.settings)[1]
+            free += -free % system.alignment
     system.check_room(free)
     return replace(job, settings=job.settings | addresses)
 
@@ -143,5 +144,6 @@ def _for_driver(array: Words, port: object, job: Job) -> Words:
 
 
 def _from_driver(array: Words, port: object, job: Job) -> Words:
+    array = np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array
     values = array if array.dtype.kind == "f" else from_bits(array, _type(port, job))
     return values.reshape(port.logical_shape(job.settings)) if isinstance(port, Tensor) else values

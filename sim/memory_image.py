@@ -27,7 +27,7 @@ class _Region:
 
 
 class MemoryImage:
-    """Every byte is junk but for the inputs, and only the elements of the outputs may be written. It may be empty."""
+    """Every byte is junk but for the inputs, and only outputs and scratch may be written. It may be empty."""
 
     def __init__(self, design: Design, job: Job) -> None:
         self._job, self._word = job, design.bus_bits // 8
@@ -70,6 +70,7 @@ class MemoryImage:
                 wrong = ~to_bits(expected[tensor.name], tensor.type)
                 tensor.write(self._span(region, data, tensor), wrong, settings)
                 self._span(region, writable, tensor)[tensor.occupied(settings)] = 1
+            # The inputs come second, so an output in place starts as its input.
             for tensor in region.inputs:
                 if tensor.scratch:
                     self._span(region, writable, tensor)[:] = bool(expected)

@@ -25,6 +25,16 @@ class Mismatch:
         return f"{self.output}{list(self.index)}: expected {self.expected}, actual {self.actual}"
 
 
+@dataclass(frozen=True)
+class Nearness:
+    """How near one output is to what it was checked against."""
+
+    bit_exact: bool
+    error: float | None = 0.0
+    """The largest difference, over the output's largest magnitude. None if an output that must be equal is not."""
+    tolerance: float = 0.0
+
+
 def _differ(wanted: Words, seen: Words) -> Words:
     """Floats must have the same bits, except that any NaN stands for any other."""
     if seen.dtype.kind != "f":
@@ -68,6 +78,10 @@ class Result:
     """None if the job did not end."""
     mismatches: int = 0
     examples: list[Mismatch] = field(default_factory=list)
+    exactness: dict[str, Nearness] = field(default_factory=dict)
+    """For each output that was compared."""
+    printed: str = ""
+    """What the function printed."""
     faults: list[str] = field(default_factory=list)
     """Broken bus rules, stuck streams, wrong framing, and a model that disagrees with the reference."""
     outputs: Arrays = field(default_factory=dict, repr=False)
@@ -110,6 +124,8 @@ class Result:
             "predicted_cycles": self.predicted_cycles,
             **{key: value for key, value in figures.items() if value is not None},
             "checked_against": self.checked_against,
+            "exactness": {name: asdict(each) for name, each in self.exactness.items()},
+            **({"printed": self.printed} if self.printed else {}),
             "data": self.data,
             "first_mismatches": [asdict(example) for example in self.examples],
             "faults": self.faults,

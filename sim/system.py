@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,15 +10,16 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.formats.files import read_text
-from tilewright.hls.interface.design import Arrays
+from tilewright.hls.interface.design import Arrays, Design, Job
 from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.ieee import from_bits, to_bits
 from tilewright.hls.values.types import Words
+from tilewright.sim.exactness import nearness
 from tilewright.sim.firmware import compile_firmware, cpu_verilog
 from tilewright.sim.harness import BENCH
 from tilewright.sim.litex import litex_soc
 from tilewright.sim.options import Options
-from tilewright.sim.result import compare
+from tilewright.sim.result import Nearness, compare
 from tilewright.sim.scratch import scratch_folder
 from tilewright.sim.simulators import build
 from tilewright.soc import Accelerator
@@ -53,6 +54,9 @@ class SystemResult:
     total_cycles: int = 0
     console: str = ""
     faults: list[str] = field(default_factory=list)
+    exactness: dict[str, Nearness] = field(default_factory=dict)
+    printed: str = ""
+    """What the function printed."""
     outputs: Arrays = field(default_factory=dict, repr=False)
     tools: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -62,7 +66,10 @@ class SystemResult:
         return self.exit_status == 0 and not self.faults and not self.mismatches
 
     def to_json(self) -> dict[str, object]:
-        return {"passed": self.passed} | {key: value for key, value in vars(self).items() if key != "outputs"}
+        facts = {key: value for key, value in vars(self).items() if key != "outputs"}
+        return (
+            {"passed": self.passed} | facts | {"exactness": {k: asdict(v) for k, v in self.exactness.items()}}
+        )
 
 
 def run_system(
@@ -91,8 +98,7 @@ def run_system(
     report("Running the model", None)
     placed, design = place_job(accelerator, inputs, settings, options.seed), accelerator.design
     tensors, result.warnings = ([], []) if firmware else (layouts(design), list(placed.job.warnings))
-    right = design.reference or (lambda job: design.model(job).outputs)
-    expected = right(placed.job) if tensors else {}
+    expected = _expected(design, placed.job, result) if tensors else {}
 
     def on_line(line: str) -> None:
         kind, _, rest = line.partition(" ")
@@ -125,6 +131,7 @@ def run_system(
         result.console = bytes.fromhex((folder / "console.hex").read_text()).decode(errors="replace")
         if result.exit_status is not None and result.mismatches is not None:
             _judge(result, (folder / "dump.hex").read_text(), placed, tensors, expected)
+            result.outputs = design.shown(result.outputs)
     if result.exit_status:
         result.faults.insert(0, f"the firmware exited with status {result.exit_status}")
     elif result.exit_status is None and not result.faults:
@@ -139,11 +146,24 @@ def run_system(
     return result
 
 
+def _expected(design: Design, job: Job, result: SystemResult) -> Arrays:
+    """The reference's outputs, but the model's for those that need only be near them."""
+    if not design.reference:
+        return design.model(job).outputs
+    expected, result.printed = design.referred(job)
+    modelled = design.model(job).outputs if design.tolerances else {}
+    for name, tolerance in design.tolerances.items():
+        result.exactness[name], faults = nearness(name, expected[name], modelled[name], tolerance)
+        result.faults += faults
+        expected[name] = modelled[name]
+    return expected
+
+
 def _write_ram(
     folder: Path, base: int, program: bytes, placed: PlacedJob, tensors: list[MemoryLayout], expected: Arrays
 ) -> None:
     runs, dumps = [(base, program)], []
-    for layout in tensors:
+    for layout in (layout for layout in tensors if not layout.tensor.scratch):
         name, type = layout.name, layout.tensor.type
         if layout.is_input:
             runs.append((placed.arrays[name], to_bits(placed.job.inputs[layout.tensor.name], type).tobytes()))
@@ -172,7 +192,9 @@ def _judge(
             from_bits(array, tensor.type_in(settings)).reshape(tensor.logical_shape(settings)).copy()
         )
         count, examples = compare(tensor.name, np.asarray(expected[tensor.name]), actual)
+        near = result.exactness.setdefault(tensor.name, Nearness(True))
         if count:
+            result.exactness[tensor.name] = Nearness(False, None, near.tolerance)
             result.faults.append(
                 f"{count} values differ from the reference, or the model where there is none: {examples[0]}"
             )

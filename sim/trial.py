@@ -13,9 +13,10 @@ from tilewright.hls.interface.design import Arrays, Job, Outcome
 from tilewright.hls.values.ieee import from_bits, rounded
 from tilewright.hls.values.types import Words
 from tilewright.hls.values.words import check_names
+from tilewright.sim.exactness import nearness
 from tilewright.sim.memory_image import MemoryImage
 from tilewright.sim.options import Aborted, AnyJob, Illegal, Misframed, Options
-from tilewright.sim.result import Result, compare
+from tilewright.sim.result import Nearness, Result, compare
 from tilewright.sim.stream_files import StreamFile
 from tilewright.soc import Accelerator, StatusBits
 
@@ -57,10 +58,12 @@ class Trial:
         outcome = design.model(job := replace(job, max_cycles=options.max_cycles))
         self._fault = outcome.fault
         reference = design.reference if use_reference and not outcome.fault else None
-        self._expected = reference(job) if reference else outcome.outputs
+        self._expected, printed = design.referred(job) if reference else (outcome.outputs, "")
+        self._nearness: dict[str, Nearness] = {}
         self.result = Result(
             checked_against="reference" if reference else "model",
             data=dict(job.data),
+            printed=printed,
             predicted_cycles=accelerator.predict(job, mem_latency=options.mem_latency),
             macs=design.macs,
             work=design.work(job),
@@ -98,6 +101,10 @@ class Trial:
             self.result.faults.append(
                 f"the model gives {name} the shape {modelled.shape}, and the reference {reference.shape}"
             )
+            return modelled
+        if tolerance := self._accelerator.design.tolerances.get(name):
+            self._nearness[name], faults = nearness(name, reference, modelled, tolerance)
+            self.result.faults += faults
             return modelled
         count, examples = compare(name, reference, modelled)
         if count:
@@ -163,9 +170,9 @@ class Trial:
         ended = seen.complete and self._reset_after is None
         if ended:
             self._check_readings()
-            result.outputs = self._image.read(files)
-            for name, actual in result.outputs.items():
+            for name, actual in (outputs := self._image.read(files)).items():
                 self._compare(name, actual)
+            result.outputs = self._accelerator.design.shown(outputs)
         for index, stream in enumerate(self._streams):
             if not stream.axis.is_input:
                 name, beats = stream.axis.port.name, seen.moved.get(f"count{index}", 0)
@@ -197,7 +204,11 @@ class Trial:
     ) -> None:
         """Fill in `result` from what a driver got. A job that failed has no `outputs`."""
         result = self.result
-        result.outputs, result.status, result.counters = outputs, status, counters
+        result.outputs, result.status, result.counters = (
+            self._accelerator.design.shown(outputs),
+            status,
+            counters,
+        )
         result.faults += faults
         self._check_status()
         for name, actual in outputs.items():
@@ -212,6 +223,8 @@ class Trial:
             count, examples = compare(name, self._expected[name], actual, words)
             self.result.mismatches += count
             self.result.examples += examples
+            near = self._nearness.get(name, Nearness(True))
+            self.result.exactness[name] = replace(near, bit_exact=False, error=None) if count else near
 
     def _check_readings(self) -> None:
         counters = self.result.counters

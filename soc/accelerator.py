@@ -15,6 +15,7 @@ from tilewright.hdl.verilog import to_verilog
 from tilewright.hls.interface.design import Design, Job
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.tensor import Tensor
 from tilewright.hls.values.types import Words
 from tilewright.soc.axi import AxiOptions
 from tilewright.soc.esp import EspOptions
@@ -167,6 +168,17 @@ class Accelerator:
             "inputs": {p.name: p.describe() | padded.get((True, p.name), {}) for p in design.inputs},
             "outputs": {p.name: p.describe() | padded.get((False, p.name), {}) for p in design.outputs},
         }
+        for ports, entries in ((design.inputs, manifest["inputs"]), (design.outputs, manifest["outputs"])):
+            for port in (port for port in ports if isinstance(port, Tensor)):
+                dtype = design.dtypes.get(port.label)
+                marks = {
+                    "in_place": port.name in design.in_place,
+                    "scratch": port.scratch,
+                    "dtype": dtype and dtype.name,
+                }
+                entries[port.name] |= {key: value for key, value in marks.items() if value}
+        for name, tolerance in design.tolerances.items():
+            manifest["outputs"][name]["tolerance"] = tolerance
         if self.wrapper.derived is not None:
             manifest["derived"] = {name: str(expr) for name, expr in self.wrapper.derived.items()}
         return manifest

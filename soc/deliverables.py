@@ -13,6 +13,8 @@ from tilewright.soc.axi import AxiSocket
 from tilewright.soc.rendering import render
 
 _SMALL_SIZES = (6, 16, 64)
+_SMALL_EXAMPLE = 1 << 14
+"""Elements of a plain function's example that is kept whole, even if its sizes are registers."""
 
 
 def deliverables(accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
@@ -41,6 +43,8 @@ def deliverables(accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
 
 def small_job(accelerator: Accelerator) -> Job:
     """A seeded job that is small enough to keep in a source file, or else the design's default one."""
+    if (sample := accelerator.design.sample) and sum(a.size for a in sample.values()) <= _SMALL_EXAMPLE:
+        return accelerator.job({}, {})
     tensors = [port for port in accelerator.design.inputs if isinstance(port, Tensor)]
     # Short axes of the later inputs, such as a filter's, keep their defaults.
     sizes = {size for tensor in tensors[:1] for size in tensor.shape if isinstance(size, Register)}

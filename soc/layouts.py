@@ -20,10 +20,17 @@ class MemoryLayout:
     counts: list[Expr]
     strides: list[Expr]
     """Bytes in memory for a step of each loop."""
+    repeats: bool = False
+    """Whether it is an output in place, whose name, address and size are those of an input."""
 
     @property
     def name(self) -> str:
         return self.tensor.label
+
+    @property
+    def sizes(self) -> list[str | None]:
+        """For each axis, the register that is its length, if one is."""
+        return [size.name if isinstance(size, Register) else None for size in self.tensor.shape]
 
     @property
     def span(self) -> Expr:
@@ -61,7 +68,9 @@ class MemoryLayout:
 
 
 def layouts(design: Design) -> list[MemoryLayout]:
-    return [_layout(tensor, tensor in design.inputs) for tensor in design.tensors]
+    inputs, outputs = ([t for t in side if isinstance(t, Tensor)] for side in (design.inputs, design.outputs))
+    written = [replace(_layout(t, False), repeats=t.name in design.in_place) for t in outputs]
+    return [*(_layout(tensor, True) for tensor in inputs), *written]
 
 
 def _swapped(flag: Expr, pair: list[Expr]) -> list[Expr]:

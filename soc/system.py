@@ -68,8 +68,14 @@ def place_job(
         start, free = free, free + size + -size % _ALIGNMENT
         return ram_base(accelerator) + start
 
-    addresses = {t.tensor.address.name: take(t.span.value(job.settings)) for t in tensors}
-    sizes = {t.name: t.elements.value(job.settings) * t.tensor.element_bytes for t in tensors}
+    # An output in place has the address, and the dense array, of its input.
+    spans = {t.tensor.address.name: t.span.value(job.settings) for t in tensors}
+    addresses = {name: take(span) for name, span in spans.items()}
+    sizes = {
+        t.name: t.elements.value(job.settings) * t.tensor.element_bytes
+        for t in tensors
+        if not t.tensor.scratch
+    }
     outputs = [t.name for t in tensors if not t.is_input]
     arrays, expected, computed = (
         {name: take(sizes[name]) for name in side} for side in (sizes, outputs, outputs)

@@ -211,6 +211,8 @@ def _distinct(values: list[object]) -> list[object]:
 
 
 def _data(value: object) -> object:
+    if isinstance(value, int | float):
+        return value
     names = value if isinstance(value, list | tuple) and value else [value]
     return value if all(isinstance(name, str | Path) for name in names) else np.asarray(value)
 

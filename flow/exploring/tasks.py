@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.errors import ToolError
-from tilewright.flow.building import build
+from tilewright.flow.building import build, for_job
 from tilewright.flow.clocking import implement
 from tilewright.flow.data import read_inputs
 from tilewright.flow.exploring.points import RESOURCES, over_budget
@@ -22,7 +22,7 @@ from tilewright.formats.choices import DataFile
 from tilewright.formats.documents import Json
 from tilewright.formats.files import reading
 from tilewright.formats.notes import collecting
-from tilewright.hls.interface.design import Arrays, Job
+from tilewright.hls.interface.design import Arrays, Job, PlainFunction
 from tilewright.sim import Options, simulate
 from tilewright.soc import Accelerator
 from tilewright.synth import Device
@@ -69,10 +69,19 @@ def plan(task: Task) -> PointPlan:
 
 
 def _planned(task: Task, imported: set[Path]) -> PointPlan:
-    accelerator = build(task.design, task.parameters, **task.choices)
-    files = {name: value for name, value in task.inputs.items() if not isinstance(value, np.ndarray)}
-    task = replace(task, inputs={**task.inputs, **read_inputs(accelerator, files)})
-    job, design = _job(accelerator, task), accelerator.design
+    files = {
+        name: value for name, value in task.inputs.items() if isinstance(value, str | Path | list | tuple)
+    }
+    generator = find_generator(task.design)
+    # A plain function needs its data to be built, and any other design must be built to read its data.
+    reader = (
+        generator
+        if isinstance(generator, PlainFunction)
+        else build(generator, task.parameters, **task.choices)
+    )
+    task = replace(task, inputs={**task.inputs, **read_inputs(reader, files)})
+    accelerator, job = _built(reader, task)
+    design = accelerator.design
     cycles, clock = accelerator.predict(job, mem_latency=task.options.mem_latency), design.platform.clock_mhz
     values, area = sum(array.size for array in job.inputs.values()) or 1, design.estimate()
     figures = {"values": values, "predicted_cycles": cycles, "clock_mhz": clock}
@@ -86,8 +95,7 @@ def _planned(task: Task, imported: set[Path]) -> PointPlan:
 
 def measure(task: Task) -> Json:
     """Fields of `Point`, and `tools`. A task's own files must be in the working folder."""
-    accelerator = build(task.design, task.parameters, **task.choices)
-    job = _job(accelerator, task)
+    accelerator, job = _built(task.design, task)
     if _content(accelerator, job) != task.content:
         raise ToolError(
             "This point built differently the second time. Keep the design's files unchanged during a sweep, "
@@ -122,8 +130,11 @@ def cache_key(task: Task, tools: dict[str, str]) -> str:
     return digest(task.content, json.dumps(facts, sort_keys=True))
 
 
-def _job(accelerator: Accelerator, task: Task) -> Job:
-    return make_job(accelerator, task.inputs, task.settings, task.options.seed)
+def _built(design: object, task: Task) -> tuple[Accelerator, Job]:
+    accelerator, inputs, settings = for_job(
+        design, task.inputs, task.settings, parameters=task.parameters, **task.choices
+    )
+    return accelerator, make_job(accelerator, inputs, settings, task.options.seed)
 
 
 @blaming_user_code()

@@ -26,6 +26,7 @@ def render(report: Report) -> str:
     return environment.from_string(template).render(
         facts=facts,
         sim=report.sim,
+        exactness=text.exactness(report.sim.exactness),
         synth=report.synth,
         clock=text.clock(report.synth),
         limit=report.limit,

@@ -57,7 +57,8 @@ class GraphDesign(Design):
         self.inputs = tuple(end for end, is_output in ends.items() if not is_output)
         self.outputs = tuple(node.end for node in graph.nodes if node.end and node.inputs)
         self.readings = (*self.readings, *graph.readings)
-        names = [getattr(end, "label", end.name) for end in (*self.inputs, *self.outputs, *self.readings)]
+        apart = [end for end in self.outputs if end.name not in self.in_place]
+        names = [getattr(end, "label", end.name) for end in (*self.inputs, *apart, *self.readings)]
         if len(set(names)) < len(names):
             raise CompileError(
                 f"Each port and tensor needs a name of its own, and these are {', '.join(names)}. "

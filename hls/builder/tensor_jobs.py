@@ -39,13 +39,15 @@ def plan(
         check.enforce(settings)
     for tensor in (*inputs, *outputs):
         _choose_strides(tensor, settings, fixed)
-    _place(inputs, outputs, settings, fixed)
+    _place(inputs, [t for t in outputs if t.name not in design.in_place], settings, fixed)
     check_settings(registers, settings)
 
     rng, words = np.random.default_rng(seed), {}
     for tensor in inputs:
         shape, type = tensor.logical_shape(settings), tensor.type_in(settings)
-        if tensor.name not in arrays:
+        if tensor.scratch and tensor.name not in arrays:
+            words[tensor.name] = np.zeros(shape, type.dtype)
+        elif tensor.name not in arrays:
             filled = tensor.default is not None
             words[tensor.name] = (
                 as_words(f"The default of {tensor.name}", np.full(shape, tensor.default), type)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 from amaranth.hdl import Shape
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -16,6 +18,7 @@ from tilewright.formats.documents import Json
 from tilewright.hdl.memory_port import PortShape, read_port, write_port
 from tilewright.hls.binding import Binding
 from tilewright.hls.interface.insight import Activity, Origin, Picture, Plot, Rate
+from tilewright.hls.interface.printing import Printout
 from tilewright.hls.interface.trained import Importer
 from tilewright.hls.values.expr import Check, Register, Settings
 from tilewright.hls.values.platform import Platform
@@ -131,6 +134,16 @@ class Design(ABC):
     """Multiply-accumulate units built, where that means something."""
     reference: Callable[[Job], Arrays] | None = None
     """The right outputs, from code that shares nothing with the compiler."""
+    prints: bool = False
+    """Whether `reference` prints what the user wants to see."""
+    tolerances: Mapping[str, float] = field(default_factory=dict)
+    """For each output that may differ from `reference`: by how much, relative to its largest magnitude."""
+    sample: Arrays | None = None
+    """Of a plain function, the example's arrays. They are the inputs of the default job."""
+    scalars: Mapping[str, str] = field(default_factory=dict)
+    """Of a function, the name of each scalar argument's register."""
+    dtypes: Mapping[str, np.dtype] = field(default_factory=dict)
+    """By label, the tensors that users see as bool, or as complex numbers whose parts are the last axis."""
     checks: Sequence[Check] = ()
     """Rules between the registers. The core refuses a job that breaks one, and so do the drivers."""
     bindings: Mapping[str, Binding] = field(default_factory=dict)
@@ -165,6 +178,32 @@ class Design(ABC):
     def tensors(self) -> tuple[Tensor, ...]:
         """Inputs first."""
         return tuple(port for port in (*self.inputs, *self.outputs) if isinstance(port, Tensor))
+
+    @property
+    def in_place(self) -> set[str]:
+        """The outputs that replace the input of the same name. The two share their address register."""
+        inputs, outputs = (
+            {(port.name, port.label) for port in side if isinstance(port, Tensor)}
+            for side in (self.inputs, self.outputs)
+        )
+        return {name for name, _ in inputs & outputs}
+
+    def shown(self, outputs: Arrays) -> Arrays:
+        """The outputs as users get them. See `dtypes`."""
+        arrays = dict(outputs)
+        for port in self.outputs:
+            if port.name in arrays and (dtype := self.dtypes.get(getattr(port, "label", ""))):
+                array = np.array(arrays[port.name], order="C")
+                arrays[port.name] = array.view(dtype)[..., 0] if dtype.kind == "c" else array.astype(dtype)
+        return arrays
+
+    def referred(self, job: Job) -> tuple[Arrays, str]:
+        """What `reference` gives, and with `prints` what it printed."""
+        assert self.reference
+        if not self.prints:
+            return self.reference(job), ""
+        with redirect_stdout(Printout()) as printout:
+            return self.reference(job), str(printout)
 
     @property
     def image(self) -> Tensor | None:
@@ -302,3 +341,12 @@ class Generator:
     build: Callable[..., Design] = field(repr=False)
     importer: Importer | None = field(default=None, repr=False)
     """Makes a job of trained weights."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainFunction(Generator):
+    """A function with no types of its own."""
+
+    arguments: tuple[str, ...]
+    typed: Callable[[Mapping[str, object]], Generator] = field(repr=False)
+    """The generator for example arguments, given by name."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,14 @@ Words = NDArray[Any]
 """Raw fixed-point words: an integer array, or an object array of Python integers past 63 bits."""
 
 MOST_BITS, MOST_ELEMENTS = 4096, 1 << 16
+
+
+@dataclass(frozen=True)
+class IndexedType:
+    """An array in memory, each of whose sizes is a number or an `Index`."""
+
+    scalar: Type
+    dims: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -63,9 +71,16 @@ class Type:
             return cls(max(high.bit_length(), 1), frac, signed=False)
         return cls(max((~low).bit_length(), max(high, 0).bit_length()) + 1, frac)
 
-    def __getitem__(self, dims: int | tuple[int, ...]) -> Type:
-        """An array of this type, with the new axes first: `T[4]`, `T[2, 8]`."""
-        return replace(self, dims=(*(dims if isinstance(dims, tuple) else (dims,)), *self.dims))
+    @overload
+    def __getitem__(self, dims: int | tuple[int, ...]) -> Type: ...
+    @overload
+    def __getitem__(self, dims: object) -> Any: ...
+    def __getitem__(self, dims: object) -> Type | IndexedType:
+        """An array of this type, with the new axes first: `T[4]`, `T[2, 8]`. A procedure's sizes may be `Index`es."""
+        sizes = (*(dims if isinstance(dims, tuple) else (dims,)), *self.dims)
+        if any(hasattr(type(size), "most") for size in sizes):
+            return IndexedType(replace(self, dims=()), sizes)
+        return replace(self, dims=sizes)
 
     __iter__ = None
 

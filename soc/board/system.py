@@ -12,7 +12,6 @@ from amaranth.lib.wiring import In, Out
 from tilewright.errors import InputError
 from tilewright.hdl.streams import pick
 from tilewright.hdl.verilog import to_verilog
-from tilewright.hls.values.expr import Register
 from tilewright.hls.values.ieee import native_dtype
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.board import bridge
@@ -154,7 +153,7 @@ class BoardSystem:
 
     def _render(self, template: str) -> str:
         facts = {"system": self, "board": self.board, "bridge": bridge, "record_bytes": record_bytes}
-        facts |= {"native_dtype": native_dtype, "is_register": lambda size: isinstance(size, Register)}
+        facts |= {"native_dtype": native_dtype}
         return render(template, self.accelerator, None, _TEMPLATES, **facts)
 
 

@@ -21,7 +21,7 @@ from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.ieee import to_bits
 from tilewright.hls.values.types import Words
 from tilewright.soc.esp.dma import dma_signature
-from tilewright.soc.esp.top import wire_job
+from tilewright.soc.esp.top import wire_job, word_names
 from tilewright.soc.layouts import layouts
 from tilewright.soc.register_map import RegisterMap, Slot
 from tilewright.soc.rendering import render
@@ -87,14 +87,21 @@ class EspSocket(Socket):
         self.device = (options.esp_device or f"{stem}_rtl").removeprefix("sld,")
         self.descriptor = options.esp_name or name or binding.name or stem
         self.device_id = options.esp_device_id or binding.device_id or _free_id(stem)
+        self.words = [
+            (word, r, n) for key, r in binding.registers.items() for n, word in enumerate(word_names(key, r))
+        ]
+        """Each of ESP's registers: its name, the design's register, and which word of that it is."""
         self._check(stem)
         self.top = f"{self.device}_basic_dma{design.bus_bits}"
         names = {"esp_name": self.descriptor, "esp_device": self.device, "esp_device_id": self.device_id}
         self.parameters = options.model_dump() | names
-        named = enumerate(binding.registers.items())
-        slots = tuple(Slot(key, FIRST_PARAMETER + 4 * n, 32, "rw", r.doc, r) for n, (key, r) in named)
-        self.registers = RegisterMap(settings=slots)
-        members = {"clk": In(1), "rst": In(1)} | {f"conf_info_{key}": In(32) for key in binding.registers}
+        self.offsets = offsets = {word: FIRST_PARAMETER + 4 * n for n, (word, _, _) in enumerate(self.words)}
+        slots = (
+            Slot(key, offsets[key], 32 * len(word_names(key, r)), "rw", r.doc, r)
+            for key, r in binding.registers.items()
+        )
+        self.registers = RegisterMap(settings=tuple(slots))
+        members = {"clk": In(1), "rst": In(1)} | {f"conf_info_{key}": In(32) for key in offsets}
         members |= {"conf_done": In(1), "acc_done": Out(1), "debug": Out(32)}
         self.signature = wiring.Signature(members | {"dma": Out(dma_signature(design.bus_bits))})
 
@@ -117,13 +124,18 @@ class EspSocket(Socket):
             raise InputError(
                 f"The device ID {self.device_id:#05x} is {why}. Set esp_device_id to one such as {_free_id(stem):#05x}."
             )
-        if (count := len(self.binding.registers)) > MOST_PARAMETERS:
+        if (count := len(self.words)) > MOST_PARAMETERS:
             raise InputError(f"ESP has room for {MOST_PARAMETERS} registers, and this design has {count}.")
-        for name, register in self.binding.registers.items():
+        addresses = {tensor.address.name for tensor in self.design.tensors}
+        for name, register, word in self.words:
             if not re.fullmatch(_VHDL_NAME, name.lower()):
                 raise InputError(f"ESP allows no doubled or trailing underscore. Rename the register {name}.")
-            if register.type.width > 32:
+            if register.type.width > 32 and register.name in addresses:
                 raise InputError(f"An ESP register has 32 bits, and {name} needs {register.type.width}.")
+            if word and name in self.binding.registers:
+                raise InputError(
+                    f"ESP needs {name} for the high word of {register}. Rename the register {name}."
+                )
         RegisterMap.of(self.design)  # Refuses clashing names, also among the registers that are derived.
 
     def wire(self, m: Module, top: wiring.Component, core: wiring.Component) -> None:
@@ -148,12 +160,13 @@ class EspSocket(Socket):
         name, device, top = accelerator.stem, self.device, self.top
         outputs = self.design.model(job).outputs
         data = {
-            layout.name: to_bits(
+            layout.name + "_after" * layout.repeats: to_bits(
                 (job.inputs if layout.is_input else outputs)[layout.tensor.name], layout.tensor.type
             )
             .ravel()
             .tolist()
             for layout in layouts(self.design)
+            if not layout.tensor.scratch
         }
         files = {
             f"hw/{device.removesuffix('_rtl')}.xml": render("esp.xml", accelerator),

@@ -12,6 +12,11 @@ from tilewright.hls.values.tensor import Tensor
 from tilewright.soc.esp.dma import EspDma
 
 
+def word_names(name: str, register: Register) -> list[str]:
+    """ESP's registers have 32 bits, so a wider one is two, the low word first."""
+    return [name, f"{name}_high"] if register.type.width > 32 else [name]
+
+
 def wire_job(
     m: Module, top: wiring.Component, core: wiring.Component, design: Design, binding: Binding
 ) -> None:
@@ -37,7 +42,8 @@ def wire_job(
     launch, illegal, refused, done = Signal(), Signal(), Signal(), Signal()
     taken, given, worked_out = {}, [], []
     for name, register in binding.registers.items():
-        word = getattr(top, f"conf_info_{name}")
+        words = [getattr(top, f"conf_info_{each}") for each in word_names(name, register)]
+        word = Cat(words) if words[1:] else words[0]
         taken[register.name] = Signal(shape_of(register.type), name=f"{name}_taken", reset_less=True)
         given.append(_is_legal(register, word.as_signed() if register.type.signed else word))
         with m.If(launch):

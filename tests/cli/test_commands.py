@@ -114,7 +114,7 @@ def test_run_leaves_the_deliverables_and_a_report():
     ("line", "message"),
     [
         ("sim nothing", "There is no design 'nothing'"),
-        ("list mine.py:adder --ir", "Only a @procedure or a @loop_nest has a structured form"),
+        ("list mine.py:adder --ir", "Only a function, a @procedure or a @loop_nest has them"),
         ("list --ir", "--ir needs a design"),
         ("sim absent.py", "Cannot read absent.py"),
         ("sim mine.py", "several designs: adder, copy, broken, crashing"),

@@ -54,7 +54,9 @@ class ProcedureNode(Node):
         return self.registers.values()
 
     def _arguments(self, job: Job) -> dict[str, float]:
-        return {name: register.shown(job.settings[name]) for name, register in self.registers.items()}
+        return {
+            name: register.shown(job.settings[register.name]) for name, register in self.registers.items()
+        }
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         job = run.job

@@ -3,43 +3,51 @@
 import functools
 import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pydantic import ConfigDict, Field, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from tilewright.errors import InputError
 from tilewright.formats.documents import Json
+from tilewright.hdl.keywords import KEYWORDS
+from tilewright.hls.analysis.exactness import inexact_outputs
 from tilewright.hls.backends.pipelined.node import ProcedureNode
 from tilewright.hls.backends.pipelined.ports import graph_of
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.frontends.declare import bus_field
-from tilewright.hls.frontends.procedures import reference
-from tilewright.hls.frontends.procedures.reader import read
+from tilewright.hls.frontends.procedures import reference, sizes
+from tilewright.hls.frontends.procedures.reader import Argument, read
 from tilewright.hls.frontends.procedures.stimulus import tamer
 from tilewright.hls.frontends.procedures.syntax import loop_names
 from tilewright.hls.interface.design import Arrays, Design, Generator, Job
+from tilewright.hls.ir.form import Buffer, Program
 from tilewright.hls.ir.printer import printed_steps
 from tilewright.hls.kernel.trace import signature_of
 from tilewright.hls.transforms.sequence import transformed
 from tilewright.hls.values.expr import Register, Settings
-from tilewright.hls.values.ieee import native_dtype
+from tilewright.hls.values.ieee import native_dtype, value_dtype
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.source import definition, mistake
 from tilewright.hls.values.symbolic import Function, by_name
+from tilewright.hls.values.tensor import Tensor
 from tilewright.hls.values.typed_register import register
-from tilewright.hls.values.types import Type, Words
-from tilewright.hls.values.words import as_words, random_words
+from tilewright.hls.values.types import IndexedType, Type, Words
+from tilewright.hls.values.words import as_words, random_words, unique_name
 
 TRIAL_STEPS = 2_000_000
 """How long a loop that depends on data may run, on data that is being tried for the default job."""
+TOLERANCES = {16: 1e-2, 32: 1e-4, 64: 1e-10}
+"""By a float's width, how far an inexact output may be from NumPy's, relative to its largest magnitude."""
+_KEPT_NAMES = "control global_irq_enable irq_enable irq_status status error_line cycles signature"
+"""What the sockets call their own registers, and what Amaranth keeps."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Procedure(Generator):
-    """Calling it runs the undecorated function, on NumPy copies of the arguments."""
+    """Calling it runs the undecorated function, on NumPy copies of the arguments unless it returns nothing."""
 
     function: Function
     signature: inspect.Signature
@@ -50,22 +58,40 @@ class Procedure(Generator):
 
     @property
     def returns(self) -> object:
+        def fixed(declared: object) -> object:
+            return declared.scalar if isinstance(declared, IndexedType) else declared
+
         declared = self.signature.return_annotation
-        return typing.get_args(declared) if typing.get_origin(declared) is tuple else declared
+        declared = typing.get_args(declared) if typing.get_origin(declared) is tuple else declared
+        if isinstance(declared, dict):
+            return {name: fixed(each) for name, each in declared.items()}
+        return tuple(map(fixed, declared)) if isinstance(declared, tuple) else fixed(declared)
 
     def __call__(self, *args: object, **options: object) -> typing.Any:
         bound = self.signature.bind(*args, **options)
         bound.apply_defaults()
+        arguments, found = sizes.annotated(self.function, self.signature), dict[str, int]()
         for name, value in bound.arguments.items():
-            if np.shape(value) != self.types[name].dims:
+            shape = arguments[name].shape
+            fits = np.ndim(value) == len(shape) and all(
+                size == n if isinstance(size, int) else 0 < found.setdefault(str(size), n) == n <= size.high
+                for size, n in zip(shape, np.shape(value), strict=True)
+            )
+            if not fits:
+                wanted = tuple(s if isinstance(s, int) else f"{s} <= {s.high}" for s in shape)
                 raise InputError(
-                    f"Argument {name} must have shape {self.types[name].dims}, not {np.shape(value)}."
+                    f"Argument {name} must have shape {wanted}, not {np.shape(value)}.".replace("'", "")
                 )
         given = {
-            name: as_words(f"Argument {name}", np.asarray(v), self.types[name])
+            name: as_words(f"Argument {name}", np.asarray(v), arguments[name].type)
             for name, v in bound.arguments.items()
         }
-        return reference.run(self.function, self.signature, given)
+        copies = reference.as_arguments(arguments, given)
+        if (result := reference.run(self.function, self.signature, copies)) is None:
+            for name, value in bound.arguments.items():
+                if arguments[name].shape and copies[name].tobytes() != given[name].tobytes():
+                    value[:] = copies[name].tolist() if isinstance(value, list) else copies[name]
+        return result
 
 
 def procedure(function: Function) -> Procedure:
@@ -76,7 +102,8 @@ def procedure(function: Function) -> Procedure:
     line = definition(inspect.unwrap(function))
     signature = signature_of(function, line)
     for name, parameter in signature.parameters.items():
-        type = parameter.annotation
+        declared = parameter.annotation
+        type = declared.scalar if isinstance(declared, IndexedType) else declared
         plain = (
             isinstance(type, Type)
             and not (type.frac or type.complex)
@@ -89,9 +116,40 @@ def procedure(function: Function) -> Procedure:
                 f"Write {name}: Signed(32)[64] for an array, or {name}: Signed(32) = 0 for a register.",
                 line,
             )
-        if type.dims and parameter.default is not parameter.empty:
+        if declared.dims and parameter.default is not parameter.empty:
             raise mistake(f"The array {name} cannot have a default.", "Make it a global constant.", line)
+    named, arguments = signature.parameters.items(), sizes.annotated(function, signature)
+    typed = signature.replace(parameters=[each.replace(annotation=arguments[name]) for name, each in named])
+    defaults = {name: each.default for name, each in named if each.default is not each.empty}
+    made: Procedure = Procedure(
+        function.__name__,
+        summary_of(function),
+        parameters_of(function, [name for name, each in arguments.items() if each.shape]),
+        lambda chosen, platform: design_of(
+            function, typed, made.returns, chosen.model_dump(), platform, defaults
+        ),
+        function=function,
+        signature=signature,
+    )
+    return made
+
+
+def summary_of(function: Function) -> str:
+    return (inspect.getdoc(function) or function.__name__).splitlines()[0]
+
+
+def parameters_of(function: Function, arrays: Iterable[str]) -> type[BaseModel]:
+    """The bus, a bound for each of `arrays`, and the hints for each loop."""
+
+    def as_text(most: object) -> str:
+        return "x".join(map(str, most)) if isinstance(most, tuple | list) else str(most)
+
     fields: dict[str, typing.Any] = {"bus": bus_field(64)}
+    for name in arrays:
+        fields[f"most_{name}"] = (
+            typing.Annotated[str, BeforeValidator(as_text)],
+            Field("", description=f"Makes the sizes of {name} registers, with bounds such as 64x64"),
+        )
     for name in loop_names(function):
         fields[f"unroll_{name}"] = (
             int,
@@ -102,29 +160,72 @@ def procedure(function: Function) -> Procedure:
             Field(0, ge=0, description=f"Iterations of loop {name} in a tile; 0 for none"),
         )
     config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
-    made = Procedure(
-        function.__name__,
-        (inspect.getdoc(function) or function.__name__).splitlines()[0],
-        create_model(function.__name__, __config__=config, **fields),
-        lambda chosen, platform: _design(made, chosen.model_dump(), platform),
-        function=function,
-        signature=signature,
-    )
-    return made
+    return create_model(function.__name__, __config__=config, **fields)
 
 
 @dataclass(kw_only=True, eq=False)
 class ProcedureDesign(GraphDesign):
     node: ProcedureNode
+    arguments: Mapping[str, Argument]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        program, plain = self.node.compiled.program, self.sample is not None
+        dtypes: dict[str, np.dtype] = {}
+        for port in self.tensors:
+            if port in self.inputs and port.name in self.arguments:
+                dtypes[port.label] = np.dtype(self.arguments[port.name].kind)
+            elif port in self.outputs and port.name not in program.in_place:
+                buffer = program.outputs[port.name]
+                if buffer.is_complex:
+                    dtypes[port.label] = np.result_type(value_dtype(buffer.type), np.complex64)
+                elif plain and buffer.type.width == 1:
+                    dtypes[port.label] = np.dtype(bool)
+        self.dtypes = {label: dtype for label, dtype in dtypes.items() if dtype.kind in "bc"}
+
+    def _words(self, name: str, array: Words) -> Words:
+        """An argument as a job holds it. A plain function's must have the dtype of its example."""
+        if not (name in self.arguments and self.arguments[name].shape):
+            return array
+        type, kind, shape = self.arguments[name]
+        if self.sample is not None and array.dtype.newbyteorder("=") != (dtype := np.dtype(kind)):
+            raise InputError(
+                f"Input {name} holds {array.dtype.name}, and {self.name} was built for {dtype}. "
+                f"Convert it with .astype(np.{dtype}), or build again with this example."
+            )
+        if self.sample is not None and all(isinstance(size, int) for size in shape) and array.shape != shape:
+            most = "x".join(str(max(pair)) for pair in zip(array.shape, shape, strict=False))
+            fix = f"Build it with the parameter most_{name}={most}, which takes any sizes up to those."
+            raise InputError(
+                f"Input {name} must have shape {shape}, not {array.shape}. "
+                + (fix if array.ndim == len(shape) else "Build again with this example.")
+            )
+        return as_words(f"Input {name}", array, replace(type, complex=np.dtype(kind).kind == "c"))
 
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
+        """A plain function's missing inputs are its example's. A procedure's are random."""
+        if self.sample is None:
+            return self._tamed({name: self._words(name, a) for name, a in inputs.items()}, settings, seed)
+        arrays, cut = dict(self.sample), []
+        for name, array in self.sample.items():
+            lengths = zip(self.arguments[name].shape, array.shape, strict=True)
+            shape = tuple(settings.get(str(size), length) for size, length in lengths)
+            if name not in inputs and shape != array.shape and min(shape) > 0:
+                arrays[name] = array[tuple(map(slice, shape))]
+                cut.append(f"Input {name} is the example's, cut to the shape {shape}.")
+        words = {name: self._words(name, array) for name, array in (arrays | dict(inputs)).items()}
+        return replace(tensor_jobs.plan(self, {}, words, settings, seed), warnings=tuple(cut))
+
+    def _tamed(self, given: Arrays, settings: Settings, seed: int) -> Job:
         """Random subscripts and bounds seldom suit a program, so missing inputs are made tamer until they do."""
         compiled, rng = self.node.compiled, np.random.default_rng(seed)
-        types = {
-            array.name: (array.loaded_as or array.type, array.sizes) for array in compiled.program.inputs
+        sized = tensor_jobs.plan(self, {}, given, settings, seed).settings
+        types = {name: each.type for name, each in self.arguments.items() if each.shape and name not in given}
+        drawn = {
+            port.name: random_words(rng, types[port.name], port.logical_shape(sized))
+            for port in self.inputs
+            if isinstance(port, Tensor) and port.name in types
         }
-        given = {n: as_words(f"Input {n}", a, types[n][0]) if n in types else a for n, a in inputs.items()}
-        drawn = {name: random_words(rng, *types[name]) for name in types if name not in inputs}
         counted = all(loop.trips is not None for loop in compiled.flow.loops)
 
         def planned(arrays: Arrays) -> Job:
@@ -143,7 +244,7 @@ class ProcedureDesign(GraphDesign):
         if not drawn or (counted and not compiled.can_fault) or not (cause := failure(whole, TRIAL_STEPS)):
             return whole
         told = f"Random data over the whole range of {', '.join(drawn)} fails at {cause}."
-        for small, arrays, data in tamer(drawn, {name: types[name][0] for name in drawn}):
+        for small, arrays, data in tamer(drawn, types):
             if not failure(job := planned(arrays), TRIAL_STEPS if small else TRIAL_STEPS // 10):
                 taken = "; ".join(f"{name} is {words}" for name, words in data.items())
                 return replace(job, data=data, warnings=(f"{told} So in this run {taken}.",))
@@ -158,15 +259,48 @@ class ProcedureDesign(GraphDesign):
         return [row for profile in self.node.profiles for row in profile.loops(self.node.compiled)]
 
 
-def _as_array(result: object, type: Type) -> Words:
+def _as_array(result: typing.Any, output: Buffer) -> Words:
     """NumPy would make floats of a list that holds both signed and 64-bit unsigned integers."""
-    if type.is_float or not isinstance(result, tuple | list):
+    if output.is_complex:
+        return np.stack([np.real(result), np.imag(result)], axis=-1)
+    if output.type.is_float or not isinstance(result, tuple | list):
         return np.asarray(result)
     return np.frompyfunc(int, 1, 1)(np.array(result, object))
 
 
-def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) -> Design:
-    bus = chosen["bus"]
+def _tolerances(program: Program) -> dict[str, float]:
+    """A float64 output is no more exact than the float32 or float16 arrays that it may come of."""
+    narrow = any(buffer.type.is_float and buffer.type.width < 64 for buffer in program.buffers)
+    widths = {name: output.type.width for name, output in program.outputs.items() if output.type.is_float}
+    inexact = inexact_outputs(program)
+    return {name: TOLERANCES[min(n, 32) if narrow else n] for name, n in widths.items() if name in inexact}
+
+
+def _registers(
+    names: Iterable[str], arguments: Mapping[str, Argument], defaults: Mapping[str, typing.Any]
+) -> dict[str, Register]:
+    """One whose name Verilog, C or a socket keeps is `NAME_in`. So is one that differs from another only in case."""
+    registers, taken = {}, set(_KEPT_NAMES.split())
+    for name in names:
+        is_free = name not in KEYWORDS and name.lower() not in taken and not name.startswith("_")
+        label = name if is_free else unique_name(f"{name.lstrip('_') or 'argument'}_in", {*taken, *arguments})
+        taken.add(label.lower())
+        (word,) = register(label, arguments[name].type, defaults.get(name, 0)).words
+        registers[name] = next(word.registers())
+    return registers
+
+
+def design_of(
+    function: Function,
+    signature: inspect.Signature,
+    returns: object,
+    chosen: Mapping[str, typing.Any],
+    platform: Platform,
+    defaults: Mapping[str, object],
+    sample: Arrays | None = None,
+) -> Design:
+    """`signature` has an `Argument` for each parameter. Only a plain function has a `sample` of its arrays."""
+    bus, named = chosen["bus"], signature.parameters.items()
     unrolls, tiles = (
         {
             name.removeprefix(prefix): count
@@ -175,32 +309,48 @@ def _design(source: Procedure, chosen: Mapping[str, int], platform: Platform) ->
         }
         for prefix in ("unroll_", "tile_")
     )
-    forms = dict(transformed(read(source.function, source.signature, source.returns, unrolls), bus, tiles))
+    arguments = sizes.bounded({name: each.annotation for name, each in named}, chosen)
+    signature = signature.replace(
+        parameters=[each.replace(annotation=arguments[name]) for name, each in named]
+    )
+    written = read(function, signature, returns, unrolls, plain=sample is not None)
+    forms = dict(transformed(written, bus, tiles))
     *_, program = forms.values()
-    registers: dict[str, Register] = {}
-    for name in program.arguments:
-        default = source.signature.parameters[name].default
-        (word,) = register(
-            name, source.types[name], 0 if default is inspect.Parameter.empty else default
-        ).words
-        registers[name] = next(word.registers())
+    scalars = _registers([name for name, each in arguments.items() if not each.shape], arguments, defaults)
+    lengths = {
+        size.name: size for each in arguments.values() for size in each.shape if isinstance(size, Register)
+    }
 
-    line = definition(inspect.unwrap(source.function))
+    line = definition(inspect.unwrap(function))
     node, graph = graph_of(
-        source.name, program, forms.get("bound", forms["as written"]), registers, platform, bus, line
+        function.__name__,
+        program,
+        forms.get("bound", forms["as written"]),
+        scalars | lengths,
+        platform,
+        bus,
+        line,
     )
 
     def expected(job: Job) -> Arrays:
-        given = job.inputs | {name: each.shown(job.settings[name]) for name, each in registers.items()}
+        given = job.inputs | {name: each.shown(job.settings[each.name]) for name, each in scalars.items()}
+        copies = reference.as_arguments(arguments, given)
         with np.errstate(all="ignore"):
-            results = by_name(reference.run(source.function, source.signature, given))
-        return {name: _as_array(value, program.outputs[name].type) for name, value in results.items()}
+            result = reference.run(function, signature, copies)
+        results = by_name(result) | {name: copies[name] for name in program.in_place}
+        return {name: _as_array(results[name], output) for name, output in program.outputs.items()}
 
     return ProcedureDesign(
-        name=source.name,
+        name=function.__name__,
         graph=graph,
         reference=expected,
+        prints=written.prints,
+        tolerances=_tolerances(written),
+        sample=sample,
+        scalars={name: each.name for name, each in scalars.items()},
+        checks=program.checks,
         can_fault=node.compiled.can_fault,
         node=node,
+        arguments=arguments,
         forms=functools.partial(printed_steps, forms.items()),
     )

@@ -1,8 +1,10 @@
 """What a procedure means: Python runs the undecorated function, on NumPy arrays."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from tilewright.hls.kernel.trace import calling, kernel_of
 from tilewright.hls.values.ieee import from_bits, value_dtype
 from tilewright.hls.values.symbolic import Function
 from tilewright.hls.values.types import Float, Type
+
+if TYPE_CHECKING:
+    from tilewright.hls.frontends.procedures.reader import Argument
 
 
 def as_returned(outputs: Mapping[str, object]) -> Any:
@@ -40,14 +45,21 @@ def _on_numbers(kernel: Kernel, args: tuple[object, ...], options: dict[str, obj
     return as_returned(results)
 
 
-def run(function: Function, signature: inspect.Signature, given: Mapping[str, object]) -> Any:
-    """`function` on its own copies of the arguments. A register is a Python integer, or a NumPy float."""
+def as_arguments(arguments: Mapping[str, Argument], given: Mapping[str, Any]) -> dict[str, Any]:
+    """New copies of the values in `given`, each of the type that the function sees."""
 
-    def argument(value: object, type: Type) -> object:
-        array = np.array(value, value_dtype(type))
-        return array if type.dims else array[()] if type.is_float else int(array)
+    def argument(value: Any, each: Argument) -> object:
+        if not each.shape:
+            return each.kind(value)
+        if np.dtype(each.kind).kind != "c":
+            return np.array(value, each.kind)
+        return np.array(value, value_dtype(each.type), order="C").view(each.kind)[..., 0]
 
-    arguments = {name: argument(given[name], each.annotation) for name, each in signature.parameters.items()}
+    return {name: argument(given[name], each) for name, each in arguments.items()}
+
+
+def run(function: Function, signature: inspect.Signature, arguments: dict[str, Any]) -> Any:
+    """What `function` returns. It may change `arguments`."""
     call = inspect.BoundArguments(signature, arguments)
     with calling(_on_numbers):
         return function(*call.args, **call.kwargs)
