@@ -18,7 +18,7 @@ from tilewright.hls.backends.pipelined.ports import graph_of
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.frontends.declare import bus_field
-from tilewright.hls.frontends.procedures import reference, sizes
+from tilewright.hls.frontends.procedures import argument_sizes, reference
 from tilewright.hls.frontends.procedures.reader import Argument, read
 from tilewright.hls.frontends.procedures.stimulus import tamer
 from tilewright.hls.frontends.procedures.syntax import loop_names
@@ -70,7 +70,7 @@ class Procedure(Generator):
     def __call__(self, *args: object, **options: object) -> typing.Any:
         bound = self.signature.bind(*args, **options)
         bound.apply_defaults()
-        arguments, found = sizes.annotated(self.function, self.signature), dict[str, int]()
+        arguments, found = argument_sizes.annotated(self.function, self.signature), dict[str, int]()
         for name, value in bound.arguments.items():
             shape = arguments[name].shape
             fits = np.ndim(value) == len(shape) and all(
@@ -118,7 +118,7 @@ def procedure(function: Function) -> Procedure:
             )
         if declared.dims and parameter.default is not parameter.empty:
             raise mistake(f"The array {name} cannot have a default.", "Make it a global constant.", line)
-    named, arguments = signature.parameters.items(), sizes.annotated(function, signature)
+    named, arguments = signature.parameters.items(), argument_sizes.annotated(function, signature)
     typed = signature.replace(parameters=[each.replace(annotation=arguments[name]) for name, each in named])
     defaults = {name: each.default for name, each in named if each.default is not each.empty}
     made: Procedure = Procedure(
@@ -309,7 +309,7 @@ def design_of(
         }
         for prefix in ("unroll_", "tile_")
     )
-    arguments = sizes.bounded({name: each.annotation for name, each in named}, chosen)
+    arguments = argument_sizes.bounded({name: each.annotation for name, each in named}, chosen)
     signature = signature.replace(
         parameters=[each.replace(annotation=arguments[name]) for name, each in named]
     )
