@@ -41,7 +41,7 @@ def _read(source: DataFile, name: str) -> Array:
     layout = Layout(name=name, bits=32, floats=True)
     pairs = replace(layout, token=(2,), complex=True)
     if suffix in _TABLES:
-        array = read_array([path], _table(name, dtype or np.dtype("i8" if suffix in text.MEMORIES else "f8")))
+        array = read_array([path], _table(source, name, dtype))
         if dtype and dtype.kind == "c" and suffix != ".mat":
             array = _paired(source, array)
         array = array.ravel() if array.ndim == 2 and 1 in array.shape else array
@@ -64,17 +64,21 @@ def _read(source: DataFile, name: str) -> Array:
     return array if dtype is None else _converted(source, array, dtype)
 
 
-def _table(name: str, dtype: np.dtype) -> Layout:
+def _table(source: DataFile, name: str, dtype: np.dtype | None) -> Layout:
     """Hexadecimal words are the bits of a float only if a float is asked for."""
-    bits, floats = 8 * dtype.itemsize // (1 + (dtype.kind == "c")), dtype.kind in "fc"
-    layout = Layout(
-        rank=2, name=name, bits=bits, signed=dtype.kind == "i", floats=floats, complex=dtype.kind == "c"
-    )
-    return (
-        replace(layout, from_bits=lambda words: words.astype(f"u{bits // 8}").view(f"f{bits // 8}"))
-        if floats
-        else layout
-    )
+    if dtype is None:
+        words = source.path.suffix.lower() in text.MEMORIES or source.choices.keys() & {
+            "radix",
+            "bits",
+            "packed",
+        }
+        return Layout(rank=2, name=name, bits=64, floats=not words)
+    is_complex = dtype.kind == "c"
+    size = dtype.itemsize // (1 + is_complex)
+    layout = Layout(rank=2, name=name, bits=8 * size, signed=dtype.kind == "i", complex=is_complex)
+    if dtype.kind not in "fc":
+        return layout
+    return replace(layout, floats=True, from_bits=lambda words: words.astype(f"u{size}").view(f"f{size}"))
 
 
 def _picture(source: DataFile, name: str) -> Layout:

@@ -4,6 +4,7 @@ import functools
 import json
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -200,6 +201,12 @@ def bumping(**choices):
 BUMPED = [0, *(n + (3 << 32) for n in range(1, 5))]
 
 
+def compiles(source, *flags):
+    subprocess.run(
+        ["cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", *flags, source], check=True
+    )
+
+
 def test_esp_runs_in_place_with_a_register_of_two_words(tmp_path):
     result = flow.sim(built := bumping(socket="esp"), simulator="icarus", stall=0.3)
     assert result.passed and result.outputs["a"].tolist() == BUMPED
@@ -207,19 +214,22 @@ def test_esp_runs_in_place_with_a_register_of_two_words(tmp_path):
     assert '<param name="by_high"' in (tmp_path / "bump_rtl/hw/bump.xml").read_text()
     test = (tmp_path / "bump_rtl/sw/baremetal/bump.c").read_text()
     assert "data_a.values" in test and "!= data_a_after.words" in test
+    mock = Path(__file__).parents[1] / "soc/esp_mock"
+    compiles(tmp_path / "bump_rtl/sw/baremetal/bump.c", f"-I{mock}")
 
 
 def test_the_exported_bench_and_the_python_driver_work_in_place(tmp_path):
     flow.generate(bumping(), tmp_path)
     run = subprocess.run([sys.executable, tmp_path / "bench/run.py"], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
+    compiles(tmp_path / "bump.c")
     exec((tmp_path / "bump_driver.py").read_text(), driver := {})
     job = driver["make_job"](**driver["sizes_of"](a=np.arange(5)))
     assert driver["unpack"]("a", driver["pack"]("a", np.arange(5), job), job).tolist() == list(range(5))
 
 
 @pytest.mark.parametrize(
-    "socket", [pytest.param("axi", marks=pytest.mark.soak), pytest.param("litex", marks=pytest.mark.soak)]
+    "socket", [pytest.param("axi", marks=pytest.mark.full), pytest.param("litex", marks=pytest.mark.soak)]
 )
 def test_firmware_runs_in_place(socket):
     result = flow.soc(bumping(socket=socket))
