@@ -53,7 +53,7 @@ def _request_stage(shape: PortShape) -> Pipe:
     return LutFifo(shape.request, 2) if shape.lut_ram else Stage(shape.request)
 
 
-def _tagged_port(shape: PortShape, tag: int) -> wiring.Signature:
+def tagged_port(shape: PortShape, tag: int) -> wiring.Signature:
     """A read port on which each request's `tag` comes back beside its words."""
     request = data.StructLayout({**shape.request.members, "tag": tag})
     word = data.StructLayout({**shape.word.members, "tag": tag})
@@ -85,7 +85,7 @@ class Loader(wiring.Component):
     ) -> None:
         self.shape, self.rows, self.counts, self.outer, self.slots = shape, rows, counts, outer, slots
         self.lead, self.staged = lead, staged
-        members = {"port": Out(_tagged_port(shape, len(counts) - 1))}
+        members = {"port": Out(tagged_port(shape, len(counts) - 1))}
         members |= {"o": Out(stream.Signature(token_layout(bits, len(counts))))}
         super().__init__(members | {"emptied": In(1), "pause": In(1), "skip": In(1), "finished": Out(1)})
 

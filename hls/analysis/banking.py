@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def times(node: Node, factor: int) -> Node:
     )
 
 
-def _strides(sizes: Sequence[int]) -> list[int]:
+def _strides(sizes: Sequence[Any]) -> list[Any]:
     return [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
 
 
@@ -75,10 +75,14 @@ class Banking:
 
     shape: tuple[int, ...]
     given: tuple[int, ...] = ()
+    pitches: tuple[Node, ...] = ()
+    """Of a buffer whose sizes are registers: the elements from one step of each axis to the next."""
 
     @classmethod
     def of(cls, buffer: Buffer) -> "Banking":
-        return cls(buffer.sizes, buffer.banks)
+        if buffer.is_fixed:
+            return cls(buffer.sizes, buffer.banks)
+        return cls(buffer.sizes, (), tuple(map(ex.of_size, _strides(buffer.shape))))
 
     @property
     def is_flat(self) -> bool:
@@ -112,13 +116,15 @@ class Banking:
 
     @property
     def address_type(self) -> Type:
-        return Type.holding(0, self.depth * self.count - 1)
+        return Type.holding(0, max(self.depth * self.count - 1, 0))
 
     def lanes(self, most: int) -> int:
         """How many consecutive elements, up to `most`, can move between the banks and a stream in a clock."""
         return math.gcd(most, self.count) if self.is_flat else math.gcd(most, self.given[-1], self.shape[-1])
 
     def _along(self, subscripts: Sequence[Node]) -> Sequence[Node]:
+        if self.pitches:
+            return [functools.reduce(ex.add, list(map(ex.mul, subscripts, self.pitches))[::-1])]
         return [_total(subscripts, self.shape)] if self.is_flat else subscripts
 
     def address(self, subscripts: Sequence[Node]) -> Node:

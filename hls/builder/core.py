@@ -83,6 +83,7 @@ class GraphCore(wiring.Component):
                 m.submodules[f"{name}_arbiter"] = DomainRenamer("job")(arbiter)
                 wiring.connect(m, arbiter.port, wiring.flipped(getattr(self, name)))
                 finished = finished + [arbiter.idle] * (name == "write")
+                m.d.comb += site.asked.eq(arbiter.idle) if name == "write" else []
 
         if self.design.can_fault:
             with m.If(self.done | self.start):
@@ -94,7 +95,7 @@ class GraphCore(wiring.Component):
         ends = Cat(finished).all() | Cat(site.stopped).any() if site.stopped else Cat(finished).all()
         broken = Cat(derived(check.margin) < 0 for check in self.design.checks).any()
         m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & ends)]
-        if self.design.ring:
+        if self.design.ring or self.design.follows_memory:
             m.d.comb += [site.written.eq(self.written), site.failed.eq(self.failed)]
         m.d.comb += site.pause.eq(Cat(site.results_wait * self.serial).any())
         m.d.sync += [

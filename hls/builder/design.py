@@ -56,6 +56,8 @@ class GraphDesign(Design):
         ends = {end: bool(node.inputs) for node in graph.nodes if (end := node.end)}
         self.inputs = tuple(end for end, is_output in ends.items() if not is_output)
         self.outputs = tuple(node.end for node in graph.nodes if node.end and node.inputs)
+        for use in (node.memory for node in graph.nodes if node.memory):
+            self.inputs, self.outputs, self.follows_memory = use.inputs, use.outputs, True
         self.readings = (*self.readings, *graph.readings)
         apart = [end for end in self.outputs if end.name not in self.in_place]
         names = [getattr(end, "label", end.name) for end in (*self.inputs, *apart, *self.readings)]

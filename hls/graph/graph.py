@@ -84,14 +84,18 @@ class Graph:
     @cached_property
     def memory_ports(self) -> tuple[PortShape, PortShape] | None:
         """The read port that the loads share, and the write port of the stores. One may go unused."""
-        transfers = [(bool(node.inputs), node.transfer) for node in self.nodes if node.transfer]
+        moved = [(bool(node.inputs), node.transfer) for node in self.nodes if node.transfer]
+        rows = [(writes, each.longest_row, each.tensor.element_bytes) for writes, each in moved]
+        lines = [each for node in self.nodes if node.memory for each in node.memory.requests]
+        rows += [(writes, *each) for each in lines for writes in (False, True)]
 
         def shape(writing: bool) -> PortShape:
-            own = [each for writes, each in transfers if writes == writing] or [transfers[0][1]]
-            longest, granule = max(t.longest_row for t in own), min(t.tensor.element_bytes for t in own)
-            return PortShape(self.bus, self.platform.address_bits, longest, granule, self.platform.lut_ram)
+            _, lengths, sizes = zip(*([row for row in rows if row[0] == writing] or rows[:1]), strict=True)
+            return PortShape(
+                self.bus, self.platform.address_bits, max(lengths), min(sizes), self.platform.lut_ram
+            )
 
-        return (shape(False), shape(True)) if transfers else None
+        return (shape(False), shape(True)) if rows else None
 
 
 def ancestors(*ends: Node) -> list[Node]:

@@ -6,7 +6,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from amaranth.hdl import Cat, Const, Module, Value
 from amaranth.lib import stream
@@ -34,6 +34,15 @@ if TYPE_CHECKING:
 
 Ports = tuple[Sequence[stream.Interface], Sequence[stream.Interface]]
 """A built node's stream ports: one for each input, and one for each output."""
+
+
+class MemoryUse(NamedTuple):
+    """All of the design's tensors, in order, and of each kind of request that the node makes, the longest and the
+    bytes of an element."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    requests: Sequence[tuple[int, int]]
 
 
 class Node(ABC):
@@ -76,6 +85,9 @@ class Node(ABC):
     """The design's stream port, if this node is one."""
     transfer: Transfer | None = None
     """Its memory transfer. A node with an input writes it, and one without reads it."""
+
+    memory: MemoryUse | None = None
+    """For a node that gives `site` memory ports of its own."""
 
     reading: Reading | None = None
     """The status register that it writes."""

@@ -54,7 +54,8 @@ class JobTiming:
         self.end = 0
         """When the last process that writes no memory ends."""
         set_up = (expr for node in graph.nodes if node.transfer for expr in node.transfer.set_up())
-        self.start = START + max(map(settling_time, set_up))
+        own = (expr for node in graph.nodes if node.memory for expr in node.expressions())
+        self.start = START + max(map(settling_time, (*set_up, *own)), default=0)
         read, write = graph.memory_ports
         self._shared = SharedPort(write, latency, self.start) if half_duplex else None
         self._reads = self._shared or ReadPortTiming(read, latency, self.start)
@@ -64,6 +65,15 @@ class JobTiming:
         self._branches: dict[Node, list[tuple[Pace, Tap]]] = {}
         self._taps: dict[Node, dict[Node, Tap]] = {}
         self._filled: set[Node] = set()
+
+    def new_ports(self) -> tuple[ReadPortTiming | SharedPort, WritePortTiming | SharedPort]:
+        """For a node that times its own requests, as if it had the memory to itself."""
+        assert self.graph.memory_ports
+        read, write = self.graph.memory_ports
+        shared = self._shared and SharedPort(write, self._reads.latency, self.start)
+        return shared or ReadPortTiming(read, self._reads.latency, self.start), shared or WritePortTiming(
+            write
+        )
 
     def read(self, transfer: Transfer, buffer: Node, token_bytes: int) -> None:
         """`transfer` fills the slots of `buffer`. A small slot runs dry soonest, and so goes first."""

@@ -51,7 +51,11 @@ class Site:
         self.stopped: list[Value] = []
         """Or once any of these is."""
         self.written, self.failed = Signal(name="written"), Signal(name="failed")
-        """Those of `Design.signature`, for a ring."""
+        """Those of `Design.signature`, for a ring or a node that reads back what it wrote."""
+        self.asked = Signal(name="asked", init=1)
+        """High while the socket has taken every write request that a node has handed over."""
+        self.unwritten: dict[str, Value] = {}
+        """By the name of a tensor, the flag that this job does not store it after all."""
         self.fault_line: Value = Const(0)
         """The source line at which the job went wrong, or 0."""
         self.busy: list[Value] = []
@@ -98,7 +102,8 @@ class Site:
         self.writers.append(storer.port)
         self.probes[STORE_STALL].append(self.slot_state[buffer].blocked)
         self.results_wait.append(self.slot_state[buffer].holding)
-        self.finished.append(storer.finished)
+        spared = self.unwritten.get(transfer.tensor.name)
+        self.finished.append(storer.finished if spared is None else storer.finished | spared)
         return storer
 
     def aligner(self, port: StreamPort, height: Expr, width: Expr, *, locked: bool = False) -> Aligner:
@@ -163,7 +168,7 @@ def lanes(graph: Graph) -> tuple[Lane, ...]:
 def _reasons(node: Node) -> list[str]:
     readers = {edge.consumer.name: None for edge in node.graph.leaving(node)}
     held = f"held up by {', '.join(readers) or 'the bus'}"
-    if node.inputs:
+    if node.inputs or not node.outputs:
         return [*(f"waits for {source.node.name}" for source in node.inputs), held]
     return [held, *node.waits]
 
@@ -171,6 +176,6 @@ def _reasons(node: Node) -> list[str]:
 def _conditions(m: Module, node: Node, ports: Ports) -> list[Value]:
     """For working, and then for each of `_reasons`. The first that holds counts."""
     inputs, outputs = ports
-    if inputs:
+    if inputs or not outputs:
         return [*node.activity(ports), Const(1)]
     return [fired(outputs[0]), outputs[0].valid, *node.waiting_for(m)]

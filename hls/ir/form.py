@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.graph import Node, Range
-from tilewright.hls.values.expr import Check, Expr
+from tilewright.hls.values.expr import Check, Expr, Settings
 from tilewright.hls.values.source import Line
 from tilewright.hls.values.types import Type, Words
 
@@ -63,9 +63,14 @@ class Buffer:
         return math.prod(self.sizes)
 
     @property
+    def is_fixed(self) -> bool:
+        """Whether none of its sizes is a register."""
+        return all(isinstance(size, int) for size in self.shape)
+
+    @property
     def place(self) -> Place:
         few = self.size <= MOST_IN_REGISTERS * (1 if self.contents is None else 4)
-        if not all(isinstance(size, int) for size in self.shape):
+        if not self.is_fixed:
             return Place.MEMORY
         return self.given_place or (Place.REGISTERS if few else Place.RAM)
 
@@ -82,6 +87,9 @@ class Buffer:
         if self.contents is None or self.format:
             return self.type.low, self.type.high
         return int(self.contents.min()), int(self.contents.max())
+
+    def shape_in(self, settings: Settings) -> tuple[int, ...]:
+        return tuple(size if isinstance(size, int) else size.value(settings) for size in self.shape)
 
     def element(self) -> Node:
         """A new variable that can hold any element."""
@@ -245,10 +253,18 @@ class For(While):
         return ex.less(counter, self.stop) if self.step > 0 else ex.less(self.stop, counter)
 
 
-def counted(name: str, line: Line, stop: int, start: int = 0) -> For:
-    """A loop with constant bounds, and no body yet."""
-    counter = ex.variable(name, (start, stop - 1))
-    return For(name=name, line=line, counter=counter, start=ex.const(start), stop=ex.const(stop))
+def counted(name: str, line: Line, stop: int | Expr, start: int = 0) -> For:
+    """A loop whose bounds hold for a whole job, with no body yet."""
+    end = ex.of_size(stop)
+    counter = ex.variable(name, (start, max(end.high - 1, start)))
+    return For(name=name, line=line, counter=counter, start=ex.const(start), stop=end)
+
+
+def nested(loops: Sequence[For], body: Body) -> Body:
+    """`body` inside `loops`, the outermost first."""
+    for loop in reversed(loops):
+        body = [replace(loop, body=body)]
+    return body
 
 
 Statement = Assign | Load | Store | Fill | Put | Assert | Leave | Block | If | While

@@ -6,14 +6,14 @@ of the same kind says which of those iterations reach a statement.
 
 import functools
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import form, ops
 from tilewright.hls.ir.graph import Node, Numbers
-from tilewright.hls.values.expr import as_expr
 from tilewright.hls.values.ieee import value_dtype
 from tilewright.hls.values.types import Words
 
@@ -23,14 +23,24 @@ _NARROW = 62
 """The widest integers that are held in int64."""
 
 
+class TooSlow(Exception):
+    """Too little of a program runs at once."""
+
+
 def interpret(
-    program: form.Program, inputs: Mapping[str, Words], arguments: Mapping[str, Numbers]
+    program: form.Program,
+    inputs: Mapping[str, Words],
+    arguments: Mapping[str, Numbers],
+    trips: Counter[Node] | None = None,
+    is_worth_it: Callable[[int, int], bool] = lambda *_: True,
 ) -> dict[str, Words] | None:
     """The outputs, or None if an element was read, or is in an output, that was never written.
 
-    `arguments` has each register's value. An assertion that fails raises `Faulted`.
+    `arguments` has each register's value. An assertion that fails raises `Faulted`. `trips` gets the iterations of each
+    innermost `For`, by its counter. `is_worth_it` is given the statements carried out so far and the sum of those
+    iterations, and may end the run with `TooSlow`.
     """
-    run = _Interpreter(program, inputs, arguments)
+    run = _Interpreter(program, inputs, arguments, Counter() if trips is None else trips, is_worth_it)
     with np.errstate(all="ignore"):
         run.body(program.body, True)
     if not run.is_defined or not all(run.written[buffer].all() for buffer in program.outputs.values()):
@@ -59,14 +69,20 @@ def _any(mask: Numbers) -> bool:
 
 class _Interpreter:
     def __init__(
-        self, program: form.Program, inputs: Mapping[str, Words], arguments: Mapping[str, Numbers]
+        self,
+        program: form.Program,
+        inputs: Mapping[str, Words],
+        arguments: Mapping[str, Numbers],
+        trips: Counter[Node],
+        is_worth_it: Callable[[int, int], bool],
     ) -> None:
-        self.arguments = arguments
+        self.arguments, self.trips, self.is_worth_it, self.statements = arguments, trips, is_worth_it, 0
+        self.innermost = {loop for loop in form.loops_in(program.body) if not form.loops_in(loop.body)}
         self.values = {node: arguments[name] for name, node in program.arguments.items()}
         self.contents: dict[form.Buffer, Words] = {}
         self.written: dict[form.Buffer, Words] = {}
         for buffer in program.buffers:
-            shape = tuple(as_expr(size).value(arguments) for size in buffer.shape)
+            shape = buffer.shape_in(arguments)
             given = inputs[buffer.name] if buffer.is_input else buffer.contents
             start = np.zeros(shape, int) if given is None else np.reshape(given, shape)
             self.contents[buffer] = start.astype(_dtype(buffer.element()))
@@ -111,6 +127,9 @@ class _Interpreter:
 
     def body(self, body: form.Body, mask: Numbers) -> Numbers:
         """Gives the mask of the iterations that reach the end."""
+        self.statements += len(body) + 1
+        if not self.is_worth_it(self.statements, self.trips.total()):
+            raise TooSlow
         for statement in body:
             if not _any(mask):
                 return False
@@ -157,6 +176,11 @@ class _Interpreter:
         ended: Numbers = False
         if isinstance(loop, form.For):
             counter, stop = self.value(loop.start), self.value(loop.stop)
+            if loop in self.innermost:
+                each = np.where(mask, np.maximum(-((counter - stop) // loop.step), 0), 0)
+                self.trips[loop.counter] += int(np.sum(each)) * (math.prod(self.shape) // each.size)
+                if not loop.body and not loop.first and loop.ordering is form.Ordering.MAP:
+                    return mask
             if loop.ordering is form.Ordering.MAP and isinstance(counter, int) and isinstance(stop, int):
                 counters = range(counter, stop, loop.step)
                 if 1 < len(counters) <= MOST_AT_ONCE // math.prod(self.shape):

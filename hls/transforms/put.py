@@ -17,6 +17,9 @@ LEAST_SIZE = 256
 
 def put_early(program: Program) -> Program:
     body, definitions = list(program.body), definitions_in(program.body)
+    # An output may lie over an input, and must not get ahead of the reads of one that stays in memory.
+    if any(each.place is Place.MEMORY and users_of(each, body) for each in program.inputs):
+        return program
     for output in (
         each for each in program.outputs.values() if each.place is Place.RAM and each.size >= LEAST_SIZE
     ):

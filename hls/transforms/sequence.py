@@ -10,6 +10,7 @@ from tilewright.hls.transforms.bound import bound
 from tilewright.hls.transforms.interchange import interchange
 from tilewright.hls.transforms.interleave import interleave
 from tilewright.hls.transforms.maps import find_maps
+from tilewright.hls.transforms.place import place
 from tilewright.hls.transforms.prune import prune
 from tilewright.hls.transforms.put import put_early
 from tilewright.hls.transforms.split import split
@@ -34,6 +35,7 @@ def transformed(program: Program, bus: int, tiles: Mapping[str, int]) -> Iterato
     """The name of each transform, and the program after it. What a transform leaves unused is pruned."""
     transforms: dict[str, Callable[[Program], Program]] = {
         "bound": bound,
+        "place": place,
         "trim": trim_fills,
         "tile": functools.partial(_tiled, sizes=tiles),
         "widen": functools.partial(widen_copies, bus=bus),

@@ -34,7 +34,8 @@ def wire_job(
     wiring.connect(m, dma.dma, wiring.flipped(top.dma))
     if design.follows_memory:
         m.d.comb += core.written.eq(dma.idle | ~dma.writing)
-    for code, ports in [(dma.read_size, design.inputs), (dma.write_size, design.outputs)]:
+    written = (*design.outputs, *(tensor for tensor in design.tensors if tensor.scratch))
+    for code, ports in [(dma.read_size, design.inputs), (dma.write_size, written)]:
         tensors = [port for port in ports if isinstance(port, Tensor)]
         bases = [(getattr(core.settings, t.address.name), exact_log2(t.element_bytes)) for t in tensors]
         _find_size(m, code, dma.address, bases)

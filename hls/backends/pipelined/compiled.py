@@ -10,9 +10,11 @@ from tilewright.hls.backends.pipelined.interlocks import Interlock, interlocks
 from tilewright.hls.backends.pipelined.schedule import StepSchedule
 from tilewright.hls.backends.pipelined.steps import Step
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.form import Buffer, Element, Program, Put
+from tilewright.hls.ir.form import Buffer, Element, Place, Program, Put
 from tilewright.hls.ir.graph import ALL, Node
+from tilewright.hls.ir.ops import RegisterValue
 from tilewright.hls.transforms.bank import bus_lanes
+from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.platform import Platform
 
 
@@ -31,6 +33,22 @@ class Compiled:
     @property
     def can_fault(self) -> bool:
         return any(plan.step.faults for plan in self.plans)
+
+    @property
+    def loaded(self) -> list[Buffer]:
+        """The inputs that come on chip whole."""
+        return [buffer for buffer in self.program.inputs if buffer.place is not Place.MEMORY]
+
+    @property
+    def drained(self) -> dict[str, Buffer]:
+        """The outputs that are made on chip."""
+        return {name: each for name, each in self.program.outputs.items() if each.place is not Place.MEMORY}
+
+    @property
+    def sizes(self) -> dict[Node, Expr]:
+        """The expressions of registers that the steps read."""
+        nodes = (node for plan in self.plans for node in plan.step.nodes)
+        return {node: node.op.expr for node in nodes if isinstance(node.op, RegisterValue)}
 
     def lanes(self, buffer: Buffer, *, loading: bool) -> int:
         """The elements of an input or an output that move in a clock."""
@@ -81,7 +99,7 @@ def compile_program(program: Program, platform: Platform, bus: int) -> Compiled:
         for plan in plans
         for write in plan.writes
         if isinstance(write.store, Node) and not write.store.format and write.value.args
-        if write.store not in (part, plan.step.state)
+        if write.store not in (part, *flow.states)
         for read in plan.users[write.store]
         if not read.writes and plan.stage[write] > plan.stage[read] + 1
         if read.value not in ex.in_order([plan.step.enables[write]])

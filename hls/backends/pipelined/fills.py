@@ -1,14 +1,13 @@
 """A fill as the loops that write a word of every bank in each step."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.backends.pipelined.jumps import WordStore
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.form import Body, Fill, Place, Store, counted
+from tilewright.hls.ir.form import Body, Fill, Place, Store, counted, nested
 
 
 def stores_of(fill: Fill) -> Body:
@@ -17,6 +16,16 @@ def stores_of(fill: Fill) -> Body:
         return [
             Store(buffer, tuple(map(ex.const, at)), fill.line, fill.value) for at in np.ndindex(buffer.sizes)
         ]
+    if buffer.place is Place.MEMORY:
+        whole = [[counted("fill", fill.line, size) for size in buffer.shape]]
+        sides = _outside(list(fill.spared), list(buffer.sizes)) if fill.spared else ()
+        nests = [
+            [counted("fill", fill.line, span.stop, span.start) for span in box] for box in sides
+        ] or whole
+        stores = (
+            Store(buffer, tuple(each.counter for each in loops), fill.line, fill.value) for loops in nests
+        )
+        return [each for loops, store in zip(nests, stores, strict=True) for each in nested(loops, [store])]
     banks = buffer.banks or (1,) * len(buffer.sizes)
     words = [-(-size // count) for size, count in zip(buffer.sizes, banks, strict=True)]
     # In a flat buffer whose rows are not whole words, a box of elements is no box of words.
@@ -41,6 +50,4 @@ def _nest(fill: Fill, box: list[range], words: list[int]) -> Body:
     loops = [counted("fill", fill.line, span.stop, span.start) for span in box]
     word = Banking(tuple(words)).address([loop.start if loop.trips == 1 else loop.counter for loop in loops])
     body: Body = [WordStore(fill.buffer, (word,), fill.line, fill.value)]
-    for loop in reversed(loops):
-        body = body if loop.trips == 1 else [replace(loop, body=body)]
-    return body
+    return nested([loop for loop in loops if loop.trips != 1], body)

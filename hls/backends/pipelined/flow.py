@@ -7,6 +7,7 @@ from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.analysis.uses import read_by, sources_in
 from tilewright.hls.backends.pipelined.fills import stores_of
 from tilewright.hls.backends.pipelined.jumps import Instruction, Jump, Mark
+from tilewright.hls.backends.pipelined.nests import loops_of_pipelines
 from tilewright.hls.backends.pipelined.threads import Threads, passing_counter
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import form
@@ -53,6 +54,11 @@ class Flow:
         self.passing = passing or {}
         """For each `For` that is tested at its top, the variable that holds its counter there."""
         self._threads, self._around = threads, dict[form.Label, Mark]()
+        self.bodies: dict[int, Node] = {}
+        """The counter of each innermost `For`, by the place at which its body starts."""
+        self.revisited: set[int] = set()
+        """The pipelines that lie within a loop."""
+        self._apart = loops_of_pipelines(body)
         self._turns: Threads | None = None
         self._stores = Counter[Buffer]()
         """Since the last cut, on the path with the most."""
@@ -60,6 +66,8 @@ class Flow:
         self._new_pipeline()
         self._add(body)
         self._new_pipeline()
+        self.states = [ex.variable("loop", (0, len(cuts) - 1)) for cuts in self.parts]
+        """For each pipeline, the variable that says at which of its cuts the next step starts."""
         self.live = self._find_live()
         """The variables that may still be read, before each place."""
 
@@ -110,7 +118,7 @@ class Flow:
                     self._emit(each)
 
     def _store(self, store: Store) -> None:
-        if store.buffer.place is Place.RAM and not self._turns:
+        if store.buffer.place is not Place.REGISTERS and not self._turns:
             if self._stores[store.buffer] == MOST_STORES * Banking.of(store.buffer).count:
                 self.parts[-1].append(len(self.code))
                 self._emit(Mark())
@@ -119,9 +127,10 @@ class Flow:
         self._emit(store)
 
     def _loop(self, loop: While) -> None:
-        if not self._depth:
+        inside, first = self._depth > 0 or loop not in self._apart, len(self.parts)
+        if inside and not self._depth:
             self._new_pipeline()
-        self._depth += 1
+        self._depth += inside
         self._stores.clear()
         if isinstance(loop, For) and (threads := self._threads.get(loop)):
             self._turns, top = threads, threads.top
@@ -131,7 +140,8 @@ class Flow:
             self._turns = None
         else:
             top = self._in_order(loop)
-        self._depth -= 1
+        self._depth -= inside
+        self.revisited.update(() if inside else range(first, len(self.parts)))
         self._stores.clear()
         self.loops[loop] = range(start := self.places[top], len(self.code))
         if not self._turns and self._goes_round(start):
@@ -156,13 +166,15 @@ class Flow:
         if self._turns and loop in self._turns.kept:
             self._emit(self._turns.pause(loop), self._turns.resumes[loop])
         self._emit(*head)
+        if isinstance(loop, For) and not form.loops_in(loop.body):
+            self.bodies[len(self.code)] = loop.counter
         self._add(loop.body)
         self._emit(*foot, Jump(top, moves=following), end)
         return top
 
     def _goes_round(self, start: int) -> bool:
         """Whether a way round the loop that has just been added passes no cut, so that it needs its own."""
-        seen, pending = set(self.parts[-1]), [start + 1]
+        seen, pending = {cut for part in self.parts for cut in part}, [start + 1]
         while pending and start not in seen:
             if (place := pending.pop()) not in seen and start <= place < len(self.code):
                 seen.add(place)

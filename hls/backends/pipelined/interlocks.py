@@ -34,6 +34,8 @@ class Interlock:
     reason: str
     rivals: tuple[Rival, ...] = ()
     input: Buffer | None = None
+    cached: Access | None = None
+    """An access to memory, which waits until its cache or its combiner can serve it."""
 
 
 def perhaps(plan: StepSchedule, when: int, stage: int, *, registered: bool = False) -> int:
@@ -55,7 +57,10 @@ def interlocks(plan: StepSchedule) -> Iterator[Interlock]:
         address = (
             site.address if site.address and not site.fills and plan.knows(site.address, stage) else None
         )
-        if isinstance(buffer, Buffer) and buffer.is_input:
+        if site.in_memory:
+            reason = f"{'writing' if site.writes else 'reading'} {site.name} in memory"
+            yield Interlock(stage, when, site.address, reason, cached=site)
+        elif isinstance(buffer, Buffer) and buffer.is_input:
             # The load has the RAM's one write port, so a store waits for all of it.
             in_step = site.in_ram and not site.writes
             yield Interlock(
@@ -91,8 +96,8 @@ def _rivals(
         and site.differs(other)
     ):
         return
-    # In the cycle of a write, a RAM's read is given the new value, and a register's read has the old.
-    spared = other.writes if site.in_ram else not other.writes
+    # In the cycle of a write, a RAM's read is given the new value, and that of a register or a cache has the old.
+    spared = other.writes and not site.in_memory if site.in_ram else not other.writes
     for stage in range(own + 1, theirs + 1 - spared):
         known = compares and other.address and not other.fills and plan.knows(other.address, stage)
         yield (

@@ -1,48 +1,47 @@
 """A whole program in hardware: its inputs come into buffers, its pipelines run in turn, and its outputs leave."""
 
 import functools
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.lib import stream
 
 from tilewright.hdl.streams import fired
+from tilewright.hls.backends.pipelined.cached import CachedStorage
 from tilewright.hls.backends.pipelined.compiled import Compiled
 from tilewright.hls.backends.pipelined.cursor import ElementCursor
-from tilewright.hls.backends.pipelined.pipeline import StepPipeline
+from tilewright.hls.backends.pipelined.pipeline import StepPipeline, plain_name
 from tilewright.hls.backends.pipelined.sharing import SharedOperator, shared_uses
 from tilewright.hls.backends.pipelined.storage import BankWriter, BufferStorage
+from tilewright.hls.graph import Site
 from tilewright.hls.interface.design import LINE_BITS
-from tilewright.hls.ir.form import Place
+from tilewright.hls.ir.form import Buffer, Place
 from tilewright.hls.ir.graph import Node
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "_", name)
 
 
 class Machine:
     """Adds itself to `m`, and runs once from reset. Each input takes a beat in every clock.
 
     An output starts 2 cycles after the last step has left, or as its rows are put. After a fault the outputs are zeros,
-    and `fault_line` is not.
+    and `fault_line` is not. One in place does not leave the chip then.
     """
 
     def __init__(
         self,
         m: Module,
         compiled: Compiled,
+        site: Site,
         arguments: Mapping[str, Value],
+        cached: Callable[[Buffer, str], CachedStorage | None],
         inputs: Sequence[stream.Interface],
         outputs: Sequence[stream.Interface],
     ) -> None:
         self.m, self.compiled, program, plans = m, compiled, compiled.program, list(compiled.plans)
         fixed = {node: arguments[name] for name, node in program.arguments.items()}
-        storages = {
-            each: BufferStorage(each, f"array{n}_{_plain(each.name)}")
-            for n, each in enumerate(compiled.buffers)
-        }
+        fixed |= {node: site.value(size) for node, size in compiled.sizes.items()}
+        names = {each: f"array{n}_{plain_name(each.name)}" for n, each in enumerate(compiled.buffers)}
+        caches = {each: cache for each, name in names.items() if (cache := cached(each, name))}
+        storages = {each: caches.get(each) or BufferStorage(each, name) for each, name in names.items()}
 
         @functools.cache
         def variable(node: Node) -> Value:
@@ -50,41 +49,54 @@ class Machine:
             return (
                 fixed[node]
                 if node in fixed
-                else Signal(Shape(type.width, type.signed), name=f"var_{_plain(node.op.kind)}")
+                else Signal(Shape(type.width, type.signed), name=f"var_{plain_name(node.op.kind)}")
             )
 
         self.fault_line, self.faulted = Signal(LINE_BITS, name="fault_line"), Signal(name="faulted")
         part, busy = variable(compiled.part), list[Value]()
+        # After a bus error the data are junk, on which a loop might never end.
+        stopped, running = (
+            self.faulted | site.failed if caches else self.faulted,
+            Signal(len(plans), name="running"),
+        )
         operators = [(uses, SharedOperator(uses[0][0].operator(uses[0][1]))) for uses in shared_uses(plans)]
         shared = {use: operator for uses, operator in operators for use in uses}
         self.waits_for_input: list[Value] = []
         for number, (plan, locks) in enumerate(compiled.plans.items()):
-            active = (part == number) & ~Cat(busy).any() & ~self.faulted
+            others = Cat(busy, *(running[n] for n in sorted(compiled.flow.revisited) if n > number))
+            active = (part == number) & ~others.any() & ~stopped
             pipeline = StepPipeline(m, plan, locks, active, variable, storages, shared)
             busy.append(pipeline.busy)
             self.waits_for_input += pipeline.waits_for_input
             if plan.step.faults:
                 with m.If(~self.faulted & (line := pipeline.fault_line()).any()):
                     m.d.sync += [self.fault_line.eq(line), self.faulted.eq(1)]
+        m.d.comb += running.eq(Cat(busy))
         for number, (_, operator) in enumerate(operators):
             operator.build(m, f"shared{number}")
         # A load comes last, so that it has the write port while a store waits for it.
         self._bytes_in = [
-            self._load(storages[each], port) for each, port in zip(program.inputs, inputs, strict=True)
+            self._load(storages[each], port) for each, port in zip(compiled.loaded, inputs, strict=True)
         ]
         ended = Signal(name="ended")
-        loaded = Cat(storages[buffer].is_loaded for buffer in program.inputs).all()
-        through = ((part == len(plans)) | self.faulted) & ~Cat(busy).any()
+        loaded = Cat(storages[buffer].is_loaded for buffer in compiled.loaded).all()
+        through = ((part == len(plans)) | stopped) & ~Cat(busy).any()
         m.d.sync += ended.eq(through & loaded)
         self.works = (~through & ~Cat(self.waits_for_input).any()) | Cat(map(fired, outputs)).any()
-        self.lacks = [~storages[buffer].is_loaded for buffer in program.inputs]
-        for buffer, port in zip(program.outputs.values(), outputs, strict=True):
+        self.lacks = [~storages[buffer].is_loaded for buffer in compiled.loaded]
+        for (name, buffer), port in zip(compiled.drained.items(), outputs, strict=True):
+            final = variable(compiled.final[buffer]) if buffer in compiled.final else None
+            if name in program.in_place and compiled.can_fault:
+                site.unwritten[name] = self.faulted
             self._drain(
-                storages[buffer],
-                ended,
-                variable(compiled.final[buffer]) if buffer in compiled.final else None,
-                port,
+                storages[buffer], ended & ~self.faulted if name in site.unwritten else ended, final, port
             )
+        zeroed = [each for name, each in program.outputs.items() if name not in program.in_place]
+        for buffer, cache in caches.items():
+            clears = cache.clear(m, ended & self.faulted) if compiled.can_fault and buffer in zeroed else 0
+            m.d.comb += cache.ended.eq(Mux(clears, 0, ended))
+            site.finished.append(cache.ended)
+        site.finished += [ended] * (not outputs or bool(site.unwritten))
         for storage in storages.values():
             storage.build(m)
 

@@ -1,6 +1,7 @@
 """Runs the steps in software. Each pipeline's step becomes Python source, since a job may have millions of them."""
 
 import marshal
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -19,13 +20,14 @@ from tilewright.hls.ir import ops
 from tilewright.hls.ir.form import (
     Buffer,
     Faulted,
+    Place,
 )
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.values.ieee import value_dtype
 from tilewright.hls.values.types import Words
 
 Record = tuple[int, ...]
-"""Of one step: its state, and then each of `watched`."""
+"""Of one step: its state, each of `watched`, and in a sampled run the iterations of innermost loops that it ran."""
 Steps = Iterator[tuple[int, Record]]
 """The number of each step's pipeline, and its record."""
 MOST_RECORDED, _CHUNK = 64 << 20, 256
@@ -37,6 +39,7 @@ def watched(plan: StepSchedule, locks: Sequence[Interlock]) -> list[Node]:
     parts: list[Interlock | Rival] = [*locks, *(rival for lock in locks for rival in lock.rivals)]
     flags = [flag for each in parts for flag in plan.step.logic.tested(each.when)]
     puts = [node for put in plan.step.puts for node in (plan.step.enables[put], put.value)]
+    puts += [plan.step.enables[lock.cached] for lock in locks if lock.cached and lock.cached.writes]
     return list(dict.fromkeys([*flags, *(each.address for each in parts if each.address), *puts]))
 
 
@@ -89,22 +92,31 @@ class Recording:
 class StepRun:
     """One job. Going through `steps` carries it out.
 
-    `cuts` has, for some pipelines by their numbers, a counter and the value at which that pipeline is to stop. The
-    results then mean nothing, and so nothing is checked.
+    A run that is `sampled` goes on to the next pipeline when something is put in `cut`. Its results then mean nothing,
+    so nothing is checked, and floats that decide nothing are not worked out.
     """
 
     def __init__(
         self,
         compiled: Compiled,
         inputs: Mapping[str, Words],
-        arguments: Mapping[str, float],
+        arguments: Mapping[str, Any],
         most: int,
-        cuts: Mapping[int, tuple[Node, int]] | None = None,
+        *,
+        sampled: bool = False,
     ) -> None:
-        self.compiled, self.most, self.source, self.checks = compiled, most, PythonText(), not cuts
+        self.compiled, self.most, self.source, self.checks = compiled, most, PythonText(), not sampled
+        self._sizes = compiled.sizes
+        self.cut: list[bool] = []
+        self.shapes = {each: each.shape_in(arguments) for each in compiled.buffers}
         self.buffers: dict[Buffer, list[float | None]] = {}
         for buffer in compiled.buffers:
             given, banking = inputs[buffer.name] if buffer.is_input else buffer.contents, Banking.of(buffer)
+            if buffer.place is Place.MEMORY:
+                self.buffers[buffer] = (
+                    [None] * math.prod(self.shapes[buffer]) if given is None else given.ravel().tolist()
+                )
+                continue
             # A step reads before it knows whether it should, and so at any address.
             contents = np.full(banking.address_type.high + 1, None)
             if given is not None:
@@ -114,20 +126,24 @@ class StepRun:
         sites = [site for plan in compiled.plans for site in (*plan.step.reads, *plan.step.writes)]
         starts: dict[Node, float] = {s.store: s.store.low for s in sites if isinstance(s.store, Node)}
         starts |= {node: arguments[name] for name, node in compiled.program.arguments.items()}
+        starts |= {node: size.value(arguments) for node, size in compiled.sizes.items()}
         lines, part = self.source.lines, _variable(compiled.part)
         lines += ["def steps():", f" left = {most}"]
         lines += [f" {_variable(node)} = {self.source.name(value)}" for node, value in starts.items()]
+        lines.append(f" while {part} < {len(compiled.plans)}:")
         for number, (plan, locks) in enumerate(compiled.plans.items()):
-            lines += [f" while {part} == {number}:", *(f"  {line}" for line in self._step(plan, locks))]
-            if cuts and number in cuts:
-                lines.append(f"  if {_variable(cuts[number][0])} == {cuts[number][1]}: {part} += 1")
+            lines += [f"  while {part} == {number}:", *(f"   {line}" for line in self._step(plan, locks))]
+            if sampled:
+                cut, state = self.source.name(self.cut), _variable(compiled.flow.states[number + 1])
+                lines.append(f"   if {cut}: {part}, {state} = {number + 1}, 0; {cut}.clear()")
+        lines += ["  break"] * (not compiled.plans)
         lines.append(" yield from ()")
         self.steps: Steps = self.source.function("steps")()
 
     def _text(self, node: Node) -> str:
         if node.is_const:
             return self.source.name(node.value) if node.format else f"({node.low})"
-        return _variable(node) if ex.is_variable(node) else f"t{node.serial}"
+        return _variable(node) if ex.is_variable(node) or node in self._sizes else f"t{node.serial}"
 
     def _step(self, plan: StepSchedule, locks: Sequence[Interlock]) -> Iterator[str]:
         step, text, name = plan.step, self._text, self.source.name
@@ -148,6 +164,7 @@ class StepRun:
             holds = step.logic.fold(when, later, {0: "0", 1: "1"})
             yield from (f"if {test}:", *own, f" if {holds}: raise {name(InputError(message))}")
 
+        deciding = set(ex.in_order([*step.logic.flags, *watched(plan, locks)]))
         for node in (node for node in step.nodes if node.args or isinstance(node.op, Read)):
             op = node.op
             value = (
@@ -155,12 +172,19 @@ class StepRun:
                 if isinstance(op, Holds)
                 else self._expression(node)
             )
+            if not self.checks and node.format and isinstance(op, ops.Apply) and node not in deciding:
+                value = "1.0"
             yield from pending
             pending.clear()
             yield f"{text(node)} = {value}"
             if isinstance(op, Fetch):
                 yield f"if (u{node.serial} := {text(node)} is None): {text(node)} = {0.0 if node.format else node.low}"
         record = ", ".join(map(text, [step.read(step.state), *watched(plan, locks)]))
+        if not self.checks:
+            record += (
+                f", {' + '.join(step.logic.fold(when, choose, done) for when in step.work.values()) or 0}"
+            )
+        yield from pending
         yield f"yield {step.number}, ({record},)"
         for flag, fault in step.faults if self.checks else ():
             yield f"if {text(flag)}: raise {name(Faulted(fault))}"
@@ -176,16 +200,27 @@ class StepRun:
             elif site.address:
                 lanes = range(Banking.of(site.store).count if site.fills else 1)
                 targets = [f"{self.names[site.store]}[{text(site.address)} + {lane}]" for lane in lanes]
-            yield f"if {text(step.enables[site])}: {' = '.join(targets)} = {text(site.value)}"
+            inside = (
+                f" and {text(site.address)} < {self._count(site.store)}"
+                if site.in_memory and site.address
+                else ""
+            )
+            yield f"if {text(step.enables[site])}{inside}: {' = '.join(targets)} = {text(site.value)}"
         where = next((loop.line for loop in map(step.flow.loop_round, step.cuts) if loop), "The job")
         late = f"{where}: this still runs after {self.most:,} cycles. If it ends, raise --max-cycles."
-        yield f"if (left := left - 1) < 0: raise {name(InputError(late))}"
+        yield f"if (left := left - 1) < 0: {f'raise {name(InputError(late))}' if self.checks else 'return'}"
+
+    def _count(self, buffer: Buffer | Node) -> int:
+        assert isinstance(buffer, Buffer)
+        return len(self.buffers[buffer])
 
     def _expression(self, node: Node) -> str:
         args = list(map(self._text, node.args))
         match op := node.op:
             case Read():
                 return _variable(op.variable)
+            case Fetch() if op.buffer.place is Place.MEMORY:
+                return f"{self.names[op.buffer]}[{args[0]}] if {args[0]} < {self._count(op.buffer)} else None"
             case Fetch():
                 return f"{self.names[op.buffer]}[{args[0]}]"
             case ops.Bits() if op.to.signed:
@@ -198,11 +233,13 @@ class StepRun:
         """Once the steps have run."""
         found = {}
         for name, buffer in self.compiled.program.outputs.items():
-            values = [self.buffers[buffer][at] for at in Banking.of(buffer).addresses()]
+            values, shape = self.buffers[buffer], self.shapes[buffer]
+            if buffer.place is not Place.MEMORY:
+                values = [values[at] for at in Banking.of(buffer).addresses()]
             if None in values:
-                place = [int(n) for n in np.unravel_index(values.index(None), buffer.sizes)]
+                place = [int(n) for n in np.unravel_index(values.index(None), shape)]
                 raise InputError(
                     f"{buffer.line}: element {place} of the output {name} was never written. Make it with np.zeros."
                 )
-            found[name] = np.array(values, value_dtype(buffer.type)).reshape(buffer.sizes)
+            found[name] = np.array(values, value_dtype(buffer.type)).reshape(shape)
         return found

@@ -3,19 +3,25 @@
 import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from dataclasses import replace
+
 import numpy as np
 from amaranth.hdl import Module, Value
 
+from tilewright.errors.limits import MAX_CYCLES
 from tilewright.formats.documents import Json
 from tilewright.hdl.ram import ram_kind
 from tilewright.hdl.streams import new_stream
 from tilewright.hls.analysis.banking import Banking
+from tilewright.hls.backends.pipelined.cached import CachedStorage
 from tilewright.hls.backends.pipelined.compiled import Compiled
 from tilewright.hls.backends.pipelined.machine import Machine
 from tilewright.hls.backends.pipelined.model import Recording, StepRun
-from tilewright.hls.backends.pipelined.regular import quick_outputs, samples_of
+from tilewright.hls.backends.pipelined.regular import Shortcut, shortcut
+from tilewright.hls.backends.pipelined.residents import Resident
 from tilewright.hls.backends.pipelined.sharing import shared_uses
-from tilewright.hls.backends.pipelined.timing import Profile, profile
+from tilewright.hls.backends.pipelined.timing import SAMPLED_STEPS, Profile, Sampling, profile
+from tilewright.hls.backends.pipelined.traffic import CacheTiming
 from tilewright.hls.graph import Framing, JobTiming, Node, Places, Ports, Run, Site, Stream
 from tilewright.hls.graph.transfer import LOAD_STALL
 from tilewright.hls.interface.design import Job
@@ -40,44 +46,65 @@ class ProcedureNode(Node):
         plain: Program,
         inputs: Sequence[Stream],
         registers: Mapping[str, Register],
+        residents: Mapping[Buffer, Resident],
     ) -> None:
         super().__init__(name, inputs)
         self.compiled, self.plain, self.registers = compiled, plain, registers
+        self.residents = residents
         self.profiles: list[Profile] = []
         """That of the last prediction."""
-        self._recorded: tuple[Job, Recording] | None = None
+        self._recorded: tuple[Job, Recording | Shortcut] | None = None
         """The job that was modelled last, until its cycles are counted."""
-        for buffer in compiled.program.outputs.values():
+        for buffer in compiled.drained.values():
             self.output(buffer.type, Framing(compiled.lanes(buffer, loading=False)))
 
     def expressions(self) -> Iterable[Expr]:
-        return self.registers.values()
+        places = (each for resident in self.residents.values() for each in (resident.base, resident.count))
+        return [*self.registers.values(), *self.compiled.sizes.values(), *places]
 
     def _arguments(self, job: Job) -> dict[str, float]:
-        return {
-            name: register.shown(job.settings[register.name]) for name, register in self.registers.items()
-        }
+        """By the program's names for its arguments, and by their own for the registers of its sizes."""
+        shown = {name: each.shown(job.settings[each.name]) for name, each in self.registers.items()}
+        return {**job.settings, **shown}
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
-        job = run.job
-        if outputs := quick_outputs(
-            self.compiled, self.plain, job.inputs, self._arguments(job), job.max_cycles
-        ):
-            return list(outputs.values())
-        steps = StepRun(self.compiled, job.inputs, self._arguments(job), job.max_cycles)
+        outputs = self._outputs(run)
+        for tensor in self.memory.outputs if self.memory else ():
+            run.outputs[tensor.name] = outputs[tensor.name].reshape(tensor.logical_shape(run.settings))
+        arrays = self.compiled.drained.items()
+        return [outputs[name].reshape(replace(each, shape=each.port_shape).sizes) for name, each in arrays]
+
+    def _shortcut(self, job: Job) -> Shortcut:
+        return shortcut(self.compiled, self.plain, job.inputs, self._arguments(job), job.max_cycles)
+
+    def _outputs(self, run: Run) -> dict[str, Words]:
+        job, program = run.job, self.compiled.program
+        self._recorded = job, (quick := self._shortcut(job))
+        if quick.outputs is not None:
+            return quick.outputs
+        most = max(
+            job.max_cycles, 2 * quick.work.total() if quick.work and job.max_cycles == MAX_CYCLES else 0
+        )
+        steps = StepRun(self.compiled, job.inputs, self._arguments(job), most)
         recording = Recording(steps.steps)
-        self._recorded = (run.job, recording) if recording.is_whole else None
-        if ended := recording.ended:
-            run.fault = ended.fault.line.number, str(ended.fault)
-            return [np.zeros(a.sizes, value_dtype(a.type)) for a in self.compiled.program.outputs.values()]
-        return list(steps.outputs().values())
+        self._recorded = job, recording if recording.is_whole else Shortcut() if recording.ended else quick
+        if not (ended := recording.ended):
+            return steps.outputs()
+        run.fault = ended.fault.line.number, str(ended.fault)
+        return {
+            name: job.inputs[name]
+            if name in program.in_place
+            else np.zeros(steps.shapes[each], value_dtype(each.type))
+            for name, each in program.outputs.items()
+        }
 
     def play(self, timing: JobTiming) -> None:
         arrivals: dict[Buffer, Words] = {}
-        for buffer, source in zip(self.compiled.program.inputs, self.inputs, strict=True):
+        timing.processes.append(self._run(timing, arrivals))
+        for buffer, source in zip(self.compiled.loaded, self.inputs, strict=True):
             timing.processes.append(self._load(timing, source.node, buffer, arrivals))
         self.profiles.clear()
-        outputs = list(self.compiled.program.outputs.values())
+        outputs = list(self.compiled.drained.values())
         for edge in self.graph.leaving(self):
             timing.processes.append(self._store(timing, edge.consumer, outputs[edge.stream.number], arrivals))
 
@@ -105,19 +132,41 @@ class ProcedureNode(Node):
         readable = {
             buffer: Banking.of(buffer).passed_at(times).tolist() for buffer, times in arrivals.items()
         }
-        if recorded and recorded[0] is job:
-            return profile(self.compiled, recorded[1].steps(), timing.start - 1, readable, {})
-        samples = samples_of(self.compiled)
-        cuts = {number: (sample.counter, sample.stop) for number, sample in samples.items()}
-        run = StepRun(self.compiled, job.inputs, self._arguments(job), job.max_cycles, cuts)
-        return profile(self.compiled, run.steps, timing.start - 1, readable, samples)
+        known = recorded[1] if recorded and recorded[0] is job else self._shortcut(job)
+        ports, start = timing.new_ports(), timing.start - 1
+        caches = {buffer: CacheTiming(each, job.settings, *ports) for buffer, each in self.residents.items()}
+        if isinstance(known, Recording):
+            return profile(self.compiled, known.steps(), start, readable, caches)
+        loaded = max((int(times[-1]) for times in arrivals.values()), default=0)
+        most = loaded + 2 * SAMPLED_STEPS * len(self.compiled.plans) if known.work else job.max_cycles
+        run = StepRun(self.compiled, job.inputs, self._arguments(job), most, sampled=bool(known.work))
+        return profile(
+            self.compiled,
+            run.steps,
+            start,
+            readable,
+            caches,
+            Sampling(run, known.work) if known.work else None,
+        )
+
+    def _run(self, timing: JobTiming, arrivals: dict[Buffer, Words]) -> Iterator[None]:
+        """Counts the cycles of the steps, once it is known when the inputs come."""
+        while len(arrivals) < len(self.inputs):
+            yield
+        self.profiles[:] = self.profiles or [self._profile(timing, arrivals)]
+        if self.residents:
+            timing.end = max(self.profiles[0].end + OUT_CYCLES, self.profiles[0].written)
+
+    def loops(self) -> list[Json]:
+        """For `Design.loops`."""
+        names = [buffer.name for buffer, each in self.residents.items() if each.is_scattered]
+        scattered = [f"{verb} {name} in memory" for name in names for verb in ("reading", "writing")]
+        return [row for each in self.profiles for row in each.loops(self.compiled, scattered)]
 
     def _store(
         self, timing: JobTiming, store: Node, output: Buffer, arrivals: dict[Buffer, Words]
     ) -> Iterator[None]:
-        while len(arrivals) < len(self.inputs):
-            yield
-        self.profiles[:] = self.profiles or [self._profile(timing, arrivals)]
+        yield from self._run(timing, arrivals)
         end = max([self.profiles[0].end, *(int(times[-1]) for times in arrivals.values())])
         puts, lanes = (
             [*self.profiles[0].puts.get(output, ()), (output.size, end)],
@@ -147,7 +196,12 @@ class ProcedureNode(Node):
         arguments: dict[str, Value] = {
             name: site.value(register) for name, register in self.registers.items()
         }
-        machine = Machine(m, self.compiled, arguments, inputs, outputs)
+
+        def cached(buffer: Buffer, name: str) -> CachedStorage | None:
+            ports, resident = self.graph.memory_ports, self.residents.get(buffer)
+            return CachedStorage(buffer, name, resident, site, ports) if resident and ports else None
+
+        machine = Machine(m, self.compiled, site, arguments, cached, inputs, outputs)
         site.probes[LOAD_STALL] += machine.waits_for_input
         site.fault_line = machine.fault_line
         self._activity = [machine.works, *machine.lacks]
@@ -173,6 +227,17 @@ class ProcedureNode(Node):
                     "banks": b.count,
                 }
                 for a, b in rams.items()
+            ]
+            + [
+                {
+                    "name": a.name,
+                    "line": str(a.line),
+                    "bits": a.size * a.type.width,
+                    "kind": "memory, scattered" if each.is_scattered else "memory",
+                    "banks": 1,
+                    "cache_bits": each.shape.lines * each.shape.line * each.shape.bits * each.is_read,
+                }
+                for a, each in self.residents.items()
             ],
         }
 

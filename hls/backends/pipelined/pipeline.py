@@ -1,5 +1,6 @@
 """One pipeline in hardware. It starts a step in each clock in which no interlock holds."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
@@ -20,8 +21,8 @@ from tilewright.hls.ir.graph import Node
 from tilewright.hls.ir.wires import fit
 
 
-def _kind(node: Node) -> str:
-    return node.op.kind if not isinstance(node.op, ops.Apply) else "call"
+def plain_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "_", name)
 
 
 class StepPipeline:
@@ -48,7 +49,7 @@ class StepPipeline:
         for stage in reversed(stages):
             stalls = any(lock.stage == stage for lock in locks)
             self.advance.insert(0, Signal(name=f"{name}_advance{stage}") if stalls else self.advance[0])
-        self._values: dict[tuple[Node, int], Value] = {}
+        self._values: dict[tuple[Node, int], Signal] = {}
         self._conditions: dict[int, dict[int, Value]] = {
             stage: {0: Const(0), 1: Const(1)} for stage in stages
         }
@@ -56,6 +57,7 @@ class StepPipeline:
         self._ports: dict[Buffer, list[list[list[Access]]]] = {}
         """For each copy of a RAM and each of its fetchers, the reads that use it."""
         self._later: list[tuple[Signal, int, int]] = []
+        self._misses: dict[Access, Value] = {}
         self.waits_for_input: list[Value] = []
 
         m.d.comb += self.valid[0].eq(active)
@@ -65,7 +67,7 @@ class StepPipeline:
                 m.d.sync += self.valid[stage].eq(self.fires(stage - 1))
         reads = {site.value: site for site in plan.reads}
         for node in (node for node in plan.nodes if not plan.is_steady(node)):
-            result = Signal(self._shape(node), name=f"{name}_{_kind(node)}{len(self._values)}")
+            result = Signal(self._shape(node), name=self._name(node))
             m.d.comb += result.eq(self._read(reads[node]) if node in reads else self._compute(node))
             self._values[node, plan.ready[node][0]] = result
         for chosen, when, stage in self._later:
@@ -91,6 +93,12 @@ class StepPipeline:
             else Const(0)
         )
 
+    def _name(self, node: Node) -> str:
+        """That of the user's variable, if one holds it."""
+        if name := node.op.variable.op.kind if isinstance(node.op, Read) else self.plan.step.names.get(node):
+            return f"{self.name}_{plain_name(name)}"
+        return f"{self.name}_{'call' if isinstance(node.op, ops.Apply) else node.op.kind}{len(self._values)}"
+
     def _shape(self, node: Node) -> Shape:
         type = self.plan.type(node)
         return Shape(type.width, type.signed)
@@ -104,7 +112,7 @@ class StepPipeline:
         for later in range(self.plan.ready[node][0] + 1, stage + 1):
             if (node, later) not in self._values:
                 before = self._values[node, later - 1]
-                name = f"{self.name}_{_kind(node)}{len(self._values)}_s{later}"
+                name = f"{self._values[node, self.plan.ready[node][0]].name}_s{later}"
                 self._values[node, later] = held = Signal(before.shape(), name=name, reset_less=True)
                 with self.m.If(self.advance[later]):
                     self.m.d.sync += held.eq(before)
@@ -198,9 +206,12 @@ class StepPipeline:
         ]
         fetcher = storage.fetcher(port, site.reach.banks, alike.index(users))
         chosen = Signal(name=f"{self.name}_chosen")
-        self._later.append((chosen, perhaps(plan, site.when, stage) if len(users) > 1 else 1, stage))
+        self._later.append(
+            (chosen, perhaps(plan, site.when, stage) if len(users) > 1 or site.in_memory else 1, stage)
+        )
+        self._misses[site] = fetcher.misses
         fetcher.users.append((chosen, self.valid[stage] & self.advance[stage + 1], address))
-        if not any(
+        if site.in_memory or not any(
             other.writes and plan.stage[other] > stage and site.shares_a_bank(other)
             for other in plan.users[buffer]
         ):
@@ -271,6 +282,11 @@ class StepPipeline:
     def _stalls(self, lock: Interlock) -> Value:
         wants = self.valid[lock.stage] & self.foreseen(lock.when, lock.stage)
         address = self.at(lock.address, lock.stage) if lock.address else None
+        if (site := lock.cached) and isinstance(site.store, Buffer):
+            if site.writes:
+                return wants & self.storages[site.store].refuses
+            self.waits_for_input.append(wants & self._misses[site])
+            return self.waits_for_input[-1]
         if lock.input:
             storage = self.storages[lock.input]
             missing = ~storage.is_loaded & (1 if address is None else address >= storage.loaded)

@@ -2,18 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import accumulate
 
+from tilewright.errors import CompileError
 from tilewright.hdl.keywords import KEYWORDS
 from tilewright.hls.backends.pipelined.compiled import compile_program
 from tilewright.hls.backends.pipelined.node import ProcedureNode
+from tilewright.hls.backends.pipelined.residents import residents_of
 from tilewright.hls.graph.graph import Graph
-from tilewright.hls.ir.form import Buffer, Program
+from tilewright.hls.graph.node import MemoryUse
+from tilewright.hls.ir.form import Buffer, Place, Program
 from tilewright.hls.nodes.stream_dma import StreamLoad, StreamStore
-from tilewright.hls.values.expr import Register
+from tilewright.hls.transforms.place import LINE_BYTES
+from tilewright.hls.values.expr import Expr, Register
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.source import Line
 from tilewright.hls.values.stream_port import StreamPort
 from tilewright.hls.values.tensor import Tensor, tensor
+from tilewright.hls.values.types import Unsigned
+from tilewright.hls.values.words import unique_name
 
 
 def tensor_of(program: Program, name: str, buffer: Buffer, platform: Platform, *, loading: bool) -> Tensor:
@@ -42,18 +49,65 @@ def graph_of(
 ) -> tuple[ProcedureNode, Graph]:
     """`plain` is the program before it was made fast. `registers` has one for each of its arguments."""
     compiled = compile_program(program, platform, bus)
+    inputs = {each: tensor_of(program, each.name, each, platform, loading=True) for each in program.inputs}
+    given = {each.name: each for each in inputs.values()}
+    outputs = {
+        key: replace(given[key])
+        if key in program.in_place
+        else tensor_of(program, key, each, platform, loading=False)
+        for key, each in program.outputs.items()
+    }
+    homes = inputs | {buffer: outputs[key] for key, buffer in program.outputs.items()}
+    in_memory = [buffer for buffer in compiled.buffers if buffer.place is Place.MEMORY]
+    bases: dict[Buffer, Expr] = {each: homes[each].address for each in in_memory if each in homes}
+    scratch = _scratch(
+        [each for each in in_memory if each not in homes], bases, platform, {*given, *outputs, *registers}
+    )
+    residents = residents_of(compiled, bases)
 
-    def ends(name: str, buffer: Buffer, *, loading: bool) -> tuple[StreamPort, Tensor]:
+    def port(name: str, buffer: Buffer, *, loading: bool) -> StreamPort:
         type = buffer.loaded_as if loading and buffer.loaded_as else buffer.type
-        port = StreamPort(name, type, compiled.lanes(buffer, loading=loading))
-        return port, tensor_of(program, name, buffer, platform, loading=loading)
+        return StreamPort(name, type, compiled.lanes(buffer, loading=loading))
 
-    loads = [StreamLoad(*ends(each.name, each, loading=True), bus, each.size) for each in program.inputs]
-    node = ProcedureNode(name, compiled, plain, [load.outputs[0] for load in loads], registers)
+    loads = [
+        StreamLoad(port(each.name, each, loading=True), inputs[each], bus, each.size)
+        for each in compiled.loaded
+    ]
+    node = ProcedureNode(name, compiled, plain, [load.outputs[0] for load in loads], registers, residents)
+    if residents:
+        requests = [
+            (each.shape.line * each.shape.bits // 8, each.shape.bits // 8) for each in residents.values()
+        ]
+        node.memory = MemoryUse((*inputs.values(), *scratch), tuple(outputs.values()), requests)
     stores = [
-        StreamStore(*ends(key, buffer, loading=False), bus, stream, buffer.size)
-        for (key, buffer), stream in zip(program.outputs.items(), node.outputs, strict=True)
+        StreamStore(port(key, buffer, loading=False), outputs[key], bus, stream, buffer.size)
+        for (key, buffer), stream in zip(compiled.drained.items(), node.outputs, strict=True)
     ]
     for each in (*loads, node, *stores):
         each.line = line
-    return node, Graph(stores, platform, registers=list(registers.values()), bus=bus)
+    tensors = (*inputs.values(), *scratch, *outputs.values())
+    sizes = [size for each in tensors for size in each.shape] + [check.margin for check in program.checks]
+    named = [
+        *registers.values(),
+        *(r for size in sizes for r in size.registers()),
+        *(t.address for t in tensors),
+    ]
+    return node, Graph([*stores, node], platform, registers=named, bus=bus)
+
+
+def _scratch(
+    buffers: list[Buffer], bases: dict[Buffer, Expr], platform: Platform, taken: set[str]
+) -> list[Tensor]:
+    """The input that is only room for `buffers`, if there are any. Adds their places in it to `bases`."""
+    sizes = (-(-each.size * each.type.dtype.itemsize // LINE_BYTES) * LINE_BYTES for each in buffers)
+    *offsets, size = accumulate(sizes, initial=0)
+    if size >> platform.address_bits:
+        raise CompileError(
+            f"{buffers[0].line}: the arrays that this makes need {size:,} bytes of memory, which is more than "
+            f"{platform.address_bits} address bits reach. Make them smaller."
+        )
+    doc = "Room for the arrays that do not fit on chip"
+    room = tensor(unique_name("scratch", taken), Unsigned(8), [size], platform, default=0, doc=doc)
+    address = replace(room.address, high=room.address.high - 7, multiple=8)
+    bases |= {each: address + offset for each, offset in zip(buffers, offsets, strict=True)}
+    return [replace(room, address=address, scratch=True)] * bool(buffers)

@@ -1,74 +1,126 @@
-"""Models a long job without running each of its steps, if no data decides which steps it has.
+"""Models a long job without running each of its steps.
 
-The interpreter gives its outputs, on NumPy. Its cycles come from the first trips of each outer loop.
+The interpreter gives its outputs, on NumPy, and counts the iterations of its innermost loops. `timing` then scales the
+cycles of each pipeline's first steps.
 """
 
-import contextlib
-import math
+from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from tilewright.hls.analysis.uses import feeding, sources_in, steps_of
+from tilewright.errors.limits import MAX_CYCLES
+from tilewright.hls.analysis.uses import feeding, is_closed, sources_in
 from tilewright.hls.backends.pipelined.compiled import Compiled
-from tilewright.hls.ir import form
-from tilewright.hls.ir.form import Element, For, If, Load, Program
+from tilewright.hls.backends.pipelined.nests import nests_in
+from tilewright.hls.ir import form, ops
+from tilewright.hls.ir.form import Assign, Body, For, If, Leave, Load, Ordering, Program, Statement, While
 from tilewright.hls.ir.graph import Node
-from tilewright.hls.ir.interpreter import MOST_AT_ONCE, interpret
+from tilewright.hls.ir.interpreter import TooSlow, interpret
 from tilewright.hls.transforms.maps import find_maps
 from tilewright.hls.values.types import Words
 
-MANY_STEPS, SAMPLED_STEPS = 200_000, 30_000
-INTERPRETED_STEP = 30
-"""A trip in the interpreter takes about as long as so many steps."""
+MANY_STEPS = 200_000
+KERNEL_STEP, INTERPRETED_STATEMENT = 40, 3
+"""About so many plain steps take as long as one that calls a kernel, and as a statement in the interpreter."""
+FREE_STATEMENTS, COUNTED_STATEMENTS = 10_000, 200_000
+"""What the interpreter may carry out before it must be the quicker, and only to count iterations."""
+COUNTED_SLACK = 50
+"""A job that is sure to end may run so many times longer than the default limit."""
+WHILE_TRIPS = 16
+"""A guess."""
 
 
-class Sample(NamedTuple):
-    """The first `run` of an outer loop's `trips`, which end when its `counter` reaches `stop`."""
-
-    run: int
-    trips: int
-    counter: Node
-    stop: int
-
-
-def _is_long_and_regular(program: Program) -> bool:
-    every = list(form.walk(program.body))
-    if any(not each.trips or getattr(each, "threads", 1) > 1 for each in form.loops_in(program.body)):
-        return False
-    branches = [each for each in every if isinstance(each, If | form.Block)]
-    if steps_of(program.body) < MANY_STEPS or form.loops_in(branches):
-        return False
-    steering = [each.test for each in branches if isinstance(each, If)]
-    steering += [subscript for each in every if isinstance(each, Element) for subscript in each.subscripts]
-    return feeding(sources_in(program.body), steering).isdisjoint(
-        s.target for s in every if isinstance(s, Load)
-    )
-
-
-def quick_outputs(
-    compiled: Compiled, plain: Program, inputs: Mapping[str, Words], arguments: Mapping[str, float], most: int
-) -> dict[str, Words] | None:
+class Shortcut(NamedTuple):
+    outputs: dict[str, Words] | None = None
     """None if the steps would be quicker, or must run to say what is wrong with the job."""
-    if _is_long_and_regular(compiled.program) and (steps := steps_of(compiled.program.body)) < most:
-        mapped = find_maps(plain)
-        if steps_of(mapped.body, MOST_AT_ONCE) * INTERPRETED_STEP < steps:
-            with contextlib.suppress(form.Faulted):
-                return interpret(mapped, inputs, arguments)
+    work: Counter[Node] | None = None
+    """The iterations of each innermost loop, by its counter, if the job is long and they are known."""
+
+
+def _skeleton(program: Program) -> Program | None:
+    """Only what decides which loops run, and how often. None if data has a say in that."""
+    every = list(form.walk(program.body))
+
+    def steers(each: Statement) -> bool:
+        return any(isinstance(inner, While | Leave) for inner in form.walk([each]))
+
+    tests = [node for each in every if steers(each) for node in form.effects_of(each)]
+    needed = feeding(sources_in(program.body), tests)
+    if any(each.target in needed for each in every if isinstance(each, Load)):
+        return None
+
+    def kept(each: Statement) -> Body:
+        if isinstance(each, While):
+            first, following = (
+                {t: v for t, v in m.items() if t in needed} for m in (each.first, each.following)
+            )
+            each = replace(each, first=first, following=following)
+        if isinstance(each, For) and not each.first and is_closed(each.body):
+            return [replace(each, ordering=Ordering.MAP)]
+        is_needed = each.target in needed if isinstance(each, Assign) else steers(each)
+        return [each] * (
+            is_needed or (isinstance(each, If | form.Block) and any(form.bodies_of(each).values()))
+        )
+
+    # A branch may choose a bound, and then its own test counts too.
+    body = form.rewritten(program.body, kept)
+    if not needed.issuperset(each.test for each in form.walk(body) if isinstance(each, If)):
+        return None
+    return replace(program, body=body, inputs=[], outputs={})
+
+
+def _likely_steps(body: Body, by_data: set[Node]) -> int:
+    def trips(loop: While) -> int:
+        return (
+            (loop.most_trips if loop.counter not in by_data else 1) if isinstance(loop, For) else WHILE_TRIPS
+        )
+
+    return sum(trips(loop) * max(_likely_steps(loop.body, by_data), 1) for loop in nests_in(body))
+
+
+def counted(compiled: Compiled, arguments: Mapping[str, Any]) -> Counter[Node] | None:
+    """The iterations of each innermost loop, if they can be found quickly and without the inputs."""
+    work = Counter[Node]()
+    try:
+        if skeleton := _skeleton(compiled.program):
+            interpret(skeleton, {}, arguments, work, lambda statements, _: statements < COUNTED_STATEMENTS)
+            return work
+    except TooSlow:
+        pass
     return None
 
 
-def samples_of(compiled: Compiled) -> dict[int, Sample]:
-    """For each pipeline that can be cut short. It runs for long enough that its last trips wait for no input."""
-    if not _is_long_and_regular(compiled.program):
-        return {}
-    flow, found = compiled.flow, {}
-    enough = SAMPLED_STEPS + 2 * sum(buffer.size for buffer in compiled.program.inputs)
-    for number, (first, *cuts) in enumerate(flow.parts):
-        loop = next((each for each, places in flow.loops.items() if places.start == first + 2), None)
-        if (
-            cuts
-            and isinstance(loop, For)
-            and (run := 2 + math.ceil(enough / steps_of([loop]) * loop.most_trips)) < loop.most_trips
-        ):
-            found[number] = Sample(run, loop.most_trips, loop.counter, loop.start.low + run * loop.step)
-    return found
+def shortcut(
+    compiled: Compiled, plain: Program, inputs: Mapping[str, Words], arguments: Mapping[str, Any], most: int
+) -> Shortcut:
+    """`most` is the job's limit on steps."""
+    program, nodes = compiled.program, (node for plan in compiled.plans for node in plan.nodes)
+    cost = KERNEL_STEP if any(isinstance(n.op, ops.Apply) and not n.op.is_exact for n in nodes) else 1
+    sources, every = sources_in(program.body), list(form.walk(program.body))
+    loaded = {each.target for each in every if isinstance(each, Load)}
+    by_data = {
+        each.counter
+        for each in every
+        if isinstance(each, For) and not loaded.isdisjoint(feeding(sources, form.effects_of(each)))
+    }
+    if _likely_steps(program.body, by_data) * cost < MANY_STEPS:
+        return Shortcut()
+    work, found = counted(compiled, arguments), Counter[Node]()
+    if work is not None and work.total() * cost < MANY_STEPS:
+        return Shortcut()
+    if work is not None and work.total() > (most := most * (COUNTED_SLACK if most == MAX_CYCLES else 1)):
+        return Shortcut()
+
+    def is_worth_it(statements: int, done: int) -> bool:
+        return (statements - FREE_STATEMENTS) * INTERPRETED_STATEMENT < done * cost and done <= most
+
+    try:
+        outputs = interpret(
+            find_maps(program if work is None else plain), inputs, arguments, found, is_worth_it
+        )
+    except TooSlow:
+        return Shortcut(None, work)
+    except form.Faulted:
+        return Shortcut()
+    return Shortcut(outputs, found if work is None else work) if outputs is not None else Shortcut()

@@ -83,6 +83,9 @@ class StepSchedule:
             return op.timing(node.on(args), self.live[node], target, self.budget)
         if op.buffer.place is Place.REGISTERS:
             return Timing(0 if node.args[0].is_const else target.choice(op.buffer.size))
+        if op.buffer.place is Place.MEMORY:
+            # The search of the cache takes a whole stage, and then a word gives one of its elements.
+            return Timing(self.budget, 1, min(target.ram + target.choice(8), self.budget))
         written, reach = op.buffer in self.written, self._fetches[node].reach
         exit = target.ram + target.choice(len(reach.banks if reach else ()) * (1 + written))
         return Timing(
@@ -104,7 +107,8 @@ class StepSchedule:
         if isinstance(site.store, Buffer) and site.in_ram:
             rivals = sum(other.writes and site.shares_a_bank(other) for other in self.users[site.store])
             needs[0] = site.value, self.target.lut + self.target.choice(rivals + site.store.is_input)
-        return needs + ([(site.address, self.interlock_delay)] if site.address else [])
+        search = self.budget if site.in_memory else self.interlock_delay
+        return needs + ([(site.address, search)] if site.address else [])
 
     def overlap(self, a: Access, b: Access) -> bool:
         """Whether one step may use both."""

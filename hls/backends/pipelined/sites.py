@@ -42,7 +42,12 @@ class Access:
 
     @property
     def in_ram(self) -> bool:
-        return isinstance(self.store, Buffer) and self.store.place is Place.RAM
+        return isinstance(self.store, Buffer) and self.store.place is not Place.REGISTERS
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the RAM is only a cache."""
+        return isinstance(self.store, Buffer) and self.store.place is Place.MEMORY
 
     @property
     def fills(self) -> bool:

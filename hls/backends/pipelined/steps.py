@@ -20,6 +20,8 @@ from tilewright.hls.ir import ops
 from tilewright.hls.ir.form import Assert, Assign, Buffer, Fault, Load, Put, Store
 from tilewright.hls.ir.graph import Node
 
+UNNAMED = "t"
+"""What the reader calls a value that the user did not name."""
 Values = dict[Node, Node]
 Go = Callable[[int, int, Values], None]
 
@@ -49,8 +51,11 @@ class Step:
             split,
         )
         self.cuts, self.logic = flow.parts[number], Predicates()
-        self.state = ex.variable("loop", (0, len(self.cuts) - 1))
-        """Which of `cuts` the next step starts from."""
+        self.state = flow.states[number]
+        self.names: dict[Node, str] = {}
+        """Of the values that the program gives to a variable."""
+        self.work: dict[Node, int] = defaultdict(int)
+        """By its counter, when a step runs an iteration of each innermost loop."""
         self.writes: list[Access] = []
         self.puts: dict[Access, Buffer] = {}
         """The writes to `final`."""
@@ -117,12 +122,17 @@ class Step:
                     moves.append((self.state, ex.const(state), logic.without(when, self._is(state, bits))))
                 else:
                     moves.append((self.part, ex.const(number), when))
+                    moves += [(flow.states[number], ex.const(state), when)] * (
+                        state > 0 or number in flow.revisited
+                    )
                 for target, value, way in moves:
                     leaving = self._leaving[target]
                     leaving[value] = logic.either(leaving.get(value, NEVER), way)
 
         for place in (place for place in flow.from_cuts(self.cuts) if ways[place]):
             when, values = self._merged(ways.pop(place), flow.live[place])
+            if counter := flow.bodies.get(place):
+                self.work[counter] = logic.either(self.work[counter], when)
             when = self._carry_out(place, when, values, go)
             go(place + 1, when, values)
 
@@ -158,6 +168,8 @@ class Step:
                 moves = {target: of(value) for target, value in each.moves.items()}
                 go(self.flow.places[each.to], taken, values | moves)
                 return logic.without(when, taken)
+        if isinstance(each, Assign | Load) and each.target.op.kind != UNNAMED:
+            self.names[values[each.target]] = each.target.op.kind
         return when
 
     def _store(self, store: Store, subscripts: tuple[Node, ...], value: Node, when: int) -> None:

@@ -50,6 +50,8 @@ class Fetcher:
     """Whether each has the fetcher, whether it fires, and its address."""
     newest: Signal | None = None
     """For the users that need it: `data`, or what was written there in the cycle of the read."""
+    misses: Signal = field(default_factory=lambda: Signal(name="misses"))
+    """Of a cache: whether the user that has it must wait."""
 
 
 class BufferStorage:
@@ -65,6 +67,8 @@ class BufferStorage:
         self.loaded = Signal(self.banking.address_type.width + 1, name=f"{name}_loaded")
         self.is_loaded = Signal(name=f"{name}_is_loaded")
         """Of an input: the address below which all elements have come, and whether all have."""
+        self.refuses = Signal(name=f"{name}_refuses")
+        """Of a buffer in memory: whether a write must wait."""
         if buffer.place is Place.REGISTERS:
             shape = Shape(self.width, buffer.type.signed)
             signals = (Signal(shape, name=f"{name}_{n}") for n in range(buffer.size))
@@ -155,7 +159,7 @@ class BufferStorage:
             )
             reads = Cat(fires for _, _, fires, _ in users).any()
             data = self._ram(m, f"{name}_ram{banks[0]}", [writes[bank] for bank in banks], word, reads)
-            words |= {bank: _known(m, data.word_select(n, self.width)) for n, bank in enumerate(banks)}
+            words |= {bank: known(m, data.word_select(n, self.width)) for n, bank in enumerate(banks)}
         for fetcher, (_, reads, address) in asks.items():
             self._give(m, fetcher, reads, address, words, writes)
 
@@ -211,7 +215,7 @@ def _picked(values: Sequence[Value], place: Value) -> Value:
     return values[0] if all(value is values[0] for value in values) else pick(values, place)
 
 
-def _known(m: Module, word: Value) -> Value:
+def known(m: Module, word: Value) -> Value:
     """`word`, which synthesis sees through. In a simulator, one that was never written is 0 and not X.
 
     A step reads before it knows whether it should, and an X would spread from there to the interlocks.

@@ -1,16 +1,16 @@
 """Counts a job's cycles, by moving the records of its steps through the stages as the interlocks allow."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from tilewright.formats.documents import Json
 from tilewright.hls.backends.pipelined.compiled import Compiled
 from tilewright.hls.backends.pipelined.interlocks import Interlock
-from tilewright.hls.backends.pipelined.model import PythonText, Record, Steps, watched
-from tilewright.hls.backends.pipelined.regular import Sample
+from tilewright.hls.backends.pipelined.model import PythonText, Record, StepRun, Steps, watched
 from tilewright.hls.backends.pipelined.schedule import StepSchedule
+from tilewright.hls.backends.pipelined.traffic import CacheTiming
 from tilewright.hls.ir.form import (
     Buffer,
     Faulted,
@@ -20,17 +20,21 @@ from tilewright.hls.ir.graph import Node
 
 HANDOVER = 1
 """Cycles from a pipeline's last step leaving it to the next one's first."""
+SAMPLED_STEPS = 30_000
+"""Of each pipeline of a long job, once the inputs have come."""
 
 
 @dataclass
 class Profile:
     end: int = 0
+    written: int = 0
+    """When the last write to a buffer in memory has landed."""
     cycles: Counter[tuple[int, int, str]] = field(default_factory=Counter)
     """By pipeline, state and the reason for waiting. With no reason, a step started."""
     puts: dict[Buffer, list[tuple[int, int]]] = field(default_factory=dict)
     """Of each output that leaves early: counts of its elements, each with the cycle from which they are final."""
 
-    def loops(self, compiled: Compiled) -> list[Json]:
+    def loops(self, compiled: Compiled, scattered: Collection[str] = ()) -> list[Json]:
         """A row for each loop at which steps start, or that is flattened into one."""
         total, rows = max(self.cycles.total(), 1), list[Json]()
         flow, cuts = compiled.flow, {cut: (p, s) for p in compiled.plans for s, cut in enumerate(p.step.cuts)}
@@ -45,7 +49,8 @@ class Profile:
             if states := [pair for cut, pair in cuts.items() if flow.loop_round(cut) is loop]:
                 plan, own = states[0][0], Counter[str]()
                 for (number, state, why), count in self.cycles.items():
-                    own[why] += count * (number == plan.step.number and (plan, state) in states)
+                    why += ", scattered" * (why in scattered)
+                    own[why] += count * any((number, state) == (p.step.number, s) for p, s in states)
                 threads = (
                     [f"{loop.threads} iterations take turns"]
                     if isinstance(loop, For) and loop.threads > 1
@@ -64,7 +69,10 @@ class Profile:
 
 
 def _stall(
-    plan: StepSchedule, locks: Sequence[Interlock], arrivals: Mapping[Buffer, list[int]]
+    plan: StepSchedule,
+    locks: Sequence[Interlock],
+    arrivals: Mapping[Buffer, list[int]],
+    caches: Mapping[Buffer, CacheTiming],
 ) -> Callable[..., Interlock | None]:
     """A function of the stages' records and the time, that gives the last interlock that holds."""
     source, places = PythonText(), {node: n for n, node in enumerate(watched(plan, locks), 1)}
@@ -79,9 +87,13 @@ def _stall(
         return f"(r := {record}) and {plan.step.logic.fold(when, choose, {0: '0', 1: '1'})}"
 
     source.lines.append("def stall(s, now):")
-    for lock in sorted(locks, key=lambda lock: -lock.stage):
+    for lock in sorted(locks, key=lambda lock: (-lock.stage, bool(lock.cached and lock.cached.writes))):
         own = f"s[{lock.stage}][{places[lock.address]}]" if lock.address else "-1"
         tests = [f"now < {source.name(arrivals[lock.input])}[{own}]"] if lock.input else []
+        if (site := lock.cached) and isinstance(site.store, Buffer):
+            cache, enabled = caches[site.store], plan.step.enables.get(site)
+            asks = f"{source.name(cache.refuses if enabled else cache.misses)}({own}, now)"
+            tests.append(f"s[{lock.stage}][{places[enabled]}] and {asks}" if enabled else asks)
         for rival in lock.rivals:
             same = f" and r[{places[rival.address]}] == {own}" if rival.address else ""
             tests.append(f"({holds(rival.when, f's[{rival.stage}]')}{same})")
@@ -92,68 +104,106 @@ def _stall(
     return source.function("stall")
 
 
+@dataclass
+class Sampling:
+    """A run that may be cut short, and the iterations of innermost loops in the whole job, by their counters."""
+
+    run: StepRun
+    work: Mapping[Node, int]
+
+
+class _PipelineTiming:
+    """One pipeline, over all the times that it runs."""
+
+    def __init__(
+        self, plan: StepSchedule, locks: Sequence[Interlock], stall: Callable[..., Interlock | None]
+    ) -> None:
+        self.plan, self.stall, self.cycles = plan, stall, Counter[tuple[int, str]]()
+        self.steps = self.work = self.visits = 0
+        self.is_cut, places = False, [None, *watched(plan, locks)]
+        self.puts: dict[Buffer, list[tuple[int, int]]] = {output: [] for output in plan.step.puts.values()}
+        self._puts = [
+            (
+                plan.stage[put],
+                places.index(plan.step.enables[put]),
+                places.index(put.value),
+                self.puts[output],
+            )
+            for put, output in plan.step.puts.items()
+        ]
+
+    def play(self, records: Iterator[Record], now: int, cut: list[bool] | None, loaded: int) -> int:
+        """Gives the cycle after the last step has left. Asks for a `cut` once it has seen enough after `loaded`."""
+        stall, cycles = self.stall, self.cycles
+        stages: list[Record | None] = [next(records), *[None] * self.plan.last]
+        while stages[0] or any(stages):
+            if lock := stall(stages, now):
+                cycles[(stages[lock.stage] or ())[0], lock.reason] += 1
+                stages.insert(lock.stage + 1, None)
+            else:
+                if first := stages[0]:
+                    cycles[first[0], ""] += 1
+                    if cut is not None:
+                        self.steps, self.work = self.steps + (now > loaded), self.work + first[-1]
+                        if self.steps >= SAMPLED_STEPS:
+                            self.is_cut = True
+                            cut.append(True)
+                stages.insert(0, next(records, None))
+            now += 1
+            for stage, enabled, count, counts in self._puts:
+                if (record := stages[stage + 1]) and record[enabled] and not (lock and lock.stage > stage):
+                    counts.append((record[count], now))
+            stages.pop()
+        self.visits += 1
+        return now
+
+    def extend(self, work: int, now: int) -> int:
+        """Scales what it has seen to `work` iterations. Gives the cycles that this adds after `now`."""
+        scale, before = work / self.work if self.work else 1, self.cycles.total()
+        for key in (key for key in self.cycles if not key[1].startswith("the load")):
+            self.cycles[key] = round(self.cycles[key] * scale)
+        if not self.work:
+            self.cycles[0, ""] += work
+        again = (
+            0 if self.is_cut and self.visits == 1 else self.visits * (self.plan.last + HANDOVER) * (scale - 1)
+        )
+        added = self.cycles.total() - before + round(again)
+        for output, counts in self.puts.items():
+            if self.is_cut and len(counts) > 1 and (row := counts[-1][0] - counts[-2][0]) > 0:
+                (count, time), left = counts[-1], output.size - counts[-1][0]
+                counts += [
+                    (count + n, time + (now + added - time) * n // left) for n in range(row, left, row)
+                ]
+        return added
+
+
 def profile(
     compiled: Compiled,
     every: Steps,
     start: int,
     arrivals: Mapping[Buffer, list[int]],
-    samples: Mapping[int, Sample],
+    caches: Mapping[Buffer, CacheTiming],
+    sampling: Sampling | None = None,
 ) -> Profile:
     """`arrivals` has, for each address of each input, the first cycle in which it can be read."""
-    found, plans, now = Profile(), list(compiled.plans.items()), start
+    found, now, loaded = Profile(), start, max((times[-1] for times in arrivals.values()), default=0)
+    timings = [
+        _PipelineTiming(plan, locks, _stall(plan, locks, arrivals, caches))
+        for plan, locks in compiled.plans.items()
+    ]
+    works = [sum(sampling.work.get(each, 0) for each in t.plan.step.work) if sampling else 0 for t in timings]
     try:
         for number, steps in groupby(every, key=lambda step: step[0]):
-            plan, locks = plans[number]
-            stall, records = _stall(plan, locks, arrivals), (record for _, record in steps)
-            stages: list[Record | None] = [next(records), *[None] * plan.last]
-            cycles, times, places = Counter[tuple[int, str]](), list[int](), [None, *watched(plan, locks)]
-            puts = [
-                (
-                    plan.stage[put],
-                    places.index(plan.step.enables[put]),
-                    places.index(put.value),
-                    found.puts.setdefault(output, []),
-                )
-                for put, output in plan.step.puts.items()
-            ]
-            while stages[0] or any(stages):
-                if lock := stall(stages, now):
-                    cycles[(stages[lock.stage] or ())[0], lock.reason] += 1
-                    stages.insert(lock.stage + 1, None)
-                else:
-                    if stages[0]:
-                        cycles[stages[0][0], ""] += 1
-                        times += [now] * (number in samples)
-                    stages.insert(0, next(records, None))
-                now += 1
-                for stage, enabled, count, counts in puts:
-                    if (
-                        (record := stages[stage + 1])
-                        and record[enabled]
-                        and not (lock and lock.stage > stage)
-                    ):
-                        counts.append((record[count], now))
-                stages.pop()
-            if sample := samples.get(number):
-                # The trips that were left out take as long as the last third of those that ran.
-                third, scale = max(sample.run // 3, 1), sample.trips / sample.run
-                period = (times[-1] - times[-1 - len(times) // sample.run * third]) / third
-                now += round(period * (sample.trips - sample.run))
-                cycles = Counter(
-                    {
-                        key: n if key[1].startswith("the load") else round(n * scale)
-                        for key, n in cycles.items()
-                    }
-                )
-                for *_, counts in puts:
-                    (before, _), (count, time) = counts[-2:]
-                    counts += [
-                        (count + n * (count - before), time + round(n * period))
-                        for n in range(1, sample.trips - sample.run)
-                    ]
-            now += HANDOVER
-            found.cycles.update({(number, *key): n for key, n in cycles.items()})
+            own, records = timings[number], (record for _, record in steps)
+            now = own.play(records, now, sampling and sampling.run.cut, loaded) + HANDOVER
+            if own.is_cut and number not in compiled.flow.revisited:
+                now += own.extend(works[number], now)
     except Faulted:
-        now += plans[-1][0].last
-    found.end = now
+        now += timings[-1].plan.last
+    for number, own in enumerate(timings):
+        if sampling and (number in compiled.flow.revisited or not own.is_cut):
+            now += own.extend(works[number], now)
+        found.cycles.update({(number, *key): n for key, n in own.cycles.items()})
+        found.puts |= own.puts
+    found.end, found.written = now, max((cache.flush(now) for cache in caches.values()), default=0)
     return found

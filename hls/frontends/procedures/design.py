@@ -256,7 +256,7 @@ class ProcedureDesign(GraphDesign):
         )
 
     def loops(self) -> list[Json]:
-        return [row for profile in self.node.profiles for row in profile.loops(self.node.compiled)]
+        return self.node.loops()
 
 
 def _as_array(result: typing.Any, output: Buffer) -> Words:

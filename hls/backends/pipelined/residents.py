@@ -1,0 +1,57 @@
+"""The buffers that stay in memory: where each lies, and the shape of its cache."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from amaranth.utils import ceil_log2
+
+from tilewright.hdl.cache import CacheShape
+from tilewright.hls.analysis.banking import Banking
+from tilewright.hls.analysis.strides import Strides, accesses_in
+from tilewright.hls.backends.pipelined.compiled import Compiled
+from tilewright.hls.ir.form import Buffer, Load
+from tilewright.hls.transforms.place import LINE_BYTES
+from tilewright.hls.transforms.turns import THREADS
+from tilewright.hls.values.expr import Expr, as_expr
+
+LEAST_LINE_WORDS = 8
+FEW_LINES, MANY_LINES = 4, 2 * THREADS
+"""For one walk that never comes back, and for all else: each thread has the line that it is in, and the next."""
+
+
+@dataclass(frozen=True, eq=False)
+class Resident:
+    base: Expr
+    count: Expr
+    """Of its elements in this job."""
+    shape: CacheShape
+    is_read: bool
+    is_scattered: bool
+
+
+def residents_of(compiled: Compiled, bases: Mapping[Buffer, Expr]) -> dict[Buffer, Resident]:
+    strides, uses, found = Strides(), list(accesses_in(compiled.program.body)), {}
+    reads = [Counter(site.store for site in plan.reads) for plan in compiled.plans]
+    for buffer, base in bases.items():
+        own, most = [use for use in uses if use[0].buffer is buffer], max(each[buffer] for each in reads)
+        size = buffer.type.dtype.itemsize
+        line = max(LINE_BYTES, LEAST_LINE_WORDS * compiled.bus // 8) // size
+        walks_once = most < 2 and all(
+            strides.of(access, loop)
+            and getattr(loop, "threads", 1) == 1
+            and not strides.is_scattered(access, loops)
+            for access, loops in own
+            for loop in loops * isinstance(access, Load)
+        )
+        lines = min(FEW_LINES if walks_once else max(MANY_LINES, 2 * most), max(-(-buffer.size // line), 2))
+        place_bits = max(Banking.of(buffer).address_type.width, line.bit_length())
+        found[buffer] = Resident(
+            base,
+            as_expr(math.prod(buffer.shape, start=as_expr(1))),
+            CacheShape(8 * size, line, 1 << ceil_log2(lines), place_bits),
+            most > 0,
+            any(strides.is_scattered(*use) for use in own),
+        )
+    return found
