@@ -56,7 +56,7 @@ class Trial:
         ]
 
         outcome = design.model(job := replace(job, max_cycles=options.max_cycles))
-        self._fault = outcome.fault
+        self._fault, self._unfinished = outcome.fault, outcome.unfinished
         reference = design.reference if use_reference and not outcome.fault else None
         self._expected, printed = design.referred(job) if reference else (outcome.outputs, "")
         self._nearness: dict[str, Nearness] = {}
@@ -171,7 +171,8 @@ class Trial:
         if ended:
             self._check_readings()
             for name, actual in (outputs := self._image.read(files)).items():
-                self._compare(name, actual)
+                if name not in self._unfinished:
+                    self._compare(name, actual)
             result.outputs = self._accelerator.design.shown(outputs)
         for index, stream in enumerate(self._streams):
             if not stream.axis.is_input:

@@ -35,6 +35,7 @@ class Run:
         self.readings: dict[str, int] = {}
         self.warnings: dict[str, None] = {}
         self.fault: tuple[int, str] | None = None
+        self.unfinished: frozenset[str] = frozenset()
         self._clips: list[Clip] = []
         self._kept: dict[Hashable, Sequence[Words]] = {}
         self._asking: tuple[Stream, ...] = ()
@@ -85,4 +86,6 @@ def run_model(graph: Graph, job: Job) -> Outcome:
         elif isinstance(node.outputs[0].order, Framing):
             # In order, so that a long chain needs no deep recursion.
             run.tokens(node.outputs[0], {})
-    return Outcome(run.outputs, merge_clips(run._clips), tuple(run.warnings), run.fault, run.readings)
+    return Outcome(
+        run.outputs, merge_clips(run._clips), tuple(run.warnings), run.fault, run.readings, run.unfinished
+    )

@@ -78,6 +78,8 @@ class Outcome:
     """If the job ends where Python would raise: the line's number, and what went wrong."""
     readings: Mapping[str, int] = field(default_factory=dict)
     """What each status register holds after the job, if it started again before it."""
+    unfinished: frozenset[str] = frozenset()
+    """The outputs in place that a fault leaves partly changed. The model does not say how."""
 
 
 @dataclass(frozen=True)

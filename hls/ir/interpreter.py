@@ -8,6 +8,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -31,14 +32,14 @@ def interpret(
     program: form.Program,
     inputs: Mapping[str, Words],
     arguments: Mapping[str, Numbers],
-    trips: Counter[Node] | None = None,
+    trips: Counter[Any] | None = None,
     is_worth_it: Callable[[int, int], bool] = lambda *_: True,
 ) -> dict[str, Words] | None:
     """The outputs, or None if an element was read, or is in an output, that was never written.
 
     `arguments` has each register's value. An assertion that fails raises `Faulted`. `trips` gets the iterations of each
-    innermost `For`, by its counter. `is_worth_it` is given the statements carried out so far and the sum of those
-    iterations, and may end the run with `TooSlow`.
+    innermost `For`, by its counter, and how often each `Fill` ran. `is_worth_it` is given the statements carried out so
+    far and the sum of those iterations, and may end the run with `TooSlow`.
     """
     run = _Interpreter(program, inputs, arguments, Counter() if trips is None else trips, is_worth_it)
     with np.errstate(all="ignore"):
@@ -73,7 +74,7 @@ class _Interpreter:
         program: form.Program,
         inputs: Mapping[str, Words],
         arguments: Mapping[str, Numbers],
-        trips: Counter[Node],
+        trips: Counter[Any],
         is_worth_it: Callable[[int, int], bool],
     ) -> None:
         self.arguments, self.trips, self.is_worth_it, self.statements = arguments, trips, is_worth_it, 0
@@ -151,6 +152,7 @@ class _Interpreter:
                 self.contents[each.buffer][place] = value[chosen] if place else value[chosen][-1]
                 self.written[each.buffer][place] = True
             case form.Fill():
+                self.trips[each] += 1
                 self.contents[each.buffer][...], self.written[each.buffer][...] = self.value(each.value), True
                 if each.spared:
                     self.written[each.buffer][np.ix_(*each.spared)] = False

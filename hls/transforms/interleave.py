@@ -1,34 +1,64 @@
 """Hides a slow recurrence by moving the independent loop round it inside it. Each sum keeps its order.
 
+The same exchange turns a walk down the columns of a buffer in memory into one along its rows, and never the reverse.
+
 What an iteration of that loop keeps from one trip of the recurrence to the next goes into a buffer.
 """
 
 from dataclasses import replace
 
 from tilewright.hls.analysis.dependences import Dependences
+from tilewright.hls.analysis.strides import NEAR_BYTES, Strides, accesses_in
 from tilewright.hls.analysis.uses import cheap, is_closed, read_after, read_in, sources_in
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import form
-from tilewright.hls.ir.form import Assign, Body, Buffer, For, If, Load, Ordering, Program, Store
-from tilewright.hls.ir.graph import Node
+from tilewright.hls.ir.form import Assign, Body, Buffer, For, If, Load, Ordering, Place, Program, Store
+from tilewright.hls.ir.graph import Node, union
 
-MOST_INTERLEAVED = 4096
+MOST_INTERLEAVED, MOST_FOR_MEMORY = 4096, 1 << 16
+"""Iterations, and as many where the exchange lets a buffer in memory be read along its rows."""
 
 
 def interleave(program: Program) -> Program:
-    dependences, reads = Dependences(program.body), read_in(program.body)
+    dependences, reads, strides = Dependences(program.body), read_in(program.body), Strides()
 
     def interleaved(outer: For) -> Body | None:
         if len(loops := form.loops_in(outer.body)) != 1:
             return None
         if not isinstance(inner := loops[0], For) or inner not in outer.body or not is_closed(inner.body):
             return None
-        fixed = inner.trips and 1 < (outer.trips or 0) <= MOST_INTERLEAVED and inner.step == outer.step == 1
-        if not (fixed and dependences.is_slow(inner) and dependences.is_independent(outer)):
+        streamed = [each for each, _ in accesses_in(inner.body) if each.buffer.place is Place.MEMORY]
+        before, after = (
+            sum(strides.of(each, loop) > NEAR_BYTES for each in streamed) for loop in (inner, outer)
+        )
+        helps, leaves = after < before, ex.in_order([inner.start, inner.stop, outer.start, outer.stop])
+        if after > before or not 1 < outer.most_trips <= (MOST_FOR_MEMORY if helps else MOST_INTERLEAVED):
             return None
-        return [_exchanged(outer, inner, read_after([outer], reads))]
+        # Where variables give the bounds, `turns` does as well, and needs no buffer for the most trips.
+        is_steady = not any(map(ex.is_variable, leaves)) or (
+            helps and sources_in([outer]).keys().isdisjoint(leaves)
+        )
+        if not (is_steady and inner.most_trips and inner.step == outer.step == 1):
+            return None
+        if not ((helps or dependences.is_slow(inner)) and dependences.is_independent(outer)):
+            return None
+        body = [_run_once(each) if each is inner else each for each in outer.body]
+        (inner,) = form.loops_in(body)
+        assert isinstance(inner, For)
+        return [_exchanged(replace(outer, body=body), inner, read_after([outer], reads))]
 
     return form.with_loops(program, interleaved)
+
+
+def _run_once(loop: For) -> For:
+    """A loop that may have no iterations gets one that does nothing, to carry the code before and after it."""
+    if (runs := loop.is_within(loop.start)).low:
+        return loop
+    stop = ex.select(runs, loop.stop, ex.add(loop.start, 1))
+    counter = ex.variable(loop.name, union(loop.counter.range, loop.start.range))
+    body = [Assign(loop.counter, ex.narrowed(counter, *loop.counter.range)), *loop.body]
+    branch, following = form.guarded(runs, body, {target: target for target in loop.first}, loop.following)
+    return replace(loop, counter=counter, stop=stop, body=[branch], following=following)
 
 
 def _exchanged(outer: For, inner: For, escaping: list[Node]) -> For:
@@ -43,7 +73,8 @@ def _exchanged(outer: For, inner: For, escaping: list[Node]) -> For:
         t: ex.renamed(v, names) for t, v in inner.first.items()
     }
     kept = {node: Buffer(node.op.kind, node.type, (outer.most_trips,), inner.line) for node in starts}
-    at = (ex.sub(outer.counter, outer.start),)
+    place_in = ex.sub(outer.counter, outer.start)
+    at = (place_in if outer.trips else ex.narrowed(place_in, 0, outer.most_trips - 1),)
 
     def stores(values: dict[Node, Node]) -> Body:
         return [Store(kept[node], at, inner.line, value) for node, value in values.items()]
@@ -59,11 +90,14 @@ def _exchanged(outer: For, inner: For, escaping: list[Node]) -> For:
     begin.body += [Assign(tops[node], value) for node, value in starts.items()]
     following = {target: ex.renamed(value, tops) for target, value in inner.following.items()}
     end = If(
-        ex.equal(inner.counter, inner.stop.low - 1), [*(Assign(*move) for move in following.items()), *after]
+        ex.equal(inner.counter, ex.sub(inner.stop, 1)),
+        [*(Assign(*move) for move in following.items()), *after],
     )
     body = [*again, begin, *form.renamed(inner.body, tops), *stores(following), end]
     note = ", ".join(
-        filter(None, [inner.note, outer.note, f"interleaved {outer.trips} iterations of {outer.name}"])
+        filter(
+            None, [inner.note, outer.note, f"interleaved {outer.trips or 'the'} iterations of {outer.name}"]
+        )
     )
     # The report shows the steps at the line of the loop that does the work, so the two loops keep their names.
     fast = replace(outer, name=inner.name, line=inner.line, body=body, ordering=Ordering.MAP, note=note)

@@ -5,12 +5,24 @@ from dataclasses import dataclass
 
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.analysis.live_bits import live_bits
+from tilewright.hls.backends.pipelined.fills import stores_of
 from tilewright.hls.backends.pipelined.flow import Flow, flow_of
 from tilewright.hls.backends.pipelined.interlocks import Interlock, interlocks
 from tilewright.hls.backends.pipelined.schedule import StepSchedule
 from tilewright.hls.backends.pipelined.steps import Step
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.form import Buffer, Element, Place, Program, Put
+from tilewright.hls.ir.form import (
+    Body,
+    Buffer,
+    Element,
+    Fill,
+    Place,
+    Program,
+    Put,
+    Statement,
+    rewritten,
+    walk,
+)
 from tilewright.hls.ir.graph import ALL, Node
 from tilewright.hls.ir.ops import RegisterValue
 from tilewright.hls.transforms.bank import bus_lanes
@@ -29,6 +41,8 @@ class Compiled:
     """For each output that leaves early, the variable that counts the elements that may."""
     plans: dict[StepSchedule, list[Interlock]]
     bus: int
+    fills: dict[Statement, Body]
+    """What stands for each `Fill` in the flow."""
 
     @property
     def can_fault(self) -> bool:
@@ -73,7 +87,10 @@ def _live_bits(steps: list[Step], final: dict[Buffer, Node]) -> dict[Node, int]:
 
 
 def compile_program(program: Program, platform: Platform, bus: int) -> Compiled:
-    flow = flow_of(program.body)
+    fills: dict[Statement, Body] = {
+        each: stores_of(each) for each in walk(program.body) if isinstance(each, Fill)
+    }
+    flow = flow_of(rewritten(program.body, fills.get))
     buffers = list(
         dict.fromkeys([*program.buffers, *(each.buffer for each in flow.code if isinstance(each, Element))])
     )
@@ -106,5 +123,5 @@ def compile_program(program: Program, platform: Platform, bus: int) -> Compiled:
     }
     plans = scheduled(late) if late else plans
     return Compiled(
-        program, flow, buffers, part, final, {plan: list(interlocks(plan)) for plan in plans}, bus
+        program, flow, buffers, part, final, {plan: list(interlocks(plan)) for plan in plans}, bus, fills
     )

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.analysis.uses import read_by, sources_in
-from tilewright.hls.backends.pipelined.fills import stores_of
 from tilewright.hls.backends.pipelined.jumps import Instruction, Jump, Mark
 from tilewright.hls.backends.pipelined.nests import loops_of_pipelines
 from tilewright.hls.backends.pipelined.threads import Threads, passing_counter
@@ -19,8 +18,7 @@ MOST_STORES = 4
 
 
 def flow_of(body: Body) -> "Flow":
-    """A first layout, without threads, shows what each thread must keep."""
-    body = form.rewritten(body, lambda each: stores_of(each) if isinstance(each, form.Fill) else None)
+    """`body` has no fills. A first layout, without threads, shows what each thread must keep."""
     plain, threads = Flow(body, {}), {}
     cuts = {cut for part in plain.parts for cut in part}
     for loop in (each for each in form.loops_in(body) if isinstance(each, For) and each.threads > 1):

@@ -45,7 +45,7 @@ class Machine:
 
         @functools.cache
         def variable(node: Node) -> Value:
-            type = plans[0].type(node)
+            type = plans[0].type(node) if plans else node.type
             return (
                 fixed[node]
                 if node in fixed

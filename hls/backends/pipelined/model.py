@@ -130,13 +130,12 @@ class StepRun:
         lines, part = self.source.lines, _variable(compiled.part)
         lines += ["def steps():", f" left = {most}"]
         lines += [f" {_variable(node)} = {self.source.name(value)}" for node, value in starts.items()]
-        lines.append(f" while {part} < {len(compiled.plans)}:")
+        lines.append(f" while {part} < {len(compiled.plans)}:" if compiled.plans else "")
         for number, (plan, locks) in enumerate(compiled.plans.items()):
             lines += [f"  while {part} == {number}:", *(f"   {line}" for line in self._step(plan, locks))]
             if sampled:
                 cut, state = self.source.name(self.cut), _variable(compiled.flow.states[number + 1])
                 lines.append(f"   if {cut}: {part}, {state} = {number + 1}, 0; {cut}.clear()")
-        lines += ["  break"] * (not compiled.plans)
         lines.append(" yield from ()")
         self.steps: Steps = self.source.function("steps")()
 

@@ -2,7 +2,6 @@
 
 import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-
 from dataclasses import replace
 
 import numpy as np
@@ -91,6 +90,7 @@ class ProcedureNode(Node):
         if not (ended := recording.ended):
             return steps.outputs()
         run.fault = ended.fault.line.number, str(ended.fault)
+        run.unfinished = program.in_place.difference(self.compiled.drained)
         return {
             name: job.inputs[name]
             if name in program.in_place
@@ -211,7 +211,6 @@ class ProcedureNode(Node):
         return self._activity
 
     def report(self) -> dict[str, list[Json]]:
-        rams = {each: Banking.of(each) for each in self.compiled.buffers if each.place is Place.RAM}
         again = {use for uses in shared_uses(self.compiled.plans) for use in uses[1:]}
         uses = [
             (plan, node) for plan in self.compiled.plans for node in plan.nodes if plan.is_pipelined(node)
@@ -219,27 +218,16 @@ class ProcedureNode(Node):
         return {
             "kernels": [plan.operator(node).report() for plan, node in uses if (plan, node) not in again],
             "arrays": [
-                {
-                    "name": a.name,
-                    "line": str(a.line),
-                    "bits": a.size * a.type.width,
-                    "kind": ram_kind(b.depth),
-                    "banks": b.count,
-                }
-                for a, b in rams.items()
-            ]
-            + [
-                {
-                    "name": a.name,
-                    "line": str(a.line),
-                    "bits": a.size * a.type.width,
-                    "kind": "memory, scattered" if each.is_scattered else "memory",
-                    "banks": 1,
-                    "cache_bits": each.shape.lines * each.shape.line * each.shape.bits * each.is_read,
-                }
-                for a, each in self.residents.items()
+                self._row(each) for each in self.compiled.buffers if each.place is not Place.REGISTERS
             ],
         }
+
+    def _row(self, buffer: Buffer) -> Json:
+        row, banking = {"name": buffer.name, "line": str(buffer.line)}, Banking.of(buffer)
+        kind = ram_kind(banking.depth)
+        if resident := self.residents.get(buffer):
+            kind = "memory, scattered" if resident.is_scattered else "memory"
+        return {**row, "bits": buffer.size * buffer.type.width, "kind": kind, "banks": banking.count}
 
 
 def _bytes(buffer: Buffer) -> int:

@@ -79,11 +79,11 @@ def _likely_steps(body: Body, by_data: set[Node]) -> int:
     return sum(trips(loop) * max(_likely_steps(loop.body, by_data), 1) for loop in nests_in(body))
 
 
-def counted(compiled: Compiled, arguments: Mapping[str, Any]) -> Counter[Node] | None:
+def counted(compiled: Compiled, body: Body, arguments: Mapping[str, Any]) -> Counter[Node] | None:
     """The iterations of each innermost loop, if they can be found quickly and without the inputs."""
     work = Counter[Node]()
     try:
-        if skeleton := _skeleton(compiled.program):
+        if skeleton := _skeleton(replace(compiled.program, body=form.rewritten(body, compiled.fills.get))):
             interpret(skeleton, {}, arguments, work, lambda statements, _: statements < COUNTED_STATEMENTS)
             return work
     except TooSlow:
@@ -106,7 +106,7 @@ def shortcut(
     }
     if _likely_steps(program.body, by_data) * cost < MANY_STEPS:
         return Shortcut()
-    work, found = counted(compiled, arguments), Counter[Node]()
+    work, found = counted(compiled, program.body, arguments), Counter[Any]()
     if work is not None and work.total() * cost < MANY_STEPS:
         return Shortcut()
     if work is not None and work.total() > (most := most * (COUNTED_SLACK if most == MAX_CYCLES else 1)):
@@ -123,4 +123,7 @@ def shortcut(
         return Shortcut(None, work)
     except form.Faulted:
         return Shortcut()
+    for fill in compiled.fills if work is None else ():
+        times = found.pop(fill, 0)
+        found.update({each: n * times for each, n in (counted(compiled, [fill], arguments) or {}).items()})
     return Shortcut(outputs, found if work is None else work) if outputs is not None else Shortcut()

@@ -27,7 +27,6 @@ class Resident:
     count: Expr
     """Of its elements in this job."""
     shape: CacheShape
-    is_read: bool
     is_scattered: bool
 
 
@@ -35,7 +34,7 @@ def residents_of(compiled: Compiled, bases: Mapping[Buffer, Expr]) -> dict[Buffe
     strides, uses, found = Strides(), list(accesses_in(compiled.program.body)), {}
     reads = [Counter(site.store for site in plan.reads) for plan in compiled.plans]
     for buffer, base in bases.items():
-        own, most = [use for use in uses if use[0].buffer is buffer], max(each[buffer] for each in reads)
+        own, most = [use for use in uses if use[0].buffer is buffer], max((each[buffer] for each in reads), default=0)
         size = buffer.type.dtype.itemsize
         line = max(LINE_BYTES, LEAST_LINE_WORDS * compiled.bus // 8) // size
         walks_once = most < 2 and all(
@@ -51,7 +50,6 @@ def residents_of(compiled: Compiled, bases: Mapping[Buffer, Expr]) -> dict[Buffe
             base,
             as_expr(math.prod(buffer.shape, start=as_expr(1))),
             CacheShape(8 * size, line, 1 << ceil_log2(lines), place_bits),
-            most > 0,
             any(strides.is_scattered(*use) for use in own),
         )
     return found

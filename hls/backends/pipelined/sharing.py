@@ -14,8 +14,8 @@ from tilewright.hls.kernel import Pipeline
 Use = tuple[StepSchedule, Node]
 LEAST_LATENCY = 4
 """A shorter operator is no larger than the multiplexers that would share it."""
-MOST_USES = 4
-"""Of one operator, which a LUT or two can choose among."""
+FEW_USES, MOST_USES = 4, 16
+"""Of one operator. A LUT or two can choose among the few, and more need the time for a wider choice."""
 
 
 def shared_uses(plans: Iterable[StepSchedule]) -> list[list[Use]]:
@@ -23,19 +23,33 @@ def shared_uses(plans: Iterable[StepSchedule]) -> list[list[Use]]:
     groups: dict[tuple[Pipeline, int], list[Use]] = defaultdict(list)
     for plan in plans:
         counts = Counter[Pipeline]()
-        for node in (node for node in plan.nodes if isinstance(node.op, ops.Apply) and _has_time(plan, node)):
+        for node in (
+            node for node in plan.nodes if isinstance(node.op, ops.Apply) and _has_time(plan, node, FEW_USES)
+        ):
             kind = plan.operator(node)
             groups[kind, counts[kind]].append((plan, node))
             counts[kind] += 1
-    parts = (uses[n : n + MOST_USES] for uses in groups.values() for n in range(0, len(uses), MOST_USES))
+    parts: list[list[Use]] = []
+    for uses in groups.values():
+        is_wide = len(uses) > FEW_USES and all(_has_time(*use, MOST_USES) for use in uses)
+        most = MOST_USES if is_wide else FEW_USES
+        parts += [uses[n : n + most] for n in range(0, len(uses), most)]
     return [uses for uses in parts if len(uses) > 1]
 
 
-def _has_time(plan: StepSchedule, node: Node) -> bool:
+def _has_time(plan: StepSchedule, node: Node, uses: int) -> bool:
     """Whether the operands can pass a multiplexer in the stage before the operator's first."""
-    due = (plan.start[node] - 1, plan.budget - plan.target.choice(MOST_USES))
+    due = (plan.start[node] - 1, plan.budget - plan.target.choice(uses))
     early = due[0] >= 0 and all(plan.is_steady(arg) or plan.ready.get(arg, due) <= due for arg in node.args)
     return early and plan.costs[node].latency >= LEAST_LATENCY
+
+
+def _chosen(options: Sequence[tuple[Value, Value]]) -> Value:
+    """As `one_of`, but a tree, since at most one flag is set."""
+    if len(options) <= FEW_USES:
+        return one_of(options)
+    groups = (options[n : n + FEW_USES] for n in range(0, len(options), FEW_USES))
+    return one_of([(Cat(flag for flag, _ in group).any(), one_of(group)) for group in groups])
 
 
 class SharedOperator:
@@ -56,4 +70,4 @@ class SharedOperator:
             held = Signal(len(Value.cast(getattr(operator.i, port))), name=f"{name}_{port}", reset_less=True)
             m.d.comb += getattr(operator.i, port).eq(held)
             with m.If(takes.all()):
-                m.d.sync += held.eq(one_of([(valid, given[port]) for valid, given in self.operands]))
+                m.d.sync += held.eq(_chosen([(valid, given[port]) for valid, given in self.operands]))

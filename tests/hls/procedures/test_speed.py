@@ -118,7 +118,8 @@ def test_the_verilog_grows_in_step_with_the_source(kind, count, tmp_path):
 
 def test_a_long_regular_job_is_modelled_from_a_sample_of_its_steps(monkeypatch):
     built = flow.build(programs.product(80, 50, 60))
-    assert regular.samples_of(built.design.node.compiled)
+    compiled = built.design.node.compiled
+    assert regular.counted(compiled, compiled.program.body, {}).total() > regular.MANY_STEPS
     quick = flow.model(built)
     monkeypatch.setattr(regular, "MANY_STEPS", 1 << 40)
     whole = flow.model(built)
