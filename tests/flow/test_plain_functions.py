@@ -16,6 +16,7 @@ from tilewright.cli.commands import app
 from tilewright.errors import InputError
 from tilewright.hls import Signed, procedure
 
+ESP_MOCK = Path(__file__).parents[1] / "soc/esp_mock"
 SOURCE = """
 def shift(a, b, gain, steps=2, mode=None):
     for _ in range(steps):
@@ -214,8 +215,7 @@ def test_esp_runs_in_place_with_a_register_of_two_words(tmp_path):
     assert '<param name="by_high"' in (tmp_path / "bump_rtl/hw/bump.xml").read_text()
     test = (tmp_path / "bump_rtl/sw/baremetal/bump.c").read_text()
     assert "data_a.values" in test and "!= data_a_after.words" in test
-    mock = Path(__file__).parents[1] / "soc/esp_mock"
-    compiles(tmp_path / "bump_rtl/sw/baremetal/bump.c", f"-I{mock}")
+    compiles(tmp_path / "bump_rtl/sw/baremetal/bump.c", f"-I{ESP_MOCK}")
 
 
 def test_the_exported_bench_and_the_python_driver_work_in_place(tmp_path):
@@ -246,3 +246,46 @@ def test_a_board_runs_in_place():
 def test_a_sweep_takes_the_example(tilewright):
     found = tilewright(f"explore heat.py {DATA} -p bus=32,64 --max-luts 0 -j 1 -o sweep", 1)
     assert [point["status"] for point in found["points"]] == ["pruned"] * 2
+
+
+def test_arrays_may_have_names_that_differ_only_in_case():
+    def mix(A, a, Y):
+        a[0] = A[0]
+        return Y
+
+    built = flow.build(mix, example={"A": np.arange(2) + 5, "a": np.arange(2), "Y": np.arange(2)})
+    assert {"A_address", "a_in_address", "Y_address", "y_out_address"} < set(built.manifest["registers"])
+    assert flow.sim(built, simulator="icarus").outputs["a"].tolist() == [5, 1]
+
+
+def spill(a, unread):
+    kept = np.empty(400, np.int32)
+    for i in range(len(a)):
+        kept[i * 99] = a[i]
+    for i in range(len(a)):
+        a[i] = kept[(len(a) - 1 - i) * 99]
+
+
+@pytest.mark.parametrize(
+    "way", ["axi", "esp", *(pytest.param(way, marks=pytest.mark.soak) for way in ("soc", "litex", "board"))]
+)
+def test_scratch_memory_and_an_input_that_is_never_read(way, tmp_path, monkeypatch):
+    monkeypatch.setattr("tilewright.hls.transforms.place.MOST_BITS", 1000)
+    example = {"a": np.arange(5, dtype=np.int32), "unread": np.ones(3, np.int8)}
+    if way == "board":
+        result = flow.sim(flow.build_board(spill, "ulx3s", {"bus": 32}, example=example))
+    else:
+        built = flow.build(spill, example=example, socket="axi" if way == "soc" else way)
+        assert built.manifest["inputs"]["scratch"]["scratch"]
+        result = (
+            flow.soc(built) if way in ("soc", "litex") else flow.sim(built, simulator="icarus", stall=0.3)
+        )
+    assert result.passed and result.outputs["a"].tolist() == [4, 3, 2, 1, 0] and not result.warnings
+    if way == "axi":
+        flow.generate(built, tmp_path)
+        assert (
+            subprocess.run([sys.executable, tmp_path / "bench/run.py"], capture_output=True).returncode == 0
+        )
+    elif way == "esp":
+        flow.generate(built, tmp_path)
+        compiles(tmp_path / "spill_rtl/sw/baremetal/spill.c", f"-I{ESP_MOCK}")

@@ -28,8 +28,13 @@ def tensor_of(program: Program, name: str, buffer: Buffer, platform: Platform, *
     loading |= name in program.in_place
     type = buffer.loaded_as if loading and buffer.loaded_as else buffer.type
     # A name that Verilog or C keeps, or that an argument has, is not an output's in the registers and drivers.
-    taken = name in KEYWORDS or (
-        not loading and name in (*program.arguments, *(each.name for each in program.inputs))
+    # Registers may not differ only in case, so of the arrays `A` and `a` the later one gets a suffix too.
+    inputs = [each.name for each in program.inputs]
+    earlier = inputs[: inputs.index(name)] if loading else inputs
+    taken = (
+        name in KEYWORDS
+        or name.lower() in map(str.lower, earlier)
+        or (not loading and name in program.arguments)
     )
     label = f"{name}_{'in' if loading else 'out'}" if taken else name
     placed = tensor(

@@ -34,7 +34,10 @@ def residents_of(compiled: Compiled, bases: Mapping[Buffer, Expr]) -> dict[Buffe
     strides, uses, found = Strides(), list(accesses_in(compiled.program.body)), {}
     reads = [Counter(site.store for site in plan.reads) for plan in compiled.plans]
     for buffer, base in bases.items():
-        own, most = [use for use in uses if use[0].buffer is buffer], max((each[buffer] for each in reads), default=0)
+        own, most = (
+            [use for use in uses if use[0].buffer is buffer],
+            max((each[buffer] for each in reads), default=0),
+        )
         size = buffer.type.dtype.itemsize
         line = max(LINE_BYTES, LEAST_LINE_WORDS * compiled.bus // 8) // size
         walks_once = most < 2 and all(
