@@ -33,8 +33,8 @@ class LineCache(wiring.Component):
     """Holds lines of the `count` elements at `base`, and drops the oldest. Each of `reads` has a copy of its RAM.
 
     A read that `wants` an element `waits` until it is here, and has its `data` a cycle after it `fires`. Beyond the
-    array it gets junk at once. A read of the middle of a line fetches the next. With twice as many lines as reads,
-    all that wait together are served in the end.
+    array it gets junk at once. At each quarter of a line but its start it fetches the next line, and if it
+    `hurries`, at the middle the one after that. With twice as many lines as reads, all that wait together are served.
 
     The owner sends each `write` to memory itself, and the cache only keeps its own copy right. It `needs_writes` to
     have `landed` before it fetches a line that they may lie in. After `stop` it becomes `idle`.
@@ -44,7 +44,7 @@ class LineCache(wiring.Component):
         self.port_shape, self.shape, self.base, self.count = port, shape, base, count
         access = {"wants": In(1), "fires": In(1), "place": In(shape.place_bits), "waits": Out(1)}
         members = {
-            "reads": Out(wiring.Signature(access | {"data": Out(shape.bits)})).array(reads),
+            "reads": Out(wiring.Signature(access | {"hurries": In(1), "data": Out(shape.bits)})).array(reads),
             "write": Out(wiring.Signature(access | {"data": In(shape.bits)})),
             "port": Out(tagged_port(port, 0)),
         }
@@ -95,7 +95,9 @@ class LineCache(wiring.Component):
             with m.If(read.fires):
                 m.d.sync += held.eq(read.place[:lane])
             missed.append((read.wants & inside & ~match.any(), read.place[low:]))
-            ahead.append((read.wants & read.fires & (read.place[:low] == shape.line // 2), read.place[low:]))
+            quarter = read.place[low - 2 : low]
+            passes = read.wants & read.fires & ~read.place[: low - 2].any() & quarter.any()
+            ahead.append((passes, read.place[low:] + 1 + (read.hurries & ~quarter[0])))
         self._take(m, missed, ahead, taken, (taken ^ filled) != shape.lines)
         self._ask(m, asked, taken != asked)
         m.d.comb += self.idle.eq(taken == filled)
@@ -122,7 +124,7 @@ class LineCache(wiring.Component):
         room: Value,
     ) -> None:
         """Gives a slot to one line in each clock: one that a read waits for, or else one that it will come to."""
-        wanted, tag = Signal(), Signal(len(self._tags[0]) + 1)
+        wanted, tag = Signal(), Signal(len(self._tags[0]) + 2)
         soon = [(Signal(name=f"soon{n}"), Signal.like(tag, name=f"next{n}")) for n in range(len(ahead))]
         m.d.sync += wanted.eq(0)
         for number, (wants, line) in enumerate(missed + soon):
@@ -131,8 +133,8 @@ class LineCache(wiring.Component):
                 m.d.sync += wants.eq(0) if number >= len(missed) else []
         for (wants, line), (passes, at) in zip(soon, ahead, strict=True):
             with m.If(passes):
-                m.d.sync += [wants.eq(1), line.eq(at + 1)]
-        absent = ~self._match(m, tag[:-1]).any() & (tag.shift_left(self._low) < self.count)
+                m.d.sync += [wants.eq(1), line.eq(at)]
+        absent = ~self._match(m, tag[:-2]).any() & (tag.shift_left(self._low) < self.count)
         with m.If(wanted & absent & room & ~self.stop):
             m.d.sync += taken.eq(taken + 1)
             for slot, each in enumerate(self._tags):

@@ -46,6 +46,7 @@ class CachedStorage(BufferStorage):
                     read.wants.eq(Cat(chosen).any()),
                     read.fires.eq(Cat(fires).any()),
                     read.place.eq(one_of(list(zip(chosen, addresses, strict=True)))),
+                    read.hurries.eq(Cat(fetcher.hurried).any() & (not self.resident.is_scattered)),
                     fetcher.misses.eq(read.waits),
                     fetcher.data.eq(known(m, read.data)),
                 ]

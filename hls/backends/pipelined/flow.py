@@ -51,7 +51,7 @@ class Flow:
         """The places of each loop, inner loops first."""
         self.passing = passing or {}
         """For each `For` that is tested at its top, the variable that holds its counter there."""
-        self._threads, self._around = threads, dict[form.Label, Mark]()
+        self.threads, self._around = threads, dict[form.Label, Mark]()
         self.bodies: dict[int, Node] = {}
         """The counter of each innermost `For`, by the place at which its body starts."""
         self.revisited: set[int] = set()
@@ -130,7 +130,7 @@ class Flow:
             self._new_pipeline()
         self._depth += inside
         self._stores.clear()
-        if isinstance(loop, For) and (threads := self._threads.get(loop)):
+        if isinstance(loop, For) and (threads := self.threads.get(loop)):
             self._turns, top = threads, threads.top
             self._emit(*threads.entry(), top, *threads.dispatch())
             self._add(loop.body)

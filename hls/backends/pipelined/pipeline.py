@@ -210,6 +210,7 @@ class StepPipeline:
             (chosen, perhaps(plan, site.when, stage) if len(users) > 1 or site.in_memory else 1, stage)
         )
         self._misses[site] = fetcher.misses
+        fetcher.hurried += [chosen] * (not plan.step.takes_turns)
         fetcher.users.append((chosen, self.valid[stage] & self.advance[stage + 1], address))
         if site.in_memory or not any(
             other.writes and plan.stage[other] > stage and site.shares_a_bank(other)

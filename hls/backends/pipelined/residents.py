@@ -17,8 +17,8 @@ from tilewright.hls.transforms.turns import THREADS
 from tilewright.hls.values.expr import Expr, as_expr
 
 LEAST_LINE_WORDS = 8
-FEW_LINES, MANY_LINES = 4, 2 * THREADS
-"""For one walk that never comes back, and for all else: each thread has the line that it is in, and the next."""
+FEW_LINES, MANY_LINES, THREAD_LINES = 4, 32, 4 * THREADS
+"""For one walk that never comes back; for most else; and for threads, which with fewer evict each other for good."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +40,17 @@ def residents_of(compiled: Compiled, bases: Mapping[Buffer, Expr]) -> dict[Buffe
         )
         size = buffer.type.dtype.itemsize
         line = max(LINE_BYTES, LEAST_LINE_WORDS * compiled.bus // 8) // size
-        walks_once = most < 2 and all(
-            strides.of(access, loop)
-            and getattr(loop, "threads", 1) == 1
-            and not strides.is_scattered(access, loops)
-            for access, loops in own
-            for loop in loops * isinstance(access, Load)
-        )
-        lines = min(FEW_LINES if walks_once else max(MANY_LINES, 2 * most), max(-(-buffer.size // line), 2))
+        loads = [use for use in own if isinstance(use[0], Load)]
+        is_scattered = any(strides.is_scattered(*use) for use in own)
+        takes_turns = any(getattr(loop, "threads", 1) > 1 and strides.of(a, loop) for a, loops in loads for loop in loops)
+        walks_once = most < 2 and all(strides.of(access, loop) for access, loops in loads for loop in loops)
+        lines = THREAD_LINES if takes_turns else FEW_LINES if walks_once and not is_scattered else MANY_LINES
+        lines = min(max(lines, 2 * most), max(-(-buffer.size // line), 2))
         place_bits = max(Banking.of(buffer).address_type.width, line.bit_length())
         found[buffer] = Resident(
             base,
             as_expr(math.prod(buffer.shape, start=as_expr(1))),
             CacheShape(8 * size, line, 1 << ceil_log2(lines), place_bits),
-            any(strides.is_scattered(*use) for use in own),
+            is_scattered,
         )
     return found

@@ -52,6 +52,7 @@ class Step:
         )
         self.cuts, self.logic = flow.parts[number], Predicates()
         self.state = flow.states[number]
+        self.takes_turns = any(cut in flow.loops[loop] for loop in flow.threads for cut in self.cuts)
         self.names: dict[Node, str] = {}
         """Of the values that the program gives to a variable."""
         self.work: dict[Node, int] = defaultdict(int)

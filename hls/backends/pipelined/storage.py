@@ -50,6 +50,8 @@ class Fetcher:
     """Whether each has the fetcher, whether it fires, and its address."""
     newest: Signal | None = None
     """For the users that need it: `data`, or what was written there in the cycle of the read."""
+    hurried: list[Value] = field(default_factory=list)
+    """Whether each user that is not one of several threads has the fetcher."""
     misses: Signal = field(default_factory=lambda: Signal(name="misses"))
     """Of a cache: whether the user that has it must wait."""
 

@@ -92,8 +92,11 @@ def _stall(
         tests = [f"now < {source.name(arrivals[lock.input])}[{own}]"] if lock.input else []
         if (site := lock.cached) and isinstance(site.store, Buffer):
             cache, enabled = caches[site.store], plan.step.enables.get(site)
-            asks = f"{source.name(cache.refuses if enabled else cache.misses)}({own}, now)"
-            tests.append(f"s[{lock.stage}][{places[enabled]}] and {asks}" if enabled else asks)
+            tests.append(
+                f"s[{lock.stage}][{places[enabled]}] and {source.name(cache.refuses)}({own}, now)"
+                if enabled
+                else f"{source.name(cache.misses)}({own}, now, {not plan.step.takes_turns})"
+            )
         for rival in lock.rivals:
             same = f" and r[{places[rival.address]}] == {own}" if rival.address else ""
             tests.append(f"({holds(rival.when, f's[{rival.stage}]')}{same})")

@@ -24,7 +24,7 @@ class CacheTiming:
     ) -> None:
         self.base, self.count = resident.base.value(settings), resident.count.value(settings)
         self.line, self.lines, self.size = resident.shape.line, resident.shape.lines, resident.shape.bits // 8
-        self.reads, self.writes = reads, writes
+        self.reads, self.writes, self.walks = reads, writes, not resident.is_scattered
         self.whole: dict[int, int] = {}
         """From when each line can be read, the oldest first."""
         self.fills: deque[tuple[int, int]] = deque()
@@ -46,14 +46,16 @@ class CacheTiming:
         self.fills.append((end - -(-length // self.reads.word), end))
         return end
 
-    def misses(self, place: int, now: int) -> bool:
+    def misses(self, place: int, now: int, hurries: bool) -> bool:
         if place >= self.count:
             return False
         line, along = divmod(place, self.line)
         if now < (self.whole.get(line) or self._fetch(line, now)):
             return True
-        if 2 * along == self.line and line + 1 not in self.whole and place + along < self.count:
-            self._fetch(line + 1, now + 1)
+        if along and not 4 * along % self.line:
+            line += 1 + (hurries and self.walks and 2 * along == self.line)
+            if line not in self.whole and line * self.line < self.count:
+                self._fetch(line, now + 1)
         return False
 
     def refuses(self, place: int, now: int) -> bool:
