@@ -40,5 +40,3 @@ def check(seeds, tmp_path):
             assert (result.counters["error_line"], len(result.problems)) == (line, 1)
         else:
             assert (result.passed, result.problems, result.checked_against) == (True, [], "reference")
-
-

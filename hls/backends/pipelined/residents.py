@@ -42,7 +42,9 @@ def residents_of(compiled: Compiled, bases: Mapping[Buffer, Expr]) -> dict[Buffe
         line = max(LINE_BYTES, LEAST_LINE_WORDS * compiled.bus // 8) // size
         loads = [use for use in own if isinstance(use[0], Load)]
         is_scattered = any(strides.is_scattered(*use) for use in own)
-        takes_turns = any(getattr(loop, "threads", 1) > 1 and strides.of(a, loop) for a, loops in loads for loop in loops)
+        takes_turns = any(
+            getattr(loop, "threads", 1) > 1 and strides.of(a, loop) for a, loops in loads for loop in loops
+        )
         walks_once = most < 2 and all(strides.of(access, loop) for access, loops in loads for loop in loops)
         lines = THREAD_LINES if takes_turns else FEW_LINES if walks_once and not is_scattered else MANY_LINES
         lines = min(max(lines, 2 * most), max(-(-buffer.size // line), 2))
