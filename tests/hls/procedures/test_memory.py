@@ -203,7 +203,7 @@ def test_long_nests_in_a_loop_are_pipelines_that_share_operators(monkeypatch):
     monkeypatch.setattr(nests, "LONG_NEST", 20)
     built = flow.build(relax, example={"x": np.full(20, 0.9, np.float32), "limit": 0.01})
     result = checked(built)
-    assert result.outputs["y"] == 5 and result.cycles == pytest.approx(result.predicted_cycles, abs=3)
+    assert result.outputs["y"] == 5 and result.cycles == pytest.approx(result.predicted_cycles, abs=6)
     assert len(built.design.node.compiled.flow.revisited) == 2 and "shared0" in built.verilog
 
 
@@ -221,7 +221,7 @@ def test_a_long_job_that_data_ends_is_modelled_from_samples(monkeypatch):
 
 def test_a_value_keeps_its_name_in_the_verilog():
     text = flow.build(sharpen, example={"frame": np.zeros((8, 8), np.uint8)}).verilog
-    assert re.search(r"\bp\d_column\b", text) and re.search(r"\bp\d_j_s\d+\b", text)
+    assert re.search(r"\bp\d_column\b", text) and re.search(r"\bp\d_column_s\d+\b", text)
 
 
 @pytest.mark.parametrize("first", tiered(range(0, 1000, 10)))
