@@ -53,6 +53,7 @@ nav:
       - Signal processing: dsp.md
       - Vision: vision.md
       - Procedures: procedures.md
+      - NumPy in a function: numpy.md
       - Loop nests: memory.md
       - Networks: networks.md
       - Floats: floats.md

@@ -14,6 +14,7 @@ from tilewright.flow.parameters import anchor_paths, check_known, validate
 from tilewright.flow.sockets import SocketParameters, in_socket, socket_values
 from tilewright.flow.sources import blaming_user_code, find_generator
 from tilewright.formats import read_config
+from tilewright.hdl.keywords import KEYWORDS
 from tilewright.hls.interface.design import PlainFunction
 from tilewright.hls.targets import find_target
 from tilewright.hls.values.platform import Platform
@@ -73,8 +74,9 @@ def build(
             compiled = generator.build(
                 chosen, Platform(target, clock, bus.address_bits, tuple(margins.items()), tuple(in_logic))
             )
+        module = f"{compiled.name}_top" if name is None and compiled.name in KEYWORDS else name
         built = in_socket(
-            compiled, socket, name, for_socket, to_jsonable_python(record, fallback=str), dma=dma
+            compiled, socket, module, for_socket, to_jsonable_python(record, fallback=str), dma=dma
         )
         return replace(built, rebuild=rebuild)
 

@@ -118,6 +118,8 @@ class Element:
 @dataclass(eq=False)
 class Load(Element):
     target: Node
+    when: Node = ex.TRUE
+    """Where this does not hold, the element is not used, and need not exist."""
 
 
 @dataclass(eq=False)

@@ -124,7 +124,10 @@ class _Interpreter:
 
     def place(self, access: form.Element, mask: Numbers) -> tuple[Numbers, ...]:
         places = (self.value(subscript) for subscript in access.subscripts)
-        return tuple(np.where(mask, place, 0).astype(np.intp) if self.shape else place for place in places)
+        return tuple(
+            np.where(mask, place, 0).astype(np.intp) if mask is not True or self.shape else place
+            for place in places
+        )
 
     def body(self, body: form.Body, mask: Numbers) -> Numbers:
         """Gives the mask of the iterations that reach the end."""
@@ -142,8 +145,9 @@ class _Interpreter:
             case form.Assign():
                 self.assign({each.target: self.value(each.value)}, mask)
             case form.Load():
-                place = self.place(each, mask)
-                self.is_defined &= not _any(mask & ~self.written[each.buffer][place])
+                used = mask & (self.value(each.when) != 0)
+                place = self.place(each, used)
+                self.is_defined &= not _any(used & ~self.written[each.buffer][place])
                 self.assign({each.target: self.contents[each.buffer][place]}, mask)
             case form.Store():
                 value = np.asarray(self.value(each.value), self.contents[each.buffer].dtype)

@@ -17,6 +17,7 @@ from tilewright.hls.ir.form import (
     Element,
     For,
     If,
+    Load,
     Program,
     Statement,
     Store,
@@ -101,6 +102,8 @@ class _Bounder:
         match each:
             case Assign():
                 return [Assign(self.name(each.target), self.folded(each.value, facts))]
+            case Load():
+                return [replace(each, when=self.folded(each.when, facts))]
             case Store() | form.Fill():
                 return [replace(each, value=self.folded(each.value, facts))]
             case Assert():

@@ -14,7 +14,11 @@ def prune(program: Program) -> Program:
     body = program.body
     while True:
         used = feeding(sources_in(body), (node for each in form.walk(body) for node in form.effects_of(each)))
-        if (pruned := form.rewritten(body, functools.partial(_needed, used=used))) != body:
+        kept = {
+            *program.outputs.values(),
+            *(each.buffer for each in form.walk(body) if isinstance(each, Load)),
+        }
+        if (pruned := form.rewritten(body, functools.partial(_needed, used=used, kept=kept))) != body:
             body = pruned
         elif copies := _copies(body):
             rest = form.rewritten(
@@ -25,9 +29,11 @@ def prune(program: Program) -> Program:
             return program if body is program.body else replace(program, body=body)
 
 
-def _needed(statement: Statement, used: set[Node]) -> Body | None:
+def _needed(statement: Statement, used: set[Node], kept: set[form.Buffer]) -> Body | None:
     match statement:
         case Assign() | Load() if statement.target not in used:
+            return []
+        case form.Store() | form.Fill() if statement.buffer not in kept:
             return []
         case If() if statement.test.is_const:
             return statement.body if statement.test.low else statement.otherwise

@@ -7,6 +7,7 @@ from tilewright.errors import CompileError
 from tilewright.hls.ir.form import Program, loops_in
 from tilewright.hls.transforms.bank import bank
 from tilewright.hls.transforms.bound import bound
+from tilewright.hls.transforms.fuse import fuse
 from tilewright.hls.transforms.interchange import interchange
 from tilewright.hls.transforms.interleave import interleave
 from tilewright.hls.transforms.maps import find_maps
@@ -34,6 +35,7 @@ def _tiled(program: Program, sizes: Mapping[str, int]) -> Program:
 def transformed(program: Program, bus: int, tiles: Mapping[str, int]) -> Iterator[tuple[str, Program]]:
     """The name of each transform, and the program after it. What a transform leaves unused is pruned."""
     transforms: dict[str, Callable[[Program], Program]] = {
+        "fuse": fuse,
         "bound": bound,
         "place": place,
         "trim": trim_fills,

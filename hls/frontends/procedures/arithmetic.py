@@ -135,8 +135,6 @@ def _unary(reader: Reader, name: str, number: Number) -> Number:
 
 def binary(reader: Reader, name: str, left: object, right: object) -> Number | Either:
     """`name` is that of a function in `operator`."""
-    if name == "matmul":
-        raise Refusal("`@` needs whole arrays.", "Write the loops.")
     return reader.by_kind(functools.partial(_binary, reader, name), left, right)
 
 

@@ -3,29 +3,24 @@
 import ast
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
-from tilewright.hls.frontends.procedures import arrays, joins, kinds, syntax
+from tilewright.hls.frontends.procedures import joins, kinds, syntax
 from tilewright.hls.frontends.procedures.kinds import Either, Number, SlotLayout
+from tilewright.hls.frontends.procedures.relocation import MADE_BEFORE, Spares, keep_new_arrays, views_in
 from tilewright.hls.frontends.procedures.state import Reader
 from tilewright.hls.frontends.procedures.values import (
-    Items,
     Meaning,
-    Method,
     Unusable,
     columns,
-    is_known,
     like,
-    parts,
     same,
 )
-from tilewright.hls.frontends.procedures.views import UserBuffer, View, alike_views, any_of
+from tilewright.hls.frontends.procedures.views import View, alike_views, any_of
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import Assign, Element, For, While, walk
 from tilewright.hls.ir.graph import Node, Range
 from tilewright.hls.values.source import mistake
 
-_MADE_BEFORE = Unusable("may be an array that an earlier trip of a loop made", "Copy it with a[:] = b.")
 Slots = dict[Number | Either, tuple[SlotLayout, list[Node]]]
 """For each number at the top of a loop, how it is held, and the variables that hold it."""
 
@@ -40,33 +35,37 @@ def repeat(
     stored, before = syntax.stored_in(tree), reader.names
     seen = {name: [value] for name, value in before.items() if name in stored or name in own}
     arrived = [(join, len(join.arrivals)) for join in reader.open_joins]
-    spares: dict[str, UserBuffer] = {}
+    spares: Spares = {}
     slots: Slots = {}
     while True:
         loop.body, loop.first = [], {}
-        top = before | {name: _at_top(loop, slots, name, values) for name, values in seen.items()}
+        top = before | {name: _at_top(reader, loop, slots, name, values) for name, values in seen.items()}
         reader.names, reader.reached, older = dict(top), True, len(reader.buffers)
         with reader.inside(loop):
             body()
             carried = list(seen) if reader.reached else []
-            for name in carried:
-                if isinstance(top[name], View) and not syntax.sets_first(tree, name):
-                    _keep_new_array(reader, name, older, spares)
+            kept = {name: top[name] for name in carried if not syntax.sets_first(tree, name)}
+            keep_new_arrays(reader, kept, reader.buffers[older:], spares)
         bottom = reader.names
-        changed = [n for n in carried if not all(_holds(loop, *pair) for pair in _pairs(top[n], bottom[n]))]
+        changed = [
+            n for n in carried if not all(_holds(reader, loop, *pair) for pair in _pairs(top[n], bottom[n]))
+        ]
         if not changed:
             break
         if any(len(values) > 16 for values in seen.values()):
             raise mistake(f"{changed[0]} changes its kind as this loop runs.", "Give it one kind.", loop.line)
         reader.body.pop()
         for name in changed:
-            new = _buffers_in(bottom[name]) & (set(reader.buffers[older:]) - set(spares.values()))
-            seen[name].append(_MADE_BEFORE if new else _next_try(top[name], bottom[name]))
+            made = {buffer for buffer in reader.buffers[older:] if buffer.contents is None} - set(
+                spares.values()
+            )
+            new = any(made.intersection(view.buffers) for view in views_in(bottom[name]))
+            seen[name].append(MADE_BEFORE if new else _next_try(top[name], bottom[name]))
         for join, count in arrived:
             del join.arrivals[count:]
     for name in carried:
         for start, end in _pairs(top[name], bottom[name]):
-            loop.following |= _moves(loop, slots, start, end)
+            loop.following |= _moves(reader, loop, slots, start, end)
     _mark_swapped(loop, [(before[name], top[name], bottom[name]) for name in carried])
     if not isinstance(loop, For):
         reader.reached = False
@@ -80,44 +79,7 @@ def repeat(
         loop.following = {twins[target]: value for target, value in loop.following.items()}
 
 
-def _keep_new_array(reader: Reader, name: str, older: int, spares: dict[str, UserBuffer]) -> None:
-    """Copies an array that this trip made to a spare buffer, since the next trip makes its own in the same place.
-
-    `older` is the number of buffers that were made before this trip.
-    """
-    view = reader.names[name]
-    if not (isinstance(view, View) and view.is_whole and view.buffer in reader.buffers[older:]):
-        return
-    new = view.buffer
-    if new.contents is not None or new in spares.values():
-        return
-    spare = spares.setdefault(name, replace(new, name=name))
-    if not alike_views([view, View.of(spare)]):
-        return
-    if spare not in reader.buffers:
-        reader.buffers.append(spare)
-    arrays.write(reader, View.of(spare), view)
-
-    def moved(value: Meaning) -> Meaning:
-        if is_known(value):
-            return value
-        if isinstance(value, tuple | list):
-            return like(value, map(moved, value))
-        if isinstance(value, dict):
-            return {key: moved(item) for key, item in value.items()}
-        if isinstance(value, Items | Method):
-            return Unusable("may use an array that this loop makes anew", "Write it where it is used.")
-        if isinstance(value, View) and spare in value.buffers:
-            return _MADE_BEFORE
-        if isinstance(value, View) and new in value.buffers:
-            first, *others = (spare if buffer is new else buffer for buffer in value.buffers)
-            return replace(value, buffer=first, others=tuple(others))
-        return value
-
-    reader.names = {key: moved(value) for key, value in reader.names.items()}
-
-
-def _at_top(loop: While, slots: Slots, name: str, values: list[Meaning]) -> Meaning:
+def _at_top(reader: Reader, loop: While, slots: Slots, name: str, values: list[Meaning]) -> Meaning:
     """What a name stands for at the top of a loop. It starts as the first of `values`, and may be any of them."""
 
     def variable(start: Node, span: Range = ex.UNBOUNDED) -> Node:
@@ -126,11 +88,15 @@ def _at_top(loop: While, slots: Slots, name: str, values: list[Meaning]) -> Mean
 
     first = values[0]
     if (items := columns(values)) is not None:
-        return like(first, (_at_top(loop, slots, name, each) for each in items))
-    if views := alike_views(values):
-        return any_of(views, lambda starts: variable(starts[0]))
+        return like(first, (_at_top(reader, loop, slots, name, each) for each in items))
+    if (len(values) > 1 or isinstance(first, View)) and (views := joins.as_views(reader, values)):
+        view = any_of(views, lambda starts: variable(starts[0]))
+        for length, *lengths in zip(view.lengths, *(each.lengths for each in views), strict=True):
+            if length in loop.first:
+                length.low, length.high = 0, max(each.high for each in lengths)
+        return view
     if not all(map(kinds.is_number, values)):
-        return joins.merged(name, values, lambda *_: ex.FALSE)
+        return joins.merged(reader, name, values, lambda *_: ex.FALSE)
     # An infinity may stand before integers, on paths that only the first trip shows.
     if len(values) == 1 and type(first) is float and math.isinf(first):
         return first
@@ -155,34 +121,48 @@ def _next_try(start: Meaning, end: Meaning) -> Meaning:
 
 def _pairs(start: Meaning, end: Meaning) -> Iterator[tuple[Meaning, Meaning]]:
     """Takes two tuples or lists of one shape apart, and gives their items side by side."""
-    if (items := columns([start, end])) is None:
+    if (items := None if kinds.is_number(start) else columns([start, end])) is None:
         yield start, end
     for pair in items or ():
         yield from _pairs(*pair)
 
 
-def _holds(loop: While, start: Meaning, end: Meaning) -> bool:
+def _holds(reader: Reader, loop: While, start: Meaning, end: Meaning) -> bool:
     """Whether what a name was at the top of a loop can stand for what it is at the bottom."""
     if isinstance(start, Number | Either) and kinds.is_number(end):
         return SlotLayout.of([start, end]) == SlotLayout.of([start])
-    if not (views := alike_views([start, end])):
+    if not isinstance(start, View) or not (views := joins.as_views(reader, [start, end])):
         return isinstance(start, Unusable) or same(start, end)
     top, bottom = views
+    if not {part.layout for part in bottom.parts} <= {part.layout for part in top.parts}:
+        return False
+    fits = all(a.high >= b.high for a, b in zip(top.lengths, bottom.lengths, strict=True) if a in loop.first)
     return (
-        set(bottom.buffers) <= set(top.buffers)
-        and (top.which in loop.first or top.which is bottom.place_among(top.buffers))
-        and all(a == b or a.start in loop.first for a, b in zip(top.spans, bottom.spans, strict=True))
+        fits
+        and top.read_only >= bottom.read_only
+        and all(a is b or a in loop.first for a, b in _nodes(top, bottom))
     )
 
 
-def _moves(loop: While, slots: Slots, start: Meaning, end: Meaning) -> dict[Node, Node]:
+def _nodes(top: View, bottom: View) -> list[tuple[Node, Node]]:
+    """Each node of `top`, with what it must be for `top` to be `bottom`."""
+    pairs = [
+        *zip(top.lengths, bottom.lengths, strict=True),
+        (top.which, bottom.place_among([p.layout for p in top.parts])),
+    ]
+    for part in top.parts:
+        pairs += zip(part.origin, bottom.origin_in(part.layout) or part.origin, strict=True)
+    return pairs
+
+
+def _moves(reader: Reader, loop: While, slots: Slots, start: Meaning, end: Meaning) -> dict[Node, Node]:
     """What each of the loop's variables in `start` must become, for the next trip to start with `end`."""
-    if isinstance(start, View) and isinstance(end, View):
-        pairs = (
-            *zip(start.subscripts, end.subscripts, strict=True),
-            (start.which, end.place_among(start.buffers)),
-        )
-        return {target: node for target, node in pairs if target in loop.first}
+    if isinstance(start, View):
+        return {
+            target: node
+            for target, node in _nodes(*joins.as_views(reader, [start, end]))
+            if target in loop.first
+        }
     if not isinstance(start, Number | Either):
         return {}
     layout, targets = slots[start]
@@ -202,10 +182,6 @@ def _wrapped(node: Node, value: object) -> Node:
         ):
             return ex.wrap(node, type)
     return node
-
-
-def _buffers_in(value: object) -> set[UserBuffer]:
-    return set(value.buffers) if isinstance(value, View) else set().union(*map(_buffers_in, parts(value)))
 
 
 def _mark_swapped(loop: While, names: list[tuple[Meaning, Meaning, Meaning]]) -> None:

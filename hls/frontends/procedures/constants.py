@@ -67,6 +67,13 @@ def computed(reader: Reader, function: Function, /, *args: object, **options: ob
     return in_python(reader, function, *_protected(args), **_protected(options))
 
 
+def maker_of(reader: Reader, array: object) -> object:
+    """The expression that made a constant array, or the array that it is a view of. None for a global."""
+    while isinstance(array, np.ndarray) and id(array) not in reader.makers:
+        array = array.base
+    return reader.makers[id(array)][1] if isinstance(array, np.ndarray) else None
+
+
 def home_of(function: object) -> str:
     """The module that has the function's code, and a dot. A wrapper's `__module__` is that of what it wraps."""
     if inspect.isfunction(function):
@@ -76,7 +83,10 @@ def home_of(function: object) -> str:
 
 def is_readable(function: object) -> bool:
     """Whether its source is read in the place of a call."""
-    return inspect.isfunction(function) and not home_of(function).startswith(_LIBRARIES)
+    home = home_of(function)
+    return inspect.isfunction(function) and (
+        not home.startswith(_LIBRARIES) or home.endswith("numpy_functions.formulas.")
+    )
 
 
 _LIBRARIES = (

@@ -187,7 +187,7 @@ class ProcedureDesign(GraphDesign):
         """An argument as a job holds it. A plain function's must have the dtype of its example."""
         if not (name in self.arguments and self.arguments[name].shape):
             return array
-        type, kind, shape = self.arguments[name]
+        type, kind, shape, _ = self.arguments[name]
         if self.sample is not None and array.dtype.newbyteorder("=") != (dtype := np.dtype(kind)):
             raise InputError(
                 f"Input {name} holds {array.dtype.name}, and {self.name} was built for {dtype}. "

@@ -4,7 +4,9 @@ import ast
 import functools
 from collections.abc import Iterator
 
-from tilewright.hls.frontends.procedures import arithmetic, arrays, inlining, kinds, operations
+import numpy as np
+
+from tilewright.hls.frontends.procedures import arithmetic, arrays, inlining, kinds, operations, subscripts
 from tilewright.hls.frontends.procedures.calls import call
 from tilewright.hls.frontends.procedures.iteration import listed
 from tilewright.hls.frontends.procedures.joins import joining, jump
@@ -31,6 +33,9 @@ _REFUSED = {
 def evaluate(reader: Reader, tree: ast.expr) -> Meaning:
     outer, reader.line = reader.line, inlining.line_of(reader, tree)
     result = kinds.settled(_evaluate(reader, tree))
+    if isinstance(result, np.ndarray) and result is reader.newest:
+        reader.makers.setdefault(id(result), (result, tree))
+        result, reader.newest = arrays.array(reader, result) if tree in reader.copied else result, None
     reader.line = outer
     return result
 
@@ -53,7 +58,7 @@ def _evaluate(reader: Reader, tree: ast.expr) -> Meaning:
             return reader.names[tree.target.id]
         case ast.BinOp(op=ast.BitAnd(), left=ast.BinOp(op=ast.RShift()) as shift):
             word, count, mask = map(value, (shift.left, shift.right, tree.right))
-            if isinstance(word, Number | Either):
+            if isinstance(word, Number | Either) and kinds.is_number(count) and kinds.is_number(mask):
                 operations.note_operands(reader, tree)
                 return arithmetic.field(reader, word, count, mask)
             shifted = kinds.settled(operations.binary(reader, shift, word, count))
@@ -72,11 +77,26 @@ def _evaluate(reader: Reader, tree: ast.expr) -> Meaning:
             expand = functools.partial(_expanded, reader, tree, first := value(tree.generators[0].iter))
             return expand() if isinstance(tree, ast.ListComp) else Lazy(tree, first, expand)
         case ast.Call():
-            function, args, options = value(tree.func), _spread(reader, tree.args), _keywords(reader, tree)
+            if (function := value(tree.func)) is print:
+                _printed(reader, tree)
+                return None
+            args, options = _spread(reader, tree.args), _keywords(reader, tree)
             operations.note_operands(reader, tree)
             return call(reader, function, args, options)
     what, fix = _REFUSED.get(type(tree), ("This expression", "Use an array."))
     raise Refusal(f"{what} has no hardware.", fix)
+
+
+def _printed(reader: Reader, tree: ast.Call) -> None:
+    """No hardware prints. Of the arguments, only a call or `:=` could change anything, so only those are read."""
+    reader.prints, pending = True, [*tree.args, *(keyword.value for keyword in tree.keywords)]
+    if not any(isinstance(part, ast.Call | ast.NamedExpr) for each in pending for part in ast.walk(each)):
+        return
+    for each in pending:
+        if isinstance(each, ast.JoinedStr):
+            pending += [part.value for part in each.values if isinstance(part, ast.FormattedValue)]
+        elif any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(each)):
+            evaluate(reader, each.value if isinstance(each, ast.Starred) else each)
 
 
 def _spread(reader: Reader, trees: list[ast.expr]) -> list[Meaning]:
@@ -190,7 +210,6 @@ def bind(reader: Reader, target: ast.expr, value: Meaning, *, declared: bool = T
         case ast.Name():
             if declared and (type := reader.calls[-1].declared.get(target.id)):
                 value = reader.by_kind(functools.partial(_as_declared, reader, target.id, type), value)
-            reader.newest = None
             reader.names[target.id] = inlining.kept(reader, target.id, kinds.settled(value))
         case ast.Tuple(elts=parts) | ast.List(elts=parts):
             if any(isinstance(part, ast.Starred) for part in parts):
@@ -200,7 +219,9 @@ def bind(reader: Reader, target: ast.expr, value: Meaning, *, declared: bool = T
             for part, item in zip(parts, items, strict=True):
                 bind(reader, part, item, declared=declared)
         case ast.Subscript():
-            arrays.write(reader, place_of(reader, target), value)
+            subscripts.assign(reader, place_of(reader, target), value)
+        case ast.Attribute(attr="real" | "imag") if isinstance(view := evaluate(reader, target), View):
+            arrays.write(reader, view, value)
         case _:
             raise Refusal("Only names and elements of arrays can be set.", "Use one of those.")
 
@@ -218,14 +239,16 @@ def _as_declared(reader: Reader, name: str, type: Type, number: Number) -> Numbe
     return Number(reader.fitted(reader.seen(number).word, type, outgrew(name, type)), *number.sort)
 
 
-def place_of(reader: Reader, target: ast.Subscript) -> View:
+def place_of(reader: Reader, target: ast.Subscript) -> subscripts.Target:
     """The elements that a subscript on the left of `=` stands for."""
     if not hasattr(owner := evaluate(reader, target.value), "shape"):
         raise Refusal(
             f"A {type(owner).__name__} cannot change or grow here.",
             "Use an array, as from np.zeros(). Only a list of integers, in rows of its own, can change.",
         )
-    place = arrays.subscripted(reader, arrays.as_view(reader, owner), evaluate(reader, target.slice))
-    if place.buffer.is_list and place.lengths:
+    place = subscripts.subscripted(
+        reader, arrays.as_view(reader, owner), evaluate(reader, target.slice), storing=True
+    )
+    if isinstance(place, View) and place.buffer.is_list and place.lengths:
         raise Refusal("A list cannot be given another row.", "Use an array, as from np.zeros().")
     return place

@@ -1,6 +1,6 @@
-"""The functions of Python, NumPy and `math`, and the methods of arrays, that a procedure may call on data.
+"""Python's own functions that a procedure may call on data. `numpy_functions/table.py` has NumPy's.
 
-To add one, give it a row in `FUNCTIONS` or `METHODS`. Its handler takes the `Reader` and then the user's arguments, and
+To add one, give it a row in `FUNCTIONS`. Its handler takes the `Reader` and then the user's arguments, and
 a call that does not suit the handler's signature is refused. For a function of one number, `_scalar` makes the handler.
 """
 
@@ -21,10 +21,10 @@ from tilewright.hls.frontends.procedures import (
     operators,
     reductions,
 )
-from tilewright.hls.frontends.procedures.kinds import Either, Kind, Number
+from tilewright.hls.frontends.procedures.kinds import Kind, Number
+from tilewright.hls.frontends.procedures.numpy_functions import reducing, table
 from tilewright.hls.frontends.procedures.state import Reader
-from tilewright.hls.frontends.procedures.values import Meaning, is_known
-from tilewright.hls.frontends.procedures.views import View
+from tilewright.hls.frontends.procedures.values import Masked, Meaning, is_known
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.values.symbolic import Function
 from tilewright.hls.values.types import Float64
@@ -32,8 +32,6 @@ from tilewright.hls.values.types import Float64
 Each = TypeVar("Each", bound=Iterable[object])
 Handler = Callable[..., Meaning]
 _INTEGERS = (np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64)
-_EMPTY = object()
-"""What `np.empty` fills an array with."""
 
 
 def unroll(items: Each, by: int) -> Each:
@@ -49,13 +47,11 @@ def _scalar(function: Handler, *first: object) -> Handler:
 def _cast(reader: Reader, kind: Kind, value: Meaning, /) -> Meaning:
     if is_known(value) and not kinds.is_number(value):
         return constants.computed(reader, kind, value)
+    if not kinds.is_scalar(value):
+        return arrays.array(reader, value, kind)
+    if kinds.is_complex(kind):
+        return arrays.cast(reader, value, kind)
     return replace(arithmetic.converted(reader, value, kind, cast=True), wraps=kind in _INTEGERS)
-
-
-def _numpy_abs(reader: Reader, number: Number) -> Number | Either:
-    if not kinds.is_numpy(number.kind):
-        number = arithmetic.converted(reader, number, arrays.dtype_of(reader, number))
-    return arithmetic.unary(reader, "abs", number)
 
 
 def _against_infinity(_: Reader, name: str, number: Number) -> Number:
@@ -68,11 +64,6 @@ def _sqrt(reader: Reader, value: object, /) -> Number:
     negative = operators.on_floats("lt", node, ex.const(0, Float64))
     reader.check(ex.inverse(negative), "the square root of a negative number")
     return Number(operators.on_floats("sqrt", node), float)
-
-
-def _numpy_sqrt(reader: Reader, number: Number) -> Number:
-    kind = kinds.result_kind(np.sqrt, number)
-    return Number(operators.on_floats("sqrt", reader.seen(number).rounded(kinds.type_of(kind))), kind)
 
 
 def _whole(reader: Reader, function: Function, number: Number) -> Number:
@@ -94,28 +85,6 @@ def _whole(reader: Reader, function: Function, number: Number) -> Number:
     return Number(ex.add(whole, ex.select(beyond, step, 0)))
 
 
-def _full(reader: Reader, shape: object, fill_value: object, dtype: object = None) -> View:
-    kind = arrays.dtype_of(reader, fill_value) if dtype is None else kinds.element_kind(dtype)
-    view = arrays.new(reader, shape, kind)
-    if fill_value is not _EMPTY:
-        arrays.fill(reader, view.buffer, arithmetic.converted(reader, fill_value, kind, cast=True))
-    return view
-
-
-def _filled(reader: Reader, start: object, shape: object, dtype: object = None) -> View:
-    return _full(reader, shape, start, float if dtype is None else dtype)
-
-
-def _like(reader: Reader, start: object, a: Meaning, dtype: object = None) -> View:
-    view = arrays.as_view(reader, a) if isinstance(a, View) or is_known(a) else arrays.array(reader, a)
-    return _full(reader, view.shape, start, arrays.dtype_of(reader, view) if dtype is None else dtype)
-
-
-def _fill(reader: Reader, view: View, value: object, /) -> None:
-    kinds.require_number(value)
-    arrays.write(reader, view, value)
-
-
 Row = Handler | tuple[Handler, object]
 """A handler, or a handler and what it takes between the reader and the user's arguments."""
 
@@ -125,21 +94,29 @@ FUNCTIONS: dict[object, Row] = {
     enumerate: iteration.enumerate_,
     reversed: iteration.reversed_,
     unroll: iteration.unrolled,
-    len: lambda reader, value, /: Number(iteration.sized(reader, value).count()),
+    len: lambda reader, x, /: (
+        reducing.masked_length(reader, x)
+        if isinstance(x, Masked)
+        else Number(iteration.sized(reader, x).count())
+    ),
     tuple: lambda reader, x, /: tuple(iteration.listed(reader, x)),
     list: lambda reader, x, /: list(iteration.listed(reader, x)),
     int: _scalar(lambda reader, x: Number(arithmetic.truncated(reader, x))),
     float: arithmetic.as_python_float,
+    complex: lambda reader, real, imag=0.0: kinds.ComplexNumber(
+        *(arithmetic.as_python_float(reader, x) for x in (real, imag))
+    ),
     bool: lambda reader, x, /: Number(arithmetic.truth(reader, x), bool),
-    **{kind: (_cast, kind) for kind in (np.bool_, np.float16, np.float32, np.float64, *_INTEGERS)},
+    **{
+        kind: (_cast, kind)
+        for kind in (np.bool_, np.float16, np.float32, np.float64, np.complex64, np.complex128, *_INTEGERS)
+    },
     **{each: _scalar(_whole, each) for each in (round, math.floor, math.ceil, math.trunc)},
-    abs: (arithmetic.unary, "abs"),
-    np.abs: _scalar(_numpy_abs),
+    abs: (table.operate, "abs"),
     math.fabs: lambda reader, x, /: arithmetic.unary(reader, "abs", arithmetic.as_python_float(reader, x)),
-    pow: (arithmetic.binary, "pow"),
-    divmod: lambda reader, a, b, /: tuple(arithmetic.binary(reader, n, a, b) for n in ("floordiv", "mod")),
+    pow: lambda reader, base, exp: table.operate(reader, "pow", base, exp),
+    divmod: lambda reader, a, b, /: tuple(table.operate(reader, n, a, b) for n in ("floordiv", "mod")),
     math.sqrt: _sqrt,
-    np.sqrt: _scalar(_numpy_sqrt),
     math.isnan: _scalar(lambda reader, x: Number(arithmetic.holds(reader, "ne", x, x), bool)),
     math.isinf: _scalar(_against_infinity, "eq"),
     math.isfinite: _scalar(_against_infinity, "lt"),
@@ -148,26 +125,6 @@ FUNCTIONS: dict[object, Row] = {
     max: (reductions.extreme, "gt"),
     any: (reductions.quantified, "any"),
     all: (reductions.quantified, "all"),
-    **{getattr(np, name): (reductions.of_array, name) for name in ("sum", "min", "max")},
-    np.array: arrays.array,
-    np.copy: lambda reader, a: arrays.array(reader, a),
-    np.zeros: (_filled, 0),
-    np.ones: (_filled, 1),
-    np.empty: (_filled, _EMPTY),
-    np.full: _full,
-    np.zeros_like: (_like, 0),
-    np.ones_like: (_like, 1),
-    np.empty_like: (_like, _EMPTY),
-    np.full_like: lambda reader, a, fill_value, dtype=None: _like(reader, fill_value, a, dtype),
 }
-METHODS: dict[str, Row] = {
-    "copy": FUNCTIONS[np.copy],
-    "astype": arrays.array,
-    "fill": _fill,
-    **{name: (reductions.of_array, name) for name in ("sum", "min", "max", "any", "all")},
-}
-"""The array is the first of the user's arguments."""
-
-_MAKERS = [getattr(np, name + like) for name in ("zeros", "ones", "empty", "full") for like in ("", "_like")]
-NEVER_CONSTANT = (*_INTEGERS, *_MAKERS, np.array, np.copy, zip, enumerate, reversed, unroll)
+NEVER_CONSTANT = (*_INTEGERS, zip, enumerate, reversed, unroll)
 """These go to their handlers even when all arguments are constants. Python itself calls the others then."""

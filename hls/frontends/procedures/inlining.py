@@ -15,11 +15,13 @@ from tilewright.hls.frontends.procedures.values import (
     Items,
     Lazy,
     Local,
+    Masked,
     Meaning,
     Names,
     Unusable,
     leaves,
     like,
+    parts,
     usable,
 )
 from tilewright.hls.frontends.procedures.views import View
@@ -113,10 +115,14 @@ def refuse_iterator(name: str, value: object) -> None:
 def kept(reader: Reader, name: str, value: Meaning) -> Meaning:
     """`value`, as a name holds it. Its nodes go into variables of that name, and a new buffer takes the name."""
     refuse_iterator(name, value)
-    if isinstance(value, tuple | list) and any(isinstance(item, Number | Either) for item in value):
-        return like(value, (kept(reader, name, item) for item in value))
-    if isinstance(value, View) and value.buffer.name in ("array", "rom"):
-        value.buffer.name = name
+    if isinstance(value, Masked):
+        raise value.refusal
+    if not isinstance(value, dict) and any(
+        isinstance(item, Number | Either | Masked) for item in parts(value)
+    ):
+        return like(value, (kept(reader, name, item) for item in parts(value)))
+    if isinstance(value, View) and value.buffer.root.name in ("array", "rom"):
+        value.buffer.root.name = name
     named = functools.cache(lambda node: reader.named(node, name))
 
     def number(each: Number) -> Number:

@@ -1,18 +1,18 @@
 """What a `for` can run over: a range, an array, a tuple, and `zip`, `enumerate` or `reversed` of those."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from tilewright.hls.frontends.procedures import arithmetic, arrays, operators
+from tilewright.hls.frontends.procedures import arithmetic, arrays, sizes
 from tilewright.hls.frontends.procedures.kinds import Number, settled
 from tilewright.hls.frontends.procedures.refusals import Refusal
 from tilewright.hls.frontends.procedures.state import Reader
-from tilewright.hls.frontends.procedures.values import Items, Lazy, Meaning
+from tilewright.hls.frontends.procedures.values import Items, Lazy, Masked, Meaning
 from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.graph import Node
 
 MOST_WRITTEN_OUT = 1024
 """The most items of a comprehension, or of a loop over a tuple."""
@@ -24,11 +24,13 @@ def items_of(reader: Reader, value: object) -> Items:
     if isinstance(value, Items):
         return value
     if isinstance(value, View | np.ndarray) and (view := arrays.as_view(reader, value)).lengths:
-        return Items(lambda: view.lengths[0], lambda place: arrays.read(reader, view.row(place)))
+        return Items(lambda: view.lengths[0], lambda place: arrays.read(reader, view.at([place])))
     if isinstance(value, range):
         return range_(reader, value.start, value.stop, value.step)
     if isinstance(value, tuple | list | bytes | str):
         return Items(lambda: ex.const(len(value)), lambda place: value[place.low], written_out=True)
+    if isinstance(value, Masked):
+        raise value.refusal
     raise Refusal("A loop runs over a range, an array or a tuple.", "Use one of those.")
 
 
@@ -55,13 +57,7 @@ def range_(reader: Reader, first: object, stop: object = None, step: object = 1,
     given = [arithmetic.integer(reader, n) for n in ((0, first, 1) if stop is None else (first, stop, step))]
     start, end, stride = map(reader.named, given)
     reader.check(ex.inverse(ex.equal(stride, 0)), "the step of range() is 0")
-
-    def count() -> Node:
-        if stride.is_const:
-            return arrays.range_length(reader, start, end, stride.low or 1)
-        steps = operators.divided(ex.sub(start, end), stride, remainder=False)
-        return reader.named(ex.select(ex.less(steps, 0), ex.sub(0, steps), 0))
-
+    count = functools.partial(sizes.range_length, reader, start, end, stride)
     return Items(count, lambda place: Number(ex.add(start, ex.mul(place, stride))), (start, end, stride))
 
 

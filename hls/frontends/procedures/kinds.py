@@ -37,7 +37,16 @@ def kind_of(value: object) -> Kind:
     """The kind of a constant. NumPy has two classes for some dtypes, and this gives one."""
     if isinstance(value, np.generic):
         return np.dtype(value.dtype.str).type
-    return type(value) if type(value) in (bool, int, float) else Enumerated
+    return type(value) if type(value) in (bool, int, float, complex) else Enumerated
+
+
+def is_complex(kind: Kind) -> bool:
+    return issubclass(kind, complex | np.complexfloating)
+
+
+def real_kind(kind: Kind) -> Kind:
+    """That of each part of a complex number. Any other kind is its own."""
+    return kind_of(kind(1).real) if is_complex(kind) else kind
 
 
 @functools.cache
@@ -63,7 +72,7 @@ def element_kind(given: Any) -> Kind:
         dtype = np.dtype(given)
     except (TypeError, ValueError):
         raise Refusal("This is not one of NumPy's types.", "Write np.int32 or one of its kin.") from None
-    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+    if dtype.kind not in "biufc" or dtype.itemsize > (16 if dtype.kind == "c" else 8):
         raise Refusal(f"An array of {dtype} has no hardware.", "Use integers or floats of up to 64 bits.")
     return np.dtype(f"{dtype.kind}{dtype.itemsize}").type
 
@@ -132,6 +141,40 @@ class Either:
     options: Options
 
 
+@dataclass(frozen=True)
+class ComplexNumber:
+    """The kind of its parts gives its own: Python's floats make Python's `complex`."""
+
+    real: Any
+    imag: Any
+
+
+def is_complex_number(value: object) -> bool:
+    return isinstance(value, ComplexNumber | np.complex64) or type(value) in (complex, np.complex128)
+
+
+def is_scalar(value: object) -> bool:
+    return is_number(value) or is_complex_number(value)
+
+
+def complex_of(value: Any) -> ComplexNumber:
+    """Any number as two parts."""
+    if isinstance(value, Number | Either):
+        return ComplexNumber(value, 0)
+    if not is_scalar(value):
+        require_number(value)
+    return value if isinstance(value, ComplexNumber) else ComplexNumber(value.real, value.imag)
+
+
+def scalar_kinds(value: object) -> list[Kind]:
+    """`kinds_of`, for a number that may be complex."""
+    if not is_complex_number(value):
+        return kinds_of(value)
+    parts = complex_of(value)
+    samples = (a(1) + b(1) * 1j for a in kinds_of(parts.real) for b in kinds_of(parts.imag))
+    return list(dict.fromkeys(map(kind_of, samples)))
+
+
 def is_number(value: object) -> bool:
     if isinstance(value, np.floating):
         return value.itemsize in _FORMATS
@@ -141,7 +184,14 @@ def is_number(value: object) -> bool:
 def require_number(*values: object) -> None:
     for value in (value for value in values if not is_number(value)):
         if getattr(value, "shape", ()):
-            raise Refusal("This needs a number, not a whole array.", "Write a loop over the elements.")
+            raise Refusal(
+                "This needs a number, not a whole array.",
+                "Use NumPy's function, .any() or .all(), or one element.",
+            )
+        if is_complex_number(value):
+            raise Refusal("This needs a real number, not a complex one.", "Take .real, or abs() of it.")
+        if refusal := getattr(value, "refusal", None):
+            raise refusal
         raise Refusal(f"This needs a number, not a {type(value).__name__}.", "Use integers and floats.")
 
 

@@ -1,12 +1,19 @@
 """What an operator, an attribute or a subscript does, by what its operands are: constants, numbers or arrays."""
 
 import ast
-import functools
+import difflib
 import operator
 
 import numpy as np
 
-from tilewright.hls.frontends.procedures import arithmetic, arrays, constants, functions, iteration, kinds
+from tilewright.hls.frontends.procedures import (
+    arithmetic,
+    arrays,
+    constants,
+    iteration,
+    kinds,
+    subscripts,
+)
 from tilewright.hls.frontends.procedures.calls import call
 from tilewright.hls.frontends.procedures.kinds import (
     Either,
@@ -16,9 +23,17 @@ from tilewright.hls.frontends.procedures.kinds import (
     is_numpy,
     kinds_of,
 )
+from tilewright.hls.frontends.procedures.numpy_functions import elements, table
 from tilewright.hls.frontends.procedures.refusals import Refusal
 from tilewright.hls.frontends.procedures.state import Reader
-from tilewright.hls.frontends.procedures.values import Meaning, Method, Own, is_known
+from tilewright.hls.frontends.procedures.values import (
+    Masked,
+    Meaning,
+    Method,
+    element_kind_of,
+    is_known,
+    is_record,
+)
 from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
 
@@ -55,7 +70,11 @@ def note_operands(reader: Reader, tree: ast.AST) -> None:
 
 def binary(reader: Reader, tree: ast.BinOp | ast.AugAssign, left: Meaning, right: Meaning) -> Meaning:
     name, known = _OPERATORS[type(tree.op)], constant_of([left, right])
-    if isinstance(left, tuple | list) and (name == "add" or (name == "mul" and is_known(known[1]))):
+    if (
+        isinstance(left, tuple | list)
+        and not isinstance(right, View | np.ndarray)
+        and (name == "add" or (name == "mul" and is_known(known[1])))
+    ):
         return constants.in_python(
             reader, getattr(operator, name), left, right if name == "add" else known[1]
         )
@@ -64,9 +83,19 @@ def binary(reader: Reader, tree: ast.BinOp | ast.AugAssign, left: Meaning, right
         by_zero = name in ("floordiv", "mod", "truediv") and is_known(right) and not right
         known = [] if by_zero else [left, right]
     if known and is_known(known):
-        return constants.computed(reader, getattr(operator, name), *known)
+        result = constants.computed(reader, getattr(operator, name), *known)
+        if not table.is_large(result):
+            return result
     note_operands(reader, tree)
-    return arithmetic.binary(reader, name, left, right)
+    return table.operate(reader, name, left, right)
+
+
+def updated(reader: Reader, tree: ast.AugAssign, before: Meaning, operand: Meaning) -> Meaning:
+    """The value that `before += operand` stores. An array keeps its dtype, which must be of no lower kind."""
+    result = binary(reader, tree, before, operand)
+    if isinstance(before, View | Masked) and isinstance(result, View | Masked):
+        elements.check_cast(element_kind_of(result), element_kind_of(before))
+    return result
 
 
 def unary(reader: Reader, tree: ast.UnaryOp, value: Meaning) -> Meaning:
@@ -75,7 +104,7 @@ def unary(reader: Reader, tree: ast.UnaryOp, value: Meaning) -> Meaning:
     if is_known(value):
         return constants.computed(reader, getattr(operator, _OPERATORS[type(tree.op)]), value)
     note_operands(reader, tree)
-    return arithmetic.unary(reader, _OPERATORS[type(tree.op)], value)
+    return table.operate(reader, _OPERATORS[type(tree.op)], value)
 
 
 def compared(reader: Reader, op: ast.cmpop, left: Meaning, right: Meaning) -> Meaning:
@@ -96,36 +125,45 @@ def compared(reader: Reader, op: ast.cmpop, left: Meaning, right: Meaning) -> Me
         raise Refusal("`is` compares objects, which hardware does not have.", "Write ==.")
     if is_known(known):
         return constants.computed(reader, function, *known)
-    return arithmetic.compare(reader, function.__name__, left, right)
+    return table.operate(reader, function.__name__, left, right)
 
 
 def attribute(reader: Reader, owner: Meaning, name: str) -> Meaning:
     if isinstance(owner, list | dict) and name in constants.READING and is_known(owner):
         return getattr(owner, name)
-    if is_number(owner) and name == "astype" and all(map(is_numpy, kinds_of(owner))):
-        return Own(lambda dtype: call(reader, kinds.element_kind(dtype), [owner], {}))
     if isinstance(owner, list | dict) or (isinstance(owner, View) and owner.buffer.is_list):
         what = "dict" if isinstance(owner, dict) else "list"
         raise Refusal(f"A {what} cannot change or grow.", "Use an array of a fixed size, and a count.")
     if isinstance(owner, np.ndarray) and name in ("copy", "fill", "astype"):
         owner = arrays.as_view(reader, owner)
-    if is_known(owner := constant_of(owner)):
-        getter = constants.getter_of(owner, name)
+    is_users = (is_record(owner) and not kinds.is_scalar(owner)) or hasattr(owner, "_fields")
+    if is_users or is_known(known := constant_of(owner)):
+        getter = constants.getter_of(owner := owner if is_users else known, name)
         return call(reader, getter, [], {}) if getter else constants.in_python(reader, getattr, owner, name)
-    if isinstance(owner, View) and is_numpy(kind := owner.buffer.kind):
-        size = Number(functools.reduce(ex.mul, owner.lengths, ex.const(1)))
-        facts = {"shape": owner.shape, "ndim": len(owner.shape), "size": size, "dtype": np.dtype(kind)}
-        if name in facts or name in functions.METHODS:
-            return facts.get(name, Method(owner, name))
+    if (
+        kinds.is_scalar(owner)
+        or isinstance(owner, Masked)
+        or (isinstance(owner, View) and is_numpy(owner.kind))
+    ):
+        pythons = kinds.is_scalar(owner) and not all(map(is_numpy, kinds.scalar_kinds(owner)))
+        if not pythons or name in ("real", "imag", "conjugate"):
+            if name in table.ATTRIBUTES:
+                return table.ATTRIBUTES[name](reader, owner)
+            if name in table.METHODS:
+                return Method(owner, name)
+    known_names = difflib.get_close_matches(name, [*table.ATTRIBUTES, *table.METHODS], 1)
     raise Refusal(
         f"There is no .{name} in a procedure.",
-        "Write a loop. Arrays have shape, size, copy, fill, astype, sum, min and max.",
+        "".join(f"There is .{each}. " for each in known_names if each != name)
+        + "docs/numpy.md lists what there is, or write a loop.",
     )
 
 
 def subscript(reader: Reader, owner: Meaning, key: Meaning) -> Meaning:
     if isinstance(owner, View | np.ndarray):
-        return arrays.read(reader, arrays.subscripted(reader, arrays.as_view(reader, owner), key))
+        return subscripts.fetched(reader, subscripts.subscripted(reader, arrays.as_view(reader, owner), key))
+    if isinstance(owner, Masked):
+        raise owner.refusal
     if isinstance(owner, Number | Either):
         raise Refusal("A number has no elements.", "Take bits with >> and &.")
     if is_known(known := constant_of(key)):

@@ -12,10 +12,10 @@ import numpy as np
 
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
-from tilewright.hls.ir.graph import Node, Range
+from tilewright.hls.ir.graph import Node, Numbers, Range
 from tilewright.hls.kernel import Kernel, Traced, Value, cast, select, softfloat
 from tilewright.hls.kernel.functions import ldexp
-from tilewright.hls.values.ieee import from_bits, to_bits
+from tilewright.hls.values.ieee import from_bits, to_bits, value_dtype
 from tilewright.hls.values.symbolic import Function, SignalLike, by_name
 from tilewright.hls.values.types import Float64, Signed, Type
 
@@ -68,6 +68,20 @@ def against_infinity(name: str, node: Node) -> Node:
     return on_floats(name, ex.signed(node, flips=False), ex.const(math.inf, node.format))
 
 
+def sign_bit(node: Node) -> Node:
+    return ex.make(
+        ops.Apply("signbit", np.signbit, lambda x: math.copysign(1, x) < 0, numpy=np.signbit), node
+    )
+
+
+def approximate(node: Node) -> Node:
+    """`node` itself, marked as a float whose last bits may not be NumPy's."""
+    if node.is_const or not node.format:
+        return node
+    same = operator.pos
+    return ex.make(ops.Apply("about", same, same, format=node.format, numpy=same, is_exact=False), node)
+
+
 def to_float(node: Node, format: Type, *, direct: bool = False) -> Node:
     """A Python integer goes by way of a float64. One of NumPy's is converted `direct`ly, and so rounded once."""
     if node.format == format:
@@ -81,7 +95,10 @@ def to_float(node: Node, format: Type, *, direct: bool = False) -> Node:
         spare = 0 if isinstance(x, float) or format == Float64 else max(abs(x).bit_length() - 53, 0)
         return nearest(float((int(x) >> spare | bool(x % (1 << spare))) << spare if spare else x))
 
-    return ex.make(ops.Apply("to_float", lambda x: cast(x, format), python, format=format), node)
+    def numpy(x: Numbers) -> Numbers:
+        return np.frompyfunc(python, 1, 1)(x) if x.dtype == object else x.astype(value_dtype(format))
+
+    return ex.make(ops.Apply("to_float", lambda x: cast(x, format), python, format=format, numpy=numpy), node)
 
 
 def _signals(*operands: Value | int) -> list[Value]:
@@ -163,10 +180,17 @@ def _remainders(a: Range, b: Range) -> Range:
     return min(b[0] + 1, 0), min(high, a[1]) if a[0] >= 0 else high
 
 
-_QUOTIENT = ops.Apply("divide", lambda a, b: _long_division(a, b)[0], lambda a, b: b and a // b, _quotients)
-_REMAINDER = ops.Apply(
-    "remainder", lambda a, b: _long_division(a, b)[1], lambda a, b: b and a % b, _remainders
-)
+def _division(name: str, part: int, function: Function, ranges: Function) -> ops.Apply:
+    def numpy(a: Numbers, b: Numbers) -> Numbers:
+        return function(a, b + (b == 0)) * (b != 0)
+
+    return ops.Apply(
+        name, lambda a, b: _long_division(a, b)[part], lambda a, b: b and function(a, b), ranges, numpy=numpy
+    )
+
+
+_QUOTIENT = _division("divide", 0, operator.floordiv, _quotients)
+_REMAINDER = _division("remainder", 1, operator.mod, _remainders)
 
 
 def divided(a: Node, b: Node, *, remainder: bool) -> Node:
@@ -203,7 +227,15 @@ def call_kernel(
         )
 
     format = type if type.is_float else None
+
+    def numpy(*values: Numbers) -> Numbers:
+        arrays = np.broadcast_arrays(*values)
+        inputs = {
+            name: to_bits(a.ravel(), t) for name, a, t in zip(traced.inputs, arrays, types, strict=True)
+        }
+        return from_bits(traced.evaluate(inputs, {})[0][output], type).reshape(arrays[0].shape)
+
     called = ops.Apply(
-        kernel.name, hardware, python, lambda *_: (type.low, type.high), format, (traced, output)
+        kernel.name, hardware, python, lambda *_: (type.low, type.high), format, (traced, output), numpy
     )
     return ex.make(called, *args)

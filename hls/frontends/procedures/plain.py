@@ -114,7 +114,7 @@ def _argument(name: str, value: object) -> Argument:
     if isinstance(value, int) and not isinstance(value, bool):
         for type in (Signed(32), Signed(64), Unsigned(64)):
             if type.low <= value <= type.high:
-                return Argument(type, int)
+                return Argument(type, int, example=value)
         raise InputError(
             f"Argument {name} is {value}, and a register has at most 64 bits. Give a smaller number."
         )
@@ -144,6 +144,7 @@ def _argument(name: str, value: object) -> Argument:
     else:
         type = Type(1 if dtype.kind == "b" else 8 * dtype.itemsize, signed=dtype.kind == "i")
     if isinstance(value, np.generic | np.ndarray | list):
+        whole = dtype.kind in "iu" and not array.ndim
         # Two C types may share one dtype, as long and long long do, and the name picks the usual one.
-        return Argument(type, np.dtype(dtype.name).type, array.shape)
+        return Argument(type, np.dtype(dtype.name).type, array.shape, int(array) if whole else None)
     return Argument(type, bool if isinstance(value, bool) else float)

@@ -7,19 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.hls.frontends.procedures import arithmetic, arrays, inlining, kinds, statements
+from tilewright.errors import CompileError
+from tilewright.hls.frontends.procedures import (
+    arithmetic,
+    arrays,
+    inlining,
+    kinds,
+    reshaping,
+    sizes,
+    statements,
+)
 from tilewright.hls.frontends.procedures.branches import structured
 from tilewright.hls.frontends.procedures.kinds import Kind, Number
-from tilewright.hls.frontends.procedures.refusals import Refusal
+from tilewright.hls.frontends.procedures.refusals import Consequence, NeedsConstants, NeedsCopy, Refusal
 from tilewright.hls.frontends.procedures.state import Reader
 from tilewright.hls.frontends.procedures.values import Meaning, Names, leaves
-from tilewright.hls.frontends.procedures.views import View
+from tilewright.hls.frontends.procedures.views import UserBuffer, View
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import Body, Buffer, Load, Program, Store, outgrew, walk
 from tilewright.hls.ir.graph import Node
-from tilewright.hls.values.expr import Expr
+from tilewright.hls.values.expr import Check, Expr, as_expr
 from tilewright.hls.values.ieee import value_dtype
-from tilewright.hls.values.source import definition, mistake
+from tilewright.hls.values.source import Line, definition, mistake
 from tilewright.hls.values.symbolic import Function, by_name
 from tilewright.hls.values.types import Float64, Signed, Type, Unsigned
 
@@ -32,6 +41,8 @@ class Argument(NamedTuple):
     kind: Kind
     """What Python sees: one of NumPy's types, perhaps a complex one, or for a scalar `bool`, `int` or `float`."""
     shape: tuple[int | Expr, ...] = ()
+    example: int | None = None
+    """The value that an integer is fixed at, if it turns out to decide a shape."""
 
     @classmethod
     def of(cls, type: Type) -> "Argument":
@@ -52,32 +63,65 @@ def read(
     A `plain` function, or one that returns nothing, changes its arrays in place. Any other works on copies.
     """
     list_kinds: list[tuple[Kind, bool]] = [(int, False)]
-    # The width of a list's items depends on all the kinds that lists hold, so a new kind means another reading.
+    copied, fixed = set[object](), set[str]()
+    # The source is read again for each kind that a list turns out to hold, and for what the two exceptions ask.
     while True:
         known = len(list_kinds)
-        reader = Reader(definition(inspect.unwrap(function)), statements.block, unrolls, list_kinds)
+        reader = Reader(definition(inspect.unwrap(function)), statements.block, unrolls, list_kinds, copied)
         try:
-            program = _program(reader, function, signature, returns, plain)
+            program = _program(reader, function, signature, returns, plain, fixed)
+        except NeedsCopy as need:
+            copied.add(need.maker)
+        except NeedsConstants as need:
+            fixed |= need.names
         except Refusal as refusal:
-            raise mistake(refusal.problem, refusal.fix, reader.line) from None
-        if len(list_kinds) == known:
-            return program
+            raise _refusal(
+                reader.refused | ({} if isinstance(refusal, Consequence) else {reader.line: refusal})
+            ) from None
+        else:
+            if len(list_kinds) == known:
+                return program
+
+
+def _refusal(refused: dict[Line, Refusal]) -> CompileError:
+    """One error that names every line."""
+    first, *others = (mistake(each.problem, each.fix, line) for line, each in refused.items())
+    return CompileError("\n\n".join(map(str, (first, *others)))) if others else first
 
 
 def _program(
-    reader: Reader, function: Function, signature: inspect.Signature, returns: object, plain: bool
+    reader: Reader,
+    function: Function,
+    signature: inspect.Signature,
+    returns: object,
+    plain: bool,
+    fixed: set[str],
 ) -> Program:
-    given: Names = {
-        name: _input(
-            reader, name, Argument.of(p.annotation) if isinstance(p.annotation, Type) else p.annotation
-        )
+    arguments = {
+        name: Argument.of(p.annotation) if isinstance(p.annotation, Type) else p.annotation
         for name, p in signature.parameters.items()
     }
+    given: Names = {name: _input(reader, name, each) for name, each in arguments.items()}
+    registers = {name: value.node for name, value in given.items() if isinstance(value, Number)}
+    reader.examples = {registers[name]: name for name, each in arguments.items() if each.example is not None}
+    for name in sorted(fixed):
+        example = arguments[name].example or 0
+        cause = f"{name} decides a shape, so it must stay {example}. Build again for another value"
+        reader.check(ex.equal(registers[name], example), cause)
+        given[name] = arguments[name].kind(example)
     call = inspect.BoundArguments(signature, given)
     result = inlining.inlined(reader, function, list(call.args), call.kwargs)
+    if reader.refused:
+        raise Consequence("", "")
     inputs: list[Buffer] = [value.buffer for value in given.values() if isinstance(value, View)]
-    stored = {statement.buffer for statement in walk(reader.body) if isinstance(statement, Store)}
-    outputs = {each.name: each for each in inputs if each in stored and (plain or result is None)}
+    stored = {
+        statement.buffer.root if isinstance(statement.buffer, UserBuffer) else None
+        for statement in walk(reader.body)
+        if isinstance(statement, Store)
+    }
+    outputs: dict[str, Buffer] = {
+        each.name: each for each in inputs if each in stored and (plain or result is None)
+    }
     in_place = frozenset(outputs)
     if (result is None and not outputs) or not reader.reached:
         raise Refusal(
@@ -96,21 +140,23 @@ def _program(
             )
         declared = by_name(returns).get(name)
         type = declared.scalar if isinstance(declared, Type) else None
-        if kinds.is_number(value):
+        if kinds.is_number(value := arrays.read(reader, value) if isinstance(value, View) else value):
             outputs[name] = _scalar_output(reader, name, value, type)
         else:
             outputs[name] = _array_output(reader, name, value, type, taken=list(outputs.values()))
-    arguments = {name: value.node for name, value in given.items() if isinstance(value, Number)}
-    return Program(structured(reader.body), inputs, arguments, outputs, in_place)
+    program = Program(
+        structured(reader.body), inputs, registers, outputs, in_place, tuple(reader.checks), reader.prints
+    )
+    return reshaping.flattened(reader, program)
 
 
 def _input(reader: Reader, name: str, argument: Argument) -> Number | View:
-    type, kind, shape = argument
+    type, kind, shape, _ = argument
     if not shape:
         return Number(ex.variable(name, (type.low, type.high), type if type.is_float else None), kind)
-    view = arrays.new(reader, shape, kind, name)
-    view.buffer.loaded_as = type
-    return view
+    buffer = arrays.buffer_of(reader, shape, kind, name)
+    buffer.loaded_as = type
+    return View.of(buffer)
 
 
 def _narrow(body: Body, inputs: list[Buffer]) -> None:
@@ -118,8 +164,8 @@ def _narrow(body: Body, inputs: list[Buffer]) -> None:
     for buffer in inputs:
         buffer.type = buffer.loaded_as or buffer.type
     for load in walk(body):
-        if isinstance(load, Load) and load.buffer in inputs:
-            load.target.low, load.target.high = load.buffer.range
+        if isinstance(load, Load) and isinstance(load.buffer, UserBuffer) and load.buffer.root in inputs:
+            load.target.low, load.target.high = load.buffer.root.range
 
 
 def _scalar_output(reader: Reader, name: str, value: object, declared: Type | None) -> Buffer:
@@ -175,17 +221,33 @@ def _array_output(
         types = {_holding(reader, name, number) for number in items}
         dtype = value_dtype(types.pop()) if len(types) == 1 else None
     view = value if isinstance(value, View) else arrays.array(reader, value, dtype)
-    if ex.const(0) in view.lengths:
+    if not all(length.high for length in view.lengths):
         raise Refusal(f"{name} has no elements.", "Return at least one.")
-    if not all(length.is_const for length in view.lengths):
-        raise Refusal(f"The shape of {name} depends on data.", "Return the whole array, and a count.")
-    buffer = view.buffer
-    own = arrays.LIST_ITEM if buffer.is_list else kinds.type_of(buffer.kind) if view.others else buffer.type
+    buffer, real = view.buffer, kinds.real_kind(view.kind)
+    own = (
+        arrays.LIST_ITEM
+        if buffer.is_list
+        else buffer.root.type
+        if len(view.parts) == 1
+        else kinds.type_of(real)
+    )
     type = declared or own
     if own.is_float and not type.is_float:
         raise Refusal(f"{name} holds floats, and is annotated as {type}.", "Convert it with .astype().")
     if view.is_whole and buffer.contents is None and buffer not in taken and type == buffer.type:
         return buffer
-    output = arrays.new(reader, view.shape, value_dtype(type).type, name, type)
-    arrays.copy(reader, output, view, exact=True)
-    return output.buffer
+    shape = [length.low if length.is_const else _output_size(reader, name, length) for length in view.lengths]
+    output = arrays.buffer_of(
+        reader, shape, view.kind if real is not view.kind else value_dtype(type).type, name, type
+    )
+    arrays.copy(reader, View.of(output, view.lengths), view, exact=True)
+    return output
+
+
+def _output_size(reader: Reader, name: str, length: Node) -> Expr:
+    if (size := sizes.expr_of(reader, length)) is None:
+        sizes.fix(reader, Number(length))
+        raise Refusal(f"The shape of {name} depends on data.", "Return the whole array, and a count.")
+    if size.low < 1:
+        reader.checks.append(Check(as_expr(1), size, f"The least size of {name}", "Give larger arrays."))
+    return size.at_least(1)

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilewright.hls.frontends.procedures import arithmetic, inlining, iteration, kinds, syntax
-from tilewright.hls.frontends.procedures.kinds import Either, Number
+from tilewright.hls.frontends.procedures import arithmetic, arrays, inlining, iteration, kinds, syntax
+from tilewright.hls.frontends.procedures.kinds import Either
+from tilewright.hls.frontends.procedures.numpy_functions import reducing, table
 from tilewright.hls.frontends.procedures.refusals import Refusal
 from tilewright.hls.frontends.procedures.state import Reader
 from tilewright.hls.frontends.procedures.values import Lazy, Meaning, Own, choose, usable
-from tilewright.hls.frontends.procedures.views import View
+from tilewright.hls.frontends.procedures.views import FIRST, View
 from tilewright.hls.ir import expressions as ex
 
 _SUM = """
@@ -59,12 +60,11 @@ class _Folding(ast.NodeTransformer):
         return body[0]
 
 
-def _generator(values: Meaning, axes: int = 1) -> Lazy:
-    """`values` if it is a generator, and else a generator of its items, `axes` deep."""
+def _generator(values: Meaning) -> Lazy:
+    """`values` if it is a generator, and else a generator of its items."""
     if isinstance(values, Lazy):
         return values
-    loops = " ".join(f"for axis{n} in axis{max(n - 1, 0)}" for n in range(axes))
-    trees = ast.walk(syntax.made_up(f"(axis{axes - 1} {loops})"))
+    trees = ast.walk(syntax.made_up("(axis0 for axis0 in axis0)"))
     return Lazy(next(tree for tree in trees if isinstance(tree, ast.GeneratorExp)), values)
 
 
@@ -89,12 +89,17 @@ def _needs_loop(reader: Reader, values: Meaning) -> bool:
 def sum_(reader: Reader, values: Meaning, /, start: Meaning = 0) -> Meaning:
     def add(a: Meaning, b: Meaning) -> Meaning:
         reader.operands = "sum(int(v) for v in ...)"
-        return arithmetic.binary(reader, "add", a, b)
+        return table.operate(reader, "add", a, b)
 
+    if isinstance(values, View) and len(values.lengths) > 1 and kinds.is_numpy(values.kind):
+        kind = arrays.dtype_of(reader, add(start, arrays.read(reader, values.at([FIRST]))))
+        return add(start, reducing.reduce(reader, np.add, values, dtype=kind))
     if _needs_loop(reader, values):
         total = _folded(reader, values, _SUM, total=start, add=Own(add))
     else:
         items = [start, *iteration.listed(reader, values)]
+        if not all(map(kinds.is_number, items)):
+            return functools.reduce(add, items)
         sorts = {number.sort for item in items[1:] for _, number in kinds.options_of(item)}
         # Integers of one kind give the same sum in any order, so they are added in a tree.
         if type(start) is int and not start and len(sorts) == 1 and not kinds.format_of(sorts.pop()[0]):
@@ -102,8 +107,10 @@ def sum_(reader: Reader, values: Meaning, /, start: Meaning = 0) -> Meaning:
             while len(items) > 1:
                 items = [*items[2:], add(*items[:2])]
         total = functools.reduce(add, items)
-    if sys.version_info >= (3, 12) and any(
-        number.kind is float and not number.node.is_const for _, number in kinds.options_of(total)
+    if (
+        sys.version_info >= (3, 12)
+        and kinds.is_number(total)
+        and any(number.kind is float and not number.node.is_const for _, number in kinds.options_of(total))
     ):
         raise Refusal("Python's sum() of its own floats corrects its rounding errors.", "Write a loop.")
     return total
@@ -135,23 +142,3 @@ def extreme(
 def quantified(reader: Reader, name: str, values: Meaning, /) -> Meaning:
     """Python's `any` or `all`."""
     return _folded(reader, values, _ANY if name == "any" else _ALL)
-
-
-def of_array(reader: Reader, name: str, view: object, /) -> Number:
-    """NumPy's `sum`, `min`, `max`, `any` or `all` of all the elements of an array."""
-    if not isinstance(view, View) or not view.lengths or view.buffer.is_list:
-        raise Refusal(f"NumPy's {name}() needs an array here.", f"Write Python's {name}().")
-    if view.buffer.format:
-        raise Refusal(
-            f"NumPy's .{name}() of floats has its own order and rules.", f"Write {name}(x), or a loop."
-        )
-    elements = _generator(view, len(view.lengths)) if len(view.lengths) > 1 else view
-    kind = kinds.element_kind(view.buffer.kind)
-    if name in ("any", "all"):
-        return arithmetic.converted(reader, quantified(reader, name, elements), np.bool_)
-    if name in ("min", "max"):
-        return arithmetic.converted(reader, extreme(reader, "lt" if name == "min" else "gt", elements), kind)
-    add = Own(lambda total, item: arithmetic.binary(reader, "add", total, Number(item.node)))
-    total = arithmetic.integer(reader, _folded(reader, elements, _SUM, total=0, add=add))
-    kind = kinds.kind_of(np.zeros(1, kind).sum())
-    return Number(ex.wrap(total, kinds.type_of(kind)), kind)

@@ -12,12 +12,13 @@ from dataclasses import dataclass, field, replace
 from tilewright.hls.frontends.procedures import kinds
 from tilewright.hls.frontends.procedures.branches import Exit
 from tilewright.hls.frontends.procedures.kinds import Either, Kind, Number
-from tilewright.hls.frontends.procedures.refusals import Raises
+from tilewright.hls.frontends.procedures.refusals import Raises, Refusal
 from tilewright.hls.frontends.procedures.values import Names
 from tilewright.hls.frontends.procedures.views import UserBuffer, View
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import Assert, Assign, Block, Body, Fault, If, Label, While
 from tilewright.hls.ir.graph import Node
+from tilewright.hls.values.expr import Check
 from tilewright.hls.values.ieee import value_dtype
 from tilewright.hls.values.source import Line
 from tilewright.hls.values.symbolic import Function
@@ -71,6 +72,9 @@ class Reader:
     list_kinds: list[tuple[Kind, bool]]
     """Each kind that is stored in any list, and whether it wraps. An item's low bits hold its place here."""
 
+    copied: set[object]
+    """The expressions whose constant arrays are stored to."""
+
     # The path through the source.
     names: Names = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
@@ -91,14 +95,30 @@ class Reader:
     buffers: list[UserBuffer] = field(default_factory=list)
     roms: dict[tuple[int, Kind | None], tuple[object, View]] = field(default_factory=dict)
     """By the identity of a constant array, which is kept here so that no other gets that identity."""
+    makers: dict[int, tuple[object, ast.expr]] = field(default_factory=dict)
+    """By its identity, each constant array that was made here, with the expression that made it."""
+    flats: dict[UserBuffer, UserBuffer] = field(default_factory=dict)
+    frozen: dict[UserBuffer, str] = field(default_factory=dict)
+    """The buffers that may no longer be stored to, with the reason."""
+    prints: bool = False
+    refused: dict[Line, Refusal] = field(default_factory=dict)
     _cases: _Cases | None = None
+
+    # The lengths of arrays.
+    examples: dict[Node, str] = field(default_factory=dict)
+    """The name of each scalar argument that could be fixed at its example's value."""
+    expansions: dict[Node, Node] = field(default_factory=dict)
+    equal_lengths: list[set[Node]] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
 
     @contextmanager
     def inside(self, statement: Block | If | While) -> Iterator[None]:
         self.body.append(statement)
         outer, self.body = self.body, statement.body
-        yield
-        self.body = outer
+        try:
+            yield
+        finally:
+            self.body = outer
 
     def named(self, node: Node, name: str = "t") -> Node:
         """A variable that holds `node`, which is then worked out here and only here."""
@@ -139,14 +159,16 @@ class Reader:
             return function(*(number for _, number in cases[0]))
         self._cases = shared = _Cases()
         results, refusals = list[tuple[Node, Number]](), list[Raises]()
-        for case in cases:
-            shared.flag = functools.reduce(ex.and_, (flag for flag, _ in case))
-            try:
-                results.append((shared.flag, function(*(number for _, number in case))))
-            except Raises as raised:
-                refusals.append(raised)
-                self.check(ex.FALSE, raised.problem[0].lower() + raised.problem[1:].rstrip("."))
-        self._cases = None
+        try:
+            for case in cases:
+                shared.flag = functools.reduce(ex.and_, (flag for flag, _ in case))
+                try:
+                    results.append((shared.flag, function(*(number for _, number in case))))
+                except Raises as raised:
+                    refusals.append(raised)
+                    self.check(ex.FALSE, raised.problem[0].lower() + raised.problem[1:].rstrip("."))
+        finally:
+            self._cases = None
         if not results:
             raise refusals[-1]
         for (holds, fault), makers in shared.checks.items():

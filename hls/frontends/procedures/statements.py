@@ -9,19 +9,22 @@ import numpy as np
 from tilewright.hls.frontends.procedures import (
     arithmetic,
     arrays,
+    constants,
     inlining,
     iteration,
     kinds,
     operations,
+    subscripts,
     syntax,
 )
 from tilewright.hls.frontends.procedures.carried import repeat
 from tilewright.hls.frontends.procedures.expressions import bind, branch, evaluate, place_of
 from tilewright.hls.frontends.procedures.joins import joining, jump
 from tilewright.hls.frontends.procedures.kinds import Number
-from tilewright.hls.frontends.procedures.refusals import Refusal
+from tilewright.hls.frontends.procedures.refusals import Consequence, Refusal
 from tilewright.hls.frontends.procedures.state import Meeting, Reader
-from tilewright.hls.frontends.procedures.values import Local, Meaning, columns, same, shape_of
+from tilewright.hls.frontends.procedures.values import REFUSED, Local, Meaning, columns, same, shape_of
+from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import For, While
 from tilewright.hls.ir.graph import Node
@@ -29,7 +32,6 @@ from tilewright.hls.values.types import Type
 
 _REFUSED = {
     ast.Try: ("`try`", "Test for the case with `if`."),
-    ast.Raise: ("`raise`", "Write `assert`."),
     ast.With: ("`with`", "Leave it out."),
     ast.Global: ("A global variable", "Pass it in, and return it."),
     ast.Nonlocal: ("A nonlocal variable", "Pass it in, and return it."),
@@ -38,10 +40,28 @@ _REFUSED = {
 
 
 def block(reader: Reader, statements: list[ast.stmt]) -> None:
-    for statement in statements:
-        if reader.reached:
-            reader.line = inlining.line_of(reader, statement)
+    """A statement that is refused is noted and passed over, so that one refusal can name every line."""
+    for statement in (statement for statement in statements if reader.reached):
+        reader.line = inlining.line_of(reader, statement)
+        names, call, calls, joins = (
+            dict(reader.names),
+            reader.calls[-1],
+            len(reader.calls),
+            len(reader.open_joins),
+        )
+        loops = len(call.loops)
+        try:
             _statement(reader, statement)
+        except Refusal as refusal:
+            if not statement.lineno or constants.home_of(call.function).startswith("tilewright."):
+                raise
+            if not isinstance(refusal, Consequence):
+                reader.refused.setdefault(reader.line, refusal)
+            del reader.calls[calls:], reader.open_joins[joins:], call.loops[loops:]
+            reader.names, reader.reached = names | dict.fromkeys(syntax.stored_in(statement), REFUSED), True
+            if any(isinstance(part, ast.Return) for part in ast.walk(statement)):
+                reader.names = {inlining.RESULT: REFUSED}
+                jump(reader, call.end)
 
 
 def _statement(reader: Reader, tree: ast.stmt) -> None:
@@ -67,14 +87,31 @@ def _statement(reader: Reader, tree: ast.stmt) -> None:
             if tree.value:
                 bind(reader, tree.target, evaluate(reader, tree.value))
         case ast.AugAssign(target=ast.Subscript() as target):
-            before: Meaning = arrays.read(reader, place := place_of(reader, target))
-            arrays.write(reader, place, operations.binary(reader, tree, before, evaluate(reader, tree.value)))
+            before: Meaning = subscripts.fetched(reader, place := place_of(reader, target))
+            subscripts.assign(
+                reader, place, operations.updated(reader, tree, before, evaluate(reader, tree.value))
+            )
         case ast.AugAssign():
-            if isinstance(before := evaluate(reader, tree.target), list):
+            if isinstance(before := evaluate(reader, tree.target), list) or (
+                isinstance(before, View) and before.buffer.is_list
+            ):
                 raise Refusal("A list cannot change or grow.", "Use an array of a fixed size, and a count.")
-            if not isinstance(before, tuple | str | bytes):
-                kinds.require_number(before)
-            bind(reader, tree.target, operations.binary(reader, tree, before, evaluate(reader, tree.value)))
+            if isinstance(before, View | np.ndarray):
+                view = arrays.as_view(reader, before)
+                arrays.write(
+                    reader, view, operations.updated(reader, tree, view, evaluate(reader, tree.value))
+                )
+            else:
+                if not isinstance(before, tuple | str | bytes):
+                    kinds.complex_of(before)
+                bind(
+                    reader, tree.target, operations.binary(reader, tree, before, evaluate(reader, tree.value))
+                )
+        case ast.Raise():
+            raised = tree.exc.func if isinstance(tree.exc, ast.Call) else tree.exc
+            reader.check(ex.FALSE, f"this raises {ast.unparse(raised) if raised else 'an exception'}")
+        case ast.With() if all(_is_errstate(reader, item) for item in tree.items):
+            block(reader, tree.body)
         case ast.If():
             with joining(reader) as end:
                 with joining(reader) as otherwise:
@@ -114,6 +151,14 @@ def _statement(reader: Reader, tree: ast.stmt) -> None:
             raise Refusal(f"{what} has no hardware.", fix)
 
 
+def _is_errstate(reader: Reader, item: ast.withitem) -> bool:
+    """Whether it only quiets NumPy's warnings."""
+    call = item.context_expr
+    if not isinstance(call, ast.Call) or item.optional_vars or evaluate(reader, call.func) is not np.errstate:
+        return False
+    return all(evaluate(reader, keyword.value) in ("ignore", "warn") for keyword in call.keywords)
+
+
 def _check_local(tree: ast.FunctionDef, outer: ast.FunctionDef) -> None:
     each = tree.args
     if any((tree.decorator_list, each.defaults, each.kwonlyargs, each.posonlyargs, each.vararg, each.kwarg)):
@@ -126,16 +171,14 @@ def _check_local(tree: ast.FunctionDef, outer: ast.FunctionDef) -> None:
 
 
 def _owned(reader: Reader, target: ast.expr, tree: ast.expr, value: Meaning) -> Meaning:
-    """Moves a new list of integers, or a new array as from `np.arange`, into a buffer if `target` is stored to."""
+    """Moves a new list of integers into a buffer if `target` is stored to."""
     if isinstance(target, ast.Tuple) and isinstance(tree, ast.Tuple) and isinstance(value, tuple):
         if len(target.elts) == len(value):
             return tuple(_owned(reader, *each) for each in zip(target.elts, tree.elts, value, strict=False))
-    if not isinstance(target, ast.Name) or not isinstance(value, list | np.ndarray):
+    if not isinstance(target, ast.Name) or not isinstance(value, list):
         return value
     if target.id not in syntax.written_in(syntax.source_of(reader.calls[-1].function)):
         return value
-    if isinstance(value, np.ndarray):
-        return arrays.array(reader, value) if value is reader.newest else value
     items, axes = value, 1
     while items and (pairs := columns(items)) is not None and isinstance(items[0], list):
         items, axes = [item for each in pairs for item in each], axes + 1
@@ -146,7 +189,7 @@ def _owned(reader: Reader, target: ast.expr, tree: ast.expr, value: Meaning) -> 
         return value
     view = arrays.new_list(reader, shape_of(value))
     if all(same(item, items[0]) for item in items):
-        arrays.fill(reader, view.buffer, items[0])
+        arrays.fill(reader, view, items[0])
     else:
         plain = all(type(item) is int for item in items)
         arrays.write(reader, view, arrays.as_view(reader, value, int) if plain else value)

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import ast
+import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tilewright.hls.frontends.procedures.kinds import Either, Number, any_number, require_number
-from tilewright.hls.frontends.procedures.refusals import Refusal
+from tilewright.hls.frontends.procedures.kinds import (
+    ComplexNumber,
+    Either,
+    Kind,
+    Number,
+    any_number,
+    complex_of,
+    is_complex_number,
+    is_scalar,
+    require_number,
+)
+from tilewright.hls.frontends.procedures.refusals import Consequence, Refusal
 from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.graph import Node
@@ -35,8 +47,28 @@ class Items:
 class Method:
     """A method of an array, such as `a.sum`, that has not been called yet."""
 
-    view: View
+    view: Meaning
     name: str
+
+
+@dataclass(frozen=True)
+class Masked:
+    """The elements of `view` where `mask` is set, as `x[x > 0]` gives them. NumPy makes one axis of `axes`."""
+
+    view: View
+    mask: View
+    axes: range
+
+    @property
+    def trailing(self) -> int:
+        return len(self.view.lengths) - self.axes.stop
+
+    @property
+    def refusal(self) -> Refusal:
+        return Refusal(
+            "The size of this array depends on the data under its mask.",
+            "Reduce it at once, as in x[x > 0].sum(), or keep the shape with np.where.",
+        )
 
 
 @dataclass(frozen=True)
@@ -72,7 +104,8 @@ class Unusable:
     fix: str
 
 
-Unknown = Number | Either | View | Items | Method | Own | Local | Lazy | Unusable
+REFUSED = Unusable("comes of a line that was refused", "")
+Unknown = Number | Either | ComplexNumber | Masked | View | Items | Method | Own | Local | Lazy | Unusable
 """The values that Python itself cannot compute with."""
 Meaning = Unknown | tuple["Meaning", ...] | list["Meaning"] | dict[str, "Meaning"] | Any
 """What a name or an expression stands for. `Any` is a constant of the user's, which may be any Python object."""
@@ -85,8 +118,22 @@ def is_known(value: object) -> bool:
     return all(map(is_known, parts(value))) and not isinstance(value, Unknown)
 
 
-def parts(value: object) -> Iterable[Meaning]:
-    """The items directly inside a tuple, a list or a dict. Anything else has none."""
+def element_kind_of(array: View | Masked) -> Kind:
+    return array.view.kind if isinstance(array, Masked) else array.kind
+
+
+def is_record(value: object) -> bool:
+    """Whether it is a complex number, or a user's frozen dataclass. Either may hold values of the reader's."""
+    frozen = getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False)
+    return isinstance(value, ComplexNumber) or (
+        frozen and not type(value).__module__.startswith("tilewright.")
+    )
+
+
+def parts(value: Any) -> Iterable[Meaning]:
+    """The items directly inside a tuple, a list, a dict or a record. Anything else has none."""
+    if is_record(value):
+        return [getattr(value, each.name, None) for each in dataclasses.fields(value)]
     return value.values() if isinstance(value, dict) else value if isinstance(value, tuple | list) else ()
 
 
@@ -95,26 +142,40 @@ def leaves(value: object) -> list[Meaning]:
     return [leaf for item in value for leaf in leaves(item)] if isinstance(value, tuple | list) else [value]
 
 
-def like(sequence: object, items: Iterable[Meaning]) -> Meaning:
-    """`items` as a list if `sequence` is one, and else as a plain tuple."""
-    return list(items) if isinstance(sequence, list) else tuple(items)
+def like(whole: Any, items: Iterable[Meaning]) -> Meaning:
+    """What `whole` would be with these `parts`."""
+    if is_complex_number(whole) or (not isinstance(whole, Iterable) and not is_record(whole)):
+        return ComplexNumber(*items)
+    if is_record(whole):
+        for each, item in zip(dataclasses.fields(whole := copy.copy(whole)), items, strict=True):
+            object.__setattr__(whole, each.name, item)
+        return whole
+    if isinstance(whole, dict):
+        return dict(zip(whole, items, strict=True))
+    return list(items) if isinstance(whole, list) else getattr(whole, "_make", tuple)(items)
 
 
 def columns(values: Sequence[Any]) -> list[list[Meaning]] | None:
-    """The first items of all `values`, then their second items, and so on.
+    """The first parts of all `values`, then their second parts, and so on.
 
-    None unless they are all tuples, or all lists, of one length.
+    None unless they are tuples, lists or records of one type and length, or numbers of which one is complex.
     """
-    first = values[0]
-    if isinstance(first, tuple | list) and all(
-        type(v) is type(first) and len(v) == len(first) for v in values
-    ):
-        return list(map(list, zip(*values, strict=True)))
-    return None
+    if any(map(is_complex_number, values)) and all(map(is_scalar, values)):
+        values = list(map(complex_of, values))
+    first, rows = values[0], [list(parts(value)) for value in values]
+    alike = all(
+        type(value) is type(first) and len(row) == len(rows[0])
+        for value, row in zip(values, rows, strict=True)
+    )
+    return (
+        list(map(list, zip(*rows, strict=True)))
+        if alike and (isinstance(first, tuple | list) or is_record(first))
+        else None
+    )
 
 
 def same(a: object, b: object) -> bool:
-    if (pairs := columns([a, b])) is not None:
+    if a is not b and type(a) is type(b) and (pairs := columns([a, b])) is not None:
         return all(same(*pair) for pair in pairs)
     plain = isinstance(a, Number | Either | View | int | float | str | np.generic) and type(a) is type(b)
     return a is b or (plain and a == b and str(a) == str(b))
@@ -123,7 +184,7 @@ def same(a: object, b: object) -> bool:
 def usable(name: str, value: Meaning) -> Meaning:
     """Gives `value`, or refuses it if any part of it is `Unusable`."""
     if isinstance(value, Unusable):
-        raise Refusal(f"{name} {value.problem}.", value.fix)
+        raise (Consequence if value is REFUSED else Refusal)(f"{name} {value.problem}.", value.fix)
     for item in parts(value):
         usable(name, item)
     return value
@@ -133,6 +194,8 @@ def choose(flag: Node, yes: Meaning, no: Meaning) -> Meaning:
     """`yes if flag else no`, for numbers and for sequences of them."""
     if isinstance(yes, tuple | list) and isinstance(no, type(yes)) and len(yes) == len(no):
         return like(yes, (choose(flag, *pair) for pair in zip(yes, no, strict=True)))
+    if is_complex_number(yes) or is_complex_number(no):
+        return like(complex_of(yes), (choose(flag, *pair) for pair in columns([yes, no]) or [[yes, no]]))
     require_number(yes, no)
     if flag.is_const:
         return yes if flag.low else no

@@ -212,7 +212,7 @@ def test_no_check_is_built_for_an_overflow_that_cannot_happen_or_be_seen(plain, 
         ("time.time_ns()", "time_ns() has no hardware"),
         ("rng.integers(9)", "integers() has no hardware"),
         ("TABLE.sort()", "read-only"),
-        ("np.add(TABLE, 1, out=TABLE)[0]", "read-only"),
+        ("np.add(TABLE, 1, out=TABLE)[0]", "A global array is a constant"),
         ("c_abs(x[i])", "abs() has no hardware"),
         ("c_abs(-3)", "abs() has no hardware"),
     ],
@@ -230,7 +230,7 @@ def test_what_python_would_do_on_each_trip_is_not_done_once(plain, call, message
         ("len(zip(a, x))", "An iterator has no length"),
         ("list(reversed(enumerate(a)))", "cannot be reversed"),
         ("min(n, 2, default=1)", "no default beside several values"),
-        ("np.full(3, None, float)", "needs a number, not a NoneType"),
+        ("np.full(3, None, float)", "An array of object has no hardware"),
     ],
 )
 def test_a_call_that_python_would_take_otherwise_is_refused(plain, result, message):

@@ -33,6 +33,7 @@ def own(a: Float32[8, 8]):
     return a
 """
 SOURCES = {
+    "fuse": "def own(a: Signed(16)[6, 20], b: Signed(16)[20]):\n    return (a ^ b).max(axis=1)",
     "bound": """
 def own(x: Signed(16)[20], n: Unsigned(4) = 3):
     total = 0
@@ -70,6 +71,22 @@ def own(a: Signed(32)[32, 32]):
 """,
 }
 CHANGES = {
+    "fuse": """
+        - array.1: Signed(16)[6, 20]  # in RAM
+        -     map i1 in range(20):
+        -         a.1 = a[i0, i1]
+        -         b.1 = b[i1]
+        -         array.1[i0, i1] = a.1 ^ b.1
+        - map i0.1 in range(6):
+        -         array.2 = array.1[i0.1, k0]
+        +         a.1 = a[i0, k0]
+        +         b.1 = b[k0]
+        +         array.1 = a.1 ^ b.1
+        -         maximum.1 = max(array.2, maximum)
+        +         maximum.1 = max(array.1, maximum)
+        -     array[i0.1] = maximum
+        +     array[i0] = maximum
+    """,
     "bound": """
         + y[()] = total
         - assert (-9223372036854775809 < total) & (total < 9223372036854775808), 'y outgrew its Signed(64)'
@@ -80,8 +97,8 @@ CHANGES = {
         + y[...] = 0.0  # except [1:32, 1:63]
     """,
     "widen": """
-        - for copy in range(64):
-        + for copy in unroll(range(64), by=2):
+        - map i0 in range(64):
+        + map i0 in unroll(range(64), by=2):
     """,
     "unroll": """
         - for i in unroll(range(5), by=2):
@@ -174,6 +191,9 @@ def test_what_it_changes(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "source"),
     [
+        # The producer's operand changes first, or the reader changes it ahead of its own reads.
+        ("fuse", "def own(a: Signed(16)[20]):\n    b = ~a\n    a[3] = 0\n    return b.max()"),
+        ("fuse", "def own(a: Signed(16)[20]):\n    a[1:] = ~a[:-1]"),
         # The loop reads what the fill gave, or may skip an element.
         ("trim", STENCIL.replace("y[i, j] =", "y[i, j] +=")),
         ("trim", STENCIL.replace("y[i, j] =", "if a[i, j]: y[i, j] =")),
@@ -243,7 +263,7 @@ def test_only_independent_loops_become_maps(tmp_path):
 def test_the_manual_shows_what_is_printed(tmp_path):
     page = (Path(__file__).parents[3] / "docs/architecture.md").read_text()
     walk = page[page.index("### One function") : page.index("### Adding a transform")]
-    source, _, first, *changes = re.findall(r"```\w+\n(.*?)```", walk, re.DOTALL)
+    source, _, first, *changes = re.findall(r"```\w*\n(.*?)```", walk, re.DOTALL)
     texts = [text for _, text in flow.forms(loaded(source, tmp_path / "smooth.py").smooth)]
     diffs = (difflib.unified_diff(*(text.splitlines(True) for text in pair), n=0) for pair in pairwise(texts))
     assert [first, *changes] == [
