@@ -49,6 +49,7 @@ nav:
       - A filter and a loop: tutorial.md
       - Examples: examples.md
   - How to write a design:
+      - Plain functions: functions.md
       - Streams and dataflow: dataflow.md
       - Signal processing: dsp.md
       - Vision: vision.md

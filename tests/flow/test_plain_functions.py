@@ -228,9 +228,8 @@ def test_the_exported_bench_and_the_python_driver_work_in_place(tmp_path):
     assert driver["unpack"]("a", driver["pack"]("a", np.arange(5), job), job).tolist() == list(range(5))
 
 
-@pytest.mark.parametrize(
-    "socket", [pytest.param("axi", marks=pytest.mark.full), pytest.param("litex", marks=pytest.mark.soak)]
-)
+@pytest.mark.soak
+@pytest.mark.parametrize("socket", ["axi", "litex"])
 def test_firmware_runs_in_place(socket):
     result = flow.soc(bumping(socket=socket))
     assert result.passed and result.outputs["a"].tolist() == BUMPED
