@@ -7,7 +7,7 @@ What an iteration of that loop keeps from one trip of the recurrence to the next
 
 from dataclasses import replace
 
-from tilewright.hls.analysis.dependences import Dependences
+from tilewright.hls.analysis.dependences import SLOW_DISTANCE, Dependences
 from tilewright.hls.analysis.strides import NEAR_BYTES, Strides, accesses_in
 from tilewright.hls.analysis.uses import cheap, is_closed, read_after, read_in, sources_in
 from tilewright.hls.ir import expressions as ex
@@ -21,6 +21,16 @@ MOST_INTERLEAVED, MOST_FOR_MEMORY = 4096, 1 << 16
 
 def interleave(program: Program) -> Program:
     dependences, reads, strides = Dependences(program.body), read_in(program.body), Strides()
+
+    def has_better_turns(outer: For) -> bool:
+        """Whether it is too short to hide a recurrence, and lies in a loop whose iterations can take turns."""
+        return 2 * outer.most_trips < SLOW_DISTANCE and any(
+            any(getattr(inner, "counter", None) is outer.counter for inner in form.loops_in(loop.body))
+            and dependences.is_independent(loop)
+            and not read_after([loop], reads)
+            for loop in form.loops_in(program.body)
+            if isinstance(loop, For) and loop.most_trips >= SLOW_DISTANCE
+        )
 
     def interleaved(outer: For) -> Body | None:
         if len(loops := form.loops_in(outer.body)) != 1:
@@ -41,6 +51,8 @@ def interleave(program: Program) -> Program:
         if not (is_steady and inner.most_trips and inner.step == outer.step == 1):
             return None
         if not ((helps or dependences.is_slow(inner)) and dependences.is_independent(outer)):
+            return None
+        if not helps and has_better_turns(outer):
             return None
         body = [_run_once(each) if each is inner else each for each in outer.body]
         (inner,) = form.loops_in(body)

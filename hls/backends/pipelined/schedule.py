@@ -194,7 +194,7 @@ class StepSchedule:
         step = self.step
         self._forward()
         # A variable is read when its recurrence needs it. What goes only to a buffer can wait for that.
-        latest = self._backward(self.writes) | self._backward(
+        latest = self._backward(self.writes, hold_addresses=True) | self._backward(
             site for site in self.writes if not site.address
         )
         variables = [

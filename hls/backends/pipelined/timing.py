@@ -87,15 +87,20 @@ def _stall(
         return f"(r := {record}) and {plan.step.logic.fold(when, choose, {0: '0', 1: '1'})}"
 
     source.lines.append("def stall(s, now):")
+    # The caches of all loads fetch together, whichever one the pipeline waits for.
+    for n, lock in enumerate(locks):
+        if (site := lock.cached) and site.address and isinstance(site.store, Buffer) and not site.writes:
+            asks = f"{source.name(caches[site.store].misses)}(r[{places[site.address]}], now, {not plan.step.takes_turns})"
+            source.lines.append(f" misses{n} = {holds(lock.when, f's[{lock.stage}]')} and {asks}")
     for lock in sorted(locks, key=lambda lock: (-lock.stage, bool(lock.cached and lock.cached.writes))):
         own = f"s[{lock.stage}][{places[lock.address]}]" if lock.address else "-1"
         tests = [f"now < {source.name(arrivals[lock.input])}[{own}]"] if lock.input else []
         if (site := lock.cached) and isinstance(site.store, Buffer):
-            cache, enabled = caches[site.store], plan.step.enables.get(site)
+            refuses, enabled = source.name(caches[site.store].refuses), plan.step.enables.get(site)
             tests.append(
-                f"s[{lock.stage}][{places[enabled]}] and {source.name(cache.refuses)}({own}, now)"
+                f"s[{lock.stage}][{places[enabled]}] and {refuses}({own}, now)"
                 if enabled
-                else f"{source.name(cache.misses)}({own}, now, {not plan.step.takes_turns})"
+                else f"misses{locks.index(lock)}"
             )
         for rival in lock.rivals:
             same = f" and r[{places[rival.address]}] == {own}" if rival.address else ""
