@@ -4,7 +4,7 @@ from tilewright.hls.analysis.uses import feeding, sources_in
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.form import Body, For, Load, While, bodies_of, effects_of, loops_in, walk
 
-LONG_NEST, LONG_PLAIN_NEST = 1024, 8192
+LONG_NEST, LONG_PLAIN_NEST = 2048, 8192
 """Steps of the average nest, beside which a pipeline's depth is little: with operators to share, and without."""
 MOST_GUESSED = 1 << 16
 """A bound that may be greater says nothing of the trips."""

@@ -90,7 +90,8 @@ def _stall(
     # The caches of all loads fetch together, whichever one the pipeline waits for.
     for n, lock in enumerate(locks):
         if (site := lock.cached) and site.address and isinstance(site.store, Buffer) and not site.writes:
-            asks = f"{source.name(caches[site.store].misses)}(r[{places[site.address]}], now, {not plan.step.takes_turns})"
+            misses = source.name(caches[site.store].misses)
+            asks = f"{misses}(r[{places[site.address]}], now, {not plan.step.takes_turns})"
             source.lines.append(f" misses{n} = {holds(lock.when, f's[{lock.stage}]')} and {asks}")
     for lock in sorted(locks, key=lambda lock: (-lock.stage, bool(lock.cached and lock.cached.writes))):
         own = f"s[{lock.stage}][{places[lock.address]}]" if lock.address else "-1"
@@ -162,7 +163,7 @@ class _PipelineTiming:
                 if (record := stages[stage + 1]) and record[enabled] and not (lock and lock.stage > stage):
                     counts.append((record[count], now))
             stages.pop()
-        self.visits += 1
+        self.visits += not self.is_cut
         return now
 
     def extend(self, work: int, now: int) -> int:
@@ -172,9 +173,7 @@ class _PipelineTiming:
             self.cycles[key] = round(self.cycles[key] * scale)
         if not self.work:
             self.cycles[0, ""] += work
-        again = (
-            0 if self.is_cut and self.visits == 1 else self.visits * (self.plan.last + HANDOVER) * (scale - 1)
-        )
+        again = self.visits * (self.plan.last + HANDOVER) * (scale - 1)
         added = self.cycles.total() - before + round(again)
         for output, counts in self.puts.items():
             if self.is_cut and len(counts) > 1 and (row := counts[-1][0] - counts[-2][0]) > 0:

@@ -11,7 +11,8 @@ from tiers import tiered
 from tilewright import flow
 from tilewright.hls.backends.pipelined import nests, node, regular, residents, timing
 from tilewright.hls.transforms import place
-from tilewright.sim.options import BusError
+from tilewright.sim import Options, simulate_jobs
+from tilewright.sim.options import BusError, Illegal
 from tilewright.soc import StatusBits
 
 
@@ -184,6 +185,42 @@ def floats(*shape):
 def test_a_large_matrix_is_walked_along_its_rows_both_times():
     built = flow.build(gradient, example={"a": floats(700, 900), "x": floats(900)})
     assert kinds(built)["a"] == "memory" and flow.model(built).predicted_cycles < 1.15 * 2 * 700 * 900
+
+
+def fit(a, x):
+    return a.T @ (a @ x)
+
+
+def test_one_verilog_takes_any_sizes_and_refuses_those_that_disagree():
+    built = flow.build(
+        fit, {"most_a": "4096x4096", "most_x": 4096}, example={"a": floats(9, 9), "x": floats(9)}
+    )
+    jobs = [built.job({"a": floats(n, m), "x": floats(m)}, {}) for n, m in ((7, 5), (1, 1), (19, 70))]
+    *results, wrong = simulate_jobs(
+        built, [*jobs, Illegal(jobs[0], {"x_size0": 4})], Options(simulator="icarus")
+    )
+    assert [each.problems for each in (*results, wrong)] == [[]] * 4 and not wrong.bytes_written
+    assert results[0].cycles < 3000 and results[2].predicted_cycles == pytest.approx(
+        results[2].cycles, rel=0.05
+    )
+
+
+def tails(a, first):
+    y = np.zeros(a.shape[1], np.int64)
+    for j in range(a.shape[1]):
+        total = j
+        for i in range(first & 7, a.shape[0]):
+            total += int(a[i, j])
+        y[j] = total
+    return y
+
+
+def test_columns_are_summed_along_rows_even_if_there_are_none(crowded):
+    a = np.random.default_rng(0).integers(-99, 99, (5, 40), np.int8)
+    built = flow.build(tails, example={"a": a, "first": 0})
+    assert "interleave" in dict(built.design.forms())
+    jobs = [built.job({"a": a}, {"first": first}) for first in (1, 5, 7)]
+    assert [each.problems for each in simulate_jobs(built, jobs, Options(simulator="icarus"))] == [[]] * 3
 
 
 def relax(x, limit):
