@@ -206,10 +206,10 @@ def test_one_verilog_takes_any_sizes_and_refuses_those_that_disagree():
 
 
 def tails(a, first):
-    y = np.zeros(a.shape[1], np.int64)
+    y, start = np.zeros(a.shape[1], np.int64), first & 7
     for j in range(a.shape[1]):
         total = j
-        for i in range(first & 7, a.shape[0]):
+        for i in range(start, a.shape[0]):
             total += int(a[i, j])
         y[j] = total
     return y
