@@ -4,12 +4,14 @@ import re
 
 import numpy as np
 import pytest
-from random_loops import procedure_of, random_loops
+from random_arrays import random_arrays
+from random_loops import procedure_of, random_loops, same
 from random_runs import check
 from tiers import tiered
 
 from tilewright import flow
 from tilewright.hls.backends.pipelined import nests, node, regular, residents, timing
+from tilewright.hls.ir import form
 from tilewright.hls.transforms import place
 from tilewright.sim import Options, simulate_jobs
 from tilewright.sim.options import BusError, Illegal
@@ -266,3 +268,23 @@ def test_random_programs_with_a_pipeline_for_each_nest(first, monkeypatch, tmp_p
     monkeypatch.setattr(nests, "LONG_NEST", 0)
     monkeypatch.setattr(nests, "LONG_PLAIN_NEST", 0)
     check(range(first, first + 4), tmp_path)
+
+
+@pytest.mark.parametrize("seed", tiered(range(200), full=2))
+def test_random_array_programs(seed, crowded, monkeypatch, tmp_path):
+    monkeypatch.setattr(form, "MOST_IN_REGISTERS", 2)
+    monkeypatch.setattr(nests, "LONG_PLAIN_NEST", 0)
+    function, example = random_arrays(seed, tmp_path)
+    checked(flow.build(function, example=example), stall=0.3 * (seed % 2))
+
+
+@pytest.mark.parametrize("first", tiered(range(0, 1000, 10), full=1))
+def test_random_array_programs_by_the_shortcut(first, monkeypatch, tmp_path):
+    monkeypatch.setattr(timing, "SAMPLED_STEPS", 9)
+    for seed in range(first, first + 10):
+        function, example = random_arrays(seed, tmp_path)
+        built, outputs = flow.build(function, example=example), []
+        for many in (0, 1 << 40):
+            monkeypatch.setattr(regular, "MANY_STEPS", many)
+            outputs.append(flow.model(built).outputs)
+        assert same(*outputs), seed
