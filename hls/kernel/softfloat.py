@@ -96,6 +96,13 @@ def shifted_down(word: Value, amount: Value, width: int, wholly: Flag = NO) -> t
     return word, lost
 
 
+def shifted_up(word: Value, amount: Value) -> Value:
+    for places in reversed(_radix_four(amount.type.width)):
+        steps = range(0, 2 << places[-1], 1 << places[0])
+        word = _one_of([bit(amount, place) for place in places], [word << step for step in steps])
+    return word
+
+
 def pack(
     type: Type,
     sign: Flag,
@@ -285,6 +292,15 @@ def from_fixed(type: Type, word: Value, scale: Value) -> Value:
     size = abs(word)
     significand, shift = normalised(size, width := size.type.width)
     return pack(type, word < 0, scale + (type.bias + width - 1) - shift, significand, width, zero=word == 0)
+
+
+def from_sum(type: Type, word: Value, scale: Value, rises: Flag, falls: Flag) -> Value:
+    """`word * 2**scale`, or else +inf if the sum `rises`, -inf if it `falls`, and NaN if it does both."""
+    size, special = abs(word), rises | falls
+    significand, shift = normalised(size, width := size.type.width)
+    sign, exponent = choose(special, falls, word < 0), scale + (type.bias + width - 1) - shift
+    zero = ~bit(significand, width - 1)
+    return pack(type, sign, exponent, significand, width, zero=zero, special=special, nan=rises & falls)
 
 
 def to_fixed(source: Type, a: Value, width: int, frac: int) -> Value:

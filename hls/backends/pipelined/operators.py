@@ -22,9 +22,15 @@ def needs_operator(op: Operation) -> bool:
     )
 
 
-@functools.lru_cache(maxsize=256)
 def operator_of(op: Operation, operands: tuple[Type | Node, ...], bits: int, platform: Platform) -> Pipeline:
     """Each operand is the type of a port, or a constant. The result has the low `bits`."""
+    if isinstance(op, ops.Apply) and op.is_general:
+        operands = tuple(each if isinstance(each, Type) else each.type for each in operands)
+    return _compiled(op, operands, bits, platform)
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(op: Operation, operands: tuple[Type | Node, ...], bits: int, platform: Platform) -> Pipeline:
     ports = {f"a{n}": operand for n, operand in enumerate(operands) if isinstance(operand, Type)}
 
     def function(*given: Signal) -> Signal:

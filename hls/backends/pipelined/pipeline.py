@@ -158,7 +158,7 @@ class StepPipeline:
             f"{self.name}_{pipeline.traced.name}{len(self._values)}",
             self.advance[last if in_step else -1],
         )
-        ports = {f"a{n}": arg for n, arg in enumerate(node.args) if not arg.is_const}
+        ports = {f"a{n}": arg for n, arg in enumerate(node.args) if f"a{n}" in pipeline.traced.inputs}
         if shared := self.shared.get((self.plan, node)):
             operator = shared.operator
             shared.operands.append(

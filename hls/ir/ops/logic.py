@@ -150,6 +150,12 @@ class OneOfFour(Operation):
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return one_of_four(args, line)
 
+    def bounds(self, args: Sequence[Range]) -> Range:
+        return union(*args[2:])
+
+    def text(self, args: Sequence[str]) -> str:
+        return f"({', '.join(args[2:])})[{args[0]} + 2 * {args[1]}]"
+
     def compute(self, args: Sequence[Numbers]) -> Numbers:
         low, high, a, b, c, d = args
         choose = Select().compute

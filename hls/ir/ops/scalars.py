@@ -102,6 +102,8 @@ class Apply(Operation):
     numpy: Callable[..., Numbers] | None = dataclasses.field(default=None, compare=False)
     is_exact: bool = True
     """Whether it gives NumPy's result bit for bit."""
+    is_general: bool = False
+    """Whether a constant operand gets a port like any other, so that all its uses can share one operator."""
     kind = property(lambda self: self.name)
 
     def bounds(self, args: Sequence[Range]) -> Range:
