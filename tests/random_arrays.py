@@ -25,7 +25,7 @@ class Drawer:
                 (data.integers(-90, 90, shape) / 4).astype(np.int16).astype(self.rng.choice(DTYPES))
             )
         self.lines, self.counters = [], ["k"]
-        self.names = copy.deepcopy(self.example)
+        self.names, self.rebound = copy.deepcopy(self.example), set()
 
     def value(self, text):
         with warnings.catch_warnings(action="ignore"):
@@ -52,10 +52,9 @@ class Drawer:
             keys = [self.cut(length) for length in shape]
             if len(shape) > 1 and self.rng.random() < 0.3:
                 keys[self.rng.randrange(len(keys))] = self.rng.choice(["0", "-1", f"{self.counters[-1]} % 2"])
+            is_given = text in self.example and text not in self.rebound
             forms = [f"{text}[{', '.join(keys)}]"] * 5 + [f"{text}.T", f"np.flip({text}, -1)"]
-            text = self.rng.choice(
-                [*forms, f"{text}.swapaxes(0, -1)", f"{text}.reshape(-1)"][: 8 + (len(text) < 3)]
-            )
+            text = self.rng.choice([*forms, f"{text}.swapaxes(0, -1)", f"{text}.reshape(-1)"][: 8 + is_given])
         return text
 
     def leaf(self, shape):
@@ -118,9 +117,12 @@ class Drawer:
         forms += [f"{target}[{self.filling(shape, 0)} > 2] = {pick(self.counters)}"]
         if looped:
             own = self.value(name := self.array())
+            self.rebound.add(name)
             again = f"({name} + ({self.filling(own.shape, 1)} > 0) * 3).astype(np.{own.dtype})"
             return pick([*forms, f"{name} = {again}", f"{name} = {name}[::-1].copy()"])
-        return pick([*forms, *[f"x{len(self.lines)} = {each}" for each in (value, value, value, target)]])
+        return pick(
+            [*forms, *[f"x{len(self.lines)} = {each}" for each in (*[f"{value}.copy()"] * 3, target)]]
+        )
 
     def block(self, depth):
         inner = []

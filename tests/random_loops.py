@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 from random_programs import loaded
 
+from tilewright.hls.backends.pipelined.float_sums import FLOAT_SUMS
 from tilewright.hls.frontends.procedures.reader import read
 from tilewright.hls.transforms.sequence import transformed
 
@@ -20,7 +21,7 @@ def procedure_of(source, tmp_path):
 def forms_of(procedure, bus=64, unrolls=None, tiles=None):
     """The program after each transform that changed it, by the transform's name."""
     program = read(procedure.function, procedure.signature, procedure.returns, unrolls or {})
-    return dict(transformed(program, bus, tiles or {}))
+    return dict(transformed(program, bus, tiles or {}, FLOAT_SUMS))
 
 
 def same(outputs, expected):

@@ -27,12 +27,12 @@ class Strides:
         self._known: dict[While, tuple[dict[Node, list[Node]], dict[Node, Node], dict[Node, float]]] = {}
 
     def of(self, access: Element, loop: While) -> float:
-        """In bytes, at most, with the counters of inner loops held still. It is infinite where data decides."""
+        """In bytes for each lane, at most, with inner loops held still. It is infinite where data decides."""
         sizes = access.buffer.sizes
         elements = sum(
             self._slope(s, loop) * math.prod(sizes[n + 1 :]) for n, s in enumerate(access.subscripts)
         )
-        return elements * -(-access.buffer.type.width // 8)
+        return elements * -(-access.buffer.type.width // 8) / (loop.lanes if isinstance(loop, For) else 1)
 
     def moving(self, access: Element, loops: tuple[While, ...]) -> list[float]:
         """Its stride in each of `loops` that moves it."""

@@ -58,6 +58,29 @@ def feeding(sources: dict[Node, list[Node]], nodes: Iterable[Node]) -> set[Node]
     return found
 
 
+def varying_with(loop: For) -> set[Node]:
+    """The variables of a loop with no branches that may differ from one iteration to the next."""
+    found, readers = {loop.counter, *loop.first}, defaultdict[Node, list[Node]](list)
+    for each in walk(loop.body):
+        for target, value in moves_of(each):
+            for node in filter(ex.is_variable, ex.in_order([value])):
+                readers[node].append(target)
+    pending = list(found)
+    while pending:
+        new = set(readers[pending.pop()]) - found
+        found |= new
+        pending += new
+    return found
+
+
+def maps_of(statement: Statement) -> tuple[list[For], Body]:
+    """The maps that lie directly inside each other, and the body of the last."""
+    loops, body = list[For](), [statement]
+    while len(body) == 1 and isinstance(loop := body[0], For) and loop.ordering is Ordering.MAP:
+        loops, body = [*loops, loop], loop.body
+    return loops, body
+
+
 def users_of(buffer: Buffer, body: Body) -> list[Element | Fill]:
     return [each for each in walk(body) if isinstance(each, Element | Fill) and each.buffer is buffer]
 

@@ -29,6 +29,18 @@ class Place(enum.Enum):
     REGISTERS, RAM, MEMORY = "registers", "RAM", "memory"
 
 
+@dataclass(frozen=True)
+class Packing:
+    """Each word of a buffer holds `lanes` elements of `type`. Each row starts a new word, and has `row` elements.
+
+    The buffer's last axis counts the words of a row. In memory the elements are dense, so a row may start anywhere.
+    """
+
+    type: Type
+    lanes: int
+    row: int | Expr
+
+
 @dataclass(eq=False)
 class Buffer:
     name: str
@@ -43,6 +55,10 @@ class Buffer:
     given_place: Place | None = None
     banks: tuple[int, ...] = ()
     """Of a RAM, for each axis: how many consecutive elements lie in different banks. Each is a power of two."""
+    wanted_lanes: int = 1
+    """What the search chose for a word, until `transforms.pack` has applied it."""
+    packing: Packing | None = None
+    """If it is set, `type` and `shape` are those of the words. A word that lies beyond its row may be loaded."""
 
     given_shape: tuple[int | Expr, ...] | None = None
     """Of an input or an output: its shape in memory, where that is not `shape`. The elements are in the same order."""
@@ -73,6 +89,10 @@ class Buffer:
         if not self.is_fixed:
             return Place.MEMORY
         return self.given_place or (Place.REGISTERS if few else Place.RAM)
+
+    @property
+    def element_type(self) -> Type:
+        return self.packing.type if self.packing else self.type
 
     @property
     def is_input(self) -> bool:
@@ -125,6 +145,8 @@ class Load(Element):
 @dataclass(eq=False)
 class Store(Element):
     value: Node
+    mask: Node | None = None
+    """Of a word: a bit for each lane that is written, if not all are. With none set, the word need not exist."""
 
 
 @dataclass(eq=False)
@@ -209,6 +231,8 @@ class While:
     """What they become, all at once, at the end of each iteration."""
     note: str = ""
     """What the transforms did to the loop, for the report."""
+    apart: bool = False
+    """Whether each nest inside it must be a pipeline of its own."""
 
     @property
     def trips(self) -> int | None:
@@ -224,6 +248,8 @@ class Ordering(enum.Enum):
     """None uses what another leaves, so they may run in any order, or together."""
     REDUCE = "reduce"
     """They only fold values into the loop's variables, and may do so in any order."""
+    FOLD = "fold"
+    """They only fold values into the loop's variables. Neighbours may be combined first, but keep their order."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -239,6 +265,10 @@ class For(While):
     """The factor that the user asked for, until `transforms.unroll` has applied it."""
     threads: int = 1
     """How many iterations are under way at once, taking turns."""
+    lanes: int = 1
+    """How many iterations of the loop as it was written each of its own stands for."""
+    wanted_lanes: int = 1
+    """What the search chose, until `transforms.lanes` has applied it."""
 
     @property
     def trips(self) -> int | None:
@@ -320,7 +350,8 @@ def moves_of(statement: Statement) -> list[tuple[Node, Node]]:
         case Assign():
             return [(statement.target, statement.value)]
         case Load():
-            return [(statement.target, subscript) for subscript in statement.subscripts or [ex.FALSE]]
+            flags = [statement.when] * (statement.when is not ex.TRUE)
+            return [(statement.target, node) for node in (*statement.subscripts, *flags) or [ex.FALSE]]
         case While():
             counts = [(statement.counter, statement.start)] if isinstance(statement, For) else []
             return [*statement.first.items(), *statement.following.items(), *counts]
@@ -331,7 +362,7 @@ def effects_of(statement: Statement) -> list[Node]:
     """The nodes that the statement itself needs for anything but to set a variable."""
     match statement:
         case Store():
-            return [*statement.subscripts, statement.value]
+            return [*statement.subscripts, statement.value, *filter(None, [statement.mask])]
         case Fill():
             return [statement.value]
         case Put():

@@ -15,6 +15,7 @@ import numpy as np
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import form, ops
 from tilewright.hls.ir.graph import Node, Numbers
+from tilewright.hls.values.expr import as_expr
 from tilewright.hls.values.ieee import value_dtype
 from tilewright.hls.values.types import Words
 
@@ -46,13 +47,18 @@ def interpret(
         run.body(program.body, True)
     if not run.is_defined or not all(run.written[buffer].all() for buffer in program.outputs.values()):
         return None
-    return {name: run.contents[each].astype(value_dtype(each.type)) for name, each in program.outputs.items()}
+    outputs = program.outputs.items()
+    return {name: run.contents[each].astype(value_dtype(each.element_type)) for name, each in outputs}
 
 
 def _dtype(node: Node) -> np.dtype:
     if node.format:
         return value_dtype(node.format)
     return np.dtype(np.int64 if node.signed_width <= _NARROW else object)
+
+
+def _lane(buffer: form.Buffer) -> Node:
+    return ex.make(ops.Lane(buffer.element_type, 0), buffer.element())
 
 
 def _held(value: Numbers, node: Node) -> Numbers:
@@ -83,10 +89,11 @@ class _Interpreter:
         self.contents: dict[form.Buffer, Words] = {}
         self.written: dict[form.Buffer, Words] = {}
         for buffer in program.buffers:
-            shape = buffer.shape_in(arguments)
+            shape, packing = buffer.shape_in(arguments), buffer.packing
+            shape = (*shape[:-1], as_expr(packing.row).value(arguments)) if packing else shape
             given = inputs[buffer.name] if buffer.is_input else buffer.contents
             start = np.zeros(shape, int) if given is None else np.reshape(given, shape)
-            self.contents[buffer] = start.astype(_dtype(buffer.element()))
+            self.contents[buffer] = start.astype(_dtype(_lane(buffer) if packing else buffer.element()))
             self.written[buffer] = np.full(shape, given is not None)
         self.is_defined = True
         self.shape: tuple[int, ...] = ()
@@ -144,6 +151,8 @@ class _Interpreter:
         match each:
             case form.Assign():
                 self.assign({each.target: self.value(each.value)}, mask)
+            case form.Load() | form.Store() if each.buffer.packing:
+                self.word(each, each.buffer.packing, mask)
             case form.Load():
                 used = mask & (self.value(each.when) != 0)
                 place = self.place(each, used)
@@ -157,8 +166,13 @@ class _Interpreter:
                 self.written[each.buffer][place] = True
             case form.Fill():
                 self.trips[each] += 1
-                self.contents[each.buffer][...], self.written[each.buffer][...] = self.value(each.value), True
-                if each.spared:
+                node = (
+                    ex.make(ops.Lane(packing.type, 0), each.value)
+                    if (packing := each.buffer.packing)
+                    else each.value
+                )
+                self.contents[each.buffer][...], self.written[each.buffer][...] = self.value(node), True
+                if each.spared and not packing:
                     self.written[each.buffer][np.ix_(*each.spared)] = False
             case form.Assert() if _any(mask & (self.value(each.holds) == 0)):
                 raise form.Faulted(each.fault)
@@ -176,6 +190,23 @@ class _Interpreter:
             case form.While():
                 return self.loop(each, mask)
         return mask
+
+    def word(self, access: form.Load | form.Store, packing: form.Packing, mask: Numbers) -> None:
+        """A packed buffer is kept as its elements. A lane that has none reads as any, and is not written."""
+        contents, (*outer, word) = self.contents[access.buffer], self.place(access, mask)
+        places = [[*outer, word * packing.lanes + lane] for lane in range(packing.lanes)]
+        if isinstance(access, form.Load):
+            lanes = [contents[tuple(map(np.mod, place, contents.shape))] for place in places]
+            self.assign({access.target: ops.Word(packing.type).compute(lanes)}, mask)
+            return
+        value, chosen = self.value(access.value), self.value(access.mask) if access.mask else -1
+        for lane, place in enumerate(places):
+            flag = mask & (chosen >> lane & 1 != 0) & (place[-1] < contents.shape[-1])
+            flag, item, *place = np.broadcast_arrays(
+                flag, ops.Lane(packing.type, lane).compute([value]), *place
+            )
+            at = tuple(axis[flag] for axis in place)
+            contents[at], self.written[access.buffer][at] = item[flag], True
 
     def loop(self, loop: form.While, mask: Numbers) -> Numbers:
         self.assign({target: self.value(value) for target, value in loop.first.items()}, mask)

@@ -45,7 +45,8 @@ class _Printer:
         facts.append(f"in {buffer.place.value}")
         facts += [f"{' x '.join(map(str, buffer.banks))} banks"] * bool(buffer.banks)
         shape = ", ".join(map(str, buffer.shape)) or "()"
-        return f"{self.name(buffer, buffer.name)}: {buffer.type}[{shape}]  # {', '.join(facts)}"
+        type = f"({buffer.packing.lanes} x {buffer.packing.type})" if buffer.packing else buffer.type
+        return f"{self.name(buffer, buffer.name)}: {type}[{shape}]  # {', '.join(facts)}"
 
     def add(self, line: str) -> None:
         self.lines.append("    " * self.depth + line)
@@ -99,9 +100,11 @@ class _Printer:
             case form.Assign():
                 self.moves({each.target: each.value})
             case form.Load():
-                yield f"{self.text(each.target)} = {self.element(each)}", None
+                flag = f", if {self.text(each.when)}" if each.when is not ex.TRUE else ""
+                yield f"{self.text(each.target)} = {self.element(each)}{flag}", None
             case form.Store():
-                yield f"{self.element(each)} = {self.text(each.value)}", None
+                mask = f", in the lanes of {self.text(each.mask)}" if each.mask else ""
+                yield f"{self.element(each)} = {self.text(each.value)}{mask}", None
             case form.Fill():
                 box = ", ".join(f"{span.start}:{span.stop}" for span in each.spared or ())
                 note = f"  # except [{box}]" if box else ""
@@ -128,6 +131,7 @@ class _Printer:
         bounds = bounds if loop.step != 1 else bounds[bounds[0] == "0" : 2]
         over = f"range({', '.join(bounds)})"
         over = f"unroll({over}, by={loop.unroll})" if loop.unroll > 1 else over
+        over = f"lanes({over}, by={loop.wanted_lanes})" if loop.wanted_lanes > 1 else over
         over = f"turns({over}, threads={loop.threads})" if loop.threads > 1 else over
         return f"{loop.ordering.value} {self.text(loop.counter)} in {over}"
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tilewright.hls.analysis.dependences import Dependences
-from tilewright.hls.analysis.uses import is_closed, sources_in, users_of
+from tilewright.hls.analysis.uses import is_closed, maps_of, sources_in, users_of
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import form, ops
 from tilewright.hls.ir.form import (
@@ -66,9 +66,7 @@ def _producer(statement: form.Statement) -> Producer | None:
         return Producer(
             statement.buffer, [], [], [Store(statement.buffer, (), statement.line, statement.value)]
         )
-    loops, body = list[For](), list[form.Statement]([statement])
-    while len(body) == 1 and isinstance(loop := body[0], For) and loop.ordering is Ordering.MAP:
-        loops, body = [*loops, loop], loop.body
+    loops, body = maps_of(statement)
     stores = [each for each in body if isinstance(each, Store)]
     writers = [each for each in form.walk(body) if isinstance(each, Store | Fill)]
     if not stores or writers != stores or not is_closed(body) or not loops:
@@ -141,9 +139,7 @@ class _Fuser:
 
     def works_in_place(self, nest: form.Statement) -> bool:
         """Whether a map that stores to what it now also reads still reads each element before it changes."""
-        loops, body = list[For](), [nest]
-        while len(body) == 1 and isinstance(loop := body[0], For) and loop.ordering is Ordering.MAP:
-            loops, body = [*loops, loop], loop.body
+        loops, body = maps_of(nest)
         accesses = [isinstance(each, Load) for each in form.walk(body) if isinstance(each, Element | Fill)]
         inner_stores = any(isinstance(each, Store | Fill) for each in form.walk(form.loops_in(body)))
         if not loops or inner_stores or accesses != sorted(accesses, reverse=True):

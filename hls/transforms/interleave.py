@@ -19,6 +19,24 @@ MOST_INTERLEAVED, MOST_FOR_MEMORY = 4096, 1 << 16
 """Iterations, and as many where the exchange lets a buffer in memory be read along its rows."""
 
 
+def exchange_of(outer: For, strides: Strides) -> tuple[For, bool] | None:
+    """The loop inside that it could change places with, and whether a buffer in memory would gain by that."""
+    if len(loops := form.loops_in(outer.body)) != 1:
+        return None
+    if not isinstance(inner := loops[0], For) or inner not in outer.body or not is_closed(inner.body):
+        return None
+    streamed = [each for each, _ in accesses_in(inner.body) if each.buffer.place is Place.MEMORY]
+    before, after = (sum(strides.of(each, loop) > NEAR_BYTES for each in streamed) for loop in (inner, outer))
+    helps, leaves = after < before, ex.in_order([inner.start, inner.stop, outer.start, outer.stop])
+    if after > before or not 1 < outer.most_trips <= (MOST_FOR_MEMORY if helps else MOST_INTERLEAVED):
+        return None
+    # Where variables give the bounds, `turns` does as well, and needs no buffer for the most trips.
+    is_steady = not any(map(ex.is_variable, leaves)) or (
+        helps and sources_in([outer]).keys().isdisjoint(leaves)
+    )
+    return (inner, helps) if is_steady and inner.most_trips and inner.step == outer.step == 1 else None
+
+
 def interleave(program: Program) -> Program:
     dependences, reads, strides = Dependences(program.body), read_in(program.body), Strides()
 
@@ -33,30 +51,15 @@ def interleave(program: Program) -> Program:
         )
 
     def interleaved(outer: For) -> Body | None:
-        if len(loops := form.loops_in(outer.body)) != 1:
+        if not (found := exchange_of(outer, strides)):
             return None
-        if not isinstance(inner := loops[0], For) or inner not in outer.body or not is_closed(inner.body):
-            return None
-        streamed = [each for each, _ in accesses_in(inner.body) if each.buffer.place is Place.MEMORY]
-        before, after = (
-            sum(strides.of(each, loop) > NEAR_BYTES for each in streamed) for loop in (inner, outer)
-        )
-        helps, leaves = after < before, ex.in_order([inner.start, inner.stop, outer.start, outer.stop])
-        if after > before or not 1 < outer.most_trips <= (MOST_FOR_MEMORY if helps else MOST_INTERLEAVED):
-            return None
-        # Where variables give the bounds, `turns` does as well, and needs no buffer for the most trips.
-        is_steady = not any(map(ex.is_variable, leaves)) or (
-            helps and sources_in([outer]).keys().isdisjoint(leaves)
-        )
-        if not (is_steady and inner.most_trips and inner.step == outer.step == 1):
-            return None
+        inner, helps = found
         if not ((helps or dependences.is_slow(inner)) and dependences.is_independent(outer)):
             return None
         if not helps and has_better_turns(outer):
             return None
         body = [_run_once(each) if each is inner else each for each in outer.body]
-        (inner,) = form.loops_in(body)
-        assert isinstance(inner, For)
+        (inner,) = (each for each in body if isinstance(each, For))
         return [_exchanged(replace(outer, body=body), inner, read_after([outer], reads))]
 
     return form.with_loops(program, interleaved)

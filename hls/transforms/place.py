@@ -28,7 +28,8 @@ def place(program: Program) -> Program:
     moved = {
         buffer: replace(buffer, given_place=Place.MEMORY)
         for buffer in program.buffers
-        if buffer.place is Place.RAM and _belongs_in_memory(program, buffer, uses[buffer], strides)
+        if buffer.place is Place.RAM and not buffer.given_place
+        if belongs_in_memory(program, buffer, uses[buffer], strides)
     }
     return _with_one_home_each(form.renamed(program, moved) if moved else program)
 
@@ -52,7 +53,7 @@ def _without_needless_loads(program: Program) -> Program:
     return program
 
 
-def _belongs_in_memory(program: Program, buffer: Buffer, uses: Uses, strides: Strides) -> bool:
+def belongs_in_memory(program: Program, buffer: Buffer, uses: Uses, strides: Strides) -> bool:
     bits, in_place = buffer.size * buffer.type.width, _is_in_place(program, buffer)
     if buffer.contents is not None or buffer.type.width > 64:
         if bits > MOST_BITS:

@@ -11,13 +11,18 @@ def widen_copies(program: Program, bus: int) -> Program:
 
     def widened(loop: For) -> Body | None:
         match loop.body:
-            case [Load() as load, Store() as store] if store.value is load.target and loop.unroll == 1:
+            case [Load() as load, Store() as store] if (
+                store.value is load.target and loop.unroll == loop.wanted_lanes == 1
+            ):
                 lanes, buffers = (
                     min(bus_lanes(store.buffer.type, bus), MOST_BANKS),
                     {load.buffer, store.buffer},
                 )
                 suits = all(
-                    b.place is Place.RAM and b.contents is None and b.size >= lanes * LEAST_WORDS
+                    b.place is Place.RAM
+                    and b.contents is None
+                    and b.wanted_lanes == 1
+                    and b.size >= lanes * LEAST_WORDS
                     for b in buffers - hurried
                 )
                 along = load.subscripts[-1:] == store.subscripts[-1:] == (loop.counter,)

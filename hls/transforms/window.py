@@ -18,6 +18,11 @@ TRIPS_PER_EXTRA = 24
 """A loop must have so many iterations for each that the window adds. Otherwise banks serve its loads."""
 
 
+def trips_per_extra(place: Place) -> int:
+    """Each load from memory has its own copy of the cache, which is dearer than a bank."""
+    return TRIPS_PER_EXTRA // (3 if place is Place.MEMORY else 1)
+
+
 def slide_windows(program: Program) -> Program:
     definitions = definitions_in(program.body)
     return form.with_loops(program, lambda loop: _slid(loop, definitions))
@@ -31,11 +36,13 @@ def _rows(loop: For, definitions: dict[Node, Node]) -> list[dict[Load, int]]:
     )
     rows: dict[Hashable, dict[Load, int]] = defaultdict(dict)
     for load in loop.body:
-        if not isinstance(load, Load) or load.buffer in written or load.buffer.place is not Place.RAM:
+        if not isinstance(load, Load) or load.buffer in written:
+            continue
+        if not load.buffer.packing and (load.buffer.place is not Place.RAM or load.when is not ex.TRUE):
             continue
         sums = [ex.affine(subscript, definitions.get) for subscript in load.subscripts]
         nodes, moving = list(map(ex.total, sums)), [each for each in sums if loop.counter in each]
-        inside = all(
+        inside = load.buffer.packing or all(
             0 <= node.low and node.high < size for node, size in zip(nodes, load.buffer.sizes, strict=True)
         )
         if len(moving) == 1 and inside and not own.keys() & ex.in_order(nodes):
@@ -47,7 +54,11 @@ def _rows(loop: For, definitions: dict[Node, Node]) -> list[dict[Load, int]]:
 def _slid(loop: For, definitions: dict[Node, Node]) -> Body | None:
     if not loop.trips or loop.step != 1 or form.loops_in(loop.body) or not is_closed(loop.body):
         return None
-    rows = [row for row in _rows(loop, definitions) if max(row.values()) * TRIPS_PER_EXTRA <= loop.trips]
+    rows = [
+        row
+        for row in _rows(loop, definitions)
+        if max(row.values()) * trips_per_extra(min(row, key=row.__getitem__).buffer.place) <= loop.trips
+    ]
     if not (extra := max((age for row in rows for age in row.values()), default=0)):
         return None
     counter = ex.variable(loop.name, (loop.start.low - extra, loop.counter.high))

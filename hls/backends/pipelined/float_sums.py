@@ -11,6 +11,7 @@ from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node, Numbers
 from tilewright.hls.kernel import FloatValue, Value, softfloat
 from tilewright.hls.kernel.fused_dot import MOST_TERMS, FusedDot, fields, nearest, nearest_of_arrays
+from tilewright.hls.transforms.sequence import FloatSums
 from tilewright.hls.values.ieee import value_dtype
 from tilewright.hls.values.types import Signed, Type, Unsigned, Words
 
@@ -178,3 +179,6 @@ class RunningSum:
             is_exact=False,
         )
         return ex.make(op, *(variables or self.variables))
+
+
+FLOAT_SUMS = FloatSums(dot, RunningSum)

@@ -39,8 +39,10 @@ def loops_of_pipelines(body: Body) -> set[While]:
 
     found: set[While] = set()
     for loop in reversed(loops_in(body)):
-        if is_worth_it(loop) or (
-            getattr(loop, "threads", 1) == 1 and found.intersection(nests_in(loop.body))
+        if (
+            loop.apart
+            or is_worth_it(loop)
+            or (getattr(loop, "threads", 1) == 1 and found.intersection(nests_in(loop.body)))
         ):
             found.add(loop)
     return found

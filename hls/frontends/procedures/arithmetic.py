@@ -53,6 +53,9 @@ def integer_or_flag(reader: Reader, number: Number) -> Node:
 def truth(reader: Reader, value: object) -> Node:
     if isinstance(value, tuple | list | str | dict | None):
         return ex.const(bool(value))
+    if kinds.is_complex_number(value):
+        parts = kinds.complex_of(value)
+        return ex.or_(truth(reader, parts.real), truth(reader, parts.imag))
 
     def is_zero(number: Number) -> Node:
         if format := number.node.format:

@@ -121,6 +121,8 @@ def tabulated(
 
 def cast(reader: Reader, value: Meaning, kind: Kind) -> Scalar:
     """As `astype` converts an element."""
+    if kind is np.bool_ and kinds.is_complex_number(value):
+        return Number(arithmetic.truth(reader, value), kind)
     if not kinds.is_complex(kind):
         return arithmetic.converted(reader, value, kind, cast=True)
     parts = kinds.complex_of(value)

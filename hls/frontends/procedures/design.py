@@ -13,6 +13,7 @@ from tilewright.errors import InputError
 from tilewright.formats.documents import Json
 from tilewright.hdl.keywords import KEYWORDS
 from tilewright.hls.analysis.exactness import inexact_outputs
+from tilewright.hls.backends.pipelined.float_sums import FLOAT_SUMS
 from tilewright.hls.backends.pipelined.node import ProcedureNode
 from tilewright.hls.backends.pipelined.ports import graph_of
 from tilewright.hls.builder import tensor_jobs
@@ -26,7 +27,7 @@ from tilewright.hls.interface.design import Arrays, Design, Generator, Job
 from tilewright.hls.ir.form import Buffer, Program
 from tilewright.hls.ir.printer import printed_steps
 from tilewright.hls.kernel.trace import signature_of
-from tilewright.hls.transforms.sequence import transformed
+from tilewright.hls.transforms.sequence import ROUNDING, transformed
 from tilewright.hls.values.expr import Register, Settings
 from tilewright.hls.values.ieee import native_dtype, value_dtype
 from tilewright.hls.values.platform import Platform
@@ -314,7 +315,7 @@ def design_of(
         parameters=[each.replace(annotation=arguments[name]) for name, each in named]
     )
     written = read(function, signature, returns, unrolls, plain=sample is not None)
-    forms = dict(transformed(written, bus, tiles))
+    forms = dict(transformed(written, bus, tiles, FLOAT_SUMS))
     *_, program = forms.values()
     scalars = _registers([name for name, each in arguments.items() if not each.shape], arguments, defaults)
     lengths = {
@@ -325,7 +326,7 @@ def design_of(
     node, graph = graph_of(
         function.__name__,
         program,
-        forms.get("bound", forms["as written"]),
+        [each for name, each in forms.items() if name in ROUNDING][-1],
         scalars | lengths,
         platform,
         bus,

@@ -131,8 +131,9 @@ def _sliced(reader: Reader, key: slice, length: Node) -> tuple[Node, Node, Node]
 
     first, stop = end(key.start, ex.select(down, most, least)), end(key.stop, ex.select(down, least, most))
     longest = -(-length.high // (abs(step.low) if step.is_const else 1))
-    if step.low > 0 and key.start is not None and key.stop is not None:
-        gap = reader.difference(*(arithmetic.integer(reader, each) for each in (key.stop, key.start)))
+    if down.is_const and key.start is not None and key.stop is not None:
+        ends = [arithmetic.integer(reader, each) for each in (key.stop, key.start)]
+        gap = reader.difference(*ends[:: -1 if down.low else 1])
         longest = min(longest, gap.high) if gap.low >= 0 else longest
     return first, step, sizes.at_most(reader, sizes.range_length(reader, first, stop, step), longest)
 

@@ -9,3 +9,4 @@ from tilewright.hls.ir.ops.formulas import *
 from tilewright.hls.ir.ops.logic import *
 from tilewright.hls.ir.ops.scalars import *
 from tilewright.hls.ir.ops.stored import *
+from tilewright.hls.ir.ops.words import *

@@ -97,7 +97,11 @@ def mapped(
     if not lengths:
         return element(())
     view = arrays.tabulated(reader, lengths, element, name)
-    view.buffer.in_c_order = all(each.in_c_order for each in views)
+    # Where its operands' orders disagree, NumPy takes C order.
+    ordered = [each for each in views if each.in_c_order]
+    view.buffer.in_c_order = ordered == views or any(
+        each.is_whole and each.lengths == lengths for each in ordered
+    )
     return replace(masked[0], view=view) if masked else view
 
 

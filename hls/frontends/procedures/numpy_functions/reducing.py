@@ -19,9 +19,6 @@ from tilewright.hls.ir.form import Ordering
 from tilewright.hls.ir.graph import Node, Range
 
 Span = tuple[Node, Node, int]
-PARTIAL_SUMS, LEAST_SPLIT, ENOUGH_SUMS = 16, 48, 8
-"""A float adder takes a term in each clock only for that many sums in turn. So where there are few sums, and each is
-long, each is split."""
 _IDENTITIES: dict[np.ufunc, float] = {np.add: 0, np.multiply: 1, np.logical_or: False, np.logical_and: True}
 _IDENTITIES |= {np.logical_xor: False, np.bitwise_or: 0, np.bitwise_xor: 0, np.bitwise_and: -1}
 _EXTREMES: dict[np.ufunc, float] = {
@@ -71,6 +68,8 @@ def fold(
         # An integer sum is cut only at its end, so that its range is that of its terms times their count.
         if exact_sum:
             return [ex.add(*totals, *words)]
+        if is_free and totals == [first for first, _ in starts]:
+            return words
         return _words(
             reader, elements.on_elements(reader, ufunc, _number(totals, kind), _number(words, kind)), kind
         )
@@ -79,9 +78,7 @@ def fold(
         (word, ex.UNBOUNDED if exact_sum else _range(kind))
         for word in _words(reader, _identity(ufunc, kind), kind)
     ]
-    totals = nests.folded(
-        reader, spans, starts, step, name, Ordering.REDUCE if is_free else Ordering.SEQUENCE
-    )
+    totals = nests.folded(reader, spans, starts, step, name, Ordering.REDUCE if is_free else Ordering.FOLD)
     if exact_sum:
         return Number(ex.wrap(totals[0], kinds.type_of(kind)), kind)
     return _number([operators.approximate(total) if is_free else total for total in totals], kind)
@@ -99,27 +96,6 @@ def reduction(
     """For each place within `lengths`, the fold of the terms at each place within `over`."""
     wide = np.float32 if kind is np.float16 and ufunc in (np.add, np.multiply) else kind
     spans: list[Span] = [(FIRST, reader.named(length, "n"), 1) for length in over]
-    longest = max(reversed(range(len(over))), key=lambda axis: min(over[axis].high, LEAST_SPLIT), default=0)
-    is_slow = ufunc is np.add and kinds.format_of(kinds.real_kind(kind))
-    if is_slow and over and over[longest].high >= LEAST_SPLIT and count_of(lengths).high < ENOUGH_SUMS:
-
-        def part(places: Places) -> Meaning:
-            own = [
-                (places[-1], stop, PARTIAL_SUMS) if n == longest else (start, stop, 1)
-                for n, (start, stop, _) in enumerate(spans)
-            ]
-            return fold(reader, ufunc, own, lambda inner: term(places[:-1], inner), wide, name)
-
-        parts = arrays.tabulated(reader, (*lengths, ex.const(PARTIAL_SUMS)), part, name)
-        return reduction(
-            reader,
-            ufunc,
-            lengths,
-            parts.lengths[-1:],
-            lambda a, b: arrays.element(reader, parts.at(a + b)),
-            kind,
-            name,
-        )
 
     def total(places: Places) -> Meaning:
         return arrays.cast(
@@ -375,12 +351,13 @@ def place_of(
                     ),
                 )
             news = (*_words(reader, item, kind), weighted(inner, strides_of(over.reduced)))
-            return [ex.select(reader.named(takes), *pair) for pair in zip(news, totals, strict=True)]
+            takes = reader.named(takes)
+            return [ex.select(takes, *pair) for pair in zip(news, totals, strict=True)]
 
         worst = _words(reader, _identity(np.maximum if better == "gt" else np.minimum, kind), kind)[0]
         starts = [(worst, _range(kind)), (FIRST, (0, max(count_of(over.reduced).high - 1, 1)))]
         spans = [(FIRST, reader.named(length, "n"), 1) for length in over.reduced]
-        return Number(nests.folded(reader, spans, starts, step, name, Ordering.SEQUENCE)[1], np.int64)
+        return Number(nests.folded(reader, spans, starts, step, name, Ordering.FOLD)[1], np.int64)
 
     return _shaped(
         reader, over, arrays.tabulated(reader, over.lengths, search, name) if over.kept else search(())

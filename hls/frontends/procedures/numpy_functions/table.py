@@ -59,9 +59,9 @@ def _where(reader: Reader, condition: Meaning, /, *sides: Meaning) -> Meaning:
 
 
 def _angle(reader: Reader, z: Meaning) -> Meaning:
-    return elements.call_ufunc(
-        reader, np.arctan2, *(elements.component(reader, part, z) for part in (True, False))
-    )
+    is_complex = kinds.is_complex(arrays.dtype_of(reader, z.view if isinstance(z, Masked) else z))
+    parts = (elements.component(reader, part, z) for part in (True, False)) if is_complex else (0, z)
+    return elements.call_ufunc(reader, np.arctan2, *parts)
 
 
 def _diff(reader: Reader, a: Meaning, n: object = 1, axis: object = -1) -> Meaning:
