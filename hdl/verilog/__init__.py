@@ -4,8 +4,8 @@
 back end works bit by bit and ends in Yosys, which takes several times as long and names few of its wires.
 """
 
-from tilewright.hdl.verilog.file import Shared, to_verilog
+from tilewright.hdl.verilog.file import Shared, definition_of, netlist_of, to_verilog
 from tilewright.hdl.verilog.names import OWN, identifier
 from tilewright.hdl.verilog.values import is_known
 
-__all__ = ["OWN", "Shared", "identifier", "is_known", "to_verilog"]
+__all__ = ["OWN", "Shared", "definition_of", "identifier", "is_known", "netlist_of", "to_verilog"]

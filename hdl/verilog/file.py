@@ -79,6 +79,17 @@ def to_verilog(
     return "\n".join([*file.texts(), *(file.memories.texts if file.memories else [])])
 
 
+def netlist_of(component: wiring.Component, platform: object) -> Netlist:
+    """What `to_verilog` would write. Each `elaborate` is given `platform`."""
+    fragment = Fragment.get(component, platform)
+    return reading.read(fragment, "top", _ports(component), reset=True, plain_flops=False)
+
+
+def definition_of(module: str) -> Shared | None:
+    """What the module of an instance in such a netlist stands for."""
+    return module.shared if isinstance(module, _Reference) else None
+
+
 class _File:
     def __init__(self, prefix: str, memory_modules: bool, plain_flops: bool) -> None:
         self._prefix, self._plain_flops = prefix, plain_flops

@@ -8,7 +8,7 @@ from dataclasses import astuple
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from amaranth.hdl import Cat, Const, Module, Mux, ResetSignal, Shape, Signal, Value
+from amaranth.hdl import Cat, Const, Instance, Module, Mux, ResetSignal, Shape, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -17,6 +17,7 @@ from tilewright.hdl.blocks import split
 from tilewright.hdl.delay_line import delay_line
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.verilog import OWN, Shared, identifier
+from tilewright.hls.analysis.area import Outline
 from tilewright.hls.analysis.live_bits import reads, stored
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import ALL, Node
@@ -31,6 +32,8 @@ from tilewright.hls.values.types import Type
 if TYPE_CHECKING:
     from tilewright.hls.kernel.pipeline import Pipeline
 
+Modules = dict["Pipeline", Shared] | None
+"""Of the shared kernels. With None, each call has a copy, in which an estimate of area can fold its constants."""
 MAX_MULTIPLEXED_TABLE = 8
 """A longer table is written as a ROM."""
 NARROWEST_LINE = 8
@@ -72,8 +75,10 @@ class Datapath(wiring.Component):
             | ({"tentative": In(1)} if pipeline.tentative else {})
         )
 
-    def elaborate(self, platform: object) -> Module:
-        lowering = _Lowering(self._pipeline, self, {})
+    def elaborate(self, platform: object) -> Module | Instance:
+        if isinstance(platform, Outline) and platform.known:
+            return platform.stand_in(self, self._pipeline)
+        lowering = _Lowering(self._pipeline, self, None if isinstance(platform, Outline) else {})
         lowering.m.d.comb += self.o_valid.eq(lowering.valid(self._pipeline.latency))
         in_turn = lowering.phase == 0
         lowering.m.d.comb += self.ready.eq(in_turn & ~lowering.window.busy if lowering.window else in_turn)
@@ -86,7 +91,7 @@ class Datapath(wiring.Component):
 class _Body(wiring.Component):
     """A shared kernel's pipeline: data alone, since its caller keeps track of which beats are valid."""
 
-    def __init__(self, pipeline: Pipeline, modules: dict[Pipeline, Shared]) -> None:
+    def __init__(self, pipeline: Pipeline, modules: Modules) -> None:
         self._pipeline, self._modules = pipeline, modules
         traced = pipeline.traced
         super().__init__({"enable": In(1), "i": In(_words(traced.inputs)), "o": Out(_words(traced.outputs))})
@@ -96,7 +101,7 @@ class _Body(wiring.Component):
 
 
 class _Lowering:
-    def __init__(self, pipeline: Pipeline, ports: wiring.Component, modules: dict[Pipeline, Shared]) -> None:
+    def __init__(self, pipeline: Pipeline, ports: wiring.Component, modules: Modules) -> None:
         self.m, self.pipeline, self.ports, self.modules = Module(), pipeline, ports, modules
         self.live = pipeline.live
         self.updates: list[object] = []
@@ -395,8 +400,6 @@ class _Lowering:
     def _instance(self, call: KernelCall, args: Sequence[Value], name: str, suffix: str) -> Value:
         """A copy of a shared kernel. Gives its outputs side by side."""
         body, words = self.pipeline.bodies[call.body], iter(args)
-        if body not in self.modules:
-            self.modules[body] = Shared(body.traced.name, _Body(body, self.modules), reset=False)
         ports = {"enable": self.ports.enable}
         for port, type in body.traced.inputs.items():
             ports[f"i_{port}"] = Cat(fit(next(words), type.width, False) for _ in range(type.words))
@@ -404,5 +407,13 @@ class _Lowering:
             f"o_{port}": Signal(type.bits, name=identifier(f"{name}_{port}{suffix}"))
             for port, type in body.traced.outputs.items()
         }
-        self.m.submodules[name] = self.modules[body].instance(**ports, **results)
+        if self.modules is None:
+            self.m.submodules[name] = copy = _Body(body, None)
+            ends = {"_".join(map(str, path)): end for path, _, end in copy.signature.flatten(copy)}
+            self.m.d.comb += [ends[port].eq(value) for port, value in ports.items()]
+            self.m.d.comb += [result.eq(ends[port]) for port, result in results.items()]
+        else:
+            if body not in self.modules:
+                self.modules[body] = Shared(body.traced.name, _Body(body, self.modules), reset=False)
+            self.m.submodules[name] = self.modules[body].instance(**ports, **results)
         return Cat(results.values())

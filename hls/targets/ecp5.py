@@ -1,6 +1,6 @@
 """Lattice ECP5. The delays follow `python -m benchmarks.calibrate`."""
 
-from tilewright.hls.targets.record import Area, Fabric, Part, Target
+from tilewright.hls.targets.record import Area, Fabric, Part, RamCell, Target, block_ram
 
 _PARTS = ("12k", "25k", "45k", "85k", "um-25k", "um-45k", "um-85k", "um5g-25k", "um5g-45k", "um5g-85k")
 
@@ -17,6 +17,7 @@ TARGET = Target(
         "DP16KD|PDPW16KD": Area(brams=1),
     },
     memory_cells="RAM|DPR16|16KD",
+    rams=(RamCell(Area(luts=6), ((16, 4),), 4), block_ram(1, 1 << 14, 32, 128)),
     fabric=Fabric(
         parts={
             name: Part((f"--{name}", "--package", "CABGA381"), (8,) if name.startswith("um5g") else (6, 7, 8))

@@ -1,6 +1,6 @@
 """Lattice iCE40. The delays of logic follow `python -m benchmarks.calibrate`, and the others are estimates."""
 
-from tilewright.hls.targets.record import Area, Fabric, Part, Target
+from tilewright.hls.targets.record import Area, Fabric, Part, RamCell, Target
 
 _PACKAGES = {
     "lp384": "qn32",
@@ -33,6 +33,7 @@ TARGET = Target(
         "SB_RAM40_4K.*": Area(brams=1),
     },
     memory_cells="RAM",
+    rams=(RamCell(Area(brams=1), ((2048, 2), (1024, 4), (512, 8), (256, 16)), 64),),
     fabric=Fabric(
         parts={name: _part(name, package) for name, package in _PACKAGES.items()},
         default_part="up5k",

@@ -20,6 +20,33 @@ class Area:
     brams: float = 0
     """In the target's full-size blocks: on Xilinx, an 18 Kb block is half of one."""
 
+    def __add__(self, other: Area) -> Area:
+        return Area(
+            self.luts + other.luts, self.ffs + other.ffs, self.dsps + other.dsps, self.brams + other.brams
+        )
+
+    def __mul__(self, count: int) -> Area:
+        return Area(self.luts * count, self.ffs * count, self.dsps * count, self.brams * count)
+
+    def __floordiv__(self, count: int) -> Area:
+        return Area(self.luts // count, self.ffs // count, self.dsps // count, self.brams / count)
+
+
+@dataclass(frozen=True)
+class RamCell:
+    """One kind of RAM with a write port and a read port. Its words may be any of `shapes`: so many, of so many bits."""
+
+    area: Area
+    shapes: tuple[tuple[int, int], ...]
+    price: int
+    """What Yosys weighs it at."""
+
+
+def block_ram(brams: float, bits: int, widest: int, price: int) -> RamCell:
+    """Words of 9 bits or more have a parity bit for each byte, beyond `bits`."""
+    shapes = ((bits >> n, (9 << n) // 8) for n in range(widest.bit_length()))
+    return RamCell(Area(brams=brams), tuple(shapes), price)
+
 
 @dataclass(frozen=True)
 class Part:
@@ -63,6 +90,9 @@ class Target:
     """By a pattern that matches the whole cell type. Carry chains and wide multiplexers are free."""
     memory_cells: str
     """A pattern that is found in the type of every RAM cell."""
+    rams: tuple[RamCell, ...] = ()
+    lut_excess: float = 1.0
+    """The LUTs that Yosys takes for each one that `analysis/area.py` packs logic into."""
     fabric: Fabric | None = None
     """None if no open tool routes it."""
     timing_models: str | None = None

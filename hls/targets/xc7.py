@@ -1,7 +1,7 @@
 """AMD 7 series, whose cells count as those of UltraScale+."""
 
-from tilewright.hls.targets.record import Target
-from tilewright.hls.targets.xcup import COSTS
+from tilewright.hls.targets.record import Area, RamCell, Target
+from tilewright.hls.targets.xcup import BLOCK_RAMS, COSTS
 
 LOGIC = {
     "register": 0.303,
@@ -22,6 +22,7 @@ TARGET = Target(
     synthesis="synth_xilinx -family xc7 -flatten -noiopad -noclkbuf",
     costs=COSTS,
     memory_cells="RAM",
+    rams=(RamCell(Area(luts=4), ((32, 6), (64, 3)), 8), *BLOCK_RAMS),
     timing_models="+/xilinx/cells_sim.v",
     vivado_part="xc7z020clg400-1",
     packed_spacing=16,

@@ -1,6 +1,6 @@
 """AMD UltraScale+. The delays are estimates."""
 
-from tilewright.hls.targets.record import Area, Target
+from tilewright.hls.targets.record import Area, RamCell, Target, block_ram
 
 COSTS = {
     "LUT[1-6]|INV|SRLC?(16|32)E?|RAM(16|32|64)X1S": Area(luts=1),
@@ -12,6 +12,7 @@ COSTS = {
     "RAMB18E[12]": Area(brams=0.5),
     "RAMB36E[12]": Area(brams=1),
 }
+BLOCK_RAMS = (block_ram(0.5, 1 << 14, 32, 129), block_ram(1, 1 << 15, 64, 257))
 
 TARGET = Target(
     name="xcup",
@@ -19,6 +20,7 @@ TARGET = Target(
     synthesis="synth_xilinx -family xcup -flatten -noiopad -noclkbuf",
     costs=COSTS,
     memory_cells="RAM",
+    rams=(RamCell(Area(luts=8), ((32, 14), (64, 7)), 16), *BLOCK_RAMS),
     vivado_part="xczu3eg-sbva484-1-e",
     packed_spacing=18,
     register=0.45,

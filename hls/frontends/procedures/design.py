@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import typing
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from tilewright.errors import InputError
 from tilewright.formats.documents import Json
 from tilewright.hdl.keywords import KEYWORDS
 from tilewright.hls.analysis.exactness import inexact_outputs
+from tilewright.hls.backends.pipelined import area
 from tilewright.hls.backends.pipelined.float_sums import FLOAT_SUMS
 from tilewright.hls.backends.pipelined.node import ProcedureNode
 from tilewright.hls.backends.pipelined.ports import graph_of
@@ -255,6 +257,12 @@ class ProcedureDesign(GraphDesign):
                 f"{told} Tamer data fails too, or gives only zeros. Give your own, as in --in {min(drawn)}=FILE.",
             ),
         )
+
+    def estimate(self) -> dict[str, int]:
+        """Of the whole design, in the AXI socket. Half a block RAM counts as a whole one."""
+        total = area.estimate(self.graph).total
+        found = {"luts": total.luts, "ffs": total.ffs, "dsps": total.dsps, "brams": math.ceil(total.brams)}
+        return super().estimate() | found
 
     def loops(self) -> list[Json]:
         return self.node.loops()
