@@ -35,7 +35,8 @@ def with_lanes(function, example, lanes, words, in_memory=(), parameters=None):
         for each in (each for each in program.buffers if each.place is not form.Place.REGISTERS):
             place = form.Place.MEMORY if each.name in in_memory or not each.is_fixed else form.Place.RAM
             if each.contents is None:
-                buffers[each] = replace(each, given_place=place, wanted_lanes=chosen(words, each, each.name))
+                placed = replace(each, given_place=place)
+                buffers[each] = replace(placed, wanted_lanes=chosen(words, placed, each.name))
         return form.renamed(program, buffers)
 
     real = design.transformed

@@ -95,6 +95,11 @@ class Buffer:
         return self.packing.type if self.packing else self.type
 
     @property
+    def lanes(self) -> int:
+        """The elements in each of its words."""
+        return self.packing.lanes if self.packing else 1
+
+    @property
     def is_input(self) -> bool:
         return self.loaded_as is not None
 

@@ -37,7 +37,10 @@ CHUNK_WORDS = 64
 
 
 class _StreamTransfer(Node):
-    """With `items`, the whole tensor is one packet of so many. An axis before a port's own counts its packets."""
+    """With `packets`, the whole tensor is so many packets of so many items.
+
+    Otherwise, an axis before a port's own counts its packets.
+    """
 
     transfer: Transfer
     plan: SlotPlan
@@ -49,13 +52,16 @@ class _StreamTransfer(Node):
         port: StreamPort,
         tensor: Tensor,
         bus: int,
-        items: int | None,
+        packets: tuple[int, int] | None,
     ) -> None:
         super().__init__(f"{verb}_{port.name}", inputs)
         self.role, self.stream, self.tensor = verb, port, tensor
-        lined = port.video or (not items and len(tensor.shape) > 1 + len(port.token_shape))
-        self.lines = tensor.shape[0] if lined else as_expr(1)
-        self.line_items = as_expr(items) if items else tensor.shape[lined] * port.group_size
+        if packets:
+            self.lines, self.line_items = map(as_expr, packets)
+        else:
+            lined = port.video or len(tensor.shape) > 1 + len(port.token_shape)
+            self.lines = tensor.shape[0] if lined else as_expr(1)
+            self.line_items = tensor.shape[lined] * port.group_size
         # To the DMA engine the array is one row of units: its elements, or bus words if those are narrower.
         unit, self.item_bits = min(tensor.type.width, bus), tensor.type.width * port.type.words
         axis = Axis("unit", self.line_items * (self.item_bits // unit) * self.lines)
@@ -82,8 +88,10 @@ class _StreamTransfer(Node):
 class StreamLoad(_StreamTransfer):
     """Gives a beat a clock, or as many as a bus word holds. A beat follows its last word by 4 cycles."""
 
-    def __init__(self, port: StreamPort, tensor: Tensor, bus: int, items: int | None = None) -> None:
-        super().__init__("load", (), port, tensor, bus, items)
+    def __init__(
+        self, port: StreamPort, tensor: Tensor, bus: int, packets: tuple[int, int] | None = None
+    ) -> None:
+        super().__init__("load", (), port, tensor, bus, packets)
         self.output(port.type, Framing(port.lanes, video=port.video))
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
@@ -112,9 +120,14 @@ class StreamStore(_StreamTransfer):
     """Takes a beat a clock, or as many as a bus word holds. It writes a chunk once all of it is in."""
 
     def __init__(
-        self, port: StreamPort, tensor: Tensor, bus: int, source: Stream, items: int | None = None
+        self,
+        port: StreamPort,
+        tensor: Tensor,
+        bus: int,
+        source: Stream,
+        packets: tuple[int, int] | None = None,
     ) -> None:
-        super().__init__("store", [source], port, tensor, bus, items)
+        super().__init__("store", [source], port, tensor, bus, packets)
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         run.outputs[self.tensor.name] = from_bits(run.tokens(self.inputs[0], places), self.inputs[0].type)

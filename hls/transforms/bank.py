@@ -39,11 +39,10 @@ def bank(program: Program, bus: int) -> Program:
     filled = {each.buffer for each in program.body if isinstance(each, Fill)}
     banked = {}
     for buffer in (each for each in program.buffers if each.place is Place.RAM and each.contents is None):
-        lanes = min(buffer.size // FILL_CYCLES, FILL_LANES) if buffer in filled else 1
+        lanes = min(buffer.size // FILL_CYCLES, FILL_LANES // buffer.lanes) if buffer in filled else 1
         if (buffer.is_input or buffer in program.outputs.values()) and buffer not in hurried:
-            lanes = max(
-                lanes, min(bus_lanes(buffer.loaded_as or buffer.type, bus), buffer.size // LEAST_WORDS)
-            )
+            words = bus_lanes(buffer.loaded_as or buffer.element_type, bus) // buffer.lanes
+            lanes = max(lanes, min(words, buffer.size // LEAST_WORDS))
         stores = [group for group in groups[buffer] if isinstance(group[0], Store)]
         loads = [group for group in groups[buffer] if isinstance(group[0], Load) and buffer not in hurried]
         banks = _best(buffer, 1 << max(lanes, 1).bit_length() - 1, stores, loads, definitions)
@@ -63,7 +62,7 @@ def on_recurrences(program: Program) -> set[Buffer]:
     for loop in form.loops_in(program.body):
         sources, inner = sources_in([loop]), list(form.walk(loop.body))
         deciding = feeding(sources, [*loop.following.values(), *(s.test for s in inner if isinstance(s, If))])
-        stores = [s for s in inner if isinstance(s, Store) and not s.buffer.format]
+        stores = [s for s in inner if isinstance(s, Store) and not s.buffer.element_type.is_float]
         stored = feeding(sources, [node for store in stores for node in form.effects_of(store)]) | deciding
         changed = {store.buffer for store in stores}
         loads = [s for s in inner if isinstance(s, Load)]
@@ -74,7 +73,7 @@ def on_recurrences(program: Program) -> set[Buffer]:
         ):
             found |= {load.buffer for load in tested}
         found |= {load.buffer for load in loads if load.buffer in changed and load.target in stored}
-    return found
+    return {buffer for buffer in found if not buffer.packing}
 
 
 def _best(

@@ -52,7 +52,7 @@ def most_lanes(buffer: Buffer, bus: int) -> int:
     if buffer.place is Place.REGISTERS or buffer.contents is not None or buffer.type.width > 64:
         return 1
     if buffer.place is Place.MEMORY:
-        return max(bus // (8 * buffer.type.dtype.itemsize), 1) * (not buffer.type.width % 8) or 1
+        return max(bus // buffer.type.width, 1) if buffer.type.width == 8 * buffer.type.dtype.itemsize else 1
     row = math.prod(buffer.sizes[-row_axes(buffer) :])
     return min(1 << (MOST_WORD_BITS // buffer.type.width).bit_length() - 1, 1 << (row - 1).bit_length())
 

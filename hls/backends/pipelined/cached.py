@@ -48,7 +48,7 @@ class CachedStorage(BufferStorage):
                     read.place.eq(one_of(list(zip(chosen, addresses, strict=True)))),
                     read.hurries.eq(Cat(fetcher.hurried).any() & (not self.resident.is_scattered)),
                     fetcher.misses.eq(read.waits),
-                    fetcher.data.eq(known(m, read.data)),
+                    fetcher.data.eq(known(m, read.data, shape.bits)),
                 ]
         if self.writers:
             self._write(

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.analysis.live_bits import live_bits
+from tilewright.hls.backends.pipelined.beats import BeatPlan
 from tilewright.hls.backends.pipelined.fills import stores_of
 from tilewright.hls.backends.pipelined.flow import Flow, flow_of
 from tilewright.hls.backends.pipelined.interlocks import Interlock, interlocks
@@ -25,7 +25,6 @@ from tilewright.hls.ir.form import (
 )
 from tilewright.hls.ir.graph import ALL, Node
 from tilewright.hls.ir.ops import RegisterValue
-from tilewright.hls.transforms.bank import bus_lanes
 from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.platform import Platform
 
@@ -64,11 +63,8 @@ class Compiled:
         nodes = (node for plan in self.plans for node in plan.step.nodes)
         return {node: node.op.expr for node in nodes if isinstance(node.op, RegisterValue)}
 
-    def lanes(self, buffer: Buffer, *, loading: bool) -> int:
-        """The elements of an input or an output that move in a clock."""
-        return Banking.of(buffer).lanes(
-            bus_lanes(buffer.loaded_as if loading and buffer.loaded_as else buffer.type, self.bus)
-        )
+    def beats(self, buffer: Buffer, *, loading: bool) -> BeatPlan:
+        return BeatPlan.of(buffer, self.bus, loading=loading)
 
 
 def _live_bits(steps: list[Step], final: dict[Buffer, Node]) -> dict[Node, int]:
@@ -83,6 +79,7 @@ def _live_bits(steps: list[Step], final: dict[Buffer, Node]) -> dict[Node, int]:
                 )
             elif site.writes and site.address:
                 roots += [(site.address, ALL), (site.value, (1 << site.store.type.width) - 1)]
+                roots += [(site.mask, ALL)] if site.mask else []
     return live_bits(roots, sources)
 
 

@@ -1,8 +1,11 @@
 """Walks a buffer's elements in C order, for its load or its store."""
 
+import math
+
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 
 from tilewright.hls.analysis.banking import Banking
+from tilewright.hls.backends.pipelined.beats import BeatPlan
 
 
 class ElementCursor:
@@ -42,3 +45,32 @@ class ElementCursor:
             self.passed = whole.shift_left(sum(lows))
         with m.If(moves):
             m.d.sync += updates
+
+
+class BeatCursor:
+    """Moves on by a beat in each cycle in which `moves` is high.
+
+    `words` is the cursor of the buffer's words, `part` the beat's place in its word, and `bytes` what has been passed
+    in memory. `last` marks the final beat.
+    """
+
+    def __init__(self, m: Module, name: str, banking: Banking, plan: BeatPlan, moves: Value) -> None:
+        self.part = Signal(range(plan.parts), name=f"{name}_part")
+        beat, completes = (
+            Signal(range(plan.line_beats), name=f"{name}_beat"),
+            Signal(name=f"{name}_completes"),
+        )
+        self.words = words = ElementCursor(m, name, banking, plan.words, moves & completes)
+        elements, size = words.count, math.prod(banking.shape)
+        ends, updates = beat == plan.line_beats - 1, []
+        if plan.piece * plan.parts > 1:
+            elements = Signal(range(plan.lines * plan.items + 1), name=f"{name}_elements")
+            tail = plan.items - (plan.line_beats - 1) * plan.lanes
+            updates += [beat.eq(Mux(ends, 0, beat + 1)), elements.eq(elements + Mux(ends, tail, plan.lanes))]
+        if plan.parts > 1:
+            updates.append(self.part.eq(Mux(completes, 0, self.part + 1)))
+        m.d.comb += completes.eq(ends | (self.part == plan.parts - 1) if plan.parts > 1 else 1)
+        with m.If(moves):
+            m.d.sync += updates
+        self.bytes = elements.shift_left(plan.element_bytes.bit_length() - 1)
+        self.last = completes & (words.count == (size - 1) // plan.words * plan.words)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.lib import stream
 
-from tilewright.hdl.streams import fired
+from tilewright.hdl.streams import fired, pick
+from tilewright.hdl.words import lanes_of
 from tilewright.hls.backends.pipelined.cached import CachedStorage
 from tilewright.hls.backends.pipelined.compiled import Compiled
-from tilewright.hls.backends.pipelined.cursor import ElementCursor
+from tilewright.hls.backends.pipelined.cursor import BeatCursor
 from tilewright.hls.backends.pipelined.pipeline import StepPipeline, plain_name
 from tilewright.hls.backends.pipelined.sharing import SharedOperator, shared_uses
 from tilewright.hls.backends.pipelined.storage import BankWriter, BufferStorage
@@ -17,6 +18,7 @@ from tilewright.hls.graph import Site
 from tilewright.hls.interface.design import LINE_BITS
 from tilewright.hls.ir.form import Buffer, Place
 from tilewright.hls.ir.graph import Node
+from tilewright.hls.ir.wires import fit
 
 
 class Machine:
@@ -102,41 +104,53 @@ class Machine:
 
     def _load(self, storage: BufferStorage, port: stream.Interface) -> tuple[Value, Value]:
         """Gives the bytes that have come, and whether that is all."""
-        m, buffer, lanes = self.m, storage.buffer, self.compiled.lanes(storage.buffer, loading=True)
-        assert buffer.loaded_as
-        cursor = ElementCursor(m, f"{storage.name}_in", storage.banking, lanes, port.valid)
-        m.d.comb += [port.ready.eq(1), storage.loaded.eq(cursor.passed)]
+        m, type, plan = self.m, storage.buffer.element_type, self.compiled.beats(storage.buffer, loading=True)
+        cursor = BeatCursor(m, f"{storage.name}_in", storage.banking, plan, port.valid)
+        m.d.comb += [port.ready.eq(1), storage.loaded.eq(cursor.words.passed)]
         with m.If(port.valid):
-            m.d.sync += storage.is_loaded.eq(port.payload.last)
-        words = [Value.cast(port.payload.data).word_select(n, buffer.loaded_as.width) for n in range(lanes)]
-        words = [word.as_signed() if buffer.type.signed else word for word in words]
-        storage.writers.append(BankWriter(port.valid, port.valid, cursor.address, words, storage.every_bank))
-        return cursor.count.shift_left(buffer.loaded_as.dtype.itemsize.bit_length() - 1), storage.is_loaded
+            m.d.sync += storage.is_loaded.eq(port.payload.last if plan.lines == 1 else cursor.last)
+        items = lanes_of(Value.cast(port.payload.data), plan.type.width)
+        items = [fit(item.as_signed() if type.signed else item, type.width, False) for item in items]
+        words = [
+            Cat(items[n : n + plan.piece]).replicate(plan.parts) for n in range(0, plan.lanes, plan.piece)
+        ]
+        mask = (
+            Cat(cursor.part == n for n in range(storage.buffer.lanes // plan.piece))
+            if plan.parts > 1
+            else None
+        )
+        storage.writers.append(
+            BankWriter(port.valid, port.valid, cursor.words.address, words, storage.every_bank, mask=mask)
+        )
+        return cursor.bytes, storage.is_loaded
 
     def _drain(
         self, storage: BufferStorage, ended: Value, final: Value | None, port: stream.Interface
     ) -> None:
-        m, buffer, lanes = self.m, storage.buffer, self.compiled.lanes(storage.buffer, loading=False)
+        m, buffer, plan = self.m, storage.buffer, self.compiled.beats(storage.buffer, loading=False)
         over, reads, may = Signal(), Signal(name=f"{storage.name}_leaves"), ended
-        cursor = ElementCursor(m, f"{storage.name}_out", storage.banking, lanes, reads)
+        beats = BeatCursor(m, f"{storage.name}_out", storage.banking, plan, reads)
+        cursor, last = beats.words, beats.last
         if final is not None:
             # An output may lie over an input in memory, so it never gets ahead of one.
-            size = cursor.count.shift_left(buffer.type.dtype.itemsize.bit_length() - 1)
-            behind = Cat(done | (size < come) for come, done in self._bytes_in).all()
-            may |= ((cursor.count | lanes - 1) < final) & behind
-        last = cursor.count == (buffer.size - 1) // lanes * lanes
+            behind = Cat(done | (beats.bytes < come) for come, done in self._bytes_in).all()
+            may |= ((cursor.count | plan.words - 1) < final) & behind
         m.d.comb += reads.eq(may & ~over & (port.ready | ~port.valid))
         with m.If(fired(port)):
             m.d.sync += port.valid.eq(0)
         with m.If(reads):
             m.d.sync += [over.eq(last), port.valid.eq(1), port.payload.last.eq(last)]
         if buffer.place is Place.REGISTERS:
-            data = Signal(buffer.type.width, reset_less=True)
+            data: Value = Signal(buffer.type.width, reset_less=True)
             with m.If(reads):
                 m.d.sync += data.eq(storage.element(cursor.address[:-1]))
         else:
-            fetcher = storage.fetcher(0, storage.every_bank, lanes=lanes)
+            fetcher = storage.fetcher(0, storage.every_bank, lanes=plan.words)
             fetcher.users.append((ended if final is None else ended | final.any(), reads, cursor.address))
-            data = fetcher.data
+            part, bits = Signal.like(beats.part), plan.piece * plan.type.width
+            with m.If(reads):
+                m.d.sync += [part.eq(beats.part)] * (plan.parts > 1)
+            words = lanes_of(fetcher.data, storage.width)
+            data = Cat(pick(lanes_of(word, bits)[: plan.parts], part) for word in words)
         m.d.comb += port.payload.data.eq(Mux(self.faulted, 0, data))
-        m.d.comb += port.payload.keep.eq(-1) if lanes > 1 else []
+        m.d.comb += port.payload.keep.eq(-1) if plan.lanes > 1 else []

@@ -11,10 +11,12 @@ import numpy as np
 from tilewright.errors import InputError
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.backends.pipelined.compiled import Compiled
+from tilewright.hls.backends.pipelined.contents import contents_of, element_shape
 from tilewright.hls.backends.pipelined.interlocks import Interlock, Rival
 from tilewright.hls.backends.pipelined.predicates import Holds
 from tilewright.hls.backends.pipelined.schedule import StepSchedule
 from tilewright.hls.backends.pipelined.sites import Fetch, Read
+from tilewright.hls.backends.pipelined.word_text import word_text
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.form import (
@@ -23,7 +25,6 @@ from tilewright.hls.ir.form import (
     Place,
 )
 from tilewright.hls.ir.graph import Node
-from tilewright.hls.values.ieee import value_dtype
 from tilewright.hls.values.types import Words
 
 Record = tuple[int, ...]
@@ -108,21 +109,12 @@ class StepRun:
         self.compiled, self.most, self.source, self.checks = compiled, most, PythonText(), not sampled
         self._sizes = compiled.sizes
         self.cut: list[bool] = []
-        self.shapes = {each: each.shape_in(arguments) for each in compiled.buffers}
-        self.buffers: dict[Buffer, list[float | None]] = {}
-        for buffer in compiled.buffers:
-            given, banking = inputs[buffer.name] if buffer.is_input else buffer.contents, Banking.of(buffer)
-            if buffer.place is Place.MEMORY:
-                self.buffers[buffer] = (
-                    [None] * math.prod(self.shapes[buffer]) if given is None else given.ravel().tolist()
-                )
-                continue
-            # A step reads before it knows whether it should, and so at any address.
-            contents = np.full(banking.address_type.high + 1, None)
-            if given is not None:
-                contents[banking.addresses()] = given.ravel().tolist()
-            self.buffers[buffer] = contents.tolist()
-        self.names = {buffer: self.source.name(contents) for buffer, contents in self.buffers.items()}
+        self.shapes = {each: element_shape(each, arguments) for each in compiled.buffers}
+        self.buffers = {
+            each: contents_of(each, self.shapes[each], inputs[each.name] if each.is_input else each.contents)
+            for each in compiled.buffers
+        }
+        self.names = {buffer: self.source.name(contents.items) for buffer, contents in self.buffers.items()}
         sites = [site for plan in compiled.plans for site in (*plan.step.reads, *plan.step.writes)]
         starts: dict[Node, float] = {s.store: s.store.low for s in sites if isinstance(s.store, Node)}
         starts |= {node: arguments[name] for name, node in compiled.program.arguments.items()}
@@ -176,7 +168,7 @@ class StepRun:
             yield from pending
             pending.clear()
             yield f"{text(node)} = {value}"
-            if isinstance(op, Fetch):
+            if isinstance(op, Fetch) and not op.buffer.packing:
                 yield f"if (u{node.serial} := {text(node)} is None): {text(node)} = {0.0 if node.format else node.low}"
         record = ", ".join(map(text, [step.read(step.state), *watched(plan, locks)]))
         if not self.checks:
@@ -188,12 +180,18 @@ class StepRun:
         for flag, fault in step.faults if self.checks else ():
             yield f"if {text(flag)}: raise {name(Faulted(fault))}"
         for site in step.reads if self.checks else ():
-            if isinstance(site.store, Buffer) and site.store.contents is None:
+            if isinstance(site.store, Buffer) and site.store.contents is None and not site.store.packing:
                 message = (
                     f"{site.line}: this reads an element of {site.name} that was never written. Use np.zeros."
                 )
                 yield from refuse(f"u{site.value.serial}", site.when, message)
         for site in step.writes:
+            if isinstance(site.store, Buffer) and site.store.packing and site.address:
+                write, mask = name(self.buffers[site.store].write), text(site.mask) if site.mask else -1
+                for bank in range(Banking.of(site.store).count if site.fills else 1):
+                    address = f"{text(site.address)} + {bank}"
+                    yield f"if {text(step.enables[site])}: {write}({address}, {text(site.value)}, {mask})"
+                continue
             if isinstance(site.store, Node):
                 targets = [_variable(site.store)]
             elif site.address:
@@ -211,19 +209,21 @@ class StepRun:
 
     def _count(self, buffer: Buffer | Node) -> int:
         assert isinstance(buffer, Buffer)
-        return len(self.buffers[buffer])
+        return math.prod(self.shapes[buffer])
 
     def _expression(self, node: Node) -> str:
         args = list(map(self._text, node.args))
         match op := node.op:
             case Read():
                 return _variable(op.variable)
-            case Fetch() if op.buffer.place is Place.MEMORY:
+            case Fetch() if op.buffer.place is Place.MEMORY and not op.buffer.packing:
                 return f"{self.names[op.buffer]}[{args[0]}] if {args[0]} < {self._count(op.buffer)} else None"
             case Fetch():
                 return f"{self.names[op.buffer]}[{args[0]}]"
             case ops.Bits() if op.to.signed:
                 return f"({args[0]} - {op.to.low} & {(1 << op.to.width) - 1}) + {op.to.low}"
+            case ops.Lane() | ops.Word() | ops.Slide() | ops.Blend():
+                return word_text(op, args, self.source.name)
             case ops.Apply():
                 return f"{self.source.name(op.python)}({', '.join(args)})"
         return op.text(args)
@@ -232,13 +232,11 @@ class StepRun:
         """Once the steps have run."""
         found = {}
         for name, buffer in self.compiled.program.outputs.items():
-            values, shape = self.buffers[buffer], self.shapes[buffer]
-            if buffer.place is not Place.MEMORY:
-                values = [values[at] for at in Banking.of(buffer).addresses()]
-            if None in values:
-                place = [int(n) for n in np.unravel_index(values.index(None), shape)]
+            values, written = self.buffers[buffer].elements()
+            if not written.all():
+                place = [int(n) for n in np.unravel_index(written.argmin(), self.shapes[buffer])]
                 raise InputError(
                     f"{buffer.line}: element {place} of the output {name} was never written. Make it with np.zeros."
                 )
-            found[name] = np.array(values, value_dtype(buffer.type)).reshape(shape)
+            found[name] = values.reshape(self.shapes[buffer])
         return found

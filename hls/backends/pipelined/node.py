@@ -12,6 +12,7 @@ from tilewright.formats.documents import Json
 from tilewright.hdl.ram import ram_kind
 from tilewright.hdl.streams import new_stream
 from tilewright.hls.analysis.banking import Banking
+from tilewright.hls.backends.pipelined.beats import BeatPlan
 from tilewright.hls.backends.pipelined.cached import CachedStorage
 from tilewright.hls.backends.pipelined.compiled import Compiled
 from tilewright.hls.backends.pipelined.machine import Machine
@@ -55,7 +56,7 @@ class ProcedureNode(Node):
         self._recorded: tuple[Job, Recording | Shortcut] | None = None
         """The job that was modelled last, until its cycles are counted."""
         for buffer in compiled.drained.values():
-            self.output(buffer.type, Framing(compiled.lanes(buffer, loading=False)))
+            self.output(buffer.element_type, Framing(compiled.beats(buffer, loading=False).lanes))
 
     def expressions(self) -> Iterable[Expr]:
         places = (each for resident in self.residents.values() for each in (resident.base, resident.count))
@@ -94,7 +95,7 @@ class ProcedureNode(Node):
         return {
             name: job.inputs[name]
             if name in program.in_place
-            else np.zeros(steps.shapes[each], value_dtype(each.type))
+            else np.zeros(steps.shapes[each], value_dtype(each.element_type))
             for name, each in program.outputs.items()
         }
 
@@ -108,29 +109,33 @@ class ProcedureNode(Node):
         for edge in self.graph.leaving(self):
             timing.processes.append(self._store(timing, edge.consumer, outputs[edge.stream.number], arrivals))
 
-    def _chunks(self, timing: JobTiming, node: Node, element: int) -> list[tuple[int, int]]:
-        """The elements and the bus words of each request."""
+    def _chunks(self, timing: JobTiming, node: Node, plan: BeatPlan) -> list[tuple[int, int]]:
+        """For each request, the beats that are whole by its end, and its own bus words."""
         assert node.transfer
-        lengths = [length for _, _, length in node.transfer.rows_of(timing.job.settings)]
-        return [(length // element, -(-8 * length // self.graph.bus)) for length in lengths]
+        lengths = np.array([length for _, _, length in node.transfer.rows_of(timing.job.settings)])
+        beats = np.searchsorted(plan.elements_after(), lengths.cumsum() // plan.element_bytes, "right")
+        return list(zip(beats.tolist(), (-(-8 * lengths // self.graph.bus)).tolist(), strict=True))
 
     def _load(
         self, timing: JobTiming, load: Node, buffer: Buffer, arrivals: dict[Buffer, Words]
     ) -> Iterator[None]:
-        """Finds the first cycle in which each element can be read."""
-        slots, times, lanes = timing.slots[load], [0], self.compiled.lanes(buffer, loading=True)
-        for number, (elements, words) in enumerate(self._chunks(timing, load, _bytes(buffer))):
+        """Finds the first cycle in which each beat can be read."""
+        slots, times, plan = timing.slots[load], [0], self.compiled.beats(buffer, loading=True)
+        for number, (come, words) in enumerate(self._chunks(timing, load, plan)):
             while (filled := slots.readable(number, None)) is None:
                 yield
-            first, beats = max(filled - words + IN_CYCLES, times[-1]) + 1, -(-elements // lanes)
-            times += [first + n * max(words // beats, 1) for n in range(beats)]
+            first, beats = max(filled - words + IN_CYCLES, times[-1]) + 1, come + 1 - len(times)
+            times += [first + n * max(words, beats) // beats for n in range(beats)]
             slots.free(times[-1] - 2 * -(-beats // words))
-        arrivals[buffer] = np.repeat(times[1:], lanes)[: buffer.size]
+        arrivals[buffer] = np.array(times[1:])
 
     def _profile(self, timing: JobTiming, arrivals: dict[Buffer, Words]) -> Profile:
         job, (recorded, self._recorded) = timing.job, (self._recorded, None)
         readable = {
-            buffer: Banking.of(buffer).passed_at(times).tolist() for buffer, times in arrivals.items()
+            buffer: Banking.of(buffer)
+            .passed_at(times[self.compiled.beats(buffer, loading=True).beats_until() - 1])
+            .tolist()
+            for buffer, times in arrivals.items()
         }
         known = recorded[1] if recorded and recorded[0] is job else self._shortcut(job)
         ports, start = timing.new_ports(), timing.start - 1
@@ -168,24 +173,28 @@ class ProcedureNode(Node):
     ) -> Iterator[None]:
         yield from self._run(timing, arrivals)
         end = max([self.profiles[0].end, *(int(times[-1]) for times in arrivals.values())])
-        puts, lanes = (
-            [*self.profiles[0].puts.get(output, ()), (output.size, end)],
-            self.compiled.lanes(output, loading=False),
-        )
-        slots, time, gone, size = timing.slots[store], 0, 0, output.type.dtype.itemsize
-        for elements, words in self._chunks(timing, store, size):
+        plan, slots, time, gone = self.compiled.beats(output, loading=False), timing.slots[store], 0, 0
+        until, after = [0, *plan.beats_until().tolist()], plan.elements_after() * plan.element_bytes
+        puts = [
+            (until[min(count, output.size) // plan.words * plan.words], at)
+            for count, at in self.profiles[0].puts.get(output, ())
+        ]
+        puts.append((until[-1], end))
+        inputs = {each: self.compiled.beats(each, loading=True) for each in arrivals}
+        come = {each: its.elements_after() * its.element_bytes for each, its in inputs.items()}
+        for whole, words in self._chunks(timing, store, plan):
             while (room := slots.writable()) is None:
                 yield
-            time += max(-(-elements // lanes), words)
-            first, gone = gone, gone + elements
-            # The elements beyond each put wait for the next one, and then leave a beat in a clock.
+            first, gone = gone, whole
+            time += max(gone - first, words)
+            # The beats beyond each put wait for the next one, and then leave one in a clock.
             for n in range(bisect.bisect_left(puts, (first + 1, 0)), len(puts)):
                 left = gone - max(puts[n - 1][0] if n else 0, first)
-                time = max(time, puts[n][1] + OUT_CYCLES + max(-(-left // lanes), left * words // elements))
+                time = max(time, puts[n][1] + OUT_CYCLES + max(left, left * words // max(gone - first, 1)))
                 if puts[n][0] >= gone:
                     break
             ahead = (
-                times[min(gone * size // _bytes(each), each.size) - 1] for each, times in arrivals.items()
+                times[np.searchsorted(come[each][:-1], after[gone - 1])] for each, times in arrivals.items()
             )
             # Its FIFO frees a word at a time, so it fills again as it empties.
             slots.filled.append(time := max([time, room, *map(int, ahead)]))
@@ -227,9 +236,10 @@ class ProcedureNode(Node):
         kind = ram_kind(banking.depth)
         if resident := self.residents.get(buffer):
             kind = "memory, scattered" if resident.is_scattered else "memory"
-        return {**row, "bits": buffer.size * buffer.type.width, "kind": kind, "banks": banking.count}
-
-
-def _bytes(buffer: Buffer) -> int:
-    """Of an element of an input, in memory."""
-    return (buffer.loaded_as or buffer.type).dtype.itemsize
+        return {
+            **row,
+            "bits": buffer.size * buffer.type.width,
+            "kind": kind,
+            "banks": banking.count,
+            "lanes": buffer.lanes,
+        }

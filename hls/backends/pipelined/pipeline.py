@@ -276,8 +276,9 @@ class StepPipeline:
                 else ([value] * storage.banking.count, storage.every_bank)
             )
             address = fit(self.at(site.address, stage), storage.banking.address_type.width, False)
+            mask = fit(self.at(site.mask, stage), site.store.lanes, False) if site.mask else None
             storage.writers.append(
-                BankWriter(chosen, chosen & self.advance[stage], address, values, banks, alone)
+                BankWriter(chosen, chosen & self.advance[stage], address, values, banks, alone, mask)
             )
 
     def _stalls(self, lock: Interlock) -> Value:

@@ -26,7 +26,7 @@ from tilewright.hls.values.words import unique_name
 def tensor_of(program: Program, name: str, buffer: Buffer, platform: Platform, *, loading: bool) -> Tensor:
     """An output in place has the name and the address register of its input."""
     loading |= name in program.in_place
-    type = buffer.loaded_as if loading and buffer.loaded_as else buffer.type
+    type = buffer.loaded_as if loading and buffer.loaded_as else buffer.element_type
     # A name that Verilog or C keeps, or that an argument has, is not an output's in the registers and drivers.
     # Registers may not differ only in case, so of the arrays `A` and `a` the later one gets a suffix too.
     inputs = [each.name for each in program.inputs]
@@ -70,24 +70,24 @@ def graph_of(
     )
     residents = residents_of(compiled, bases)
 
-    def port(name: str, buffer: Buffer, *, loading: bool) -> StreamPort:
-        type = buffer.loaded_as if loading and buffer.loaded_as else buffer.type
-        return StreamPort(name, type, compiled.lanes(buffer, loading=loading))
+    def port(name: str, buffer: Buffer, *, loading: bool) -> tuple[StreamPort, tuple[int, int]]:
+        plan = compiled.beats(buffer, loading=loading)
+        return StreamPort(name, plan.type, plan.lanes), (plan.lines, plan.items)
 
-    loads = [
-        StreamLoad(port(each.name, each, loading=True), inputs[each], bus, each.size)
-        for each in compiled.loaded
-    ]
+    loads = []
+    for buffer in compiled.loaded:
+        beats, packets = port(buffer.name, buffer, loading=True)
+        loads.append(StreamLoad(beats, inputs[buffer], bus, packets))
     node = ProcedureNode(name, compiled, plain, [load.outputs[0] for load in loads], registers, residents)
     if residents:
         requests = [
             (each.shape.line * each.shape.bits // 8, each.shape.bits // 8) for each in residents.values()
         ]
         node.memory = MemoryUse((*inputs.values(), *scratch), tuple(outputs.values()), requests)
-    stores = [
-        StreamStore(port(key, buffer, loading=False), outputs[key], bus, stream, buffer.size)
-        for (key, buffer), stream in zip(compiled.drained.items(), node.outputs, strict=True)
-    ]
+    stores = []
+    for (key, buffer), stream in zip(compiled.drained.items(), node.outputs, strict=True):
+        beats, packets = port(key, buffer, loading=False)
+        stores.append(StreamStore(beats, outputs[key], bus, stream, packets))
     for each in (*loads, node, *stores):
         each.line = line
     tensors = (*inputs.values(), *scratch, *outputs.values())

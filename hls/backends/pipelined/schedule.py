@@ -107,6 +107,7 @@ class StepSchedule:
         if isinstance(site.store, Buffer) and site.in_ram:
             rivals = sum(other.writes and site.shares_a_bank(other) for other in self.users[site.store])
             needs[0] = site.value, self.target.lut + self.target.choice(rivals + site.store.is_input)
+        needs += [(site.mask, self.target.gate(6))] if site.mask else []
         search = self.budget if site.in_memory else self.interlock_delay
         return needs + ([(site.address, search)] if site.address else [])
 
@@ -248,7 +249,7 @@ class StepSchedule:
 
     def _shorten_sums(self) -> None:
         """Delays the load of a float accumulator until its adder needs it, which shortens the recurrence."""
-        floats = [site for site in self.writes if site.address and site.value.format]
+        floats = [s for s in self.writes if isinstance(s.store, Buffer) and s.store.element_type.is_float]
         others, before = [site for site in self.writes if site not in floats], dict(self._earliest)
         spans: dict[tuple[Access, Access], int] = {}
         for write in floats:

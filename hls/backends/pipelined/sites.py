@@ -35,6 +35,8 @@ class Access:
     subscripts: tuple[Node, ...] | None = None
     """None for a variable, and for a write to a whole word."""
     line: Line | None = None
+    mask: Node | None = None
+    """Of a write to a word of a packed buffer: the lanes that it changes, if not all."""
 
     @property
     def name(self) -> str:

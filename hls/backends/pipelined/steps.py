@@ -65,6 +65,8 @@ class Step:
         """When each node matters."""
         self._reads: dict[tuple[Node, int], Node] = {}
         self._loads: dict[Node, Access] = {}
+        self._used: dict[Node, int] = defaultdict(int)
+        """For each load, when its element exists and may be used."""
         self._guards: dict[Node, int] = defaultdict(int)
         self._leaving: dict[Node, dict[Node, int]] = defaultdict(dict)
         self._run()
@@ -78,7 +80,7 @@ class Step:
         self.reads = [
             Access(node.op.variable, node, self.needs[node])
             if isinstance(node.op, Read)
-            else replace(self._loads[node], when=self.needs[node])
+            else replace(self._loads[node], when=self.logic.both(self.needs[node], self._used[node]))
             for node in self.nodes
             if isinstance(node.op, Read | Fetch)
         ]
@@ -155,9 +157,10 @@ class Step:
                 value = of(each.value)
                 values[each.target] = ex.narrowed(value, *each.target.range) if each.value.args else value
             case Load():
-                values[each.target] = self._load(each, tuple(map(of, each.subscripts)), when)
+                values[each.target] = self._load(each, tuple(map(of, each.subscripts)), of(each.when), when)
             case Store():
-                self._store(each, tuple(map(of, each.subscripts)), of(each.value), when)
+                if (mask := each.mask and of(each.mask)) is not ex.FALSE:
+                    self._store(each, tuple(map(of, each.subscripts)), of(each.value), mask, when)
             case Put():
                 elements = times(of(each.rows), each.buffer.size // each.buffer.sizes[0])
                 self.puts[Access(self.final[each.buffer], elements, when, writes=True)] = each.buffer
@@ -173,16 +176,20 @@ class Step:
             self.names[values[each.target]] = each.target.op.kind
         return when
 
-    def _store(self, store: Store, subscripts: tuple[Node, ...], value: Node, when: int) -> None:
+    def _store(
+        self, store: Store, subscripts: tuple[Node, ...], value: Node, mask: Node | None, when: int
+    ) -> None:
         logic, banking, fills = self.logic, Banking.of(store.buffer), isinstance(store, WordStore)
         address = ex.mul(subscripts[0], banking.count) if fills else banking.address(subscripts)
-        site = Access(store.buffer, value, when, True, address, None if fills else subscripts, store.line)
-        for earlier in self.writes:
+        site = Access(
+            store.buffer, value, when, True, address, None if fills else subscripts, store.line, mask
+        )
+        for earlier in () if mask else self.writes:
             if (earlier.store, earlier.address, earlier.fills) == (site.store, address, fills):
                 earlier.when = logic.without(earlier.when, when)
         self.writes.append(site)
 
-    def _load(self, load: Load, subscripts: tuple[Node, ...], when: int) -> Node:
+    def _load(self, load: Load, subscripts: tuple[Node, ...], used: Node, when: int) -> Node:
         """What the buffer held before this step, unless the step has already stored there."""
         buffer, logic, banking = load.buffer, self.logic, Banking.of(load.buffer)
         # Steps from different cuts have a load each, so that each can be as late as suits it.
@@ -198,12 +205,20 @@ class Step:
         )
         value, read.when = read.value, logic.either(read.when, when)
         self._loads[value] = read
+        if buffer.packing and (buffer.is_input or read.in_memory):
+            # Nothing waits for a word that does not exist.
+            for at, size in zip(subscripts, buffer.shape, strict=True):
+                used = ex.and_(used, ex.and_(ex.less(-1, at), ex.less(at, ex.of_size(size))))
+        self._used[value] = logic.either(self._used[value], self.test(used, when))
         for site in (site for site in self.writes if site.store is buffer and not site.differs(read)):
             if site.address and (both := logic.both(site.when, when)):
                 low = (banking.count - 1).bit_length() * site.fills
                 meets = ex.equal(ex.shr(site.address, low), ex.shr(address, low))
                 hit = logic.both(site.when, self.test(meets, both))
-                value = ex.select(logic.node(logic.given(hit, when)), site.value, value)
+                stored = site.value
+                if site.mask and (packing := buffer.packing):
+                    stored = ex.make(ops.Blend(packing.type.width, packing.lanes), site.mask, stored, value)
+                value = ex.select(logic.node(logic.given(hit, when)), stored, value)
         return value
 
     def _merged(self, ways: list[tuple[int, Values]], live: set[Node]) -> tuple[int, Values]:
@@ -250,6 +265,7 @@ class Step:
         for site in self.writes:
             need(site.address, site.when)
             need(site.value, site.when)
+            need(site.mask, site.when)
         for flag, guard in (
             *self._guards.items(),
             (self.read(self.part), ALWAYS),

@@ -11,6 +11,7 @@ from amaranth.lib.memory import Memory
 from tilewright.hdl.ram import ram
 from tilewright.hdl.streams import pick
 from tilewright.hdl.verilog import is_known
+from tilewright.hdl.words import blend, lanes_of
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.ir.form import Buffer, Place
 from tilewright.hls.values.ieee import to_bits
@@ -37,6 +38,14 @@ class BankWriter:
     """Those that it may write."""
     alone: bool = True
     """Whether no other writer of the buffer fires in the same cycle."""
+    mask: Value | None = None
+    """A bit for each of the equal parts of a word, if not all are written. Their count is a power of two."""
+
+    def enables(self, parts: int) -> Value:
+        """`mask`, for so many parts."""
+        if self.mask is None:
+            return Const(-1, parts)
+        return Cat(bit.replicate(parts // len(self.mask)) for bit in self.mask)
 
 
 @dataclass(eq=False)
@@ -91,6 +100,11 @@ class BufferStorage:
             own[banks, number, lanes] = Fetcher(banks, lanes, data)
         return own[banks, number, lanes]
 
+    @property
+    def _parts(self) -> int:
+        """Of a word, each with a write enable of its own."""
+        return max((len(writer.mask) for writer in self.writers if writer.mask is not None), default=1)
+
     def _wants(self, address: Value, lanes: int, bank: int) -> Value:
         skipped = (lanes - 1).bit_length()
         return address[skipped : self.low] == bank >> skipped if skipped < self.low else Const(1)
@@ -109,7 +123,7 @@ class BufferStorage:
             self._copy(m, f"{self.name}_{number}", list(fetchers.values()), writes)
 
     def _write_port(self, m: Module, bank: int, shared: dict[object, Signal]) -> tuple[Value, Value, Value]:
-        """The enable, word and data of a bank. Banks that have the same writers share their multiplexers."""
+        """The enables, word and data of a bank. Banks that have the same writers share their multiplexers."""
         writers = [writer for writer in self.writers if bank in writer.banks] or [
             BankWriter(Const(0), Const(0), Const(0, self.low + 1), [Const(0)], frozenset())
         ]
@@ -126,8 +140,14 @@ class BufferStorage:
                 m.d.comb += shared[key].eq(one_of(list(zip(chosen, values, strict=True))))
             return shared[key]
 
-        enable = Signal(name=f"{self.name}_writes{bank}")
-        m.d.comb += enable.eq(Cat(w.fires & wants for w, wants in zip(writers, wanted, strict=True)).any())
+        enable = Signal(self._parts, name=f"{self.name}_writes{bank}")
+        fires = Cat(w.fires & wants for w, wants in zip(writers, wanted, strict=True)).any()
+        if all(writer.mask is None for writer in writers):
+            m.d.comb += enable.eq(fires.replicate(len(enable)))
+        else:
+            m.d.comb += enable.eq(
+                Mux(fires, muxed("mask", len(enable), [w.enables(len(enable)) for w in writers]), 0)
+            )
         word = muxed("word", (self.banking.depth - 1).bit_length(), [w.address[self.low :] for w in writers])
         return enable, word, muxed("data", self.width, [w.values[bank % len(w.values)] for w in writers])
 
@@ -161,7 +181,7 @@ class BufferStorage:
             )
             reads = Cat(fires for _, _, fires, _ in users).any()
             data = self._ram(m, f"{name}_ram{banks[0]}", [writes[bank] for bank in banks], word, reads)
-            words |= {bank: known(m, data.word_select(n, self.width)) for n, bank in enumerate(banks)}
+            words |= {bank: data.word_select(n, self.width) for n, bank in enumerate(banks)}
         for fetcher, (_, reads, address) in asks.items():
             self._give(m, fetcher, reads, address, words, writes)
 
@@ -177,7 +197,9 @@ class BufferStorage:
                 all(len(writer.values) == self.banking.count for writer in self.writers) or len(writes) == 1
             )
             memory = ram(self.width * len(writes), self.banking.depth)
-            port = memory.write_port(granularity=None if whole else self.width)
+            port = memory.write_port(
+                granularity=None if whole and self._parts == 1 else self.width // self._parts
+            )
             m.d.comb += [port.addr.eq(words[0]), port.data.eq(Cat(data)), port.en.eq(Cat(enables))]
         m.submodules[name], read = memory, memory.read_port()
         m.d.comb += [read.addr.eq(word), read.en.eq(reads)]
@@ -197,18 +219,19 @@ class BufferStorage:
         free = [n for n in range((lanes - 1).bit_length(), self.low) if banks[0] ^ 1 << n in fetcher.banks]
         asked, held = Cat(address[n] for n in free), Signal(len(free), name=f"{name}_bank")
         groups = [Cat(words[bank] for bank in banks[n : n + lanes]) for n in range(0, len(banks), lanes)]
-        m.d.comb += fetcher.data.eq(pick(groups, held))
+        m.d.comb += (picked := Signal.like(fetcher.data, name_suffix="_raw")).eq(pick(groups, held))
+        m.d.comb += fetcher.data.eq(known(m, picked, self.width // self._parts))
         updates = [held.eq(asked)] * bool(free)
         if fetcher.newest is not None:
             hit, data = (
-                Signal(name=f"{name}_hit"),
+                Signal(self._parts, name=f"{name}_hit"),
                 Signal(self.width, name=f"{name}_written", reset_less=True),
             )
             enable, word, value = (
                 _picked(column, asked) for column in zip(*(writes[bank] for bank in banks), strict=True)
             )
-            updates += [hit.eq(enable & (word == address[self.low :])), data.eq(value)]
-            m.d.comb += fetcher.newest.eq(Mux(hit, data, fetcher.data))
+            updates += [hit.eq(Mux(word == address[self.low :], enable, 0)), data.eq(value)]
+            m.d.comb += fetcher.newest.eq(blend(hit, data, fetcher.data))
         with m.If(reads):
             m.d.sync += updates
 
@@ -217,9 +240,9 @@ def _picked(values: Sequence[Value], place: Value) -> Value:
     return values[0] if all(value is values[0] for value in values) else pick(values, place)
 
 
-def known(m: Module, word: Value) -> Value:
-    """`word`, which synthesis sees through. In a simulator, one that was never written is 0 and not X.
+def known(m: Module, word: Value, bits: int) -> Value:
+    """`word`, which synthesis sees through. In a simulator, each part of `bits` that was never written is 0 and not X.
 
     A step reads before it knows whether it should, and an X would spread from there to the interlocks.
     """
-    return Mux(is_known(m, word), word, 0)
+    return Cat(Mux(is_known(m, part), part, 0) for part in lanes_of(word, bits))

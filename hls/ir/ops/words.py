@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from amaranth.hdl import Cat, Mux, Value
 
+from tilewright.hdl.words import blend
 from tilewright.hls.ir.graph import ALL, Node, Numbers, Operation, Range, Timing
 from tilewright.hls.ir.wires import above, fit, shifted
 from tilewright.hls.targets import Target
@@ -80,6 +81,34 @@ class Word(Operation):
 
     def logic(self, node: Node, args: Sequence[Value], width: int) -> Value:
         return Cat(fit(arg, self.type.width, False) for arg in args)
+
+
+class Blend(Operation):
+    """Its second argument in each lane of `width` bits that has a bit in its first, and its third in the others."""
+
+    width: int
+    lanes: int
+
+    def bounds(self, args: Sequence[Range]) -> Range:
+        return 0, _ones(self.lanes * self.width)
+
+    def compute(self, args: Sequence[Numbers]) -> Numbers:
+        mask, new, old = args
+        bits = sum((mask >> n & 1) * _ones(self.width) << n * self.width for n in range(self.lanes))
+        return new & bits | old & ~bits
+
+    def reads(self, node: Node, index: int, mask: int) -> int:
+        return mask if index else ALL
+
+    def timing(self, node: Node, mask: int, target: Target, budget: float) -> Timing:
+        return Timing(target.choice(2))
+
+    def luts(self, node: Node, mask: int) -> int:
+        return mask.bit_count()
+
+    def logic(self, node: Node, args: Sequence[Value], width: int) -> Value:
+        new, old = (fit(arg, self.lanes * self.width, False) for arg in args[1:])
+        return blend(fit(args[0], self.lanes, False), new, old)
 
 
 class Slide(Operation):

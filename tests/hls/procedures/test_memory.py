@@ -23,7 +23,7 @@ def crowded(monkeypatch):
     """Every array beyond registers is in memory, behind a cache so small that lines come and go."""
     monkeypatch.setattr(
         place,
-        "_belongs_in_memory",
+        "belongs_in_memory",
         lambda program, buffer, *_: buffer.contents is None and buffer.type.width <= 64,
     )
     for name, value in {
