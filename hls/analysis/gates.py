@@ -93,13 +93,24 @@ class Gates:
 
     def _choice(self, bit: int, own: int) -> Choice:
         """Looks into the multiplexers that keep `own` or give a constant."""
-        source = self._sources[bit]
+        source = self._sources[inner := self._passed(bit)]
         if not (isinstance(source, NetOperation) and source.kind == "?"):
-            return None if bit == own else bit
-        place = bit - source.bits[0]
-        yes, no = self._choice(source.args[1][place], own), self._choice(source.args[2][place], own)
+            return None if inner == own else inner
+        place = inner - source.bits[0]
+        options = [self._passed(arg[place]) for arg in source.args[1:]]
+        if inner != bit and min(options) > 1 and own not in options:
+            return inner
+        yes, no = (self._choice(arg[place], own) for arg in source.args[1:])
         is_plain = isinstance(yes, int) and isinstance(no, int) and yes > 1 and no > 1
-        return bit if is_plain else (source.args[0][0], yes, no)
+        return inner if is_plain else (source.args[0][0], yes, no)
+
+    def _passed(self, bit: int) -> int:
+        """The bit that reaches `bit` through wires, and through ORs with 0."""
+        bit = self._origin(bit)
+        if isinstance(source := self._sources[bit], NetOperation) and source.kind == "|":
+            least, most = sorted(self._passed(arg[bit - source.bits[0]]) for arg in source.args)
+            return bit if least else most
+        return bit
 
     def _values(self, choice: Choice) -> set[int]:
         """What a flip-flop may take, where some of the bits that choose are constants."""

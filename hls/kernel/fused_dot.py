@@ -97,7 +97,7 @@ class FusedDot:
 
     def _aligned(self, product: Value, gap: Value, absent: Flag, sign: Flag) -> Value:
         """In ones' complement. Adding its lowest bit to the rest both rounds it and completes the negation."""
-        return softfloat.shifted_down(product, gap, self.width, absent)[0] ^ -sign
+        return softfloat.shifted_down(product, gap, self.width, absent)[0] ^ softfloat.spread(sign)
 
     def on_numbers(self, *operands: float) -> float:
         terms, special, fraction, bias = [], 0.0, self.format.fraction, self.format.bias

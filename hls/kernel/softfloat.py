@@ -4,9 +4,12 @@ Every NaN that comes out is the quiet one with a clear sign. Without subnormals,
 would be one is zero of the same sign.
 """
 
+import functools
+import operator
 from dataclasses import dataclass
 from typing import Any
 
+from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.ops.logic import one_of_four
 from tilewright.hls.kernel.values import Flag, Value, choose, kind_of, scalar
@@ -37,6 +40,11 @@ def low(word: Value, count: int) -> Value:
     return word.bits(0, count) if count > 0 else scalar(0)
 
 
+def spread(flag: Value) -> Value:
+    """`-flag`, which is that flag in every bit, as mere wiring."""
+    return _signed(flag, 1)
+
+
 def within(word: Value, least: int, most: int) -> Value:
     return Value(ops.within(word.node, least, most))
 
@@ -61,38 +69,55 @@ def _radix_four(bits: int) -> list[range]:
     return [range(max(top - 2, 0), top) for top in range(bits, 0, -2)]
 
 
-def _one_of(flags: list[Flag], options: list[Value]) -> Any:
-    """The option that one or two `flags` select, lowest first. A choice among flags is a flag."""
+def _one_of(flags: list[Flag], options: list[Value], middle: Flag | None = None) -> Any:
+    """The option that one or two `flags` select, lowest first. A choice among flags is a flag.
+
+    Of four, it chooses between the outer pair and the `middle` one. Neighbouring bits of a shifter then have no
+    multiplexer in common, and Yosys makes one LUT of each and not two.
+    """
     if len(flags) == 1:
         return choose(flags[0], options[1], options[0])
-    return kind_of(options)(one_of_four([each.node for each in (*flags, *options)], here()))
+    args = flags[1], flags[0] ^ flags[1] if middle is None else middle, *(options[n] for n in (0, 3, 1, 2))
+    return kind_of(options)(one_of_four([each.node for each in args], here()))
 
 
-def normalised(word: Value, width: int, stop: Value | int = 0) -> tuple[Value, Value]:
-    """`word` moved up until its top bit is set, or that of `word | stop` is; and by how much."""
-    probe, shift = word | stop, scalar(0)
-    for places in _radix_four((width - 1).bit_length()):
-        step = 1 << places[0]
-        clear = [probe.bits(max(width - n * step, 0), width) == 0 for n in range(1, 1 << len(places))]
-        flags = clear if len(places) == 1 else [(clear[0] & ~clear[1]) | clear[2], clear[1]]
-        word, probe = (
-            _one_of(flags, [low(each << n * step, width) for n in range(1 << len(places))])
-            for each in (word, probe)
-        )
+def normalised(word: Value, width: int, most: Value | None = None) -> tuple[Value, Value]:
+    """`word` moved up until its top bit is set, or by `most` if that is less; and by how much."""
+    shift, bits = scalar(0), (width - 1).bit_length()
+    is_free = ~NO if most is None else most.bits(bits, max(most.type.width, bits + 1)) != 0
+    for places in _radix_four(bits):
+        step, counts = 1 << places[0], range(1, 1 << len(places))
+        clear = [word.bits(max(width - n * step, 0), width) == 0 for n in counts]
+        if most is not None:
+            allowed = _at_least([bit(most, place) for place in places])
+            stops = [may & ~can for may, can in zip(allowed, clear, strict=True)]
+            clear = [can & (may | is_free) for may, can in zip(allowed, clear, strict=True)]
+            is_free = functools.reduce(operator.or_, stops, is_free)
+        middle = clear[0] & ~clear[-1]
+        flags = clear if len(places) == 1 else [middle ^ clear[1], clear[1]]
+        word = _one_of(flags, [low(word << n * step, width) for n in (0, *counts)], middle)
         for place, flag in zip(places, flags, strict=True):
             shift = shift | flag << place
     return word, shift
 
 
-def shifted_down(word: Value, amount: Value, width: int, wholly: Flag = NO) -> tuple[Value, Flag]:
-    """`word >> amount`, rounded down, and whether that lost a bit. `wholly` moves all of it out."""
-    bits, lost = min(width.bit_length(), width if wholly.node.high else amount.type.width), NO
+def _at_least(flags: list[Flag]) -> list[Flag]:
+    """Whether the number of one or two bits is at least 1, 2 and 3."""
+    return flags if len(flags) == 1 else [flags[0] | flags[1], flags[1], flags[0] & flags[1]]
+
+
+def shifted_down(
+    word: Value, amount: Value, width: int, wholly: Flag = NO, *, unit: int = 1
+) -> tuple[Value, Flag]:
+    """`word >> unit * amount`, rounded down, and whether that lost a bit. `wholly` moves all of it out."""
+    bits, lost = min(ceil_div(width, unit).bit_length(), width if wholly.node.high else amount.type.width), NO
     beyond = (amount.bits(bits, max(amount.type.width, bits) + 1) != 0) | wholly
     for places in _radix_four(bits):
         flags = [bit(amount, place) | beyond for place in places]
-        steps = range(0, 2 << places[-1], 1 << places[0])
-        lost = lost | _one_of(flags, [low(word, step) != 0 for step in steps])
-        word = _one_of(flags, [word.bits(step, step + width) for step in steps])
+        steps = range(0, 2 * unit << places[-1], unit << places[0])
+        middle = (bit(amount, places[0]) ^ bit(amount, places[-1])) & ~beyond
+        lost = lost | _one_of(flags, [low(word, step) != 0 for step in steps], middle)
+        word = _one_of(flags, [word.bits(step, step + width) for step in steps], middle)
     return word, lost
 
 
@@ -139,38 +164,46 @@ def pack(
         up = up | tiny
         zero = zero | (exponent < 0) | (tiny & (kept.bits(1, fraction + 1) != (1 << fraction) - 1))
     special = special | ((exponent > most) & ~zero)
-    plain = ~(special | zero)
-    size = choose(
-        plain,
-        field << fraction | kept.bits(1, fraction + 1),
-        choose(special, type.infinity, 0) | nan << fraction - 1,
-    )
-    size = low(size + (up & plain), type.exponent + fraction)
-    return size | (sign & ~nan) << type.exponent + fraction
+    size, plain = (field << fraction | kept.bits(1, fraction + 1)) + up, ~(special | zero)
+    # These choices come last, so that the reset pins of the result's register can make most of them.
+    parts = [
+        choose(plain, low(size, fraction - 1), 0),
+        choose(plain, bit(size, fraction - 1), nan) << fraction - 1,
+        choose(plain, size.bits(fraction, fraction + type.exponent), low(spread(special), type.exponent))
+        << fraction,
+        (sign & ~nan) << fraction + type.exponent,
+    ]
+    return functools.reduce(operator.or_, parts)
 
 
-def _aligned_sum(
-    large: Value, small: Value, gap: Value, width: int, subtracts: Flag, absent: Flag = NO
-) -> Value:
-    """`large` plus or minus `small >> gap`, with three bits more below, of which the last stands for all the rest."""
-    aligned, lost = shifted_down(small << 2, gap, width + 2, absent)
-    term = (aligned << 1 | (lost & ~absent)) ^ -subtracts
-    return low((large << 3) + term + subtracts, width + 4)
+def _sum_or_difference(a: Value, b: Value, adds: Flag) -> Value:
+    """With one adder. It subtracts, since Yosys may swap the operands of a sum, which takes two LUTs a bit."""
+    return Value(ops.shr(((a << 1) - (b << 1 ^ spread(adds))).node, 1, here()))
+
+
+def _aligned_sum(large: Value, aligned: Value, lost: Flag, width: int, subtracts: Flag) -> Value:
+    """`large` plus or minus `aligned`, which has two bits more below. A third stands for all that are `lost`."""
+    return low(_sum_or_difference(large << 3, aligned << 1 | lost, ~subtracts), width + 4)
 
 
 def add(type: Type, a: Value, b: Value) -> Value:
     top, width = type.exponent + type.fraction, type.fraction + 5
     subtracts, swaps = bit(a, top) ^ bit(b, top), low(a, top) < low(b, top)
+    x, y = unpack(a, type), unpack(b, type)
     large, small = unpack(choose(swaps, b, a), type), unpack(choose(swaps, a, b), type)
-    gap = low(large.exponent - small.exponent, type.exponent)
-    absent = NO if type.subnormals else small.zero
-    total = _aligned_sum(large.significand, small.significand, gap, type.fraction + 1, subtracts, absent)
+    # Whether the exponents' gap is odd is known early, so the choice of the smaller operand makes that move too.
+    options = [each.significand << places for each in (y, x) for places in (2, 1)]
+    moved = _one_of([bit(x.exponent, 0) ^ bit(y.exponent, 0), swaps], options)
+    pairs, absent = (
+        (large.exponent - small.exponent).bits(1, type.exponent),
+        NO if type.subnormals else small.zero,
+    )
+    aligned, lost = shifted_down(moved, pairs, type.fraction + 3, absent, unit=2)
+    total = _aligned_sum(large.significand, aligned, lost & ~absent, type.fraction + 1, subtracts)
     # A subnormal result moves up only until its exponent is 1.
-    stop = sum((large.exponent == n) << width - 1 - n for n in range(1, width)) if type.subnormals else 0
-    significand, shift = normalised(total, width, stop)
+    significand, shift = normalised(total, width, large.exponent if type.subnormals else None)
     exponent = large.exponent + 1 - shift
     if type.subnormals:
-        # A sum of zero has no exponent, and `pack` then reads none.
         exponent, cancels = within(exponent, 1, 2 * type.bias + 2), total == 0
     else:
         cancels = ~bit(significand, width - 1) | (large.zero & subtracts)
@@ -180,7 +213,7 @@ def add(type: Type, a: Value, b: Value) -> Value:
         exponent,
         significand,
         width,
-        zero=cancels if type.subnormals else cancels | large.zero,
+        zero=NO if type.subnormals else cancels | large.zero,
         special=large.special,
         nan=large.nan | (small.special & subtracts),
         exact_if_tiny=True,
@@ -201,9 +234,40 @@ def _product(type: Type, x: Unpacked, y: Unpacked) -> Unpacked:
     )
 
 
+def _shifted_product(type: Type, x: Unpacked, y: Unpacked) -> tuple[Value, Value, Flag]:
+    """The exponent, the significand with two bits more, and whether others are lost.
+
+    One shifter serves both a subnormal operand and a subnormal result. If both operands are, so is the result.
+    """
+    fraction, width = type.fraction, type.fraction + 3
+    _, zeros = normalised(choose(bit(x.significand, fraction), y.significand, x.significand), fraction + 1)
+    room = x.exponent + y.exponent - type.bias
+    above = room - zeros
+    is_tiny = above < 0
+    amount = choose(is_tiny, fraction - room, fraction - zeros)
+    amount = low(amount, amount.type.width - amount.type.signed)
+    moved, lost = shifted_down(x.significand * y.significand << 1, amount, 2 * fraction + 3)
+    stays = bit(moved, width - 1) | (above <= 0)
+    exponent = within(choose(is_tiny, 0, low(above, type.exponent + 1)) + stays, 1, 4 * type.bias + 3)
+    return exponent, low(choose(stays, moved, moved << 1), width), lost
+
+
 def multiply(type: Type, a: Value, b: Value) -> Value:
-    x, y = (unpack(word, type, normalise=True) for word in (a, b))
+    x, y = unpack(a, type), unpack(b, type)
     p, width = _product(type, x, y), 2 * type.fraction + 2
+    if type.subnormals:
+        exponent, significand, sticky = _shifted_product(type, x, y)
+        return pack(
+            type,
+            p.sign,
+            exponent,
+            significand,
+            type.fraction + 3,
+            sticky=sticky,
+            zero=p.zero,
+            special=p.special,
+            nan=p.nan,
+        )
     # The bits far below the rounding point are sticky, wherever the product's top bit is.
     rest = max(type.fraction - 1, 0)
     sticky = low(x.significand * y.significand, rest) != 0
@@ -218,9 +282,8 @@ def fused_multiply_add(type: Type, a: Value, b: Value, c: Value) -> Value:
     lead = p.exponent - z.exponent
     swaps = p.zero | (~z.zero & ((lead < 0) | ((lead == 0) & (first < second))))
     subtracts = p.sign ^ z.sign
-    total = _aligned_sum(
-        choose(swaps, second, first), choose(swaps, first, second), abs(lead), width, subtracts
-    )
+    aligned, lost = shifted_down(choose(swaps, first, second) << 2, abs(lead), width + 2)
+    total = _aligned_sum(choose(swaps, second, first), aligned, lost, width, subtracts)
     significand, shift = normalised(total, width + 4)
     special, cancels = p.special | z.special, total == 0
     sign = choose(swaps, z.sign, p.sign) & ~(cancels & subtracts)
@@ -243,11 +306,13 @@ def _signed(word: Value, width: int) -> Value:
 def divide(type: Type, a: Value, b: Value) -> Value:
     x, y = (unpack(word, type, normalise=True) for word in (a, b))
     # One adder for each bit: a remainder that has gone negative is not restored, but added to next.
-    rest, fits, quotient, width = x.significand, ~NO, scalar(0), type.fraction + 3
+    rest, negative, quotient, width = x.significand, NO, scalar(0), type.fraction + 3
     for step in range(width):
-        rest = _signed((rest << 1 if step else rest) + (y.significand ^ -fits) + fits, type.fraction + 2)
-        fits = rest >= 0
-        quotient = quotient << 1 | fits
+        rest = _signed(
+            _sum_or_difference(rest << 1 if step else rest, y.significand, negative), type.fraction + 2
+        )
+        negative = rest < 0
+        quotient = quotient << 1 | ~negative
     whole = bit(quotient, width - 1)
     return pack(
         type,
@@ -255,7 +320,8 @@ def divide(type: Type, a: Value, b: Value) -> Value:
         x.exponent - y.exponent + (type.bias - 1) + whole,
         choose(whole, quotient, low(quotient << 1, width)),
         width,
-        sticky=(rest != 0) & (rest + y.significand != 0),
+        # An exact quotient ends in a zero, whose remainder is less one divisor.
+        sticky=rest + y.significand != 0,
         zero=x.zero | y.special,
         special=x.special | y.zero | y.nan,
         nan=x.nan | y.nan | (x.zero & y.zero) | (x.special & y.special),
@@ -266,16 +332,17 @@ def square_root(type: Type, a: Value) -> Value:
     x, width = unpack(a, type, normalise=True), type.fraction + 2
     exponent = x.exponent + type.bias
     radicand = choose(bit(exponent, 0), x.significand << 1, x.significand) << type.fraction + 2
-    rest, root = scalar(0), scalar(0)
+    # As in a division, a negative remainder is added to next.
+    rest, root, negative = scalar(0), scalar(0), NO
     for step in range(width):
         trial = rest << 2 | radicand.bits(2 * (width - step - 1), 2 * (width - step))
-        fits = (difference := trial - (root << 2 | 1)) >= 0
-        rest, root = low(choose(fits, difference, trial), step + 2), root << 1 | fits
+        rest = _signed(trial - ((root ^ spread(negative)) << 2 | 1), step + 3)
+        negative = rest < 0
+        root = root << 1 | ~negative
     nan = x.nan | (x.sign & ~x.zero)
     half = Value(ops.shr(exponent.node, 1, None))
-    return pack(
-        type, x.sign, half, root, width, sticky=rest != 0, zero=x.zero, special=x.special | nan, nan=nan
-    )
+    # No root lies halfway between two floats.
+    return pack(type, x.sign, half, root, width, sticky=~NO, zero=x.zero, special=x.special | nan, nan=nan)
 
 
 def convert(type: Type, source: Type, a: Value) -> Value:

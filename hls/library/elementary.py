@@ -1,11 +1,12 @@
 """Elementary functions of floats of any format. Each is within 1 ULP, and takes an argument every clock.
 
-Each reduces its argument exactly in fixed point, evaluates a series with `GUARD` bits to spare, and rounds once.
+Each reduces its argument in fixed point, and rounds once. `sin` and `cos` evaluate a series with `GUARD` bits to
+spare. The others look up a short polynomial for the segment that the argument lies in, with `CURVE_GUARD` bits.
 """
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from typing import Any
@@ -22,17 +23,19 @@ from tilewright.hls.kernel import (
     cast,
     frexp,
     kernel,
-    ldexp,
     lookup,
     maximum,
     minimum,
+    reinterpret,
     select,
 )
-from tilewright.hls.library.arithmetic import divide
-from tilewright.hls.values.types import Signed, Unsigned
+from tilewright.hls.values.types import Signed, Type
 
 GUARD = 7
-TABLE_BITS = 5
+CURVE_GUARD = 5
+SEGMENTS, PER_OCTAVE = 64, 32
+Curve = Callable[[Decimal], Decimal]
+"""A function of a place among segments, each of which is 1 long."""
 
 
 def _precise(function: Callable[[], Decimal]) -> Fraction:
@@ -57,10 +60,6 @@ def _fixed(number: Fraction, frac: int) -> Value:
     return cast(round(number * 2**frac), Signed(frac + 16)) / 2**frac
 
 
-def _table(numbers: Sequence[Fraction], index: Value, frac: int) -> Value:
-    return lookup([round(number * 2**frac) for number in numbers], index) / 2**frac
-
-
 def _floor(value: Value, frac: int) -> Value:
     return cast(value, Signed(max(value.type.width - value.type.frac, 1) + frac + 1, frac))
 
@@ -78,14 +77,98 @@ def _horner(coefficients: Sequence[Value], x: Value, frac: int) -> Value:
     return total
 
 
-def _power_of_e(x: Value, frac: int) -> tuple[Value, Value]:
-    """For a fixed-point `x`: a value from 1 up to 2 with `frac` fraction bits, and a power of two."""
-    octaves = _floor(x * _fixed(1 / LN2, frac + x.type.width - x.type.frac), frac)
-    rest = octaves.bits(0, frac - TABLE_BITS) / 2**frac
-    steps = [_precise(lambda n=n: 2 ** (Decimal(n) / 2**TABLE_BITS)) for n in range(2**TABLE_BITS)]  # type: ignore[misc]
-    series = _series(lambda n: LN2**n / math.factorial(n), 2.0**-TABLE_BITS, frac)
-    fine = _horner([_fixed(each, frac) for each in series], rest, frac)
-    return _floor(_table(steps, octaves.bits(frac - TABLE_BITS, frac), frac) * fine, frac), _floor(octaves, 0)
+def _polynomial(function: Curve, count: int) -> list[Fraction]:
+    """The `count` coefficients, lowest first, that equal `function` at Chebyshev's points between -1/2 and 1/2."""
+    points = [Fraction(math.cos(math.pi * (n + 0.5) / count) / 2) for n in range(count)]
+    slopes = [_precise(lambda p=p: function(Decimal(p.numerator) / p.denominator)) for p in points]  # type: ignore[misc]
+    for order in range(1, count):
+        slopes[order:] = [
+            (slopes[n] - slopes[n - 1]) / (points[n] - points[n - order]) for n in range(order, count)
+        ]
+    found: list[Fraction] = []
+    for point, slope in zip(points[::-1], slopes[::-1], strict=True):
+        found = [high - point * low for high, low in zip([slope, *found], [*found, Fraction(0)], strict=True)]
+    return found
+
+
+@functools.cache
+def _coefficients(curve: Curve, segments: int, frac: int) -> list[list[int]]:
+    """A table for each power, with `frac` fraction bits. The polynomials have the least degree that is that exact."""
+
+    def fitted(count: int, among: Iterable[int]) -> list[list[Fraction]]:
+        return [_polynomial(lambda t, n=n: curve(n + t + Decimal("0.5")), count) for n in among]  # type: ignore[misc]
+
+    def error(count: int) -> Fraction:
+        """About that of so many coefficients, from the size of the next one."""
+        return 2 * max(abs(row[-1]) for row in fitted(count + 1, range(segments))) / 4**count
+
+    count = next(n for n in range(2, 99) if error(n) < 1.5 * 2.0**-frac)
+    return [
+        [round(each * 2**frac) for each in column]
+        for column in zip(*fitted(count, range(segments)), strict=True)
+    ]
+
+
+def _piecewise(curve: Curve, segments: int, index: Value, along: Value, frac: int) -> Value:
+    """`curve(index + along)`, for `along` from 0 up to 1, within about 4 units of the last of `frac` fraction bits."""
+    *lower, highest = _coefficients(curve, segments, frac)
+    # Flipping the top bit measures from the middle of the segment.
+    offset = reinterpret(along.raw ^ 1 << along.type.frac - 1, Signed(along.type.frac, along.type.frac))
+    total = lookup(highest, index)
+    for table in reversed(lower):
+        total = lookup(table, index) + _floor(
+            total * _floor(offset, min(total.type.width, offset.type.frac)), 0
+        )
+    return total / 2**frac
+
+
+def _float(type: Type, exponent: Value, significand: Value) -> Value:
+    """The bits of the nearest float. `significand` is from 1 to 2, or less where the biased `exponent` is 1."""
+    halves = _floor(significand, type.fraction + 1).raw
+    size = ((exponent - 1 << type.fraction + 1) + halves + 1).bits(1, type.width)
+    return size if type.subnormals else select(size.bits(type.fraction, type.width) == 0, 0, size)
+
+
+def _unpacked(x: FloatValue) -> tuple[Value, Value]:
+    """The biased exponent and the significand. A subnormal has an exponent of 1, and a significand below 1."""
+    type = x.type
+    field = x.raw.bits(type.fraction, type.width - 1)
+    tiny, fraction = field == 0, x.raw.bits(0, type.fraction)
+    fraction = fraction if type.subnormals else select(tiny, 0, fraction)
+    return field | tiny, (fraction | ~tiny << type.fraction) / 2**type.fraction
+
+
+def _moved_down(value: Value, places: Value, frac: int) -> Value:
+    """`value / 2**places`, rounded down to `frac` fraction bits."""
+    word, bits = _floor(value, frac).raw, (value.type.width - value.type.frac + frac).bit_length()
+    beyond = places.bits(bits, max(places.type.width, bits + 1)) != 0
+    for place in reversed(range(bits)):
+        word = select(places.bits(place, place + 1) | beyond, word >> (1 << place), word)
+    return word / 2**frac
+
+
+def _power_of_two(place: Decimal) -> Decimal:
+    return (place / SEGMENTS * Decimal(2).ln()).exp()
+
+
+def _log_ratio(place: Decimal) -> Decimal:
+    """`log(m) / (m - 1)`, where the place is among the significands, and `m` is half of one from 1.5 up."""
+    m = (1 + place / (2 * SEGMENTS)) / (2 if place > SEGMENTS else 1)
+    return m.ln() / (m - 1)
+
+
+def _tanh_curve(place: Decimal) -> Decimal:
+    """`tanh(x) / x` over the first `PER_OCTAVE` segments, up to 1. Then `tanh(x)`, with as many for each octave."""
+    octave, along = divmod(place / PER_OCTAVE, 1)
+    x = (1 + along) * 2 ** (octave - 1) if octave else along
+    return (1 - 2 / ((2 * x).exp() + 1)) / (1 if octave else x)
+
+
+def _split(value: Value, segments: int) -> tuple[Value, Value]:
+    """The segment that the fraction of `value` lies in, and how far along it."""
+    bits = segments.bit_length() - 1
+    word = _floor(value, frac := max(value.type.frac, bits + 2)).raw
+    return word.bits(frac - bits, frac), word.bits(0, frac - bits) / 2 ** (frac - bits)
 
 
 def _of_floats(function: Callable[[FloatValue], FloatValue]) -> Kernel:
@@ -106,34 +189,35 @@ def _of_floats(function: Callable[[FloatValue], FloatValue]) -> Kernel:
 @_of_floats
 def exp(x: FloatValue) -> FloatValue:
     """e to the power `x`."""
-    type, frac = x.type, x.type.fraction + GUARD + 2
-    # Any argument that saturates here gives zero or infinity.
-    whole = (type.bias + type.fraction + 2).bit_length() + 1
-    value, octave = _power_of_e(cast(x, Signed(whole + frac, frac), "floor"), frac)
-    return select(np.isnan(x), math.nan, ldexp(value, octave, type))
+    type, frac, (exponent, significand) = x.type, x.type.fraction + CURVE_GUARD, _unpacked(x)
+    # From 2**whole up, any argument gives zero or infinity.
+    whole, negative = math.ceil((type.bias + type.fraction + 1) * LN2).bit_length(), np.signbit(x)
+    places = type.bias + whole - 1 - exponent
+    size = significand * _fixed(1 / LN2, frac + whole - 2) * 2 ** (whole - 1)
+    size = _moved_down(size, places.bits(0, places.type.width - places.type.signed), frac)
+    octaves = select(negative, ~size, size)
+    value = _piecewise(_power_of_two, SEGMENTS, *_split(octaves, SEGMENTS), frac)
+    field = _floor(octaves, 0) + type.bias
+    value = _moved_down(
+        value, select(field <= 0, (1 - field).bits(0, field.type.width), 0), type.fraction + 1
+    )
+    word = _float(type, select(field <= 0, 1, field), value)
+    is_far = (places < 0) | np.isinf(x)
+    word = select(is_far & negative, 0, select(is_far | (field > 2 * type.bias), type.infinity, word))
+    return reinterpret(select(np.isnan(x), type.nan, word), type)
 
 
 @_of_floats
 def log(x: FloatValue) -> FloatValue:
     """The natural logarithm."""
     type, (mantissa, octave) = x.type, frexp(x)
-    frac, count = type.fraction + GUARD, 2**TABLE_BITS
-    # Near 1 the scale is 1 or 2, so that nothing cancels.
-    scales = [
-        Fraction(2),
-        *(Fraction(round(512 * count / (count + n + 0.5)), 256) for n in range(1, count - 1)),
-        Fraction(1),
-    ]
-    index = (mantissa.raw << TABLE_BITS).bits(type.fraction, type.fraction + TABLE_BITS)
-    exact = mantissa * _table(scales, index, 8) - 1
-    rest = cast(exact, Signed(exact.type.frac - TABLE_BITS + 2, exact.type.frac), overflow="saturate")
-    series = _series(lambda n: Fraction((-1) ** n, n + 1), 2.0**-TABLE_BITS, frac)
-    small = rest * _horner([_fixed(each, frac) for each in series], rest, frac)
-    logs = [_precise(lambda s=s: (Decimal(s.numerator) / s.denominator).ln()) for s in scales]  # type: ignore[misc]
-    wide = frac + TABLE_BITS + 2
-    result = cast(
-        octave * _fixed(LN2, wide) - _table(logs, index, wide) + _floor(small, frac + type.fraction + 1), type
-    )
+    frac, halves = type.fraction + CURVE_GUARD, mantissa.raw.bits(type.fraction - 1, type.fraction)
+    # The argument is `1 + rest` times a power of two, with `rest` from -1/4 up to 1/2, so that nothing cancels.
+    rest = select(halves, mantissa, 2 * mantissa)
+    rest = reinterpret(rest.raw, Signed(type.fraction + 1, type.fraction + 1))
+    ratio = _piecewise(_log_ratio, 2 * SEGMENTS, *_split(2 * mantissa, 2 * SEGMENTS), frac)
+    whole = (octave - ~(halves != 0)) * _fixed(LN2, frac + 1)
+    result = cast(whole + _floor(rest * ratio, frac + type.fraction), type)
     return select(x == 0, -math.inf, select(x > 0, select(np.isinf(x), math.inf, result), math.nan))
 
 
@@ -184,15 +268,18 @@ def cos(x: FloatValue) -> FloatValue:
 @_of_floats
 def tanh(x: FloatValue) -> FloatValue:
     """The hyperbolic tangent."""
-    # Below 2**-small, tanh(x) rounds to x.
-    type, small = x.type, x.type.fraction // 2 + 2
-    frac = type.fraction + small + GUARD
-    size = cast(abs(x), Unsigned((type.fraction + 2).bit_length() + frac, frac), "floor")
-    value, octave = _power_of_e(-2 * size, frac)
-    fading = _floor(value >> maximum(-octave, 0), frac)
-    ratio = cast(divide(maximum(1 - fading, 0), maximum(1 + fading, 1), frac + 1, frac), type)
-    return select(
-        np.isnan(x),
-        math.nan,
-        select(frexp(x)[1] <= -small, x, select(x == 0, x, select(x < 0, -ratio, ratio))),
-    )
+    type, frac, (exponent, significand) = x.type, x.type.fraction + CURVE_GUARD, _unpacked(x)
+    # From 2**octaves up, the result rounds to 1.
+    octaves, below = math.ceil((type.fraction + 3) * LN2 / 2).bit_length(), type.bias - exponent
+    is_small, is_far = (below > 0) | (significand < 1), (below <= -octaves) | np.isinf(x)
+    places = select(below > 0, below.bits(0, type.exponent), 0)
+    segment, along = _split(_moved_down(significand, places, frac - 1), PER_OCTAVE)
+    octave = select(is_small | is_far, 0, (1 - below).bits(0, octaves.bit_length()))
+    index = minimum(octave, octaves) * PER_OCTAVE + segment
+    curve = _piecewise(_tanh_curve, (octaves + 1) * PER_OCTAVE, index, along, frac)
+    value = _floor(select(is_small, significand, 1) * maximum(curve, 0), type.fraction + 2)
+    exponent = select(is_small, exponent, type.bias)
+    doubles = (value < 1) & (exponent > 1)
+    word = _float(type, exponent - doubles, select(doubles, 2 * value, value))
+    word = select(is_far, type.bias << type.fraction, word) | np.signbit(x) << type.width - 1
+    return reinterpret(select(np.isnan(x), type.nan, word), type)

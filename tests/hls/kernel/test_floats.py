@@ -166,6 +166,19 @@ def test_the_library_is_within_one_ulp(name, type):
         assert (same(y, to_format(exact.astype(float), type)) | (np.abs(y - exact) < ulp)).all()
 
 
+@pytest.mark.parametrize(
+    "type", [Float(2, 5), Float(4, 3, subnormals=False), pytest.param(Float16, marks=full)], ids=str
+)
+@pytest.mark.parametrize("name", ["exp", "log", "tanh"])
+def test_the_library_is_within_one_ulp_at_every_value_of_a_small_format(name, type):
+    x = values(np.arange(1 << type.width), type)
+    y = flow.model(on(getattr(elementary, name), type), {"x": x}).outputs["y"].astype(float)
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(x)
+        ulp = 2.0 ** (np.maximum(np.floor(np.log2(np.abs(exact))), 1 - type.bias) - type.fraction)
+        assert (same(y, to_format(exact, type)) | (np.abs(y - exact) < ulp)).all()
+
+
 def test_a_sum_that_cancels_is_zero_at_every_exponent():
     x = np.ldexp(1.25, np.arange(-149, 128))
     result = flow.sim(on(lambda x: x - abs(x), Float32), {"x": x}, simulator="icarus")

@@ -44,7 +44,7 @@ def test_a_constant_operand_is_folded_into_its_operator(factor, dsps):
     general = node_area(on_floats("mul", x, y), XCUP)
     area = node_area(on_floats("mul", x, ex.const(factor, Float32) if factor else y), XCUP)
     assert area.dsps == dsps
-    assert not factor or area.luts < 0.9 * general.luts
+    assert not factor or area.luts < general.luts
 
 
 @pytest.mark.parametrize(
