@@ -7,7 +7,9 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from tilewright.hdl.gearbox import Unpack
 from tilewright.hdl.streams import Skid, fired, link
+from tilewright.hdl.words import blend, window
 
 
 @dataclass(frozen=True)
@@ -22,39 +24,10 @@ class DenseArray:
     line_items: Value
 
 
-class _Queue(wiring.Component):
-    """A queue of units of `bits` bits, which takes up to `most_in` a clock and shows the oldest `most_out`.
-
-    `push` and `pop` count the units that move in a cycle. Push only with `room`, and pop at most `level`.
-    """
-
-    def __init__(self, bits: int, most_in: int, most_out: int) -> None:
-        self._bits, self._most_in = bits, most_in
-        self._room_below = most_out + min(most_in, most_out)
-        self._capacity = self._room_below - 1 + most_in
-        members = {"i": In(bits * most_in), "push": In(range(most_in + 1)), "room": Out(1)}
-        members |= {"o": Out(bits * most_out), "pop": In(range(most_out + 1))}
-        super().__init__(members | {"level": Out(range(self._capacity + 1))})
-
-    def elaborate(self, platform: None) -> Module:
-        m, bits = Module(), self._bits
-        held = Signal(bits * self._capacity)
-        live = Cat(Mux(self.push > n, self.i.word_select(n, bits), 0) for n in range(self._most_in))
-        merged = Cat(live, Const(0, len(held) - len(live)))
-        for place, bit in enumerate(self.level[: (self._room_below - 1).bit_length()]):
-            merged = Mux(bit, merged.shift_left(bits << place)[: len(held)], merged)
-        merged |= held
-        for place, bit in enumerate(self.pop):
-            merged = Mux(bit, merged.shift_right(bits << place), merged)
-        m.d.comb += [self.room.eq(self.level < self._room_below), self.o.eq(held)]
-        m.d.sync += [held.eq(merged), self.level.eq(self.level + self.push - self.pop)]
-        return m
-
-
 class _Regroup(wiring.Component):
     def __init__(self, array: DenseArray, *, to_beats: bool) -> None:
         beat_bits = array.item_bits * array.lanes
-        # Only the last beat of a single line can be short, so beats can then go through the queue whole.
+        # Only the last beat of a single line can be short, so a beat can then be the unit that moves.
         self.whole = (
             isinstance(array.lines, Const) and array.lines.value == 1 and not array.word_bits % beat_bits
         )
@@ -66,6 +39,7 @@ class _Regroup(wiring.Component):
         word = data.StructLayout({"data": array.word_bits, "last": 1})
         taken, given = map(stream.Signature, (word, beat) if to_beats else (beat, word))
         super().__init__({"i": In(taken), "o": Out(given), "finished": Out(1)})
+        self.is_last_line, self.loaded = Signal(), Signal()
 
     def units(self, items: Value) -> Value:
         """Of a beat of so many items."""
@@ -75,66 +49,102 @@ class _Regroup(wiring.Component):
         """Returns this beat's items, and whether it is a line's last, or the very first. Sets `finished` after all."""
         array, lanes = self.array, self.array.lanes
         left, line = Signal(len(array.line_items) + 1), Signal(len(array.lines))
-        loaded, first, last, items = Signal(), Signal(init=1), Signal(), Signal(range(lanes + 1))
+        first, last, items = Signal(init=1), Signal(), Signal(range(lanes + 1))
         m.d.comb += [last.eq(left <= lanes), items.eq(Mux(last, left, lanes) if lanes > 1 else 1)]
-        with m.If(~loaded):
-            m.d.sync += [loaded.eq(1), left.eq(array.line_items), line.eq(array.lines)]
+        m.d.comb += self.is_last_line.eq(line == 1)
+        with m.If(~self.loaded):
+            m.d.sync += [self.loaded.eq(1), left.eq(array.line_items), line.eq(array.lines)]
         with m.Elif(step):
             m.d.sync += [first.eq(0), left.eq(Mux(last, array.line_items, left - lanes))]
             with m.If(last):
-                m.d.sync += [line.eq(line - 1), self.finished.eq(line == 1)]
+                m.d.sync += [line.eq(line - 1), self.finished.eq(self.is_last_line)]
         return items, last, first
 
 
 class WordsToBeats(_Regroup):
-    """Takes an array's words on `i` and gives its beats on `o`. Latency 2; a word or a beat a clock."""
+    """Takes an array's words on `i` and gives its beats on `o`. Latency 2; a word or a beat a clock.
+
+    The words pass through a shift register. A beat is cut from the `level` units left there, and the next word.
+    """
 
     def __init__(self, array: DenseArray) -> None:
         super().__init__(array, to_beats=True)
 
     def elaborate(self, platform: None) -> Module:
-        m, lanes = Module(), self.array.lanes
-        m.submodules.queue = queue = _Queue(self.unit, self.word_units, self.beat_units)
+        m, lanes, most = Module(), self.array.lanes, max(self.beat_units, self.word_units)
         m.submodules.beats = skid = Skid(self.o.payload.shape())
         link(m, skid.o, self.o)
         items, last, first = self.count_beats(m, fired(skid.i))
-        units, beat = self.units(items), skid.i.payload
+        units, beat, level = self.units(items), skid.i.payload, Signal(range(most))
+        held, word, has_word = (
+            Signal(((1 << len(level)) - 1) * self.unit),
+            Signal(self.array.word_bits),
+            Signal(),
+        )
+        row, lacks, takes = Cat(held, word), (level < units) | (level == 0), Signal()
+        suffices = level + self.word_units >= units if self.beat_units > self.word_units else Const(1)
         m.d.comb += [
-            self.i.ready.eq(queue.room),
-            queue.i.eq(self.i.payload.data),
-            queue.push.eq(Mux(fired(self.i), self.word_units, 0)),
-            queue.pop.eq(Mux(fired(skid.i), units, 0)),
-            skid.i.valid.eq(~self.finished & (queue.level != 0) & (queue.level >= units)),
-            beat.data.eq(queue.o),
+            takes.eq(has_word & lacks & (skid.i.ready | ~suffices)),
+            self.i.ready.eq(takes | ~has_word),
+            skid.i.valid.eq(~self.finished & (~lacks | (has_word & suffices))),
+            beat.data.eq(window(row, ~level, self.unit, len(beat.data))),
             beat.last.eq(last),
             beat.keep.eq(Cat(items > lane for lane in range(lanes))),
             beat.first.eq(first),
         ]
+        m.d.sync += level.eq(level + Mux(takes, self.word_units, 0) - Mux(fired(skid.i), units, 0))
+        with m.If(takes):
+            m.d.sync += [held.eq(row[len(word) :]), has_word.eq(0)]
+        with m.If(fired(self.i)):
+            m.d.sync += [word.eq(self.i.payload.data), has_word.eq(1)]
         return m
 
 
 class BeatsToWords(_Regroup):
     """Takes an array's beats on `i`, and drops any more. Gives its words on `o`, with `last` on the final one.
 
-    Latency 1; a word or a beat a clock.
+    Latency 1; a word or a beat a clock. Each piece of a beat, of a word at most, is rotated to follow the `level` units
+    that wait for their word.
     """
 
     def __init__(self, array: DenseArray) -> None:
         super().__init__(array, to_beats=False)
 
     def elaborate(self, platform: None) -> Module:
-        m = Module()
-        m.submodules.queue = queue = _Queue(self.unit, self.beat_units, self.word_units)
-        taken = fired(self.i) & ~self.finished
-        items, _, _ = self.count_beats(m, taken)
-        ends = self.finished & (queue.level <= self.word_units)
+        m, count, unit = Module(), self.word_units, self.unit
+        size = min(1 << (self.beat_units - 1).bit_length(), count)
+        m.submodules.pieces = pieces = Unpack(size * unit, -(-self.beat_units // size))
+        items, last, _ = self.count_beats(m, fired(self.i) & ~self.finished)
+        left, level, held = Signal(range(self.beat_units + 1)), Signal(range(count)), Signal(count * unit)
+        total, turned, is_free = Signal(range(2 * count)), Signal(count * unit), self.o.ready | ~self.o.valid
+        piece, ends = pieces.o.payload, pieces.final & last & self.is_last_line
         m.d.comb += [
-            self.i.ready.eq(queue.room | self.finished),
-            queue.i.eq(self.i.payload.data),
-            queue.push.eq(Mux(taken, self.units(items), 0)),
-            queue.pop.eq(Mux(fired(self.o), Mux(ends, queue.level, self.word_units), 0)),
-            self.o.valid.eq((queue.level >= self.word_units) | (self.finished & (queue.level != 0))),
-            self.o.payload.data.eq(queue.o),
-            self.o.payload.last.eq(ends),
+            pieces.i.valid.eq(self.i.valid & self.loaded & ~self.finished),
+            pieces.i.payload.eq(self.i.payload.data),
+            pieces.cut.eq(left <= size),
+            pieces.o.ready.eq(is_free & self.loaded),
+            self.i.ready.eq(pieces.i.ready | self.finished),
+            left.eq(self.units(items) - pieces.place * size),
+            total.eq(level + Mux(pieces.cut, left, size)),
+            turned.eq(
+                window(
+                    Cat(piece[unit:], piece), ~level[: (size - 1).bit_length()], unit, len(piece)
+                ).replicate(count // size)
+            ),
         ]
+        fresh = Cat(level <= n for n in range(count))
+        used = Cat(Mux(self.finished, level, total) > n for n in range(count))
+        with m.If(is_free):
+            m.d.sync += [
+                self.o.valid.eq(Mux(self.finished, level != 0, pieces.o.valid & (total[-1] | ends))),
+                self.o.payload.data.eq(blend(used, blend(fresh, turned, held), Const(0, len(held)))),
+                self.o.payload.last.eq(self.finished | (ends & (total <= count))),
+            ]
+            with m.If(self.finished):
+                m.d.sync += level.eq(0)
+        with m.If(fired(pieces.o)):
+            m.d.sync += level.eq(Mux(ends & ~total[-1], 0, total))
+            for n in range(count):
+                with m.If(fresh[n] | total[-1]):
+                    m.d.sync += held.word_select(n, unit).eq(turned.word_select(n, unit))
         return m
