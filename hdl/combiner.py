@@ -1,13 +1,14 @@
-"""Gathers writes of single elements into bursts."""
+"""Gathers writes of elements into bursts."""
 
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from tilewright.hdl.fifo import Fifo
 from tilewright.hdl.memory_port import PortShape, write_port
-from tilewright.hdl.streams import fired, link
+from tilewright.hdl.streams import Stage, fired, link
+from tilewright.hdl.words import blend, lanes_of, place_of, rotated
 
 QUEUED_RUNS = 17
 
@@ -15,46 +16,95 @@ QUEUED_RUNS = 17
 class WriteCombiner(wiring.Component):
     """Takes an element of `bits` in each clock, with its place in the array at `base`. Writes keep their order.
 
-    A run of neighbours is one request. It ends after `most` elements, at a gap, or while `flush` is high. `empty` is
-    high once `port` has taken everything.
+    With `lanes`, it takes those of so many neighbours that have a bit in `mask`, which must not be 0. That takes a
+    clock for each run of ones. The lanes must fit a word of the port.
+
+    A run of neighbours is one request. It ends before it would pass `most` elements, at a gap, or while `flush` is
+    high. `empty` is high once `port` has taken everything.
     """
 
-    def __init__(self, shape: PortShape, base: Value, bits: int, place_bits: int, most: int) -> None:
-        self.shape, self.base, self.bits, self.most = shape, base, bits, most
-        self.item = data.StructLayout({"place": place_bits, "data": bits})
+    def __init__(
+        self, shape: PortShape, base: Value, bits: int, place_bits: int, most: int, lanes: int = 1
+    ) -> None:
+        self.shape, self.base, self.bits, self.most, self.lanes = shape, base, bits, most, lanes
+        self.item = data.StructLayout(
+            {"place": place_bits, "data": lanes * bits, "mask": lanes * (lanes > 1)}
+        )
         members = {"i": In(stream.Signature(self.item)), "port": Out(write_port(shape))}
         super().__init__(members | {"flush": In(1), "empty": Out(1)})
+
+    def _pieces(self, m: Module, items: stream.Interface) -> stream.Interface:
+        """Each run of ones in each mask: its `count` elements from `place` are those of `data` from lane `start`."""
+        item, lanes = items.payload, self.lanes
+        fields = {
+            "place": len(item.place),
+            "data": len(item.data),
+            "start": range(lanes),
+            "count": range(lanes + 1),
+        }
+        m.submodules.pieces = pieces = Stage(data.StructLayout(fields))
+        gone, left, lowest, carried = Signal(lanes), Signal(lanes), Signal(lanes), Signal(lanes + 1)
+        start, rest = place_of(lowest), left & carried
+        m.d.comb += [
+            left.eq(item.mask & ~gone),
+            lowest.eq(left & -left),
+            carried.eq((left | (left - 1)[:lanes]) + 1),
+        ]
+        link(
+            m, items, pieces.i, place=item.place + start, start=start, count=place_of(carried & ~rest) - start
+        )
+        m.d.comb += items.ready.eq(pieces.i.ready & ~rest.any())
+        with m.If(fired(pieces.i)):
+            m.d.sync += gone.eq(Mux(rest.any(), ~rest, 0))
+        return pieces.o
 
     def elaborate(self, platform: None) -> Module:
         m, bits, bus = Module(), self.bits, self.shape.word_bits
         wide, size = max(bits, bus), exact_log2(bits // 8)
         m.submodules.entry = entry = Fifo(self.item, 2)
         link(m, self.i, entry.i)
-        item, count, word = entry.o.payload, Signal(range(self.most + 1)), Signal(wide)
+        source = self._pieces(m, entry.o) if self.lanes > 1 else entry.o
+        item, count, word = source.payload, Signal(range(self.most + 1)), Signal(wide)
         first, following = Signal(len(item.place)), Signal(len(item.place) + 1)
         depth = 2 * self.most * bits // wide + 1
         m.submodules.words = words = Fifo(data.StructLayout({"data": wide, "last": 1}), depth)
         m.submodules.runs = runs = Fifo(self.shape.request, QUEUED_RUNS)
-        room, ends, lanes = words.i.ready & runs.i.ready, Signal(), exact_log2(wide // bits)
-        breaks = (item.place != following) | (count == self.most)
+        room, ends, slots = words.i.ready & runs.i.ready, Signal(), wide // bits
+        # A full word waits here until it is known whether it ends its run.
+        kept, filled, spills = Mux(ends, 0, count), count[: exact_log2(slots)], Signal()
+        is_full, added, new = count.any() & ~filled.any(), item.count if self.lanes > 1 else 1, Signal(wide)
+        if self.lanes > 1:
+            turned = rotated(item.data, (item.start - kept)[: len(item.start)], bits)
+            old = Cat(is_full | (filled > slot) for slot in range(slots))
+            takes, leaving = ~Mux(ends | spills, 0, old), blend(old, word, new)
+        else:
+            turned, takes, leaving = (
+                item.data,
+                Cat(kept[: len(filled)] == slot for slot in range(slots)),
+                word,
+            )
         m.d.comb += [
-            ends.eq(count.any() & Mux(entry.o.valid, breaks, self.flush)),
-            entry.o.ready.eq(room),
-            words.i.valid.eq(room & (ends | (entry.o.valid & count.any() & ~count[:lanes].any()))),
-            words.i.payload.data.eq(word),
+            new.eq(turned.replicate(slots // self.lanes)),
+            ends.eq(
+                count.any()
+                & Mux(source.valid, (item.place != following) | (count + added > self.most), self.flush)
+            ),
+            spills.eq(is_full | (filled + added > slots)),
+            source.ready.eq(room),
+            words.i.valid.eq(room & (ends | (source.valid & spills))),
+            words.i.payload.data.eq(leaving),
             words.i.payload.last.eq(ends),
             runs.i.valid.eq(room & ends),
             runs.i.payload.address.eq(self.base + first.shift_left(size)),
             runs.i.payload.length.eq(count.shift_left(size)),
         ]
-        kept = Mux(ends, 0, count)
         with m.If(room):
-            m.d.sync += count.eq(kept + entry.o.valid)
-        with m.If(fired(entry.o)):
-            m.d.sync += [following.eq(item.place + 1), first.eq(Mux(kept.any(), first, item.place))]
-            for lane in range(wide // bits):
-                with m.If(kept[:lanes] == lane):
-                    m.d.sync += word.word_select(lane, bits).eq(item.data)
+            m.d.sync += count.eq(kept + Mux(source.valid, added, 0))
+        with m.If(fired(source)):
+            m.d.sync += [following.eq(item.place + added), first.eq(Mux(kept.any(), first, item.place))]
+            for slot, (held, value) in enumerate(zip(lanes_of(word, bits), lanes_of(new, bits), strict=True)):
+                with m.If(takes[slot]):
+                    m.d.sync += held.eq(value)
 
         link(m, runs.o, self.port.request)
         out, piece = self.port.data, Signal(range(wide // bus))
@@ -68,5 +118,5 @@ class WriteCombiner(wiring.Component):
         # A run owes the port its request and its last word.
         owed = Signal(range(QUEUED_RUNS + depth + 1))
         m.d.sync += owed.eq(owed + 2 * fired(runs.i) - fired(runs.o) - (fired(out) & out.payload.last))
-        m.d.comb += self.empty.eq(~entry.o.valid & ~count.any() & ~owed.any())
+        m.d.comb += self.empty.eq(~entry.o.valid & ~source.valid & ~count.any() & ~owed.any())
         return m

@@ -1,6 +1,7 @@
 """Logic on words that hold several lanes side by side, the first in the lowest bits."""
 
 from amaranth.hdl import Cat, Const, Mux, Value
+from amaranth.utils import ceil_log2
 
 from tilewright.hdl.streams import pick
 
@@ -22,3 +23,16 @@ def blend(mask: Value, new: Value, old: Value) -> Value:
     """`new` in each lane that has a bit in `mask`, and `old` in the others."""
     bits = len(new) // len(mask)
     return Cat(map(Mux, mask, lanes_of(new, bits), lanes_of(old, bits)))
+
+
+def rotated(word: Value, count: Value, step: int) -> Value:
+    """`word` turned down by `step` bits for each unit of `count`, or up if `step` is negative."""
+    for place in reversed(range(len(count))):
+        word = Mux(count[place], word.rotate_right(step << place), word)
+    return word
+
+
+def place_of(bit: Value) -> Value:
+    """The place of the one bit that is set."""
+    places = range(len(bit))
+    return Cat(Cat(bit[n] for n in places if n >> digit & 1).any() for digit in range(ceil_log2(len(bit))))

@@ -11,7 +11,7 @@ import numpy as np
 
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
-from tilewright.hls.ir.form import Buffer
+from tilewright.hls.ir.form import Buffer, Place
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.values.types import Type, Words
 
@@ -76,10 +76,16 @@ class Banking:
     shape: tuple[int, ...]
     given: tuple[int, ...] = ()
     pitches: tuple[Node, ...] = ()
-    """Of a buffer whose sizes are registers: the elements from one step of each axis to the next."""
+    """Of a buffer in memory that is packed, or whose sizes are registers: the elements from one step of each axis to
+    the next. The address of a word is then that of its first element."""
 
     @classmethod
     def of(cls, buffer: Buffer) -> "Banking":
+        if (packing := buffer.packing) and buffer.place is Place.MEMORY:
+            pitches = [*_strides([*buffer.shape[:-1], packing.row])[:-1], packing.lanes]
+            return cls(
+                (*buffer.sizes[:-1], buffer.sizes[-1] * packing.lanes), (), tuple(map(ex.of_size, pitches))
+            )
         if buffer.is_fixed:
             return cls(buffer.sizes, buffer.banks)
         return cls(buffer.sizes, (), tuple(map(ex.of_size, _strides(buffer.shape))))
@@ -124,7 +130,12 @@ class Banking:
 
     def _along(self, subscripts: Sequence[Node]) -> Sequence[Node]:
         if self.pitches:
-            return [functools.reduce(ex.add, list(map(ex.mul, subscripts, self.pitches))[::-1])]
+            pairs = zip(subscripts[::-1], self.pitches[::-1], strict=True)
+            return [
+                functools.reduce(
+                    ex.add, (times(at, by.low) if by.is_const else ex.mul(at, by) for at, by in pairs)
+                )
+            ]
         return [_total(subscripts, self.shape)] if self.is_flat else subscripts
 
     def address(self, subscripts: Sequence[Node]) -> Node:

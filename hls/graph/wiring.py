@@ -15,7 +15,7 @@ from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.node import Node, Ports
 from tilewright.hls.graph.transfer import LOAD_STALL, STORE_STALL, Transfer
 from tilewright.hls.interface.design import Probe
-from tilewright.hls.interface.insight import Lane
+from tilewright.hls.interface.insight import ProcessStates
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.stream_port import StreamPort, beat_layout
@@ -159,9 +159,9 @@ def build_graph(m: Module, graph: Graph, site: Site, depths: Mapping[Edge, int])
     return ports
 
 
-def lanes(graph: Graph) -> tuple[Lane, ...]:
+def lanes(graph: Graph) -> tuple[ProcessStates, ...]:
     return tuple(
-        Lane(node.name, node.role, ("working", *_reasons(node))) for node in graph.nodes if node.role
+        ProcessStates(node.name, node.role, ("working", *_reasons(node))) for node in graph.nodes if node.role
     )
 
 

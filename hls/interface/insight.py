@@ -26,7 +26,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Lane:
+class ProcessStates:
     """One process on the timeline."""
 
     name: str
@@ -41,7 +41,7 @@ class Activity:
     """A signal inside the core with a bit for each state of each lane, the first lowest."""
 
     path: tuple[str, ...]
-    lanes: tuple[Lane, ...]
+    lanes: tuple[ProcessStates, ...]
 
 
 @dataclass(frozen=True)

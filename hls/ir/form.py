@@ -30,7 +30,7 @@ class Place(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Packing:
+class WordLayout:
     """Each word of a buffer holds `lanes` elements of `type`. Each row starts a new word, and has `row` elements.
 
     The buffer's last axis counts the words of a row. In memory the elements are dense, so a row may start anywhere.
@@ -57,7 +57,7 @@ class Buffer:
     """Of a RAM, for each axis: how many consecutive elements lie in different banks. Each is a power of two."""
     wanted_lanes: int = 1
     """What the search chose for a word, until `transforms.pack` has applied it."""
-    packing: Packing | None = None
+    packing: WordLayout | None = None
     """If it is set, `type` and `shape` are those of the words. A word that lies beyond its row may be loaded."""
 
     given_shape: tuple[int | Expr, ...] | None = None

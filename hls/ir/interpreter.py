@@ -191,7 +191,7 @@ class _Interpreter:
                 return self.loop(each, mask)
         return mask
 
-    def word(self, access: form.Load | form.Store, packing: form.Packing, mask: Numbers) -> None:
+    def word(self, access: form.Load | form.Store, packing: form.WordLayout, mask: Numbers) -> None:
         """A packed buffer is kept as its elements. A lane that has none reads as any, and is not written."""
         contents, (*outer, word) = self.contents[access.buffer], self.place(access, mask)
         places = [[*outer, word * packing.lanes + lane] for lane in range(packing.lanes)]

@@ -22,11 +22,11 @@ from tilewright.hls.ir.form import (
     Fill,
     If,
     Load,
-    Packing,
     Place,
     Program,
     Statement,
     Store,
+    WordLayout,
 )
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.values.types import Type, Unsigned
@@ -156,7 +156,7 @@ def _packed(buffer: Buffer, lanes: int) -> Buffer:
         given_shape=buffer.port_shape,
         given_place=buffer.place,
         wanted_lanes=1,
-        packing=Packing(buffer.type, lanes, row),
+        packing=WordLayout(buffer.type, lanes, row),
     )
 
 
@@ -223,7 +223,7 @@ class _Packer(NamedTuple):
         count = max(site.offset for site in group) - span.first + 1
         body, row = list[Statement](loads), ex.make(ops.Word(buffer.type), *(each.target for each in loads))
         if span.shift is not ex.FALSE:
-            slid = ex.make(ops.Slide(span.granule * type.width, count * type.width), row, span.shift)
+            slid = ex.make(ops.Funnel(span.granule * type.width, count * type.width), row, span.shift)
             body.append(Assign(row := ex.variable(buffer.name, slid.range), slid))
         for site in group:
             assert isinstance(site.access, Load)
@@ -252,7 +252,7 @@ class _Packer(NamedTuple):
                 if span.shift is ex.FALSE or (repeats and items is row):
                     parts.append(ex.make(ops.Word(each), *items[number * lanes : (number + 1) * lanes]))
                     continue
-                slide = ops.Slide(span.granule * each.width, len(places) * each.width, up=True)
+                slide = ops.Funnel(span.granule * each.width, len(places) * each.width, up=True)
                 slid = ex.make(slide, ex.make(ops.Word(each), *items), span.shift)
                 parts.append(ex.make(ops.Lane(Type(lanes * each.width, signed=False), number), slid))
             mask = None if parts[1] is ex.const((1 << lanes) - 1) else parts[1]

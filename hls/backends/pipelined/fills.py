@@ -7,7 +7,8 @@ import numpy as np
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.backends.pipelined.jumps import WordStore
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.form import Body, Fill, Place, Store, counted, nested
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.form import Body, Fill, For, Place, Store, counted, nested
 
 
 def stores_of(fill: Fill) -> Body:
@@ -22,10 +23,7 @@ def stores_of(fill: Fill) -> Body:
         nests = [
             [counted("fill", fill.line, span.stop, span.start) for span in box] for box in sides
         ] or whole
-        stores = (
-            Store(buffer, tuple(each.counter for each in loops), fill.line, fill.value) for loops in nests
-        )
-        return [each for loops, store in zip(nests, stores, strict=True) for each in nested(loops, [store])]
+        return [each for loops in nests for each in nested(loops, [_in_memory(fill, loops)])]
     banks = buffer.banks or (1,) * len(buffer.sizes)
     words = [-(-size // count) for size, count in zip(buffer.sizes, banks, strict=True)]
     # In a flat buffer whose rows are not whole words, a box of elements is no box of words.
@@ -37,6 +35,18 @@ def stores_of(fill: Fill) -> Body:
     ]
     boxes = _outside(spared, words) if all(spared) else [list(map(range, words))]
     return [loop for box in boxes for loop in _nest(fill, box, words)]
+
+
+def _in_memory(fill: Fill, loops: list[For]) -> Store:
+    """The last word of a row spares the next row."""
+    buffer, at, mask = fill.buffer, tuple(loop.counter for loop in loops), None
+    if (
+        buffer.packing
+        and (spare := ex.and_(ex.sub(0, ex.of_size(buffer.packing.row)), buffer.lanes - 1)).high
+    ):
+        whole, is_last = (1 << buffer.lanes) - 1, ex.equal(ex.add(at[-1], 1), ex.of_size(buffer.shape[-1]))
+        mask = ex.select(is_last, ex.make(ops.Funnel(1, buffer.lanes), whole, spare), whole)
+    return Store(buffer, at, fill.line, fill.value, mask)
 
 
 def _outside(box: list[range], sizes: list[int]) -> Iterator[list[range]]:

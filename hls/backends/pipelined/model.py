@@ -41,6 +41,7 @@ def watched(plan: StepSchedule, locks: Sequence[Interlock]) -> list[Node]:
     flags = [flag for each in parts for flag in plan.step.logic.tested(each.when)]
     puts = [node for put in plan.step.puts for node in (plan.step.enables[put], put.value)]
     puts += [plan.step.enables[lock.cached] for lock in locks if lock.cached and lock.cached.writes]
+    puts += [lock.cached.mask for lock in locks if lock.cached and lock.cached.mask]
     return list(dict.fromkeys([*flags, *(each.address for each in parts if each.address), *puts]))
 
 
@@ -222,7 +223,7 @@ class StepRun:
                 return f"{self.names[op.buffer]}[{args[0]}]"
             case ops.Bits() if op.to.signed:
                 return f"({args[0]} - {op.to.low} & {(1 << op.to.width) - 1}) + {op.to.low}"
-            case ops.Lane() | ops.Word() | ops.Slide() | ops.Blend():
+            case ops.Lane() | ops.Word() | ops.Funnel() | ops.Blend():
                 return word_text(op, args, self.source.name)
             case ops.Apply():
                 return f"{self.source.name(op.python)}({', '.join(args)})"

@@ -1,6 +1,7 @@
 """A procedure as one node, between the loads of its arguments and the stores of its results."""
 
 import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ from tilewright.hls.backends.pipelined.regular import Shortcut, shortcut
 from tilewright.hls.backends.pipelined.residents import Resident
 from tilewright.hls.backends.pipelined.sharing import shared_uses
 from tilewright.hls.backends.pipelined.timing import SAMPLED_STEPS, Profile, Sampling, profile
-from tilewright.hls.backends.pipelined.traffic import CacheTiming
+from tilewright.hls.backends.pipelined.traffic import BesideLoads, CacheTiming, Slots
 from tilewright.hls.graph import Framing, JobTiming, Node, Places, Ports, Run, Site, Stream
 from tilewright.hls.graph.transfer import LOAD_STALL
 from tilewright.hls.interface.design import Job
@@ -138,8 +139,13 @@ class ProcedureNode(Node):
             for buffer, times in arrivals.items()
         }
         known = recorded[1] if recorded and recorded[0] is job else self._shortcut(job)
-        ports, start = timing.new_ports(), timing.start - 1
-        caches = {buffer: CacheTiming(each, job.settings, *ports) for buffer, each in self.residents.items()}
+        (port, writes), start = timing.new_ports(), timing.start - 1
+        reads = BesideLoads(port, (each for source in self.inputs for each in _requests(timing, source.node)))
+        slots = defaultdict[Buffer, Slots](dict)
+        caches = {
+            buffer: CacheTiming(each, job.settings, slots[each.owner], reads, writes)
+            for buffer, each in self.residents.items()
+        }
         if isinstance(known, Recording):
             return profile(self.compiled, known.steps(), start, readable, caches)
         loaded = max((int(times[-1]) for times in arrivals.values()), default=0)
@@ -206,9 +212,13 @@ class ProcedureNode(Node):
             name: site.value(register) for name, register in self.registers.items()
         }
 
+        sharers = defaultdict[Buffer, list[CachedStorage]](list)
+
         def cached(buffer: Buffer, name: str) -> CachedStorage | None:
             ports, resident = self.graph.memory_ports, self.residents.get(buffer)
-            return CachedStorage(buffer, name, resident, site, ports) if resident and ports else None
+            if not resident or not ports:
+                return None
+            return CachedStorage(buffer, name, resident, site, ports, sharers[resident.owner])
 
         machine = Machine(m, self.compiled, site, arguments, cached, inputs, outputs)
         site.probes[LOAD_STALL] += machine.waits_for_input
@@ -243,3 +253,12 @@ class ProcedureNode(Node):
             "banks": banking.count,
             "lanes": buffer.lanes,
         }
+
+
+def _requests(timing: JobTiming, load: Node) -> Iterator[tuple[int, int, int]]:
+    """The cycle, address and length of each request of a load that has been played."""
+    assert load.transfer
+    slots = timing.slots[load]
+    asked = [timing.start] * slots.count + slots.freed
+    for time, (_, address, length) in zip(asked, load.transfer.rows_of(timing.job.settings), strict=False):
+        yield time, address, length

@@ -104,7 +104,10 @@ def _scratch(
     buffers: list[Buffer], bases: dict[Buffer, Expr], platform: Platform, taken: set[str]
 ) -> list[Tensor]:
     """The input that is only room for `buffers`, if there are any. Adds their places in it to `bases`."""
-    sizes = (-(-each.size * each.type.dtype.itemsize // LINE_BYTES) * LINE_BYTES for each in buffers)
+    sizes = (
+        -(-each.size * each.lanes * each.element_type.dtype.itemsize // LINE_BYTES) * LINE_BYTES
+        for each in buffers
+    )
     *offsets, size = accumulate(sizes, initial=0)
     if size >> platform.address_bits:
         raise CompileError(

@@ -44,7 +44,7 @@ class BankWriter:
     def enables(self, parts: int) -> Value:
         """`mask`, for so many parts."""
         if self.mask is None:
-            return Const(-1, parts)
+            return Const((1 << parts) - 1, parts)
         return Cat(bit.replicate(parts // len(self.mask)) for bit in self.mask)
 
 

@@ -98,8 +98,9 @@ def _stall(
         tests = [f"now < {source.name(arrivals[lock.input])}[{own}]"] if lock.input else []
         if (site := lock.cached) and isinstance(site.store, Buffer):
             refuses, enabled = source.name(caches[site.store].refuses), plan.step.enables.get(site)
+            mask = f"s[{lock.stage}][{places[site.mask]}]" if site.mask else (1 << site.store.lanes) - 1
             tests.append(
-                f"s[{lock.stage}][{places[enabled]}] and {refuses}({own}, now)"
+                f"s[{lock.stage}][{places[enabled]}] and {refuses}({own}, {mask}, now)"
                 if enabled
                 else f"misses{locks.index(lock)}"
             )

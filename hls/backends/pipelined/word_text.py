@@ -9,12 +9,12 @@ _CODES = {16: "e", 32: "f", 64: "d"}
 
 
 def word_text(
-    op: ops.Lane | ops.Word | ops.Slide | ops.Blend, args: Sequence[str], name: Callable[[object], str]
+    op: ops.Lane | ops.Word | ops.Funnel | ops.Blend, args: Sequence[str], name: Callable[[object], str]
 ) -> str:
     """`name` gives the text that stands for an object."""
     if isinstance(op, ops.Blend):
         return f"{name(op.compute)}(({', '.join(args)}))"
-    if isinstance(op, ops.Slide):
+    if isinstance(op, ops.Funnel):
         return f"{args[0]} {'<<' if op.up else '>>'} {args[1]} * {op.step} & {(1 << op.width) - 1:#x}"
     type, width, ones = op.type, op.type.width, (1 << op.type.width) - 1
     if isinstance(op, ops.Lane):

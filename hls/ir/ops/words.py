@@ -111,7 +111,7 @@ class Blend(Operation):
         return blend(fit(args[0], self.lanes, False), new, old)
 
 
-class Slide(Operation):
+class Funnel(Operation):
     """`width` bits of its first argument, moved `up` or down by `step` bits for each unit of its second."""
 
     step: int

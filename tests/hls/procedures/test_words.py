@@ -2,14 +2,17 @@
 
 import random
 
+import numpy as np
 import pytest
 from given_lanes import with_lanes
 from random_arrays import random_arrays
 from tiers import tiered
 
 from tilewright import flow
+from tilewright.hls.backends.pipelined import residents
 from tilewright.hls.ir import form
 from tilewright.hls.transforms.pack import most_lanes
+from tilewright.sim import Options, simulate_jobs
 
 
 def drawn(seed, folder, in_memory=0.0):
@@ -41,3 +44,66 @@ def checked(built, *given, **options):
 @pytest.mark.parametrize("seed", tiered(range(5, 205), quick=1, full=1))
 def test_random_programs_on_chip(seed, few_registers, tmp_path):
     checked(drawn(seed, tmp_path), stall=0.3 * (seed % 2))
+
+
+@pytest.fixture
+def small_caches(monkeypatch):
+    for name in ("LINE_BYTES", "LEAST_LINE_WORDS", "WIDE_LINE_WORDS", "FEW_LINES", "MANY_LINES"):
+        monkeypatch.setattr(residents, name, 32 if name == "LINE_BYTES" else 4)
+
+
+@pytest.mark.parametrize("seed", tiered(range(5, 205), quick=1, full=2))
+def test_random_programs_in_memory(seed, few_registers, small_caches, tmp_path):
+    checked(drawn(seed, tmp_path, in_memory=0.7), stall=0.3 * (seed % 2))
+
+
+def innermost(count):
+    return lambda loop: 1 if form.loops_in(loop.body) else count
+
+
+def integers(*shape, dtype=np.int32):
+    return np.random.default_rng(0).integers(-99, 99, shape, dtype)
+
+
+def twice(a, b, x):
+    y = a @ x
+    return y, b @ x + y
+
+
+@pytest.mark.parametrize("rows", tiered([6, 60], quick=1, full=1))
+def test_matrices_whose_rows_start_anywhere_share_a_cache_and_fill_the_bus(rows):
+    example = {"a": integers(rows, 333), "b": integers(rows, 333)[::-1], "x": integers(333)}
+    built = with_lanes(twice, example, innermost(4), dict.fromkeys("abx", 4), "ab", {"bus": 128})
+    result = checked(built)
+    assert len({each.owner for each in built.design.node.residents.values()}) == 1
+    assert result.bytes_read == pytest.approx(4 * 333 * (2 * rows + 1), abs=48)
+    assert result.cycles < 1.02 * result.bytes_read / 16 + 200
+    assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.05)
+
+
+def differences(a):
+    y = np.zeros(a.shape, np.int16)
+    y[:, 1:] = a[:, 1:] - a[:, :-1]
+    return y
+
+
+def test_words_of_rows_whose_lengths_are_registers():
+    example, parameters = {"a": integers(3, 9, dtype=np.int16)}, {"bus": 64, "most_a": "40x300"}
+    built = with_lanes(differences, example, innermost(4), lambda _: 4, (), parameters)
+    jobs = [built.job({"a": integers(*shape, dtype=np.int16)}, {}) for shape in ((5, 7), (1, 2), (3, 130))]
+    results = simulate_jobs(built, jobs, Options(simulator="icarus", stall=0.2))
+    assert [each.problems for each in results] == [[]] * 3
+    assert all(each.lanes == 4 for each in built.design.node.residents)
+
+
+def scaled(a):
+    return 3 * a
+
+
+def test_a_word_is_read_and_one_is_written_in_each_clock():
+    built = with_lanes(
+        scaled, {"a": integers(9, 501)}, innermost(4), lambda _: 4, ("a", "array"), {"bus": 128}
+    )
+    result = checked(built)
+    assert len(built.design.node.residents) == 2 and result.cycles < 9 * 126 + 200
+    assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.05)
