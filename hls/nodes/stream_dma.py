@@ -33,7 +33,7 @@ from tilewright.hls.values.tensor import Tensor
 from tilewright.hls.values.types import Type, Words
 
 CHUNK_WORDS = 64
-"""Bus words in one request. Each node's FIFO has a slot for two such chunks."""
+"""Bus words in one request, unless a node is given its `chunk`. Each node's FIFO has a slot for two such chunks."""
 
 
 class _StreamTransfer(Node):
@@ -53,9 +53,10 @@ class _StreamTransfer(Node):
         tensor: Tensor,
         bus: int,
         packets: tuple[int, int] | None,
+        chunk: int,
     ) -> None:
         super().__init__(f"{verb}_{port.name}", inputs)
-        self.role, self.stream, self.tensor = verb, port, tensor
+        self.role, self.stream, self.tensor, self.chunk = verb, port, tensor, chunk
         if packets:
             self.lines, self.line_items = map(as_expr, packets)
         else:
@@ -65,11 +66,11 @@ class _StreamTransfer(Node):
         # To the DMA engine the array is one row of units: its elements, or bus words if those are narrower.
         unit, self.item_bits = min(tensor.type.width, bus), tensor.type.width * port.type.words
         axis = Axis("unit", self.line_items * (self.item_bits // unit) * self.lines)
-        nest = Nest((axis.by(CHUNK_WORDS * bus // unit), axis.by(bus // unit)))
+        nest = Nest((axis.by(chunk * bus // unit), axis.by(bus // unit)))
         self.transfer = Transfer(
             Tensor(tensor.name, Type(unit), (axis.size,), tensor.address, ()), (axis,), [nest], 1
         )
-        self.plan = SlotPlan(2, CHUNK_WORDS * bus, 1, nest, nest)
+        self.plan = SlotPlan(2, chunk * bus, 1, nest, nest)
 
     @property
     def end(self) -> Tensor:
@@ -89,9 +90,14 @@ class StreamLoad(_StreamTransfer):
     """Gives a beat a clock, or as many as a bus word holds. A beat follows its last word by 4 cycles."""
 
     def __init__(
-        self, port: StreamPort, tensor: Tensor, bus: int, packets: tuple[int, int] | None = None
+        self,
+        port: StreamPort,
+        tensor: Tensor,
+        bus: int,
+        packets: tuple[int, int] | None = None,
+        chunk: int = CHUNK_WORDS,
     ) -> None:
-        super().__init__("load", (), port, tensor, bus, packets)
+        super().__init__("load", (), port, tensor, bus, packets, chunk)
         self.output(port.type, Framing(port.lanes, video=port.video))
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
@@ -102,7 +108,7 @@ class StreamLoad(_StreamTransfer):
 
     def build(self, m: Module, site: Site) -> Ports:
         loader, state = site.load(m, self.transfer, self, self.graph.bus), site.slot_state[self]
-        m.submodules.words = words = Fifo(loader.shape.word, 2 * CHUNK_WORDS + 1)
+        m.submodules.words = words = Fifo(loader.shape.word, 2 * self.chunk + 1)
         m.submodules.beats = beats = WordsToBeats(self.array(site))
         o = new_stream(self.stream.layout, "o")
         link(m, loader.o, words.i, last=loader.o.payload.last[-1])
@@ -126,8 +132,9 @@ class StreamStore(_StreamTransfer):
         bus: int,
         source: Stream,
         packets: tuple[int, int] | None = None,
+        chunk: int = CHUNK_WORDS,
     ) -> None:
-        super().__init__("store", [source], port, tensor, bus, packets)
+        super().__init__("store", [source], port, tensor, bus, packets, chunk)
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         run.outputs[self.tensor.name] = from_bits(run.tokens(self.inputs[0], places), self.inputs[0].type)
@@ -139,14 +146,14 @@ class StreamStore(_StreamTransfer):
     def build(self, m: Module, site: Site) -> Ports:
         storer, i = site.store(m, self.transfer, self, self.graph.bus), new_stream(self.stream.layout, "i")
         m.submodules.beats = beats = BeatsToWords(self.array(site))
-        m.submodules.words = words = Fifo(self.graph.bus, 2 * CHUNK_WORDS + 1)
+        m.submodules.words = words = Fifo(self.graph.bus, 2 * self.chunk + 1)
         m.submodules.place = place = Walker(self.transfer.counts(site.value))
         fields = self.resized(i.payload.data, self.stream.type.width, self.tensor.type.width)
         link(m, i, beats.i, data=fields, keep=0, first=0)
         link(m, beats.o, words.i, data=beats.o.payload.data)
         link(m, words.o, storer.i, data=words.o.payload, last=Cat(place.flags))
 
-        whole = Signal(range(2 * CHUNK_WORDS + 4 if self.short_chunks else 5))
+        whole = Signal(range(2 * self.chunk + 4 if self.short_chunks else 5))
         m.d.sync += whole.eq(whole + self.chunk_ends(m, site, beats.o) - (place.step & place.flags[-1]))
         with m.If((whole == 0) | self.held(m, site, storer, place)):
             m.d.comb += [storer.i.valid.eq(0), words.o.ready.eq(0)]
@@ -158,7 +165,7 @@ class StreamStore(_StreamTransfer):
 
     def chunk_ends(self, m: Module, site: Site, words: stream.Interface) -> Value:
         """High as the last word of a chunk enters the FIFO."""
-        filled = Signal(range(CHUNK_WORDS))
+        filled = Signal(range(self.chunk))
         m.d.sync += filled.eq(filled + fired(words))
         return fired(words) & (words.payload.last | filled.all())
 

@@ -22,7 +22,6 @@ from tilewright.hls.graph.graph import Graph
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.graph import Node, Operation, Range
 from tilewright.hls.kernel import Pipeline
-from tilewright.hls.nodes.stream_dma import CHUNK_WORDS
 from tilewright.hls.targets import TARGETS, Area, Target
 from tilewright.hls.values.platform import Platform
 
@@ -30,8 +29,8 @@ _PARTS = {
     "master": ((270, 2.1, 150, 2.0), (300, 2.9, 240, 7.0)),
     "shift": ((0, 0.83, 0, 0), (0, 1.1, 0, 0)),
     "control": ((200, 0.2, 100, 1.0), (230, 1.2, 130, 2.0)),
-    "load": ((110, 2.0, 70, 3.0), (150, 2.0, 70, 3.0)),
-    "store": ((280, 2.4, 100, 2.0), (350, 3.8, 150, 3.0)),
+    "load": ((60, 0, 55, 1.0), (80, 0, 65, 1.0)),
+    "store": ((90, 0.6, 60, 0), (110, 1.4, 100, 1.0)),
 }
 """The LUTs of a part of the socket, and those for each of its bits; and so for flip-flops. LUTs of six inputs come
 first, and then those of four. A shift is a row of the master's multiplexers, which line words up with the bus."""
@@ -87,9 +86,8 @@ def ram_area(depth: int, width: int, target: Target | str) -> Area:
 
 
 def socket_area(platform: Platform, bus: int, readers: int, writers: int, element_bytes: int = 4) -> Area:
-    """Of the AXI socket, and of a load or a store for each tensor. The smallest elements set the master's size."""
-    fifo = ram_area(2 * CHUNK_WORDS, bus + 1, platform.target)
-    load, store = (fifo + _fitted(platform, part, bus) for part in ("load", "store"))
+    """Of the AXI socket, and of a direct load or store for each tensor. The smallest elements set the master's size."""
+    load, store = (_fitted(platform, part, bus) for part in ("load", "store"))
     axi = _axi_area(platform, bus, (element_bytes,) * 2, (readers + writers) * platform.address_bits)
     return axi + load * readers + store * writers
 

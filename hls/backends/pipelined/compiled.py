@@ -64,7 +64,11 @@ class Compiled:
         return {node: node.op.expr for node in nodes if isinstance(node.op, RegisterValue)}
 
     def beats(self, buffer: Buffer, *, loading: bool) -> BeatPlan:
-        return BeatPlan.of(buffer, self.bus, loading=loading)
+        sites = [site for plan in self.plans for site in plan.stage if site.in_memory]
+        alone = len(self.loaded if loading else self.drained) == 1 and all(
+            site.writes == loading for site in sites
+        )
+        return BeatPlan.of(buffer, self.bus, loading=loading, alone=alone)
 
 
 def _live_bits(steps: list[Step], final: dict[Buffer, Node]) -> dict[Node, int]:

@@ -51,7 +51,7 @@ class BeatCursor:
     """Moves on by a beat in each cycle in which `moves` is high.
 
     `words` is the cursor of the buffer's words, `part` the beat's place in its word, and `bytes` what has been passed
-    in memory. `last` marks the final beat.
+    in memory. `along` is the beat's place in its line, and `last` marks the final beat.
     """
 
     def __init__(self, m: Module, name: str, banking: Banking, plan: BeatPlan, moves: Value) -> None:
@@ -72,5 +72,7 @@ class BeatCursor:
         m.d.comb += completes.eq(ends | (self.part == plan.parts - 1) if plan.parts > 1 else 1)
         with m.If(moves):
             m.d.sync += updates
+        is_word = plan.piece * plan.parts == 1
+        self.along = words.count[(plan.words - 1).bit_length() :] if is_word else beat
         self.bytes = elements.shift_left(plan.element_bytes.bit_length() - 1)
         self.last = completes & (words.count == (size - 1) // plan.words * plan.words)

@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.lib import stream
+from amaranth.utils import exact_log2
 
 from tilewright.hdl.streams import fired, pick
 from tilewright.hdl.words import lanes_of
+from tilewright.hls.backends.pipelined.beats import BeatPlan
 from tilewright.hls.backends.pipelined.cached import CachedStorage
 from tilewright.hls.backends.pipelined.compiled import Compiled
 from tilewright.hls.backends.pipelined.cursor import BeatCursor
@@ -124,6 +126,21 @@ class Machine:
         )
         return cursor.bytes, storage.is_loaded
 
+    def _is_final(self, buffer: Buffer, plan: BeatPlan, beats: BeatCursor, final: Value) -> Value:
+        """Whether the next beat of an output may leave early. With no FIFO, a chunk's first beat speaks for all."""
+        count, later = beats.words.count, 0
+        is_final = (count | plan.words - 1) < final
+        if plan.is_direct:
+            later = min(plan.chunk_beats * plan.lanes, plan.items) * plan.element_bytes - 1
+            if plan.lines == 1:
+                words = -(
+                    -(plan.chunk_beats + (plan.parts - 1) * bool(plan.chunk_beats % plan.parts)) // plan.parts
+                )
+                is_final = (count + words * plan.words <= final) | (final >= buffer.size)
+        # An output may lie over an input in memory, so it never gets ahead of one.
+        is_final &= Cat(done | (beats.bytes + later < come) for come, done in self._bytes_in).all()
+        return is_final | beats.along[: exact_log2(plan.chunk_beats)].any() if plan.is_direct else is_final
+
     def _drain(
         self, storage: BufferStorage, ended: Value, final: Value | None, port: stream.Interface
     ) -> None:
@@ -132,9 +149,7 @@ class Machine:
         beats = BeatCursor(m, f"{storage.name}_out", storage.banking, plan, reads)
         cursor, last = beats.words, beats.last
         if final is not None:
-            # An output may lie over an input in memory, so it never gets ahead of one.
-            behind = Cat(done | (beats.bytes < come) for come, done in self._bytes_in).all()
-            may |= ((cursor.count | plan.words - 1) < final) & behind
+            may |= self._is_final(buffer, plan, beats, final)
         m.d.comb += reads.eq(may & ~over & (port.ready | ~port.valid))
         with m.If(fired(port)):
             m.d.sync += port.valid.eq(0)

@@ -33,6 +33,8 @@ from tilewright.hls.values.types import Words
 
 IN_CYCLES, OUT_CYCLES = 5, 4
 """From a word's arrival to the first read of it, and from the last step to the first word of the results."""
+DIRECT_IN, DIRECT_OUT = 1, -2
+"""The same with no FIFO between, less the cycles that the prediction allows for reading a slot."""
 
 
 class ProcedureNode(Node):
@@ -125,7 +127,12 @@ class ProcedureNode(Node):
         for number, (come, words) in enumerate(self._chunks(timing, load, plan)):
             while (filled := slots.readable(number, None)) is None:
                 yield
-            first, beats = max(filled - words + IN_CYCLES, times[-1]) + 1, come + 1 - len(times)
+            beats = come + 1 - len(times)
+            if plan.is_direct:
+                times += range(filled - beats + DIRECT_IN + 1, filled + DIRECT_IN + 1)
+                slots.free(filled + DIRECT_IN)
+                continue
+            first = max(filled - words + IN_CYCLES, times[-1]) + 1
             times += [first + n * max(words, beats) // beats for n in range(beats)]
             slots.free(times[-1] - 2 * -(-beats // words))
         arrivals[buffer] = np.array(times[1:])
@@ -192,18 +199,14 @@ class ProcedureNode(Node):
             while (room := slots.writable()) is None:
                 yield
             first, gone = gone, whole
-            time += max(gone - first, words)
-            # The beats beyond each put wait for the next one, and then leave one in a clock.
-            for n in range(bisect.bisect_left(puts, (first + 1, 0)), len(puts)):
-                left = gone - max(puts[n - 1][0] if n else 0, first)
-                time = max(time, puts[n][1] + OUT_CYCLES + max(left, left * words // max(gone - first, 1)))
-                if puts[n][0] >= gone:
-                    break
+            if plan.is_direct:
+                time = puts[bisect.bisect_left(puts, (gone, 0))][1] + DIRECT_OUT
+            else:
+                time = max(_queued(puts, range(first, gone), words, time), room)
             ahead = (
                 times[np.searchsorted(come[each][:-1], after[gone - 1])] for each, times in arrivals.items()
             )
-            # Its FIFO frees a word at a time, so it fills again as it empties.
-            slots.filled.append(time := max([time, room, *map(int, ahead)]))
+            slots.filled.append(time := max([time, *map(int, ahead)]))
 
     def build(self, m: Module, site: Site) -> Ports:
         inputs = [new_stream(source.layout, f"i{n}") for n, source in enumerate(self.inputs)]
@@ -253,6 +256,18 @@ class ProcedureNode(Node):
             "banks": banking.count,
             "lanes": buffer.lanes,
         }
+
+
+def _queued(puts: list[tuple[int, int]], beats: range, words: int, time: int) -> int:
+    """The cycle by which a FIFO has the `words` of some beats, if it had those before by `time`."""
+    time += max(len(beats), words)
+    # The beats beyond each put wait for the next one, and then leave one in a clock.
+    for n in range(bisect.bisect_left(puts, (beats.start + 1, 0)), len(puts)):
+        left = beats.stop - max(puts[n - 1][0] if n else 0, beats.start)
+        time = max(time, puts[n][1] + OUT_CYCLES + max(left, left * words // max(len(beats), 1)))
+        if puts[n][0] >= beats.stop:
+            break
+    return time
 
 
 def _requests(timing: JobTiming, load: Node) -> Iterator[tuple[int, int, int]]:

@@ -6,9 +6,12 @@ from itertools import accumulate
 
 from tilewright.errors import CompileError
 from tilewright.hdl.keywords import KEYWORDS
+from tilewright.hls.backends.pipelined.beats import BeatPlan
 from tilewright.hls.backends.pipelined.compiled import compile_program
+from tilewright.hls.backends.pipelined.direct import DirectLoad, DirectStore
 from tilewright.hls.backends.pipelined.node import ProcedureNode
 from tilewright.hls.backends.pipelined.residents import residents_of
+from tilewright.hls.graph import Stream
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.node import MemoryUse
 from tilewright.hls.ir.form import Buffer, Place, Program
@@ -70,24 +73,17 @@ def graph_of(
     )
     residents = residents_of(compiled, bases)
 
-    def port(name: str, buffer: Buffer, *, loading: bool) -> tuple[StreamPort, tuple[int, int]]:
-        plan = compiled.beats(buffer, loading=loading)
-        return StreamPort(name, plan.type, plan.lanes), (plan.lines, plan.items)
-
-    loads = []
-    for buffer in compiled.loaded:
-        beats, packets = port(buffer.name, buffer, loading=True)
-        loads.append(StreamLoad(beats, inputs[buffer], bus, packets))
+    loads = [_load(each.name, inputs[each], compiled.beats(each, loading=True)) for each in compiled.loaded]
     node = ProcedureNode(name, compiled, plain, [load.outputs[0] for load in loads], registers, residents)
     if residents:
         requests = [
             (each.shape.line * each.shape.bits // 8, each.shape.bits // 8) for each in residents.values()
         ]
         node.memory = MemoryUse((*inputs.values(), *scratch), tuple(outputs.values()), requests)
-    stores = []
-    for (key, buffer), stream in zip(compiled.drained.items(), node.outputs, strict=True):
-        beats, packets = port(key, buffer, loading=False)
-        stores.append(StreamStore(beats, outputs[key], bus, stream, packets))
+    stores = [
+        _store(key, outputs[key], stream, compiled.beats(buffer, loading=False))
+        for (key, buffer), stream in zip(compiled.drained.items(), node.outputs, strict=True)
+    ]
     for each in (*loads, node, *stores):
         each.line = line
     tensors = (*inputs.values(), *scratch, *outputs.values())
@@ -98,6 +94,20 @@ def graph_of(
         *(t.address for t in tensors),
     ]
     return node, Graph([*stores, node], platform, registers=named, bus=bus)
+
+
+def _load(name: str, source: Tensor, beats: BeatPlan) -> StreamLoad:
+    port = StreamPort(name, beats.type, beats.lanes)
+    if beats.is_direct:
+        return DirectLoad(port, source, beats)
+    return StreamLoad(port, source, beats.bus, (beats.lines, beats.items), beats.chunk)
+
+
+def _store(name: str, target: Tensor, stream: Stream, beats: BeatPlan) -> StreamStore:
+    port = StreamPort(name, beats.type, beats.lanes)
+    if beats.is_direct:
+        return DirectStore(port, target, stream, beats)
+    return StreamStore(port, target, beats.bus, stream, (beats.lines, beats.items), beats.chunk)
 
 
 def _scratch(

@@ -9,7 +9,8 @@ from random_arrays import random_arrays
 from tiers import tiered
 
 from tilewright import flow
-from tilewright.hls.backends.pipelined import residents
+from tilewright.hls.backends.pipelined import area, residents
+from tilewright.hls.backends.pipelined.direct import DirectLoad, DirectStore
 from tilewright.hls.ir import form
 from tilewright.hls.transforms.pack import most_lanes
 from tilewright.sim import Options, simulate_jobs
@@ -107,3 +108,32 @@ def test_a_word_is_read_and_one_is_written_in_each_clock():
     result = checked(built)
     assert len(built.design.node.residents) == 2 and result.cycles < 9 * 126 + 200
     assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.05)
+
+
+def summed(a, b):
+    return a + b
+
+
+@pytest.mark.parametrize(
+    ("shape", "words", "direct"),
+    [((9, 37), 8, 3), ((2, 550), 4, 3), ((1100,), 8, 3), ((40, 11), 8, 0), ((20, 37), 2, 1)],
+)
+def test_arrays_on_chip_need_no_fifo_unless_their_beats_are_narrow_or_their_rows_short(shape, words, direct):
+    """The only store may hold up its channel."""
+    example = {"a": integers(*shape), "b": integers(*shape)[::-1]}
+    built = with_lanes(summed, example, innermost(2), lambda _: words, (), {"bus": 256})
+    assert sum(isinstance(node, DirectLoad | DirectStore) for node in built.design.graph.nodes) == direct
+    result = checked(built)
+    assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.03)
+    checked(built, stall=0.4)
+
+
+def test_an_output_that_leaves_early_does_not_hold_up_a_memory_that_serves_one_request_at_a_time():
+    checked(flow.build(summed, example={"a": integers(400), "b": integers(400)}, socket="litex"))
+
+
+def test_moving_three_arrays_takes_no_block_ram():
+    example = {"a": integers(8, 100), "b": integers(8, 100)}
+    built = with_lanes(summed, example, innermost(1), lambda _: 16, (), {"bus": 512})
+    total = area.estimate(built.design.graph).total
+    assert total.brams == 0 and total.luts < 9000
