@@ -21,7 +21,7 @@ class CacheShape:
     """`lines` of `line` elements of `bits` each. An element's place has `place_bits`.
 
     An access is to `lanes` elements, from a place that is a multiple of `granule`. A line has `parts`, which pace the
-    fetches ahead. All but `place_bits` are powers of two.
+    fetches ahead. All but `place_bits` are powers of two. If it `writes_around`, a write leaves the lines as they are.
     """
 
     bits: int
@@ -31,6 +31,7 @@ class CacheShape:
     lanes: int = 1
     granule: int = 1
     parts: int = 4
+    writes_around: bool = False
 
 
 class _End(NamedTuple):
@@ -51,7 +52,8 @@ class LineCache(wiring.Component):
 
     A cache of one array may have a `write`, whose `mask` has `mask_bits` for its lanes. The owner sends that to memory
     itself, and the cache only keeps its own copy right. It `needs_writes` to have `landed` before it fetches a line
-    that they may lie in. After `stop` it becomes `idle`.
+    that they may lie in. One that writes around its copy never makes a write wait for a line, but drops all its lines
+    when a read comes between the places written since it last did. After `stop` it becomes `idle`.
     """
 
     def __init__(
@@ -124,6 +126,7 @@ class LineCache(wiring.Component):
 
         written = self._ends(m, Cat(), self.write.place) if self.mask_bits else []
         writes = self._write_ports(m, written, word, filling, Cat(along, filled[:-1]))
+        outdated = self._outdated(m) if shape.writes_around else [Const(0)] * len(self.reads)
         missed, ahead = [], []
         for number, read in enumerate(self.reads):
             ends, inside = self._ends(m, read.array, read.place), read.place < pick(self._counts, read.array)
@@ -131,7 +134,7 @@ class LineCache(wiring.Component):
             wanted = [read.wants & inside, *(read.wants & inside & self._exists(end.tag) for end in ends[1:])]
             pairs = list(zip(wanted, ends, strict=True))
             m.d.comb += read.waits.eq(
-                Cat(wants & ~(end.match & self._whole).any() for wants, end in pairs).any()
+                Cat(wants & ~(end.match & self._whole).any() for wants, end in pairs).any() | outdated[number]
             )
             missed += [(wants & ~end.match.any(), end.tag) for wants, end in pairs]
             within = low - exact_log2(shape.parts)
@@ -143,12 +146,37 @@ class LineCache(wiring.Component):
         m.d.comb += self.idle.eq(taken == filled)
         return m
 
+    def _span(
+        self, m: Module, name: str, first: Value, last: Value, forgets: Value
+    ) -> tuple[Value, Value, Value]:
+        """Whether there were writes since `forgets`, and the least `first` and the greatest `last` of those."""
+        fires, is_open = self.write.fires, Signal(name=name)
+        least, most = Signal(len(first), name=f"{name}_least"), Signal(len(last), name=f"{name}_most")
+        m.d.sync += is_open.eq(fires | (is_open & ~forgets))
+        for end, new, beyond in ((least, first, first < least), (most, last, last > most)):
+            with m.If(fires & (beyond | ~is_open)):
+                m.d.sync += end.eq(new)
+        return is_open, least, most
+
+    def _outdated(self, m: Module) -> list[Value]:
+        """Whether each read may meet a write that went round. All lines are then dropped."""
+        write, lanes, drops = self.write, self.shape.lanes, Signal(name="drops")
+        highest = Cat(bit & ~write.mask[n + 1 :].any() for n, bit in enumerate(write.mask))
+        last = write.place + (place_of(highest) if self.mask_bits > 1 else lanes - 1)
+        is_stale, least, most = self._span(m, "stale", write.place, last, drops)
+        found = [is_stale & r.wants & (least < r.place + lanes) & (r.place <= most) for r in self.reads]
+        m.d.sync += drops.eq(Cat(found).any() & ~drops)
+        with m.If(drops):
+            m.d.sync += self._used.eq(0)
+        return found
+
     def _write_ports(
         self, m: Module, ends: list[_End], word: Value, filling: Value, row: Value
     ) -> list[tuple[Value, Value, Value]]:
         """The row, data and enables of each bank. A line that arrives has them before a write."""
         write, shape, banks = self.write, self.shape, self._banks(self.write.place)
-        if not ends:
+        if not ends or shape.writes_around:
+            m.d.comb += write.waits.eq(self.needs_writes)
             return [(row, word[bits], filling) for bits, _ in banks]
         found = Cat(end.match for end in ends)
         late = (found & ~self._whole.replicate(len(ends))).any() | (found.any() & filling)
@@ -236,12 +264,7 @@ class LineCache(wiring.Component):
         array, tag = line.o.payload[: self._array_bits], line.o.payload[self._array_bits :]
         if written:
             # Every write that may not have landed lies between these lines.
-            dirty, first, last = Signal(), written[0].tag, written[-1].tag
-            least, most = Signal(len(first), name="least"), Signal(len(last), name="most")
-            m.d.sync += dirty.eq(self.write.fires | (dirty & ~self.landed))
-            for end, new, beyond in ((least, first, first < least), (most, last, last > most)):
-                with m.If(self.write.fires & (beyond | ~dirty)):
-                    m.d.sync += end.eq(new)
+            dirty, least, most = self._span(m, "dirty", written[0].tag, written[-1].tag, self.landed)
             m.d.comb += self.needs_writes.eq(line.o.valid & dirty & (least <= tag) & (tag <= most))
         count = pick(self._counts, array)
         is_short, rest = tag == count >> low, count & self.shape.line - 1

@@ -10,7 +10,7 @@ from tilewright.hdl.memory_port import PortShape, write_port
 from tilewright.hdl.streams import Stage, fired, link
 from tilewright.hdl.words import blend, lanes_of, place_of, rotated
 
-QUEUED_RUNS = 17
+QUEUED_RUNS, WIDE_ELEMENT = 17, 128
 
 
 class WriteCombiner(wiring.Component):
@@ -61,7 +61,8 @@ class WriteCombiner(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m, bits, bus = Module(), self.bits, self.shape.word_bits
         wide, size = max(bits, bus), exact_log2(bits // 8)
-        m.submodules.entry = entry = Fifo(self.item, 2)
+        # A second register takes a LUT for each bit, and whole words can do without it.
+        m.submodules.entry = entry = Fifo(self.item, 1 if self.lanes == 1 and bits >= WIDE_ELEMENT else 2)
         link(m, self.i, entry.i)
         source = self._pieces(m, entry.o) if self.lanes > 1 else entry.o
         item, count, word = source.payload, Signal(range(self.most + 1)), Signal(wide)

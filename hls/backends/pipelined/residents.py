@@ -3,15 +3,21 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import mul
 
 from amaranth.utils import ceil_log2
 
 from tilewright.hdl.cache import CacheShape
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.analysis.strides import NEAR_BYTES, Strides, accesses_in
+from tilewright.hls.analysis.uses import definitions_in
 from tilewright.hls.backends.pipelined.compiled import Compiled
 from tilewright.hls.backends.pipelined.schedule import StepSchedule
-from tilewright.hls.ir.form import Buffer, Element, For, Load, While
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir import ops
+from tilewright.hls.ir.form import Buffer, Element, For, Load, Store, While
+from tilewright.hls.ir.graph import Node
 from tilewright.hls.transforms.place import LINE_BYTES, Uses
 from tilewright.hls.transforms.turns import THREADS
 from tilewright.hls.values.expr import Expr, as_expr
@@ -22,6 +28,8 @@ FEW_LINES, MANY_LINES, THREAD_LINES = 4, 32, 4 * THREADS
 """For one walk that never comes back; for most else; and for threads, which with fewer evict each other for good."""
 HIDDEN_CYCLES, PACKED_PARTS = 64, 8
 """A walk by words asks for a line so many cycles before its first word must come, and paces that by so many parts."""
+LONG_SWEEP = 16
+"""Lines, beside which it costs little to drop the whole cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +112,54 @@ def _resident(compiled: Compiled, buffer: Buffer, base: Expr, uses: Uses, stride
     lines = min(max(lines, 2 * touched), max(-(-count.high // line), 2))
     place_bits = max(Banking.of(buffer).address_type.width, line.bit_length())
     shape = CacheShape(
-        8 * size, line, 1 << ceil_log2(lines), place_bits, lanes, granule, min(parts, line // lanes)
+        8 * size,
+        line,
+        1 << ceil_log2(lines),
+        place_bits,
+        lanes,
+        granule,
+        min(parts, line // lanes),
+        _writes_around(compiled, buffer, uses, line * size),
     )
     is_masked = whole < lanes or any(site.mask for own in sites for site in own)
     return Resident(base, count, shape, is_scattered, ahead, is_masked, buffer)
+
+
+def _writes_around(compiled: Compiled, buffer: Buffer, uses: Uses, line_bytes: int) -> bool:
+    """Whether what is stored is not loaded again soon: not by the same pipeline, or only after a long sweep."""
+    stores = [use for use in uses if isinstance(use[0], Store)]
+    kinds = [{site.writes for site in plan.users.get(buffer, ())} for plan in compiled.plans]
+    if {False, True} not in kinds:
+        return {True} in kinds
+    definitions = definitions_in(compiled.program.body)
+    return bool(stores) and all(
+        _sweep(*store, uses, definitions) * buffer.type.width >= 8 * LONG_SWEEP * line_bytes
+        for store in stores
+    )
+
+
+def _sweep(store: Element, loops: tuple[While, ...], uses: Uses, definitions: Mapping[Node, Node]) -> int:
+    """The steps in a row for which a store moves up through its buffer, and no other access is anywhere else."""
+
+    def through(node: Node) -> Node | None:
+        return node.args[0] if isinstance(node.op, ops.Bits) else definitions.get(node)
+
+    def place(access: Element) -> ex.Affine:
+        sizes, found = access.buffer.sizes, ex.Affine()
+        for axis, subscript in enumerate(access.subscripts):
+            found = ex.plus(found, ex.affine(subscript, through), math.prod(sizes[axis + 1 :]))
+        return found
+
+    own, steps, span = place(store), 1, 0
+    for loop in loops if all(getattr(loop, "threads", 1) == 1 for loop in loops) else ():
+        if not isinstance(loop, For) or (stride := own.get(loop.counter, 0) * loop.step) <= span:
+            break
+        if any(loop in around and place(other) != own for other, around in uses):
+            break
+        # A loop may have more trips than its axis has places, to fill a window.
+        room = next((size for size in accumulate(store.buffer.sizes[::-1], mul) if size > stride), 1)
+        steps, span = steps * loop.most_trips, min(span + stride * (loop.most_trips - 1), room - 1)
+    return steps
 
 
 def _walk(access: Element, loops: tuple[While, ...], strides: Strides) -> float:

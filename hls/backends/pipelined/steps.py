@@ -209,7 +209,7 @@ class Step:
             # Nothing waits for a word that does not exist.
             for at, size in zip(subscripts, buffer.shape, strict=True):
                 used = ex.and_(used, ex.and_(ex.less(-1, at), ex.less(at, ex.of_size(size))))
-        self._used[value] = logic.either(self._used[value], self.test(used, when))
+        self._used[value] = logic.either(self._used[value], logic.both(when, self.test(used, when)))
         for site in (site for site in self.writes if site.store is buffer and not site.differs(read)):
             if site.address and (both := logic.both(site.when, when)):
                 low = (banking.count - 1).bit_length() * site.fills

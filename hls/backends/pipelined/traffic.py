@@ -15,6 +15,10 @@ Slots = dict[tuple["CacheTiming", int], int]
 """From when each line in a cache can be read, the oldest first."""
 
 
+def _spanning(span: range, start: int, stop: int) -> range:
+    return range(min(span.start, start), max(span.stop, stop)) if span else range(start, stop)
+
+
 class BesideLoads:
     """The read port, as the caches find it. `loads` has the cycle, address and length of each other request."""
 
@@ -46,7 +50,9 @@ class CacheTiming:
         self.first = self.following = self.held = self.done = 0
         """The open run, the cycle until which writes wait, and that by which those sent have landed."""
         self.sent: deque[tuple[int, int]] = deque()
-        self.dirty = range(0)
+        self.dirty = self.stale = range(0)
+        """The lines with writes that may not have landed, and the places of those that went round the cache."""
+        self.writes_around = resident.shape.writes_around
 
     def _fetch(self, line: int, now: int) -> int:
         now += ASK
@@ -64,6 +70,10 @@ class CacheTiming:
     def misses(self, place: int, now: int, hurries: bool) -> bool:
         if place >= self.count:
             return False
+        if self.stale and self.stale.start - self.lanes < place < self.stale.stop:
+            self.whole.clear()
+            self.stale = range(0)
+            return True
         line, along = divmod(place, self.line)
         ready = self.whole.get((self, line)) or self._fetch(line, now)
         if along + self.lanes > self.line and (line + 1) * self.line < self.count:
@@ -80,9 +90,11 @@ class CacheTiming:
         """If not, the write happens."""
         while self.fills and self.fills[0][1] <= now:
             self.fills.popleft()
-        ready = self.whole.get((self, place // self.line))
+        ready = not self.writes_around and self.whole.get((self, place // self.line))
         if now < self.held or (ready and (now < ready or (self.fills and self.fills[0][0] <= now))):
             return True
+        if self.writes_around and mask:
+            self.stale = _spanning(self.stale, place, place + mask.bit_length())
         while mask:
             start, carried = (mask & -mask).bit_length() - 1, (mask | mask - 1) + 1
             self._add(place + start, (carried & -carried).bit_length() - 1 - start, now)
@@ -96,8 +108,7 @@ class CacheTiming:
             self.first = place
         self.following, line = place + count, place // self.line
         if line not in self.dirty:
-            lines = [line, self.dirty[0], self.dirty[-1]] if self.dirty else [line]
-            self.dirty = range(min(lines), max(lines) + 1)
+            self.dirty = _spanning(self.dirty, line, line + 1)
 
     def flush(self, now: int) -> int:
         """Ends the open run. Gives the cycle by which every write has landed."""

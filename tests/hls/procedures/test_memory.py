@@ -41,7 +41,9 @@ def kinds(built):
 
 
 @pytest.mark.parametrize("seed", tiered(range(300), quick=1, full=3))
-def test_affine_loops(seed, crowded, tmp_path):
+def test_affine_loops(seed, crowded, monkeypatch, tmp_path):
+    if seed % 4 > 1:
+        monkeypatch.setattr(residents, "LONG_SWEEP", 0)
     procedure, parameters, inputs = random_loops(seed, tmp_path)
     built = flow.build(
         procedure, parameters, socket=["axi", "esp"][seed % 3 == 2 and parameters["bus"] <= 64]

@@ -54,7 +54,9 @@ def small_caches(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", tiered(range(5, 205), quick=1, full=2))
-def test_random_programs_in_memory(seed, few_registers, small_caches, tmp_path):
+def test_random_programs_in_memory(seed, few_registers, small_caches, monkeypatch, tmp_path):
+    if seed % 3 == 0:
+        monkeypatch.setattr(residents, "LONG_SWEEP", 0)
     checked(drawn(seed, tmp_path, in_memory=0.7), stall=0.3 * (seed % 2))
 
 
@@ -137,3 +139,23 @@ def test_moving_three_arrays_takes_no_block_ram():
     built = with_lanes(summed, example, innermost(1), lambda _: 16, (), {"bus": 512})
     total = area.estimate(built.design.graph).total
     assert total.brams == 0 and total.luts < 9000
+
+
+def swept(a, u):
+    for _ in range(2):
+        a[1:, 1:] -= u
+
+
+def swept_back(a, u):
+    a[:, :0:-1] -= u
+
+
+@pytest.mark.parametrize(("function", "writes_around"), [(swept, True), (swept_back, False)])
+def test_a_sweep_in_place_writes_round_its_cache_and_so_keeps_up(function, writes_around):
+    example = {"a": integers(9, 301), "u": integers(300)}
+    built = with_lanes(function, example, innermost(2), lambda _: 2, "a", {"bus": 64})
+    assert [each.shape.writes_around for each in built.design.node.residents.values()] == [writes_around]
+    result = checked(built)
+    if writes_around:
+        assert result.cycles < 2 * (8 * 151 + 300)
+        assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.05)
