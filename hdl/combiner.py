@@ -17,15 +17,25 @@ class WriteCombiner(wiring.Component):
     """Takes an element of `bits` in each clock, with its place in the array at `base`. Writes keep their order.
 
     With `lanes`, it takes those of so many neighbours that have a bit in `mask`, which must not be 0. That takes a
-    clock for each run of ones. The lanes must fit a word of the port.
+    clock for each run of ones. The lanes must fit a word of the port. If the ones are always `leading`, it needs no
+    shifter, but a run ends with any mask that is not full.
 
     A run of neighbours is one request. It ends before it would pass `most` elements, at a gap, or while `flush` is
     high. `empty` is high once `port` has taken everything.
     """
 
     def __init__(
-        self, shape: PortShape, base: Value, bits: int, place_bits: int, most: int, lanes: int = 1
+        self,
+        shape: PortShape,
+        base: Value,
+        bits: int,
+        place_bits: int,
+        most: int,
+        lanes: int = 1,
+        *,
+        leading: bool = False,
     ) -> None:
+        self.shifts = lanes > 1 and not leading
         self.shape, self.base, self.bits, self.most, self.lanes = shape, base, bits, most, lanes
         self.item = data.StructLayout(
             {"place": place_bits, "data": lanes * bits, "mask": lanes * (lanes > 1)}
@@ -58,13 +68,26 @@ class WriteCombiner(wiring.Component):
             m.d.sync += gone.eq(Mux(rest.any(), ~rest, 0))
         return pieces.o
 
+    def _counted(self, m: Module) -> stream.Interface:
+        """Each item, with the `count` of its ones."""
+        item = self.i.payload
+        fields = {"place": len(item.place), "data": len(item.data), "count": range(self.lanes + 1)}
+        # A second register takes a LUT for each bit, and whole words can do without it.
+        m.submodules.entry = entry = Fifo(
+            data.StructLayout(fields), 1 if len(item.data) >= WIDE_ELEMENT else 2
+        )
+        link(m, self.i, entry.i, count=place_of(Cat(1, item.mask) & ~Cat(item.mask, 0)))
+        return entry.o
+
     def elaborate(self, platform: None) -> Module:
         m, bits, bus = Module(), self.bits, self.shape.word_bits
         wide, size = max(bits, bus), exact_log2(bits // 8)
-        # A second register takes a LUT for each bit, and whole words can do without it.
-        m.submodules.entry = entry = Fifo(self.item, 1 if self.lanes == 1 and bits >= WIDE_ELEMENT else 2)
-        link(m, self.i, entry.i)
-        source = self._pieces(m, entry.o) if self.lanes > 1 else entry.o
+        if self.shifts:
+            m.submodules.entry = entry = Fifo(self.item, 2)
+            link(m, self.i, entry.i)
+            source = self._pieces(m, entered := entry.o)
+        else:
+            source = entered = self._counted(m)
         item, count, word = source.payload, Signal(range(self.most + 1)), Signal(wide)
         first, following = Signal(len(item.place)), Signal(len(item.place) + 1)
         depth = 2 * self.most * bits // wide + 1
@@ -74,22 +97,18 @@ class WriteCombiner(wiring.Component):
         # A full word waits here until it is known whether it ends its run.
         kept, filled, spills = Mux(ends, 0, count), count[: exact_log2(slots)], Signal()
         is_full, added, new = count.any() & ~filled.any(), item.count if self.lanes > 1 else 1, Signal(wide)
-        if self.lanes > 1:
+        breaks = (item.place != following) | (count + added > self.most)
+        if self.shifts:
             turned = rotated(item.data, (item.start - kept)[: len(item.start)], bits)
             old = Cat(is_full | (filled > slot) for slot in range(slots))
             takes, leaving = ~Mux(ends | spills, 0, old), blend(old, word, new)
         else:
-            turned, takes, leaving = (
-                item.data,
-                Cat(kept[: len(filled)] == slot for slot in range(slots)),
-                word,
-            )
+            low, turned, leaving = exact_log2(self.lanes), item.data, word
+            takes = Cat(kept[low : len(filled)] == slot >> low for slot in range(slots))
+            breaks |= count[:low].any()
         m.d.comb += [
             new.eq(turned.replicate(slots // self.lanes)),
-            ends.eq(
-                count.any()
-                & Mux(source.valid, (item.place != following) | (count + added > self.most), self.flush)
-            ),
+            ends.eq(count.any() & Mux(source.valid, breaks, self.flush)),
             spills.eq(is_full | (filled + added > slots)),
             source.ready.eq(room),
             words.i.valid.eq(room & (ends | (source.valid & spills))),
@@ -119,5 +138,5 @@ class WriteCombiner(wiring.Component):
         # A run owes the port its request and its last word.
         owed = Signal(range(QUEUED_RUNS + depth + 1))
         m.d.sync += owed.eq(owed + 2 * fired(runs.i) - fired(runs.o) - (fired(out) & out.payload.last))
-        m.d.comb += self.empty.eq(~entry.o.valid & ~source.valid & ~count.any() & ~owed.any())
+        m.d.comb += self.empty.eq(~entered.valid & ~source.valid & ~count.any() & ~owed.any())
         return m

@@ -93,6 +93,7 @@ class CachedStorage(BufferStorage):
             shape.place_bits - skipped,
             shape.line >> skipped,
             lanes,
+            leading=self.resident.ends_short,
         )
         item, place, mask = (
             combiner.i.payload,

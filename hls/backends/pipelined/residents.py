@@ -12,7 +12,9 @@ from tilewright.hdl.cache import CacheShape
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.analysis.strides import NEAR_BYTES, Strides, accesses_in
 from tilewright.hls.analysis.uses import definitions_in
+from tilewright.hls.backends.pipelined.beats import LONG_LINE
 from tilewright.hls.backends.pipelined.compiled import Compiled
+from tilewright.hls.backends.pipelined.masks import is_leading
 from tilewright.hls.backends.pipelined.schedule import StepSchedule
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
@@ -43,6 +45,8 @@ class Resident:
     """The lines that a walk fetches before it needs them."""
     is_masked: bool
     """Whether a store may change only some lanes of a word."""
+    ends_short: bool
+    """Whether those are always its first lanes, and so seldom not all of them that the request may end there."""
     owner: Buffer
     """The first of the buffers that share its cache."""
 
@@ -122,7 +126,9 @@ def _resident(compiled: Compiled, buffer: Buffer, base: Expr, uses: Uses, stride
         _writes_around(compiled, buffer, uses, line * size),
     )
     is_masked = whole < lanes or any(site.mask for own in sites for site in own)
-    return Resident(base, count, shape, is_scattered, ahead, is_masked, buffer)
+    is_long = row.high * size >= LONG_LINE * bus or math.prod(buffer.sizes[:-1]) == 1
+    ends_short = is_long and all(is_leading(site.mask) for own in sites for site in own if site.mask)
+    return Resident(base, count, shape, is_scattered, ahead, is_masked, ends_short, buffer)
 
 
 def _writes_around(compiled: Compiled, buffer: Buffer, uses: Uses, line_bytes: int) -> bool:

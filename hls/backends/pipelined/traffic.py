@@ -52,7 +52,7 @@ class CacheTiming:
         self.sent: deque[tuple[int, int]] = deque()
         self.dirty = self.stale = range(0)
         """The lines with writes that may not have landed, and the places of those that went round the cache."""
-        self.writes_around = resident.shape.writes_around
+        self.writes_around, self.ends_short = resident.shape.writes_around, resident.ends_short
 
     def _fetch(self, line: int, now: int) -> int:
         now += ASK
@@ -103,7 +103,8 @@ class CacheTiming:
         return False
 
     def _add(self, place: int, count: int, now: int) -> None:
-        if place != self.following or place + count - self.first > self.line:
+        is_short = self.ends_short and (self.following - self.first) % self.lanes
+        if is_short or place != self.following or place + count - self.first > self.line:
             self.flush(now)
             self.first = place
         self.following, line = place + count, place // self.line

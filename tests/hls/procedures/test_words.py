@@ -9,9 +9,12 @@ from random_arrays import random_arrays
 from tiers import tiered
 
 from tilewright import flow
+from tilewright.hls import Unsigned
 from tilewright.hls.backends.pipelined import area, residents
 from tilewright.hls.backends.pipelined.direct import DirectLoad, DirectStore
-from tilewright.hls.ir import form
+from tilewright.hls.backends.pipelined.masks import is_leading
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir import form, ops
 from tilewright.hls.transforms.pack import most_lanes
 from tilewright.sim import Options, simulate_jobs
 
@@ -108,8 +111,21 @@ def test_a_word_is_read_and_one_is_written_in_each_clock():
         scaled, {"a": integers(9, 501)}, innermost(4), lambda _: 4, ("a", "array"), {"bus": 128}
     )
     result = checked(built)
-    assert len(built.design.node.residents) == 2 and result.cycles < 9 * 126 + 200
+    assert [each.ends_short for each in built.design.node.residents.values()] == [True, True]
+    assert result.cycles < 9 * 126 + 200
     assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.05)
+
+
+def test_a_mask_is_leading_only_if_each_lane_implies_the_one_before():
+    at, size = ex.variable("at", (0, 99)), ex.variable("size", (0, 99))
+    flags = [ex.less(ex.add(at, lane), size) for lane in range(3)]
+
+    def mask(*lanes):
+        return ex.make(ops.Word(Unsigned(1)), *lanes)
+
+    leading = [ex.const(7), mask(*flags), mask(ex.TRUE, flags[0], flags[0], ex.FALSE)]
+    others = [ex.const(6), at, mask(*flags[::-1]), mask(flags[0], ex.TRUE), mask(flags[0], ex.less(size, 9))]
+    assert all(map(is_leading, leading)) and not any(map(is_leading, others))
 
 
 def summed(a, b):
