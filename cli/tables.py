@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.flow import Accuracy, CacheStatus, Description, Modelled, ToolStatus
-from tilewright.flow.text import cautions, inline, layers, loops, pairs, sections, table
+from tilewright.flow.text import budget, cautions, inline, layers, loops, pairs, sections, table
 
 _SHOWN_VALUES = 64
 _KINDS = {"f": "floats", "c": "complex numbers", "b": "flags"}
@@ -60,6 +60,7 @@ def modelled(result: Modelled) -> str:
         *arrays,
         facts,
         loops(result.loops),
+        budget(result.budget),
         layers(result.layers),
         cautions(result.clips, result.warnings),
     )

@@ -41,6 +41,7 @@ class Report:
             "sim": self.sim.to_json(),
             "synth": self.synth.to_json(),
             "compiler": self.accelerator.design.report(),
+            "budget": self.accelerator.design.budget(),
             "limit": asdict(self.limit),
             "graph": self.accelerator.design.diagram(),
             "timeline": asdict(self.sim.timeline) if self.sim.timeline else None,
@@ -60,4 +61,5 @@ class Report:
             }
         )
         compiler = text.compiler(facts["compiler"], schedules=schedules)
-        return text.sections(heading, text.simulation(self.sim), text.area(self.synth), compiler) + "\n"
+        parts = text.simulation(self.sim), text.budget(facts["budget"]), text.area(self.synth), compiler
+        return text.sections(heading, *parts) + "\n"

@@ -46,6 +46,7 @@ class Modelled:
     """What the status registers hold."""
     printed: str = ""
     """What the function printed."""
+    budget: list[Json] = field(default_factory=list)
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -56,6 +57,7 @@ class Modelled:
             "settings": self.settings,
             "predicted_cycles": self.predicted_cycles,
             **({"loops": self.loops} if self.loops else {}),
+            **({"budget": self.budget} if self.budget else {}),
             **({"layers": self.layers} if self.layers else {}),
             "clips": [asdict(clip) for clip in self.clips],
             **({"printed": self.printed} if self.printed else {}),
@@ -109,6 +111,7 @@ def model(
         design.layers(),
         dict(outcome.readings),
         design.referred(job)[1] if design.prints else "",
+        design.budget(),
     )
 
 

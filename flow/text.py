@@ -113,7 +113,7 @@ def simulation(result: Result) -> str:
     )
 
 
-LOOP_COLUMNS = ["Loop", "Line", "Trips", "Steps", "II", "Share", "Limited by", "Note"]
+LOOP_COLUMNS = ["Loop", "Line", "Trips", "Lanes", "Steps", "II", "Share", "Area", "Limited by", "Note"]
 
 
 def loop_rows(found: Sequence[Json]) -> list[tuple[object, ...]]:
@@ -122,9 +122,11 @@ def loop_rows(found: Sequence[Json]) -> list[tuple[object, ...]]:
             r["loop"],
             r["line"],
             r["trips"] or "-",
+            r["lanes"],
             r["steps"] or "-",
             r["ii"] or "-",
             f"{r['share']:.1%}",
+            f"{r['area']:.1%}" if r.get("area") else "-",
             r["limit"] or "-",
             r["note"],
         )
@@ -134,6 +136,17 @@ def loop_rows(found: Sequence[Json]) -> list[tuple[object, ...]]:
 
 def loops(found: Sequence[Json]) -> str:
     return table(LOOP_COLUMNS, loop_rows(found)) if found else ""
+
+
+BUDGET_COLUMNS = ["Budget", "LUTs", "DSPs", "Block RAMs", "Speed, estimated"]
+
+
+def budget_rows(found: Sequence[Json]) -> list[tuple[object, ...]]:
+    return [(r["what"], r["luts"], r["dsps"], r["brams"], f"{r['speed']:.2f} x") for r in found]
+
+
+def budget(found: Sequence[Json]) -> str:
+    return table(BUDGET_COLUMNS, budget_rows(found)) if found else ""
 
 
 LAYER_COLUMNS = [

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from tilewright.hdl.gearbox import Unpack
 from tilewright.hdl.streams import Skid, fired, link
-from tilewright.hdl.words import blend, window
+from tilewright.hdl.words import blend, funnel
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class WordsToBeats(_Regroup):
             takes.eq(has_word & lacks & (skid.i.ready | ~suffices)),
             self.i.ready.eq(takes | ~has_word),
             skid.i.valid.eq(~self.finished & (~lacks | (has_word & suffices))),
-            beat.data.eq(window(row, ~level, self.unit, len(beat.data))),
+            beat.data.eq(funnel(row, ~level, self.unit, len(beat.data))),
             beat.last.eq(last),
             beat.keep.eq(Cat(items > lane for lane in range(lanes))),
             beat.first.eq(first),
@@ -127,7 +127,7 @@ class BeatsToWords(_Regroup):
             left.eq(self.units(items) - pieces.place * size),
             total.eq(level + Mux(pieces.cut, left, size)),
             turned.eq(
-                window(
+                funnel(
                     Cat(piece[unit:], piece), ~level[: (size - 1).bit_length()], unit, len(piece)
                 ).replicate(count // size)
             ),

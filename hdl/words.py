@@ -3,19 +3,17 @@
 from amaranth.hdl import Cat, Const, Mux, Value
 from amaranth.utils import ceil_log2
 
-from tilewright.hdl.streams import pick
-
 
 def lanes_of(word: Value, bits: int) -> list[Value]:
     return [word[start : start + bits] for start in range(0, len(word), bits)]
 
 
-def window(row: Value, count: Value, step: int, width: int) -> Value:
-    """`width` bits of `row`, from bit `count * step` on. Beyond `row` are zeros. A LUT chooses among four."""
-    row = Cat(row, Const(0, width + (step << len(count))))
-    for place in reversed(range(0, len(count), 2)):
-        digit, stride = count[place : place + 2], step << place
-        row = pick([row[n * stride :][: width + stride - step] for n in range(1 << len(digit))], digit)
+def funnel(row: Value, count: Value, step: int, width: int) -> Value:
+    """`width` bits of `row`, from bit `count * step` on. Beyond `row` are zeros."""
+    row = Cat(row, Const(0, max(width + (step << len(count)) - step - len(row), 0)))
+    for place in reversed(range(len(count))):
+        stride = step << place
+        row = Mux(count[place], row[stride:][: width + stride - step], row[: width + stride - step])
     return row[:width]
 
 

@@ -1,11 +1,19 @@
 """Builds a function with lanes, words and places that the test chooses, where the search would."""
 
+import contextlib
+import math
+import random
+from collections import defaultdict
 from dataclasses import replace
 from unittest import mock
 
 from tilewright import flow
+from tilewright.hls.backends.pipelined.area import AreaEstimate
+from tilewright.hls.budget import nests, plan, search
 from tilewright.hls.frontends.procedures import design
 from tilewright.hls.ir import form
+from tilewright.hls.targets import Area
+from tilewright.hls.transforms import join
 from tilewright.hls.transforms.lanes import LaneRules
 
 
@@ -15,7 +23,7 @@ def with_lanes(function, example, lanes, words, in_memory=(), parameters=None):
     def chosen(given, item, name):
         return given(item) if callable(given) else given.get(name, 1)
 
-    def plan(program):
+    def planned(program):
         rules = LaneRules(program)
         counts = {
             loop.counter: chosen(lanes, loop, loop.counter.op.kind)
@@ -41,6 +49,32 @@ def with_lanes(function, example, lanes, words, in_memory=(), parameters=None):
 
     real = design.transformed
     with mock.patch.object(
-        design, "transformed", lambda *args, **options: real(*args, **options | {"plan": plan})
+        design, "transformed", lambda *args, **options: real(*args, **options | {"plan": planned})
     ):
         return flow.build(function, parameters, example=example)
+
+
+@contextlib.contextmanager
+def random_choices(seed):
+    """While it lasts, any budget gives a choice that the search could come to, whatever it costs."""
+    rng = random.Random(seed)
+
+    def chosen(planner, room):
+        own = rng.choice(planner.searches)
+        choice = own.smallest(room)
+        for _ in range(6 * len(own.nests)):
+            move = own._moved(choice, rng)
+            choice = move if max(map(math.prod, move.lanes)) <= 16 else choice
+        return own, choice
+
+    with (
+        mock.patch.object(plan.Planner, "_best", chosen),
+        mock.patch.object(search, "MOVABLE_BITS", 1),
+        mock.patch.object(join, "SHORTEST_ROW", 2),
+        mock.patch.object(join, "ELEMENTS_BEHIND", 8),
+        mock.patch.object(nests, "LEAST_APART", rng.choice([1, 24])),
+        mock.patch.object(form, "MOST_IN_REGISTERS", rng.choice([2, 16])),
+        mock.patch.object(plan, "MOST_BUILDS", 1),
+        mock.patch.object(design.area, "estimate", lambda graph: AreaEstimate(Area(1), defaultdict(Area))),
+    ):
+        yield {"luts": 10**6, "bus": rng.choice([64, 128, 512])}

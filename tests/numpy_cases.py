@@ -136,6 +136,7 @@ CASES = {
         v[v != w[0]] = 0; m[m == p] = p[0, 0]; n[n[:, 0] != 0] = n[0]
         v[w != 0] += w[w != 0]; m[p != 0] = p[p != 0]
         v[v != 0].sum(), m[m != p].size, len(v[w != 0]), (v[w != 0] * 2).sum(), m[u != 0].sum(axis=0)
+        a = v[w != 0]; v[:] = 1; a.sum()
         v[v >= v[0]].max(), m[m >= m[0, 0]].mean()  # bif
         v.take(ix), np.take(m, ix, axis=1), np.take(m, k), np.take_along_axis(m, ix[None], axis=1)
         np.add.at(v, ix, w[:4]); np.add.at(m, ix, p[0]); np.multiply.at(q, (ix, ix), v[0])

@@ -209,5 +209,6 @@ def loaded(source, path):
     """The module of `source`, which a procedure needs to find in a file."""
     path.write_text(source)
     spec = importlib.util.spec_from_file_location(path.stem, path)
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    # Not by the loader, whose cache of bytecode would take a file that was rewritten within a second for the old one.
+    exec(compile(source, path, "exec"), vars(module := importlib.util.module_from_spec(spec)))
     return module

@@ -30,7 +30,11 @@ class AxisScale:
         if self.log:
             self.low, self.high = low / 1.2, high * 1.2
             decades = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-            ticks = [digit * 10.0**power for power in decades for digit in (1, 2, 5)]
+            ticks = [
+                digit * 10.0**power
+                for power in decades
+                for digit in (1, 2, 5)[: 1 if len(decades) > 5 else 3]
+            ]
         else:
             margin = 0.06 * (high - low) * log if high > low else abs(high) / 10 or 1
             self.low, self.high = low - margin, high + margin
@@ -73,7 +77,7 @@ def line_chart(plot: Plot) -> Markup:
     curves = {name: np.asarray(values, float) for name, values in plot.curves.items()}
     if along.ndim != 1 or not curves or any(values.shape != along.shape for values in curves.values()):
         raise InputError(f"Plot {plot.title!r} needs one or more curves, each with a value for every x.")
-    x, y = AxisScale(along, 68, 500), AxisScale(list(curves.values()), 250, 32)
+    x, y = AxisScale(along, 68, 500, log=plot.log), AxisScale(list(curves.values()), 250, 32, log=plot.log)
     colours = [(name, SERIES[index % len(SERIES)]) for index, name in enumerate(curves)]
     parts = [*axes(x, y, plot.x_label, plot.y_label), *legend(colours, 68, 16)]
     for (_, colour), values in zip(colours, curves.values(), strict=True):

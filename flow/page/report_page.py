@@ -34,6 +34,9 @@ def render(report: Report) -> str:
             dict(zip(text.LOOP_COLUMNS, map(str, row), strict=True))
             for row in text.loop_rows(report.sim.loops)
         ],
+        budget=[
+            dict(zip(text.BUDGET_COLUMNS, row, strict=True)) for row in text.budget_rows(facts["budget"])
+        ],
         layers=[
             dict(zip(text.LAYER_COLUMNS, row, strict=True)) for row in text.layer_rows(report.sim.layers)
         ],

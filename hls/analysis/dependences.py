@@ -110,7 +110,8 @@ class Dependences:
 
     def is_slow(self, loop: While) -> bool:
         """Whether a float goes round the loop, or an integer by way of a division or a kernel, within few steps."""
-        if (spacing := max(steps_of(loop.body), 1)) >= SLOW_DISTANCE:
+        is_map = isinstance(loop, For) and loop.ordering is Ordering.MAP and not loop.first
+        if is_map or (spacing := max(steps_of(loop.body), 1)) >= SLOW_DISTANCE:
             return False
         sources = sources_in([loop])
 

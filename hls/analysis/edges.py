@@ -14,14 +14,14 @@ from tilewright.hls.ir.graph import Node, Numbers
 MOST_RUNS = 12
 
 
-class Run(NamedTuple):
+class EdgeRun(NamedTuple):
     """Where the counter is in `span`, the subscript is the counter plus `offset`."""
 
     span: range
     offset: int
 
 
-def runs_of(subscript: Node, loop: For, definitions: Mapping[Node, Node]) -> list[Run]:
+def runs_of(subscript: Node, loop: For, definitions: Mapping[Node, Node]) -> list[EdgeRun]:
     """The longest first. There are none if the subscript is a plain sum, or hangs on anything but the counter."""
     parts = ex.in_order([whole := expanded(subscript, definitions)])
     if not loop.trips or loop.step != 1 or all(isinstance(p.op, ops.Linear) or not p.args for p in parts):
@@ -39,5 +39,5 @@ def runs_of(subscript: Node, loop: For, definitions: Mapping[Node, Node]) -> lis
         range(loop.start.low + a, loop.start.low + b)
         for a, b in zip(starts, [*starts[1:], loop.trips], strict=True)
     )
-    runs = [Run(span, int(offsets[start])) for span, start in zip(spans, starts, strict=True)]
+    runs = [EdgeRun(span, int(offsets[start])) for span, start in zip(spans, starts, strict=True)]
     return sorted(runs, key=lambda run: -len(run.span))

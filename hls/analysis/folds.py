@@ -16,7 +16,7 @@ Factors = tuple[Node, Node | None]
 """Of a product of floats, or one float and None."""
 
 
-class Fold(NamedTuple):
+class Folds(NamedTuple):
     wholes: dict[Node, Node]
     """What is added to each sum of integers."""
     floats: dict[Node, list[Factors]]
@@ -33,7 +33,7 @@ def is_float(node: Node, name: str) -> bool:
     return isinstance(node.op, ops.Apply) and (node.op.name, node.op.identity) == (name, None)
 
 
-def fold_of(loop: For) -> Fold | None:
+def fold_of(loop: For) -> Folds | None:
     """None if the order of the terms matters, or if anything but the folding reads a running total."""
     known: dict[Node, Node] = {total: total for total in loop.first}
     for each in walk(loop.body):
@@ -42,7 +42,7 @@ def fold_of(loop: For) -> Fold | None:
                 return None
             known[each.target] = ex.renamed(each.value, known)
     following = {total: ex.renamed(loop.following.get(total, total), known) for total in loop.first}
-    fold = Fold({}, {}, {}, following, known.keys() - loop.first.keys())
+    fold = Folds({}, {}, {}, following, known.keys() - loop.first.keys())
     is_free, definitions = loop.ordering is Ordering.REDUCE, definitions_in(loop.body)
 
     def reads(node: Node) -> set[Node]:
@@ -80,6 +80,8 @@ def _products(term: Node, definitions: Mapping[Node, Node], is_rough: bool = Fal
         node = definitions[node]
     if is_float(node, "about"):
         yield from _products(node.args[0], definitions, True)
+    elif isinstance(node.op, ops.Sign) and node.op.flips:
+        yield from ((ex.signed(a, flips=True), b) for a, b in _products(node.args[0], definitions, is_rough))
     elif is_float(node, "float_mul"):
         yield node.args[0], node.args[1]
     elif is_rough and (is_float(node, "float_add") or is_float(node, "float_sub")):
@@ -115,7 +117,7 @@ def _other_term(total: Node, value: Node, reads: Callable[[Node], set[Node]], is
     return sides[0] if len(sides) == 1 and not reads(sides[0]) else None
 
 
-def _is_associative(fold: Fold, is_free: bool) -> bool:
+def _is_associative(fold: Folds, is_free: bool) -> bool:
     """A choice must hang on the terms alone. One that the user wrote must be a plain comparison of integers."""
     choices = {
         value.args[0] for total in fold.others if isinstance((value := fold.following[total]).op, ops.Select)

@@ -56,6 +56,8 @@ class Strides:
                 slopes[part] = 0
             elif isinstance(part.op, ops.Linear):
                 slopes[part] = sum(abs(factor) * slopes[arg] for arg, factor in part.op.terms(part.args))
+            elif isinstance(part.op, ops.Shr):
+                slopes[part] = args[0] / (1 << part.op.constant_bits)
             elif isinstance(part.op, ops.Mul):
                 pairs = zip(args, part.args[::-1], strict=True)
                 slopes[part] = sum(slope * max(-other.low, other.high) for slope, other in pairs if slope)

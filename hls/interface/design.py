@@ -294,6 +294,10 @@ class Design(ABC):
         """Of a procedure, a row for each loop, in the job that was last predicted."""
         return []
 
+    def budget(self) -> list[Json]:
+        """Of a design that was built to a budget: a row for its own estimated area, and some for larger budgets."""
+        return []
+
     def layers(self) -> list[Json]:
         """Of a network, a row for each layer, with its predicted share of one inference."""
         return []

@@ -54,6 +54,8 @@ class Plot:
     x: ArrayLike
     curves: Mapping[str, ArrayLike]
     note: str = ""
+    log: bool = False
+    """Whether both axes are logarithmic."""
 
 
 @dataclass(frozen=True)

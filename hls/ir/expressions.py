@@ -147,7 +147,7 @@ def substitute(node: Node, leaf: Callable[[Node], Node]) -> Node:
     for part in in_order([node]):
         args = [copies[arg] for arg in part.args]
         changed = any(new is not old for new, old in zip(args, part.args, strict=True))
-        if changed and isinstance(part.op, ops.Apply | ops.Shift):
+        if changed and isinstance(part.op, ops.Apply | ops.Shift | ops.Funnel):
             args = [narrowed(new, *old.range) for new, old in zip(args, part.args, strict=True)]
         copies[part] = make(part.op, *args) if changed else leaf(part) if is_variable(part) else part
     return copies[node]

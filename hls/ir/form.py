@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -55,6 +55,8 @@ class Buffer:
     given_place: Place | None = None
     banks: tuple[int, ...] = ()
     """Of a RAM, for each axis: how many consecutive elements lie in different banks. Each is a power of two."""
+    is_padded: bool = False
+    """Whether its banks' depth is rounded up to a power of two. That takes more block RAMs, and fewer LUTs."""
     wanted_lanes: int = 1
     """What the search chose for a word, until `transforms.pack` has applied it."""
     packing: WordLayout | None = None
@@ -128,6 +130,14 @@ class Assign:
 
 
 @dataclass(eq=False)
+class Spacing:
+    """The accesses that share it lie in one innermost loop. Two of different iterations that need each other, within
+    one run of their pipeline, are at least so many `iterations` apart."""
+
+    iterations: float = math.inf
+
+
+@dataclass(eq=False)
 class Element:
     """A statement that uses one element of a buffer. Its subscripts count from 0, and are in range."""
 
@@ -138,6 +148,7 @@ class Element:
     """If the user's name may be any of several arrays, the variable that says which."""
     unlike: tuple[Node, ...] = field(default=(), kw_only=True)
     """The `which` of each name that is never the same array as this one."""
+    spacing: Spacing | None = field(default=None, kw_only=True)
 
 
 @dataclass(eq=False)
@@ -274,6 +285,8 @@ class For(While):
     """How many iterations of the loop as it was written each of its own stands for."""
     wanted_lanes: int = 1
     """What the search chose, until `transforms.lanes` has applied it."""
+    staggers: bool = False
+    """Whether those lanes take turns at what follows its inner loop. The loops round it must be maps."""
 
     @property
     def trips(self) -> int | None:
@@ -392,6 +405,16 @@ def rewritten(body: Body, rewrite: Callable[[Statement], Sequence[Statement] | N
         statement = replace(statement, **changes) if changes else statement
         result += [statement] if (replacement := rewrite(statement)) is None else replacement
     return result
+
+
+def spaced(body: Body, spacing: Spacing, buffers: Collection[Buffer] | None = None) -> Body:
+    """With `spacing` on its accesses to `buffers`, or on all."""
+
+    def marked(each: Statement) -> Body | None:
+        is_meant = isinstance(each, Element) and (buffers is None or each.buffer in buffers)
+        return [replace(each, spacing=spacing)] if isinstance(each, Element) and is_meant else None
+
+    return rewritten(body, marked)
 
 
 def with_loops(program: Program, rewrite: Callable[[For], Body | None]) -> Program:

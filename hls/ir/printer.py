@@ -124,7 +124,9 @@ class _Printer:
             case form.While():
                 self.moves(each.first)
                 head = self.head(each) if isinstance(each, form.For) else "while True"
-                yield f"{head}:{f'  # {each.note}' if each.note else ''}", each.body
+                lanes = [f"{each.lanes} lanes"] if isinstance(each, form.For) and each.lanes > 1 else []
+                note = ", ".join(filter(None, [*lanes, each.note]))
+                yield f"{head}:{f'  # {note}' if note else ''}", each.body
 
     def head(self, loop: form.For) -> str:
         bounds = [self.text(loop.start), self.text(loop.stop), str(loop.step)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -23,6 +24,8 @@ from tilewright.hls.values.source import here, mistake
 from tilewright.hls.values.symbolic import Function, Symbolic
 from tilewright.hls.values.types import Float, Float64, Type, Unsigned
 
+MOST_DOUBLINGS = 4
+"""A product with a greater power of two takes a multiplier, which is then no larger."""
 _Result = TypeVar("_Result")
 _Method = BinaryMethod["FloatValue | float", _Result]
 _NUMPY: dict[Function, Function] = {
@@ -221,6 +224,13 @@ class FloatValue(Signal):
         return self.add(-other)
 
     def mul(self, other: FloatValue) -> FloatValue:
+        for factor, value in ((self, other), (other, self)):
+            size, power = math.frexp(factor.number or 0)
+            is_plain = value.number is None and value.format == factor.format and value.format.subnormals
+            if is_plain and abs(size) == 0.5 and power - 1 <= MOST_DOUBLINGS:
+                return value.with_bits(
+                    softfloat.scale(value.format, (value if size > 0 else -value).raw, power - 1)
+                )
         return calculate(softfloat.multiply, self, other)
 
     def truediv(self, other: FloatValue) -> FloatValue:

@@ -74,6 +74,21 @@ class FusedDot:
         return [*both[::3], *alone[::2]], [*both[1::3], *[one] * self.summands], [*both[2::3], *alone[1::2]]
 
     def hardware(self, *operands: FloatValue | Flag) -> FloatValue:
+        total, top, *infinities = self.sum_in_hardware(*operands)
+        return FloatValue(
+            softfloat.from_sum(self.format, total, top + self.scale, *infinities).node, self.format
+        )
+
+    def on_numbers(self, *operands: float) -> float:
+        total, top, special = self.sum_of_numbers(*operands)
+        return special or nearest(total, top + self.scale, self.format)
+
+    def on_arrays(self, *operands: Numbers) -> Words:
+        total, top, special = self.sum_of_arrays(*operands)
+        return np.where(special != 0, special, nearest_of_arrays(total, top + self.scale, self.format))
+
+    def sum_in_hardware(self, *operands: FloatValue | Flag) -> tuple[Value, Value, Flag, Flag]:
+        """Before it is rounded: the integer, the greatest exponent, and whether a term is +inf and one -inf."""
         format, terms, rises, falls = self.format, [], list[Flag](), list[Flag]()
         for a, b, counts in zip(*self._columns(operands, FloatValue.of(1.0, format)), strict=True):
             x, y = a.parts, b.parts
@@ -92,14 +107,14 @@ class FusedDot:
             for sign, exponent, product, absent in terms
         ]
         total: Numbers = sum((word >> 1) + bit(word, 0) for word in aligned)
-        infinities = _balanced(operator.or_, rises), _balanced(operator.or_, falls)
-        return FloatValue(softfloat.from_sum(format, total, top + self.scale, *infinities).node, format)
+        return total, top, _balanced(operator.or_, rises), _balanced(operator.or_, falls)
 
     def _aligned(self, product: Value, gap: Value, absent: Flag, sign: Flag) -> Value:
         """In ones' complement. Adding its lowest bit to the rest both rounds it and completes the negation."""
         return softfloat.shifted_down(product, gap, self.width, absent)[0] ^ softfloat.spread(sign)
 
-    def on_numbers(self, *operands: float) -> float:
+    def sum_of_numbers(self, *operands: float) -> tuple[int, int, float]:
+        """The last is the sum of the terms that are not finite."""
         terms, special, fraction, bias = [], 0.0, self.format.fraction, self.format.bias
         for a, b, counts in zip(*self._columns(operands, 1.0), strict=True):
             if counts and not (math.isfinite(a) and math.isfinite(b)):
@@ -114,20 +129,19 @@ class FusedDot:
                 for dropped, start, stop in self.pieces:
                     product += (x >> dropped) * (y % (1 << stop) >> start) >> self.cut - dropped - start
                 terms.append((p + q + 2 * bias, product, -1 if (a < 0) != (b < 0) else 1))
-        if special or not terms:
-            return special
-        top = max(terms)[0]
+        top = max(terms)[0] if terms else 0
         total = sum(sign * ((product >> top - exponent) + 1 >> 1) for exponent, product, sign in terms)
-        return nearest(total, top + self.scale, self.format)
+        return total, top, special
 
-    def on_arrays(self, *operands: Numbers) -> Words:
+    def sum_of_arrays(self, *operands: Numbers) -> tuple[Words, ...]:
         shape = np.broadcast_shapes(*{np.shape(each) for each in operands})
         if (size := math.prod(shape)) > 1 and size * (self.products + self.summands) > _AT_ONCE:
             axis = next(n for n, length in enumerate(shape) if length > 1)
             step = max(_AT_ONCE * shape[axis] // (size * (self.products + self.summands)), 1)
             whole = [np.broadcast_to(each, shape) for each in operands]
             places = ((slice(None),) * axis + (slice(n, n + step),) for n in range(0, shape[axis], step))
-            return np.concatenate([self.on_arrays(*(each[at] for each in whole)) for at in places], axis)
+            parts = [self.sum_of_arrays(*(each[at] for each in whole)) for at in places]
+            return tuple(np.concatenate(each, axis) for each in zip(*parts, strict=True))
         dtype, columns = value_dtype(self.format), self._columns(operands, 1.0)
         a, b, counts = stacks = [np.empty((len(columns[0]), *shape), kind) for kind in (dtype, dtype, bool)]
         for stack, column in zip(stacks, columns, strict=True):
@@ -136,7 +150,7 @@ class FusedDot:
         with np.errstate(all="ignore"):
             return self._on_stacks(a, b, counts)
 
-    def _on_stacks(self, a: Words, b: Words, counts: Words) -> Words:
+    def _on_stacks(self, a: Words, b: Words, counts: Words) -> tuple[Words, ...]:
         """The terms lie along the first axis."""
         (p, x), (q, y) = fields(a, self.format), fields(b, self.format)
         present, product = counts & (a != 0) & (b != 0), np.zeros_like(x)
@@ -151,10 +165,9 @@ class FusedDot:
         top = exponent.max(axis=0)
         sizes = (product >> np.minimum(top - exponent, 63)) + 1 >> 1
         signs = present.view(np.int8) - 2 * (present & ((a < 0) ^ (b < 0))).view(np.int8)
-        result = nearest_of_arrays((sizes * signs).sum(axis=0), top + self.scale, self.format)
-        if (special := counts & (np.maximum(p, q) > 2 * self.format.bias)).any():
-            result = np.where(special.any(axis=0), np.where(special, a * b, 0).sum(axis=0), result)
-        return result
+        special = counts & (np.maximum(p, q) > 2 * self.format.bias)
+        infinite = np.where(special, a * b, 0).sum(axis=0) if special.any() else np.zeros_like(top, a.dtype)
+        return (sizes * signs).sum(axis=0), top, infinite
 
 
 def _balanced(combine: Numbers, items: Sequence[Numbers]) -> Numbers:

@@ -275,6 +275,17 @@ def multiply(type: Type, a: Value, b: Value) -> Value:
     return pack(type, p.sign, p.exponent, p.significand.bits(rest, width), width - rest, **flags)
 
 
+def scale(type: Type, a: Value, power: int) -> Value:
+    """`a * 2**power`, with subnormals. One of those is moved up a place at a time, so `power` should be small."""
+    x = unpack(a, type)
+    exponent, significand = x.exponent + min(power, 0), x.significand
+    for _ in range(power):
+        is_normal = bit(significand, type.fraction)
+        exponent += is_normal
+        significand = choose(is_normal, significand, low(significand << 1, type.fraction + 1))
+    return pack(type, x.sign, exponent, significand, type.fraction + 1, special=x.special, nan=x.nan)
+
+
 def fused_multiply_add(type: Type, a: Value, b: Value, c: Value) -> Value:
     x, y, z = (unpack(word, type, normalise=True) for word in (a, b, c))
     p, width = _product(type, x, y), 2 * type.fraction + 2

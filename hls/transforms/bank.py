@@ -40,7 +40,13 @@ def bank(program: Program, bus: int) -> Program:
     banked = {}
     for buffer in (each for each in program.buffers if each.place is Place.RAM and each.contents is None):
         lanes = min(buffer.size // FILL_CYCLES, FILL_LANES // buffer.lanes) if buffer in filled else 1
-        if (buffer.is_input or buffer in program.outputs.values()) and buffer not in hurried:
+        # Where a search has placed a buffer that lanes use, it has chosen the word for the load too.
+        is_planned = buffer.given_place and (buffer.packing or any(len(each) > 1 for each in groups[buffer]))
+        if (
+            (buffer.is_input or buffer in program.outputs.values())
+            and buffer not in hurried
+            and not is_planned
+        ):
             words = bus_lanes(buffer.loaded_as or buffer.element_type, bus) // buffer.lanes
             lanes = max(lanes, min(words, buffer.size // LEAST_WORDS))
         stores = [group for group in groups[buffer] if isinstance(group[0], Store)]
@@ -97,8 +103,13 @@ def _best(
         written, read = (
             [[banking.reach(s, definitions.get) for s in g] for g in each] for each in (writes, reads)
         )
-        blocks = max(-(-width // BLOCK_WIDTH), -(-banking.depth * width // BLOCK_BITS))
-        ram = BLOCK_LUTS * blocks if is_block(banking.depth) else width * -(-banking.depth // 32)
+        blocks = -(-width * -(-banking.depth * BLOCK_WIDTH // BLOCK_BITS) // BLOCK_WIDTH)
+        # Under a budget, LUTs are the scarcer, so no banks are added to get a RAM into them.
+        ram = (
+            BLOCK_LUTS * blocks
+            if is_block(banking.depth) or buffer.packing
+            else width * -(-banking.depth // 32)
+        )
         choices = sum(len(reach.banks) - 1 for group in (*written, *read) for reach in group)
         area = max(map(_turns, read), default=1) * banking.count * ram + choices * width / 3
         return sum(map(_turns, written)), -banking.lanes(lanes), area, not banking.is_flat

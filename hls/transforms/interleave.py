@@ -87,16 +87,23 @@ def _exchanged(outer: For, inner: For, escaping: list[Node]) -> For:
     starts = {node: names[node] for node in crossing} | {
         t: ex.renamed(v, names) for t, v in inner.first.items()
     }
-    kept = {node: Buffer(node.op.kind, node.type, (outer.most_trips,), inner.line) for node in starts}
+    given, spacing = (
+        Place.RAM if outer.lanes > 1 and outer.most_trips > 2 else None,
+        form.Spacing(outer.trips or 1),
+    )
+    kept = {
+        node: Buffer(node.op.kind, node.type, (outer.most_trips,), inner.line, given_place=given)
+        for node in starts
+    }
     place_in = ex.sub(outer.counter, outer.start)
     at = (place_in if outer.trips else ex.narrowed(place_in, 0, outer.most_trips - 1),)
 
     def stores(values: dict[Node, Node]) -> Body:
-        return [Store(kept[node], at, inner.line, value) for node, value in values.items()]
+        return [Store(kept[node], at, inner.line, value, spacing=spacing) for node, value in values.items()]
 
     # A variable of the inner loop has one name at the top of a trip, and its own after the last.
     tops = {node: ex.fresh(node) if node in inner.first else node for node in starts}
-    loads = [Load(kept[node], at, inner.line, ex.fresh(node)) for node in starts]
+    loads = [Load(kept[node], at, inner.line, ex.fresh(node), spacing=spacing) for node in starts]
     begin = If(
         ex.equal(inner.counter, inner.start),
         [*form.renamed(before, names), *stores({node: names[node] for node in crossing})],

@@ -11,9 +11,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tilewright.hls.analysis.dependences import Dependences
-from tilewright.hls.analysis.edges import Run, runs_of
-from tilewright.hls.analysis.folds import Fold, Tally, fold_of, tallies_of, with_parts
+from tilewright.hls.analysis.edges import EdgeRun, runs_of
+from tilewright.hls.analysis.folds import Folds, Tally, fold_of, tallies_of, with_parts
 from tilewright.hls.analysis.uses import (
+    cheap,
     definitions_in,
     feeding,
     read_after,
@@ -98,7 +99,17 @@ def fold_in_lanes(program: Program, dot: Dot) -> Program:
             return [replace(loop, wanted_lanes=1)]
         return _Lanes(flat, definitions, may_vanish=loop.counter not in tops).folded(fold, dot)
 
-    return replace(program, body=form.rewritten(program.body, widened))
+    def noted(loop: form.Statement) -> Body | None:
+        """A loop that is written out whole has no row of its own in the report."""
+        if not isinstance(loop, form.While) or loop.apart:
+            return None
+        gone = [
+            each for each in loop.body if isinstance(each, For) and 1 < (each.trips or 0) <= each.wanted_lanes
+        ]
+        notes = [text for each in gone for text in (f"{each.name} in {each.trips} lanes", each.note)]
+        return [replace(loop, note=", ".join(filter(None, [loop.note, *notes])))] if gone else None
+
+    return replace(program, body=form.rewritten(form.rewritten(program.body, noted), widened))
 
 
 def map_in_lanes(program: Program) -> Program:
@@ -109,7 +120,8 @@ def map_in_lanes(program: Program) -> Program:
         result: Body = []
         for each in body:
             if isinstance(each, For) and each.wanted_lanes > 1 and (flat := flattened(each)):
-                made = _Lanes(flat, definitions, may_vanish=each.counter not in tops).mapped()
+                lanes = _Lanes(flat, definitions, may_vanish=each.counter not in tops)
+                made = lanes.staggered() if lanes.staggers else lanes.mapped()
                 definitions.update(definitions_in(made))
                 result += widened(made)
             else:
@@ -131,6 +143,13 @@ def tree(items: Sequence[Item], combine: Callable[[Item, Item], Item]) -> Item:
     """The items keep their order."""
     half = (len(items) + 1) // 2
     return combine(tree(items[:half], combine), tree(items[half:], combine)) if len(items) > 1 else items[0]
+
+
+def _picked(values: Sequence[Node], place: Node) -> Node:
+    """Their count is a power of two, and only so many bits of `place` count."""
+    if len(values) == 1:
+        return values[0]
+    return ex.select(ex.and_(place, 1), *(_picked(values[n::2], ex.shr(place, 1)) for n in (1, 0)))
 
 
 def alignment(loop: For, definitions: Mapping[Node, Node]) -> Node | None:
@@ -172,7 +191,14 @@ class _Lanes:
         ]
         self.addressing = feeding(sources_in(loop.body), places)
         self.buffers: list[dict[Buffer, Buffer]] = [{} for _ in range(self.count)]
-        self._lay_out(None if self.is_whole or loop.first else alignment(loop, definitions))
+        inner = form.loops_in(loop.body)
+        self.staggers = (
+            loop.staggers
+            and len(inner) == 1
+            and (inner[0].trips or 0) >= self.count
+            and getattr(inner[0], "step", 0) == 1
+        )
+        self._lay_out(None if self.is_whole or loop.first or self.staggers else alignment(loop, definitions))
 
     def _lay_out(self, shift: Node | None) -> None:
         """Lane n of group g is the iteration with the number `count * g + n - skipped`."""
@@ -190,7 +216,7 @@ class _Lanes:
             end = self._steady(ex.add(skipped, trips))
             first = ex.shr(skipped, (count - 1).bit_length())
             stop = ex.const(1) if self.is_whole else ex.shr(ex.add(end, count - 1), (count - 1).bit_length())
-            first, stop, step = self._steady(first), self._steady(stop), 1
+            first, stop, step = self._steady(first), self._steady(ex.add(stop, int(self.staggers))), 1
             self.group = ex.variable(loop.counter.op.kind, (first.low, max(first.low, stop.high - 1)))
             group = ex.FALSE if self.is_whole else self.group
             numbers = [ex.add(ex.mul(group, count), n) for n in range(count)]
@@ -201,7 +227,6 @@ class _Lanes:
                 for n in range(count)
             ]
         self.values = [{loop.counter: counter} for counter in counters]
-        note = ", ".join(filter(None, [loop.note, f"{count} lanes"]))
         self.outer = replace(
             loop,
             counter=self.group,
@@ -210,7 +235,7 @@ class _Lanes:
             step=step,
             lanes=count,
             wanted_lanes=1,
-            note=note,
+            staggers=False,
         )
 
     def _steady(self, node: Node) -> Node:
@@ -239,6 +264,37 @@ class _Lanes:
     def mapped(self) -> Body:
         return self._ended(self.body(self.loop.body), {})
 
+    def staggered(self) -> Body:
+        """One copy of what follows the inner loop serves all lanes, in the first trips of the next group's inner loop.
+
+        One more group, of only those trips, ends the loop.
+        """
+        loop, count = self.loop, self.count
+        place = next(n for n, each in enumerate(loop.body) if isinstance(each, For))
+        head, tail = loop.body[: place + 1], [*cheap(loop.body[:place]), *loop.body[place + 1 :]]
+        *before, inner = self.body(head)
+        assert isinstance(inner, For) and loop.trips
+        own, reads = sources_in(tail), read_in(tail)
+        crossing = [node for node in sources_in(head) if node in reads and node not in own]
+        held = {node: [ex.fresh(node) for _ in range(count)] for node in crossing}
+        turn = ex.sub(inner.counter, inner.start)
+        number = ex.add(ex.mul(ex.sub(self.group, 1), count), ex.and_(turn, count - 1))
+        counter = ex.narrowed(ex.add(ex.mul(number, loop.step), loop.start), *loop.counter.range)
+        turns = [
+            Assign(loop.counter, counter),
+            *(Assign(node, _picked(each, turn)) for node, each in held.items()),
+        ]
+        names = {node: ex.fresh(node) for node in (loop.counter, *held, *own)}
+        late = form.spaced(form.renamed([*turns, *tail], names), form.Spacing())
+        is_due = ex.and_(ex.less(turn, count), ex.fits(number, (0, loop.trips - 1)))
+        stop = ex.select(ex.less(self.group, self.group.high), inner.stop, ex.add(inner.start, count))
+        note = ", ".join(filter(None, [inner.note, f"the lanes of {loop.name} end in turn"]))
+        inner = replace(inner, stop=stop, body=[*inner.body, If(is_due, late)], note=note)
+        following = {each: self.of(n, node) for node, lanes in held.items() for n, each in enumerate(lanes)}
+        first = {each: ex.const(max(each.low, min(each.high, 0)), each.format) for each in following}
+        self.outer = replace(self.outer, first=first, ordering=form.Ordering.SEQUENCE)
+        return self._ended([*before, inner], following)
+
     def body(self, body: Body) -> Body:
         result: Body = []
         for each in body:
@@ -258,7 +314,7 @@ class _Lanes:
                     result += self._statement(lane, each, runs)
         return result
 
-    def _runs(self, load: Load) -> list[Run]:
+    def _runs(self, load: Load) -> list[EdgeRun]:
         has_edges = load.subscripts and self.outer.trips and not self.is_whole
         return runs_of(load.subscripts[-1], self.loop, self.definitions) if has_edges else []
 
@@ -276,7 +332,7 @@ class _Lanes:
         }
         return replace(loop, body=body, first=first, following=following)
 
-    def _statement(self, lane: int, each: form.Statement, runs: list[Run]) -> Body:
+    def _statement(self, lane: int, each: form.Statement, runs: list[EdgeRun]) -> Body:
         values, valid = self.values[lane], self.valid[lane]
         if isinstance(each, Assign):
             value = self.of(lane, each.value)
@@ -306,7 +362,7 @@ class _Lanes:
         name = values[access.target] = ex.fresh(access.target if buffer is each.buffer else buffer.element())  # type: ignore[union-attr]
         return [replace(access, target=name, when=when)]
 
-    def _edge(self, lane: int, load: Load, runs: list[Run]) -> Body:
+    def _edge(self, lane: int, load: Load, runs: list[EdgeRun]) -> Body:
         """A load for each run that this lane meets. Each is a constant away from the other lanes' loads."""
         counter, loads, value = self.values[lane][self.loop.counter], Body(), None
         base = ex.affine(counter).get(None, 0)
@@ -328,7 +384,7 @@ class _Lanes:
         self.values[lane][load.target] = name = ex.fresh(load.target)
         return [*loads, Assign(name, value)]
 
-    def folded(self, fold: Fold, dot: Dot) -> Body:
+    def folded(self, fold: Folds, dot: Dot) -> Body:
         tallies = [each for each in tallies_of(self.loop) if each.store.buffer.is_fixed]
         for lane, tally in ((lane, tally) for lane in range(self.count) for tally in tallies):
             self.buffers[lane][tally.store.buffer] = self._private(tally)

@@ -1,13 +1,11 @@
-"""Makes one nest of two maps that follow each other over the same places, and hands elements straight on."""
+"""Makes one nest of two maps that follow each other over the same places."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from tilewright.hls.analysis.uses import is_closed, maps_of, read_by, sources_in
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import form
-from tilewright.hls.ir.form import Assert, Assign, Body, Element, Load, Program, Store
-from tilewright.hls.ir.graph import Node
+from tilewright.hls.ir.form import Assert, Assign, Body, Element, Program, Store
 
 
 def merge(program: Program) -> Program:
@@ -51,21 +49,4 @@ def _joined(first: form.Statement, second: form.Statement) -> form.Statement | N
         or sources_in(before).keys() & ex.in_order(n for a, _ in shared for n in a.subscripts)
     ):
         return None
-    return form.nested(ours, _handed_on(before + after))[0]
-
-
-def _handed_on(body: Body) -> Body:
-    """A load of what has just been loaded or stored gives that value."""
-    held: dict[form.Buffer, Mapping[tuple[Node, ...], Node]] = {}
-    result: Body = []
-    for each in body:
-        if isinstance(each, Load) and (value := held.get(each.buffer, {}).get(each.subscripts)):
-            each = Assign(each.target, value)
-        elif isinstance(each, Load) and each.when is ex.TRUE:
-            held[each.buffer] = {**held.get(each.buffer, {}), each.subscripts: each.target}
-        elif isinstance(each, Store):
-            held[each.buffer] = {each.subscripts: each.value}
-        else:
-            held |= {store.buffer: {} for store in form.walk([each]) if isinstance(store, Store)}
-        result.append(each)
-    return result
+    return form.nested(ours, before + after)[0]

@@ -219,7 +219,10 @@ class _Packer(NamedTuple):
     def load(self, group: list[_Site]) -> Body:
         access, span = group[0].access, self.span(group)
         buffer, type = self.packed[access.buffer], access.buffer.type
-        loads = [Load(buffer, (*group[0].outer, at), access.line, buffer.element()) for at in span.words]
+        loads = [
+            Load(buffer, (*group[0].outer, at), access.line, buffer.element(), spacing=access.spacing)
+            for at in span.words
+        ]
         count = max(site.offset for site in group) - span.first + 1
         body, row = list[Statement](loads), ex.make(ops.Word(buffer.type), *(each.target for each in loads))
         if span.shift is not ex.FALSE:
@@ -256,7 +259,9 @@ class _Packer(NamedTuple):
                 slid = ex.make(slide, ex.make(ops.Word(each), *items), span.shift)
                 parts.append(ex.make(ops.Lane(Type(lanes * each.width, signed=False), number), slid))
             mask = None if parts[1] is ex.const((1 << lanes) - 1) else parts[1]
-            body.append(Store(buffer, (*group[0].outer, at), access.line, parts[0], mask))
+            body.append(
+                Store(buffer, (*group[0].outer, at), access.line, parts[0], mask, spacing=access.spacing)
+            )
         return body
 
     def fill(self, fill: Fill) -> Fill:

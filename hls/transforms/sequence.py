@@ -45,7 +45,7 @@ class FloatSums(NamedTuple):
 
 Transform = Callable[[Program], Program]
 Steps = Iterator[tuple[str, Program]]
-ROUNDING = ("as written", "fuse", "bound", "fold", "sums")
+ROUNDING = ("as written", "fuse", "bound", "plan", "fold", "sums")
 """After the last of these that changes it, a program has the bits of its results, and is still plain."""
 
 

@@ -22,7 +22,7 @@ def split(program: Program) -> Program:
     def parts(outer: For) -> Body | None:
         if outer.first or not is_closed(outer.body) or not dependences.holds_slow_loop(outer):
             return None
-        if dependences.is_independent(outer):
+        if dependences.is_independent(outer) or any(getattr(s, "wanted_lanes", 1) > 1 for s in outer.body):
             return None
         parted = [
             new for s in outer.body for new in (isinstance(s, For) and _parted(s, dependences, reads)) or [s]

@@ -23,15 +23,15 @@ LEAST_TERMS = 3
 """Fewer are as quick on an adder."""
 
 
-class Accumulator(Protocol):
+class RunningTotal(Protocol):
     @property
     def first(self) -> dict[Node, Node]: ...
     def following(self, term: Node) -> dict[Node, Node]: ...
     def result(self) -> Node: ...
 
 
-Maker = Callable[[Type, int, str], Accumulator]
-"""For a format, the most terms, and a name."""
+Maker = Callable[[Type, int, str, Node], RunningTotal]
+"""For a format, the most terms, a name, and the term."""
 
 
 def running_sums(program: Program, make: Maker) -> Program:
@@ -46,25 +46,33 @@ def running_sums(program: Program, make: Maker) -> Program:
         for total in [total for total, start in loop.first.items() if total.format and start.range == (0, 0)]:
             assert total.format
             count = math.prod(each.most_trips for each in form.loops_in([loop]) if isinstance(each, For))
-            own = (another := functools.partial(make, total.format, count, total.op.kind))()
-            if count >= LEAST_TERMS and (new := _with(loop, total, own, own.first, another)):
-                loop, ends = new, [*ends, Assign(total, own.result())]
+            if count >= LEAST_TERMS and (
+                found := _with(loop, total, functools.partial(make, total.format, count, total.op.kind))
+            ):
+                loop, ends = found[0], [*ends, Assign(total, found[1].result())]
         return [loop, *ends] if ends else None
 
     return replace(program, body=form.rewritten(program.body, changed))
 
 
 def _with(
-    loop: For, total: Node, own: Accumulator, first: dict[Node, Node], another: Callable[[], Accumulator]
-) -> For | None:
-    """`loop` with `own` in the place of `total`, which it must only add to, itself or in one loop inside."""
+    loop: For, total: Node, make: Callable[[Node], RunningTotal]
+) -> tuple[For, RunningTotal, Node] | None:
+    """`loop` with an accumulator in the place of `total`, which it must only add to, itself or in one loop inside.
+
+    Also gives that accumulator, and its term.
+    """
     definitions, value, body = definitions_in(loop.body), loop.following[total], list(loop.body)
     inner = next((each for each in body if isinstance(each, For) and each.first.get(value) is total), None)
     if inner:
-        deeper = another()
-        if not (new := _with(inner, value, deeper, dict(zip(deeper.first, own.first, strict=True)), another)):
+        if not (found := _with(inner, value, make)):
             return None
-        body[body.index(inner)], following = new, dict(zip(own.first, deeper.first, strict=True))
+        new, deeper, term = found
+        own = make(term)
+        body[body.index(inner)] = replace(
+            new, first=new.first | dict(zip(deeper.first, own.first, strict=True))
+        )
+        following = dict(zip(own.first, deeper.first, strict=True))
     else:
         known = {total: total}
         for target, node in definitions.items():
@@ -78,7 +86,6 @@ def _with(
         term = terms[0]
         for other in terms[1:]:
             term = ex.make(value.op, term, other)
-        body.append(Assign(name := ex.fresh(total), term))
-        following = own.following(name)
+        following = (own := make(term)).following(term)
     kept = ({t: v for t, v in moves.items() if t is not total} for moves in (loop.first, loop.following))
-    return replace(loop, body=body, first=next(kept) | first, following=next(kept) | following)
+    return replace(loop, body=body, first=next(kept) | own.first, following=next(kept) | following), own, term

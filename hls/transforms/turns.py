@@ -21,7 +21,7 @@ def take_turns(program: Program) -> Program:
         inner = [each for each in form.loops_in(loop.body) if isinstance(each, For) and each.threads > 1]
         if inner and not max(map(_most_trips, inner)) < THREADS <= _most_trips(loop):
             return None
-        if loop.most_trips < LEAST_THREADED or not dependences.holds_slow_loop(loop):
+        if loop.apart or loop.most_trips < LEAST_THREADED or not dependences.holds_slow_loop(loop):
             return None
         if not dependences.is_independent(loop) or read_after([loop], reads):
             return None

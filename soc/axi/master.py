@@ -8,7 +8,7 @@ from amaranth.utils import exact_log2
 from tilewright.hdl.fifo import LutFifo
 from tilewright.hdl.memory_port import PortShape, read_port, write_port
 from tilewright.hdl.streams import Skid, Stage, fired
-from tilewright.soc.alignment import funnel
+from tilewright.hdl.words import funnel
 from tilewright.soc.axi.bursts import Splitter
 from tilewright.soc.axi.signals import AxiOptions, master_signature
 
@@ -109,7 +109,9 @@ class Master(wiring.Component):
         m.d.comb += [
             beats.ready.eq(out.i.ready),
             out.i.valid.eq(leaves_alone | (awaits_next & beats.valid)),
-            out.i.payload.data.eq(funnel(Cat(held, beats.payload.data), head, shape)),
+            out.i.payload.data.eq(
+                funnel(Cat(held, beats.payload.data), head, 8 * shape.granule, shape.word_bits)
+            ),
             out.i.payload.last.eq(leaves_alone | (ends & note.spills)),
         ]
         with m.If(fired(beats)):
@@ -133,7 +135,7 @@ class Master(wiring.Component):
             ~self.suppress & (~begins | (note.head <= index)) & (~ends | (note.tail >= index))
             for index in range(granules)
         )
-        shifted = funnel(Cat(previous, words.payload.data), ~note.head, shape)
+        shifted = funnel(Cat(previous, words.payload.data), ~note.head, granule_bits, shape.word_bits)
         m.d.comb += [
             ends.eq(spilling | (words.payload.last & ~note.spills)),
             words.ready.eq(notes.valid & beats.ready & ~spilling),

@@ -7,7 +7,7 @@ from amaranth.utils import exact_log2
 
 from tilewright.hdl.memory_port import PortShape, read_port, write_port
 from tilewright.hdl.streams import Skid, fired
-from tilewright.soc.alignment import funnel
+from tilewright.hdl.words import funnel
 
 
 def dma_signature(bits: int) -> wiring.Signature:
@@ -80,7 +80,12 @@ class EspDma(wiring.Component):
                 m.d.sync += getattr(dma, f"{side}_ctrl_valid").eq(0)
 
         incoming = self.write.data
-        shifted = funnel(Cat(held[granule_bits:], incoming.payload.data), ~head[write_low:], self._write)
+        shifted = funnel(
+            Cat(held[granule_bits:], incoming.payload.data),
+            ~head[write_low:],
+            granule_bits,
+            self._write.word_bits,
+        )
         merged = Cat(
             Mux(
                 begins & (head[write_low:] > n),
@@ -94,7 +99,14 @@ class EspDma(wiring.Component):
             for n in range(granules)
         )
         m.d.comb += [
-            words.i.payload.data.eq(funnel(Cat(held, dma.read_chnl_data), head[read_low:], self._read)),
+            words.i.payload.data.eq(
+                funnel(
+                    Cat(held, dma.read_chnl_data),
+                    head[read_low:],
+                    8 * self._read.granule,
+                    self._read.word_bits,
+                )
+            ),
             beats.i.payload.eq(merged if granules > 1 else shifted),
             dma.write_chnl_valid.eq(beats.o.valid),
             dma.write_chnl_data.eq(beats.o.payload),

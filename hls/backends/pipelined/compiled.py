@@ -1,6 +1,6 @@
 """The row of passes, from a transformed program to its pipelines."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from tilewright.hls.analysis.live_bits import live_bits
@@ -23,8 +23,8 @@ from tilewright.hls.ir.form import (
     rewritten,
     walk,
 )
-from tilewright.hls.ir.graph import ALL, Node
-from tilewright.hls.ir.ops import RegisterValue
+from tilewright.hls.ir.graph import ALL, Node, Operation
+from tilewright.hls.ir.ops import Apply, RegisterValue
 from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.platform import Platform
 
@@ -104,10 +104,17 @@ def compile_program(program: Program, platform: Platform, bus: int) -> Compiled:
         if isinstance(put, Put)
     }
 
+    has_lanes = any(each.packing for each in buffers) or any(
+        getattr(each, "lanes", 1) > 1 for each in flow.loops
+    )
+
     def scheduled(split: set[Node]) -> list[StepSchedule]:
         steps = [Step(flow, number, part, final, fixed, split) for number in range(len(flow.parts) - 1)]
         live = _live_bits(steps, final)
-        return [StepSchedule(step, live, platform) for step in steps]
+        users = Counter[Operation](
+            op for step in steps for op in {n.op for n in step.nodes if isinstance(n.op, Apply)}
+        )
+        return [StepSchedule(step, live, platform, users if has_lanes else None) for step in steps]
 
     plans = scheduled(set())
     # A variable that is written long after it is read may be needed early on one path only. That is no help if

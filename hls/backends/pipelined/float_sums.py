@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node, Numbers
-from tilewright.hls.kernel import FloatValue, Value, softfloat
+from tilewright.hls.kernel import Flag, FloatValue, Value, softfloat
 from tilewright.hls.kernel.fused_dot import MOST_TERMS, FusedDot, fields, nearest, nearest_of_arrays
 from tilewright.hls.transforms.sequence import FloatSums
 from tilewright.hls.values.ieee import value_dtype
@@ -70,6 +71,31 @@ class _Coarse:
     def scale(self) -> int:
         return -self.format.bias - self.format.fraction - self.guard
 
+    @property
+    def word(self) -> Type:
+        return Signed(self.size_bits + self.exponent_bits + 3)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64 if self.word.width < 64 else object)
+
+    def word_of(self, term: Node) -> Node:
+        limits, identity = (self.word.low, self.word.high), (self.format, self.unit)
+        op = ops.Apply(
+            "spread",
+            self.spread,
+            self.spread_number,
+            lambda _: limits,
+            identity=identity,
+            numpy=self.spread_array,
+        )
+        return ex.make(op, term)
+
+    def widened(self, size: Node) -> Node:
+        """The bits below a term in ones' complement are its sign. The lowest rounds it, and completes its negation."""
+        sign = ex.shr(size, self.size_bits)
+        return ex.or_(ex.shl(size, self.guard + 1), ex.wrap(sign, Unsigned(self.guard + 1)))
+
     def spread(self, x: FloatValue) -> Value:
         parts, fine = x.parts, self.unit.bit_length() - 1
         size = softfloat.shifted_up(parts.significand, parts.exponent.bits(0, fine))
@@ -85,9 +111,8 @@ class _Coarse:
 
     def spread_array(self, x: Words) -> Words:
         x = np.asarray(x, value_dtype(self.format))
-        kind = np.int64 if self.size_bits + self.exponent_bits + 3 < 64 else object
         exponent, size, sign = (
-            each.astype(np.int64).astype(kind) for each in (*fields(x, self.format), np.signbit(x))
+            each.astype(np.int64).astype(self.dtype) for each in (*fields(x, self.format), np.signbit(x))
         )
         return np.where(np.isfinite(x), self._word(size, exponent, sign), ~(x < 0) + 2 * ~(x > 0))
 
@@ -108,6 +133,56 @@ class _Coarse:
         return np.where(flags != 0, np.array(_SPECIAL, finite.dtype)[flags], finite)
 
 
+@dataclass(frozen=True)
+class _CoarseDot(_Coarse):
+    """For dot products, which are then not rounded first. The word has their integer, in two's complement."""
+
+    terms: int
+
+    @property
+    def exponent_bits(self) -> int:
+        return super().exponent_bits + 1
+
+    @property
+    def size_bits(self) -> int:
+        return FusedDot(self.format, 0, 0).width + (self.terms - 1).bit_length() + self.unit - 2
+
+    @property
+    def scale(self) -> int:
+        return FusedDot(self.format, 0, 0).scale
+
+    def word_of(self, term: Node) -> Node:
+        assert isinstance(term.op, ops.Apply) and isinstance(term.op.identity, FusedDot)
+        fused = term.op.identity
+
+        def hardware(*operands: FloatValue | Flag) -> Value:
+            total, top, rises, falls = fused.sum_in_hardware(*operands)
+            size = softfloat.shifted_up(total, top.bits(0, fine := self.unit.bit_length() - 1))
+            return (size << self.exponent_bits | top >> fine) << 2 | falls << 1 | rises
+
+        def word(total: Numbers, top: Numbers, special: Numbers) -> Numbers:
+            flags = (special != 0) * (3 - (special < 0) - 2 * (special > 0))
+            return ((total << top % self.unit) << self.exponent_bits | top // self.unit) << 2 | flags
+
+        def on_arrays(*operands: Numbers) -> Words:
+            total, top, special = fused.sum_of_arrays(*operands)
+            return word(np.asarray(total, self.dtype), np.asarray(top, self.dtype), special)
+
+        op = replace(
+            term.op,
+            traced=hardware,
+            python=lambda *operands: word(*fused.sum_of_numbers(*operands)),
+            limits=lambda *_: (self.word.low, self.word.high),
+            format=None,
+            identity=(fused, self.unit),
+            numpy=on_arrays,
+        )
+        return ex.make(op, *term.args)
+
+    def widened(self, size: Node) -> Node:
+        return ex.shl(size, 1)
+
+
 _SPECIAL = (0.0, math.inf, -math.inf, math.nan)
 
 
@@ -115,10 +190,11 @@ class RunningSum:
     """A sum of up to `most_terms` floats that takes a term in every clock. It is carried by a loop's variables.
 
     The exponent counts in units of several bits, and only grows, so the total and a term each move down by one of
-    three amounts before one integer addition. The three variables each have a recurrence of their own.
+    three amounts before one integer addition. The three variables each have a recurrence of their own. If `term`
+    is a dot product, all the terms must be like it.
     """
 
-    def __init__(self, format: Type, most_terms: int, name: str) -> None:
+    def __init__(self, format: Type, most_terms: int, name: str, term: Node | None = None) -> None:
         precision, growth = format.fraction + 1, max(most_terms - 1, 0).bit_length()
         unit = 1 << (precision + FEWEST_GUARD_BITS - 1).bit_length() - 1
         bare = precision + unit + growth
@@ -126,6 +202,10 @@ class RunningSum:
         if bare + FEWEST_GUARD_BITS <= _QUICK_BITS:
             guard = min(guard, _QUICK_BITS - bare)
         self._coarse, self._type = _Coarse(format, unit, guard), Signed(bare + guard)
+        if isinstance(fused := getattr(term and term.op, "identity", None), FusedDot):
+            self._coarse = _CoarseDot(format, unit, 0, fused.products + fused.summands)
+            # Sums of about the same length can then share what rounds them.
+            self._type = Signed(self._coarse.size_bits + 1 + growth + -growth % 4)
         self.variables = (
             ex.variable(f"{name}_total", (self._type.low, self._type.high)),
             ex.variable(f"{name}_exponent", (0, (1 << self._coarse.exponent_bits) - 1)),
@@ -136,20 +216,9 @@ class RunningSum:
     def following(self, term: Node) -> dict[Node, Node]:
         """What the variables become when `term` is added."""
         coarse, (total, exponent, flags) = self._coarse, self.variables
-        word = Signed(coarse.size_bits + coarse.exponent_bits + 3)
-        spread = ops.Apply(
-            "spread",
-            coarse.spread,
-            coarse.spread_number,
-            lambda _: (word.low, word.high),
-            identity=(coarse.format, coarse.unit),
-            numpy=coarse.spread_array,
-        )
-        parts = ex.make(spread, term)
-        own, size = ex.wrap(ex.shr(parts, 2), exponent.type), ex.shr(parts, coarse.exponent_bits + 2)
-        # The bits below a term in ones' complement are its sign. The lowest rounds it, and completes its negation.
-        sign = ex.shr(size, coarse.size_bits)
-        size = ex.or_(ex.shl(size, coarse.guard + 1), ex.wrap(sign, Unsigned(coarse.guard + 1)))
+        parts = coarse.word_of(term)
+        own = ex.wrap(ex.shr(parts, 2), exponent.type)
+        size = coarse.widened(ex.shr(parts, coarse.exponent_bits + 2))
         lead = ex.sub(own, exponent)
         kept, added = self._moved_down(total, lead), self._moved_down(size, ex.sub(exponent, own))
         return {

@@ -56,6 +56,8 @@ class Flow:
         """The counter of each innermost `For`, by the place at which its body starts."""
         self.revisited: set[int] = set()
         """The pipelines that lie within a loop."""
+        self.parted: set[int] = set()
+        """The pipelines in which one iteration of an innermost loop may take several steps."""
         self._apart = loops_of_pipelines(body)
         self._turns: Threads | None = None
         self._stores = Counter[Buffer]()
@@ -119,6 +121,7 @@ class Flow:
         if store.buffer.place is not Place.REGISTERS and not self._turns:
             if self._stores[store.buffer] == MOST_STORES * Banking.of(store.buffer).count:
                 self.parts[-1].append(len(self.code))
+                self.parted.add(len(self.parts) - 1)
                 self._emit(Mark())
                 self._stores.clear()
             self._stores[store.buffer] += 1

@@ -63,9 +63,15 @@ def interlocks(plan: StepSchedule) -> Iterator[Interlock]:
         elif isinstance(buffer, Buffer) and buffer.is_input:
             # The load has the RAM's one write port, so a store waits for all of it.
             in_step = site.in_ram and not site.writes
-            yield Interlock(
-                stage, when, address if in_step else None, f"the load of {buffer.name}", input=buffer
+            at = address if in_step else None
+            # A stall within the stages of an operator costs it a queue, and lanes have many operators.
+            early = (
+                n
+                for n in range(stage)
+                if plan.has_lanes
+                and all(plan.knows(each, n) for each in (*filter(None, [at]), *plan.step.logic.tested(when)))
             )
+            yield Interlock(next(early, stage), when, at, f"the load of {buffer.name}", input=buffer)
         rivals: dict[str, dict[tuple[int, Node | None], int]] = {}
         others = [o for o in plan.users[buffer] if (site.writes or o.writes) and plan.stage[o] > stage]
         others = [other for other in others if site.shares_a_bank(other)]
@@ -98,7 +104,7 @@ def _rivals(
         return
     # In the cycle of a write, a RAM's read is given the new value, and that of a register or a cache has the old.
     spared = other.writes and not site.in_memory if site.in_ram else not other.writes
-    for stage in range(own + 1, theirs + 1 - spared):
+    for stage in (n for n in range(own + 1, theirs + 1 - spared) if n - own >= site.steps_from(other)):
         known = compares and other.address and not other.fills and plan.knows(other.address, stage)
         yield (
             reason,

@@ -6,6 +6,8 @@ from tilewright.hls.ir.form import Body, For, Load, While, bodies_of, effects_of
 
 LONG_NEST, LONG_PLAIN_NEST = 2048, 8192
 """Steps of the average nest, beside which a pipeline's depth is little: with operators to share, and without."""
+WHILE_TRIPS = 16
+"""A guess."""
 MOST_GUESSED = 1 << 16
 """A bound that may be greater says nothing of the trips."""
 

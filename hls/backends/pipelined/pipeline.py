@@ -213,7 +213,7 @@ class StepPipeline:
         fetcher.hurried += [chosen] * (not plan.step.takes_turns)
         fetcher.users.append((chosen, self.valid[stage] & self.advance[stage + 1], address))
         if site.in_memory or not any(
-            other.writes and plan.stage[other] > stage and site.shares_a_bank(other)
+            other.writes and plan.stage[other] - stage >= site.steps_from(other) and site.shares_a_bank(other)
             for other in plan.users[buffer]
         ):
             return fetcher.data

@@ -36,10 +36,11 @@ def tensor_of(program: Program, name: str, buffer: Buffer, platform: Platform, *
     earlier = inputs[: inputs.index(name)] if loading else inputs
     taken = (
         name in KEYWORDS
+        or name.startswith("_")
         or name.lower() in map(str.lower, earlier)
         or (not loading and name in program.arguments)
     )
-    label = f"{name}_{'in' if loading else 'out'}" if taken else name
+    label = f"{name.strip('_') or 'array'}_{'in' if loading else 'out'}" if taken else name
     placed = tensor(
         label, replace(type, width=8 * type.dtype.itemsize), buffer.port_shape, platform, dense=True
     )

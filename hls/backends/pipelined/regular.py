@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tilewright.errors.limits import MAX_CYCLES
 from tilewright.hls.analysis.uses import feeding, is_closed, sources_in
 from tilewright.hls.backends.pipelined.compiled import Compiled
-from tilewright.hls.backends.pipelined.nests import nests_in
+from tilewright.hls.backends.pipelined.nests import WHILE_TRIPS, nests_in
 from tilewright.hls.ir import form, ops
 from tilewright.hls.ir.form import Assign, Body, For, If, Leave, Load, Ordering, Program, Statement, While
 from tilewright.hls.ir.graph import Node
@@ -27,8 +27,6 @@ FREE_STATEMENTS, COUNTED_STATEMENTS = 10_000, 200_000
 """What the interpreter may carry out before it must be the quicker, and only to count iterations."""
 COUNTED_SLACK = 50
 """A job that is sure to end may run so many times longer than the default limit."""
-WHILE_TRIPS = 16
-"""A guess."""
 
 
 class Shortcut(NamedTuple):

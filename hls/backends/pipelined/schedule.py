@@ -14,7 +14,7 @@ from tilewright.hls.backends.pipelined.sites import Access, Fetch, Read
 from tilewright.hls.backends.pipelined.steps import Step
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import Buffer, Place
-from tilewright.hls.ir.graph import Node, Timing
+from tilewright.hls.ir.graph import Node, Operation, Timing
 from tilewright.hls.kernel import Pipeline
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.platform import Platform
@@ -22,12 +22,23 @@ from tilewright.hls.values.types import Type
 
 INTERLOCK_LUTS = 5
 """The levels of logic from an address or a flag to the stall that it causes."""
+LEAST_SHARED_LATENCY = 4
+"""A shorter operator is no larger than the multiplexers that would share it."""
+FEW_USES, MOST_USES = 4, 16
+"""Of one operator. A LUT or two can choose among the few, and more need the time for a wider choice."""
 Time = tuple[int, float]
 """A stage, and nanoseconds into it."""
 
 
 class StepSchedule:
-    def __init__(self, step: Step, live: Mapping[Node, int], platform: Platform) -> None:
+    """If the program has lanes, `rivals` counts the pipelines that have each operator.
+
+    One that several have gets the time to be shared, unless a float goes round the loop by way of it.
+    """
+
+    def __init__(
+        self, step: Step, live: Mapping[Node, int], platform: Platform, rivals: Mapping[Operation, int] | None
+    ) -> None:
         self.step, self.live, self.platform, self.target = step, live, platform, TARGETS[platform.target]
         self.budget = 1000 / platform.clock_mhz - self.target.register
         self.nodes = [node for node in step.nodes if live[node]]
@@ -41,6 +52,8 @@ class StepSchedule:
             self.users[site.store].append(site)
         self._fetches = {site.value: site for site in self.reads}
         self.costs = {node: self._cost(node) for node in self.nodes}
+        self.has_lanes = rivals is not None
+        self._muxed = self._mux_delays(rivals or {})
         self._needs = {site: self._operands(site) for site in self.writes}
         self._after = {site: self._must_follow(site) for site in self.writes}
         self._groups = self._bank_groups()
@@ -91,6 +104,21 @@ class StepSchedule:
         return Timing(
             self.interlock_delay if written or op.buffer.is_input else target.lut, 1, min(exit, self.budget)
         )
+
+    def _mux_delays(self, rivals: Mapping[Operation, int]) -> dict[Node, float]:
+        carried = {
+            site.value
+            for site in self.reads
+            if isinstance(site.store, Node) and site.store.format and site.store in self.written
+        }
+        for node in self.nodes if rivals else ():
+            carried |= set() if carried.isdisjoint(node.args) else {node}
+        own = (node for node in self.nodes if rivals.get(node.op, 0) > 1 and node not in carried)
+        return {
+            node: self.target.choice(FEW_USES if rivals[node.op] <= FEW_USES else MOST_USES)
+            for node in own
+            if self.costs[node].latency >= LEAST_SHARED_LATENCY
+        }
 
     @property
     def interlock_delay(self) -> float:
@@ -150,7 +178,8 @@ class StepSchedule:
     def _forward(self) -> None:
         for node in self.nodes:
             delay, latency, exit, _ = self.costs[node]
-            self.start[node], time = self._when(node.args, delay, self._earliest[node])
+            muxed = self._when(node.args, self._muxed[node])[0] + 1 if node in self._muxed else 0
+            self.start[node], time = self._when(node.args, delay, max(self._earliest[node], muxed))
             self.ready[node] = (self.start[node] + latency, exit if latency else time + delay)
         self.stage = {site: self.start[site.value] for site in self.reads}
         least = {
@@ -187,8 +216,11 @@ class StepSchedule:
             if (exit if latency else delay) > time + 1e-9:
                 stage, time = stage - 1, self.budget
             latest[node] = max(stage - latency, self.start[node])
+            operands = latest[node], max((self.budget if latency else time) - delay, 0)
+            if node in self._muxed:
+                operands = latest[node] - 1, self.budget - self._muxed[node]
             for arg in node.args:
-                by(arg, (latest[node], max((self.budget if latency else time) - delay, 0)))
+                by(arg, operands)
         return latest
 
     def _place(self) -> None:

@@ -5,17 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from amaranth.hdl import Cat, Module, Signal, Value
 
-from tilewright.hls.backends.pipelined.schedule import StepSchedule
+from tilewright.hls.backends.pipelined.schedule import FEW_USES, LEAST_SHARED_LATENCY, MOST_USES, StepSchedule
 from tilewright.hls.backends.pipelined.storage import one_of
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.kernel import Pipeline
 
 Use = tuple[StepSchedule, Node]
-LEAST_LATENCY = 4
-"""A shorter operator is no larger than the multiplexers that would share it."""
-FEW_USES, MOST_USES = 4, 16
-"""Of one operator. A LUT or two can choose among the few, and more need the time for a wider choice."""
 
 
 def shared_uses(plans: Iterable[StepSchedule]) -> list[list[Use]]:
@@ -41,7 +37,7 @@ def _has_time(plan: StepSchedule, node: Node, uses: int) -> bool:
     """Whether the operands can pass a multiplexer in the stage before the operator's first."""
     due = (plan.start[node] - 1, plan.budget - plan.target.choice(uses))
     early = due[0] >= 0 and all(plan.is_steady(arg) or plan.ready.get(arg, due) <= due for arg in node.args)
-    return early and plan.costs[node].latency >= LEAST_LATENCY
+    return early and plan.costs[node].latency >= LEAST_SHARED_LATENCY
 
 
 def _chosen(options: Sequence[tuple[Value, Value]]) -> Value:

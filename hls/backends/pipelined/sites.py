@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tilewright.hls.analysis.banking import Banking, BankSet
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
-from tilewright.hls.ir.form import Buffer, Place
+from tilewright.hls.ir.form import Buffer, Place, Spacing
 from tilewright.hls.ir.graph import Node, Operation
 from tilewright.hls.values.source import Line
 
@@ -37,6 +37,7 @@ class Access:
     line: Line | None = None
     mask: Node | None = None
     """Of a write to a word of a packed buffer: the lanes that it changes, if not all."""
+    spacing: Spacing | None = None
 
     @property
     def name(self) -> str:
@@ -61,6 +62,10 @@ class Access:
         if isinstance(self.store, Node) or self.subscripts is None:
             return None
         return Banking.of(self.store).reach(self.subscripts)
+
+    def steps_from(self, other: "Access") -> float:
+        """The fewest steps between the two, where they belong to different steps and one needs the other."""
+        return self.spacing.iterations if self.spacing and self.spacing is other.spacing else 1
 
     def avoids(self, other: "Access") -> bool:
         """Whether the two use different banks, when they belong to one step."""

@@ -51,7 +51,8 @@ class Step:
             split,
         )
         self.cuts, self.logic = flow.parts[number], Predicates()
-        self.state = flow.states[number]
+        self.state, self._comes_back = flow.states[number], False
+        """The second says whether it can enter its own nest again, with steps of the last visit under way."""
         self.takes_turns = any(cut in flow.loops[loop] for loop in flow.threads for cut in self.cuts)
         self.names: dict[Node, str] = {}
         """Of the values that the program gives to a variable."""
@@ -70,6 +71,10 @@ class Step:
         self._guards: dict[Node, int] = defaultdict(int)
         self._leaving: dict[Node, dict[Node, int]] = defaultdict(dict)
         self._run()
+        for site in (
+            (*self.writes, *self._loads.values()) if self._comes_back or number in flow.parted else ()
+        ):
+            site.spacing = None
         for target, values in self._leaving.items():
             self.writes += [
                 Access(target, value, when, writes=True) for value, when in self._leaves(target, values)
@@ -122,6 +127,7 @@ class Step:
                 live = flow.live[place] - self.fixed
                 moves = [(target, value, when) for target, value in values.items() if target in live]
                 if number == self.number:
+                    self._comes_back |= not state
                     moves.append((self.state, ex.const(state), logic.without(when, self._is(state, bits))))
                 else:
                     moves.append((self.part, ex.const(number), when))
@@ -184,6 +190,7 @@ class Step:
         site = Access(
             store.buffer, value, when, True, address, None if fills else subscripts, store.line, mask
         )
+        site.spacing = store.spacing
         for earlier in () if mask else self.writes:
             if (earlier.store, earlier.address, earlier.fills) == (site.store, address, fills):
                 earlier.when = logic.without(earlier.when, when)
@@ -203,6 +210,7 @@ class Step:
         read = next(same, None) or Access(
             buffer, buffer.element().on([address], Fetch(buffer)), when, False, address, subscripts, load.line
         )
+        read.spacing = load.spacing if read.value not in self._loads or read.spacing is load.spacing else None
         value, read.when = read.value, logic.either(read.when, when)
         self._loads[value] = read
         if buffer.packing and (buffer.is_input or read.in_memory):

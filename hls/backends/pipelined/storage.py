@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from amaranth.hdl import Array, Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib.memory import Memory
+from amaranth.utils import ceil_log2
 
 from tilewright.hdl.ram import ram
 from tilewright.hdl.streams import pick
@@ -196,7 +197,8 @@ class BufferStorage:
             whole = (
                 all(len(writer.values) == self.banking.count for writer in self.writers) or len(writes) == 1
             )
-            memory = ram(self.width * len(writes), self.banking.depth)
+            depth = self.banking.depth
+            memory = ram(self.width * len(writes), 1 << ceil_log2(depth) if self.buffer.is_padded else depth)
             port = memory.write_port(
                 granularity=None if whole and self._parts == 1 else self.width // self._parts
             )

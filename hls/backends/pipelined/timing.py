@@ -44,6 +44,7 @@ class Profile:
                 "line": str(loop.line),
                 "source": loop.line.text,
                 "trips": loop.trips,
+                "lanes": loop.lanes if isinstance(loop, For) else 1,
             }
             row |= {"steps": 0, "ii": None, "depth": None, "share": 0.0, "limit": None, "note": "flattened"}
             if states := [pair for cut, pair in cuts.items() if flow.loop_round(cut) is loop]:
@@ -62,7 +63,11 @@ class Profile:
                 }
                 steps = row["steps"] = own.pop("", 0)
                 busy = sum(n for why, n in own.items() if not why.startswith("the load"))
-                row |= {"ii": round(1 + busy / steps, 2) if steps else None, "depth": plan.last + 1}
+                row |= {
+                    "ii": round(1 + busy / steps, 2) if steps else None,
+                    "depth": plan.last + 1,
+                    "pipeline": plan.step.number,
+                }
                 row["limit"] = own.most_common(1)[0][0] if own.total() > steps / 20 else None
             rows.append(row)
         return rows

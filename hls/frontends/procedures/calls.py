@@ -103,7 +103,11 @@ def _is_record_maker(function: Any) -> bool:
     named = isinstance(function, type) and (
         hasattr(function, "_fields") or dataclasses.is_dataclass(function)
     )
-    return named and constants.is_pure(function) and not constants.is_readable(function.__new__)
+    if not (named and constants.is_pure(function)):
+        return False
+    return constants.home_of(function.__new__).startswith("namedtuple_") or not constants.is_readable(
+        function.__new__
+    )
 
 
 def _procedure(reader: Reader, procedure: Any, args: list[Meaning], options: Names) -> Meaning:

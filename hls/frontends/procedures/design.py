@@ -18,6 +18,8 @@ from tilewright.hls.backends.pipelined import area
 from tilewright.hls.backends.pipelined.float_sums import FLOAT_SUMS
 from tilewright.hls.backends.pipelined.node import ProcedureNode
 from tilewright.hls.backends.pipelined.ports import graph_of
+from tilewright.hls.budget.plan import NAMES, Example, Planner
+from tilewright.hls.budget.roofline import roofline
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.frontends.declare import bus_field
@@ -26,10 +28,12 @@ from tilewright.hls.frontends.procedures.reader import Argument, read
 from tilewright.hls.frontends.procedures.stimulus import tamer
 from tilewright.hls.frontends.procedures.syntax import loop_names
 from tilewright.hls.interface.design import Arrays, Design, Generator, Job
+from tilewright.hls.interface.insight import Plot
 from tilewright.hls.ir.form import Buffer, Program
 from tilewright.hls.ir.printer import printed_steps
 from tilewright.hls.kernel.trace import signature_of
-from tilewright.hls.transforms.sequence import ROUNDING, transformed
+from tilewright.hls.transforms.prune import prune
+from tilewright.hls.transforms.sequence import ROUNDING, finished, transformed
 from tilewright.hls.values.expr import Register, Settings
 from tilewright.hls.values.ieee import native_dtype, value_dtype
 from tilewright.hls.values.platform import Platform
@@ -142,12 +146,17 @@ def summary_of(function: Function) -> str:
 
 
 def parameters_of(function: Function, arrays: Iterable[str]) -> type[BaseModel]:
-    """The bus, a bound for each of `arrays`, and the hints for each loop."""
+    """The bus, the budget, a bound for each of `arrays`, and the hints for each loop."""
 
     def as_text(most: object) -> str:
         return "x".join(map(str, most)) if isinstance(most, tuple | list) else str(most)
 
     fields: dict[str, typing.Any] = {"bus": bus_field(64)}
+    for name, what in zip(NAMES, ("LUTs", "DSP blocks", "Block RAMs of 36 Kb"), strict=True):
+        fields[name] = (
+            int | None,
+            Field(None, ge=0, description=f"{what} that the design may use, to be as fast as it can"),
+        )
     for name in arrays:
         fields[f"most_{name}"] = (
             typing.Annotated[str, BeforeValidator(as_text)],
@@ -170,6 +179,7 @@ def parameters_of(function: Function, arrays: Iterable[str]) -> type[BaseModel]:
 class ProcedureDesign(GraphDesign):
     node: ProcedureNode
     arguments: Mapping[str, Argument]
+    planner: Planner | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -181,9 +191,10 @@ class ProcedureDesign(GraphDesign):
             elif port in self.outputs and port.name not in program.in_place:
                 buffer = program.outputs[port.name]
                 if buffer.is_complex:
-                    dtypes[port.label] = np.result_type(value_dtype(buffer.type), np.complex64)
-                elif plain and buffer.type.width == 1:
+                    dtypes[port.label] = np.result_type(value_dtype(buffer.element_type), np.complex64)
+                elif plain and buffer.element_type.width == 1:
                     dtypes[port.label] = np.dtype(bool)
+        self.plots = self._roofline if self.planner else None
         self.dtypes = {label: dtype for label, dtype in dtypes.items() if dtype.kind in "bc"}
 
     def _words(self, name: str, array: Words) -> Words:
@@ -260,19 +271,34 @@ class ProcedureDesign(GraphDesign):
 
     def estimate(self) -> dict[str, int]:
         """Of the whole design, in the AXI socket. Half a block RAM counts as a whole one."""
-        total = area.estimate(self.graph).total
+        total = (self.planner.built.area if self.planner else area.estimate(self.graph)).total
         found = {"luts": total.luts, "ffs": total.ffs, "dsps": total.dsps, "brams": math.ceil(total.brams)}
         return super().estimate() | found
 
     def loops(self) -> list[Json]:
-        return self.node.loops()
+        """With a budget, the busiest loop of each pipeline shows the pipeline's share of the estimated LUTs."""
+        rows = self.node.loops()
+        if not self.planner:
+            return rows
+        whole, by_steps = self.planner.built.area, sorted(rows, key=lambda row: row["steps"])
+        busiest = {row["pipeline"]: row for row in by_steps if row["steps"]}
+        shares = {id(row): whole.by_pipeline[n].luts / whole.total.luts for n, row in busiest.items()}
+        return [{**row, "area": round(shares[id(row)], 4)} if id(row) in shares else row for row in rows]
+
+    def budget(self) -> list[Json]:
+        return self.planner.rows if self.planner else []
+
+    def _roofline(self, job: Job, _: Arrays) -> list[Plot]:
+        assert self.planner
+        search, choice = self.planner.built.search, self.planner.built.choice
+        return list(filter(None, [roofline(search.model.outline, choice, self.graph.bus, self.predict(job))]))
 
 
 def _as_array(result: typing.Any, output: Buffer) -> Words:
     """NumPy would make floats of a list that holds both signed and 64-bit unsigned integers."""
     if output.is_complex:
         return np.stack([np.real(result), np.imag(result)], axis=-1)
-    if output.type.is_float or not isinstance(result, tuple | list):
+    if output.element_type.is_float or not isinstance(result, tuple | list):
         return np.asarray(result)
     return np.frompyfunc(int, 1, 1)(np.array(result, object))
 
@@ -323,14 +349,25 @@ def design_of(
         parameters=[each.replace(annotation=arguments[name]) for name, each in named]
     )
     written = read(function, signature, returns, unrolls, plain=sample is not None)
-    forms = dict(transformed(written, bus, tiles, FLOAT_SUMS))
-    *_, program = forms.values()
     scalars = _registers([name for name, each in arguments.items() if not each.shape], arguments, defaults)
     lengths = {
         size.name: size for each in arguments.values() for size in each.shape if isinstance(size, Register)
     }
 
     line = definition(inspect.unwrap(function))
+
+    def estimate(planned: Program) -> area.AreaEstimate:
+        final = finished(planned, bus, tiles, FLOAT_SUMS)
+        return area.estimate(
+            graph_of(function.__name__, final, final, scalars | lengths, platform, bus, line)[1]
+        )
+
+    whole = {node: scalars[name].default for name, node in written.arguments.items() if not node.format}
+    example = Example(whole, {name: size.default for name, size in lengths.items()})
+    budget = {name: chosen[name] for name in NAMES if chosen[name] is not None}
+    planner = Planner(budget, example, platform, bus, estimate) if budget else None
+    forms = dict(transformed(written, bus, tiles, FLOAT_SUMS, plan=planner or prune))
+    *_, program = forms.values()
     node, graph = graph_of(
         function.__name__,
         program,
@@ -361,5 +398,6 @@ def design_of(
         can_fault=node.compiled.can_fault,
         node=node,
         arguments=arguments,
+        planner=planner,
         forms=functools.partial(printed_steps, forms.items()),
     )

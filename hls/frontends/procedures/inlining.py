@@ -6,7 +6,7 @@ import functools
 import inspect
 from dataclasses import replace
 
-from tilewright.hls.frontends.procedures import constants, syntax
+from tilewright.hls.frontends.procedures import arrays, constants, syntax
 from tilewright.hls.frontends.procedures.joins import joining
 from tilewright.hls.frontends.procedures.kinds import Either, Number
 from tilewright.hls.frontends.procedures.refusals import Refusal
@@ -116,7 +116,8 @@ def kept(reader: Reader, name: str, value: Meaning) -> Meaning:
     """`value`, as a name holds it. Its nodes go into variables of that name, and a new buffer takes the name."""
     refuse_iterator(name, value)
     if isinstance(value, Masked):
-        raise value.refusal
+        # NumPy has made a copy, which later stores do not reach.
+        return replace(value, view=arrays.copied(reader, value.view), mask=arrays.copied(reader, value.mask))
     if not isinstance(value, dict) and any(
         isinstance(item, Number | Either | Masked) for item in parts(value)
     ):

@@ -52,12 +52,15 @@ _ARITHMETIC: dict[str, tuple[Function, Function]] = {
 
 
 def on_floats(name: str, *args: Node) -> Node:
-    """Arithmetic or a comparison, on floats of one format."""
+    """Arithmetic or a comparison, on floats of one format. A power of two divides as its reciprocal multiplies."""
     format = args[0].format
     assert format
     if name not in _ARITHMETIC:
         function = getattr(operator, name)
         return ex.make(ops.Apply(f"float_{name}", function, function, numpy=function), *args)
+    if name == "truediv" and args[1].is_const and abs(math.frexp(args[1].value)[0]) == 0.5:
+        if 0 < abs(factor := rounder(format)(1 / args[1].value)) < math.inf:
+            return on_floats("mul", args[0], ex.const(factor, format))
     (traced, exact), nearest = _ARITHMETIC[name], rounder(format)
     python = exact if format == Float64 else lambda *values: nearest(exact(*values))
     return ex.make(ops.Apply(f"float_{name}", traced, python, format=format, numpy=traced), *args)

@@ -5,9 +5,9 @@ import operator
 from collections.abc import Sequence
 
 import numpy as np
-from amaranth.hdl import Cat, Mux, Value
+from amaranth.hdl import Cat, Value
 
-from tilewright.hdl.words import blend
+from tilewright.hdl.words import blend, funnel
 from tilewright.hls.ir.graph import ALL, Node, Numbers, Operation, Range, Timing
 from tilewright.hls.ir.wires import above, fit, shifted
 from tilewright.hls.targets import Target
@@ -141,8 +141,6 @@ class Funnel(Operation):
 
     def logic(self, node: Node, args: Sequence[Value], width: int) -> Value:
         word, count = args
-        for place in range(len(count))[:: 1 if self.up else -1]:
-            bits, kept = self.step << place, width + (0 if self.up else self.step * _ones(place))
-            moved = shifted(word, bits) if self.up else above(word, bits)
-            word = Mux(count[place], fit(moved, kept, False), fit(word, kept, False))
-        return word
+        if not self.up:
+            return funnel(word, count, self.step, width)
+        return funnel(shifted(word, self.step * _ones(len(count))), ~count, self.step, width)

@@ -179,6 +179,15 @@ def test_the_library_is_within_one_ulp_at_every_value_of_a_small_format(name, ty
         assert (same(y, to_format(exact, type)) | (np.abs(y - exact) < ulp)).all()
 
 
+def test_a_product_with_a_power_of_two_is_exact_at_every_value_and_needs_no_multiplier():
+    x, factors = np.arange(1 << 16, dtype=np.uint16).view(np.float16), (16, 2, 1, -0.5, 2**-7, -(2**-24))
+    for factor in factors:
+        design = flow.build(on(lambda x, factor=factor: x * factor, Float16))
+        with np.errstate(all="ignore"):
+            assert same(flow.model(design, {"x": x}).outputs["y"], x * np.float16(factor)).all()
+        assert not design.design.estimate()["dsps"]
+
+
 def test_a_sum_that_cancels_is_zero_at_every_exponent():
     x = np.ldexp(1.25, np.arange(-149, 128))
     result = flow.sim(on(lambda x: x - abs(x), Float32), {"x": x}, simulator="icarus")

@@ -125,7 +125,7 @@ def trunc(x: Number) -> Number:
 
 def fmod(x: Number, y: Number) -> Number:
     if not is_float(x):
-        rest = x % y
+        rest = x % (y + (y == 0))
         return choose((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
     # Long division, in which every step is exact.
     rest, part = abs(x), abs(y)

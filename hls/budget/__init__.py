@@ -1,0 +1,1 @@
+"""Chooses lanes, words and places for a budget. docs/architecture.md describes the search."""
