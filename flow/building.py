@@ -15,6 +15,7 @@ from tilewright.flow.sockets import SocketParameters, in_socket, socket_values
 from tilewright.flow.sources import blaming_user_code, find_generator
 from tilewright.formats import read_config
 from tilewright.hdl.keywords import KEYWORDS
+from tilewright.hls.budget.limits import PARTS
 from tilewright.hls.interface.design import PlainFunction
 from tilewright.hls.targets import find_target
 from tilewright.hls.values.platform import Platform
@@ -67,7 +68,8 @@ def build(
         chosen = validate(generator.parameters, values)
     # Only a file's own name is recorded, so that the outputs do not depend on where it lies.
     record = {key: value.name if isinstance(value, Path) else value for key, value in chosen}
-    record = {key: value for key, value in record.items() if not key.startswith("most_") or value != ""}
+    unset = {key: "" for key in record if key.startswith("most_")} | dict.fromkeys(PARTS)
+    record = {key: value for key, value in record.items() if (key, value) not in unset.items()}
 
     def rebuild(margins: Mapping[str, float], in_logic: Sequence[str] = ()) -> Accelerator:
         with blaming_user_code():
@@ -76,7 +78,12 @@ def build(
             )
         module = f"{compiled.name}_top" if name is None and compiled.name in KEYWORDS else name
         built = in_socket(
-            compiled, socket, module, for_socket, to_jsonable_python(record, fallback=str), dma=dma
+            compiled,
+            socket,
+            module,
+            for_socket,
+            to_jsonable_python({**record, **compiled.chosen}, fallback=str),
+            dma=dma,
         )
         return replace(built, rebuild=rebuild)
 

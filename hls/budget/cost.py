@@ -18,13 +18,12 @@ from tilewright.hls.backends.pipelined.schedule import MOST_USES
 from tilewright.hls.budget.layout import (
     NOTHING,
     Demand,
-    Size,
     Storage,
     demand_of,
     ram_size,
-    size_of,
     storage_of,
 )
+from tilewright.hls.budget.limits import Size, size_of
 from tilewright.hls.budget.nests import FLOAT_RECURRENCE, Level, Nest, Operands, Outline, Walk, placed
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops

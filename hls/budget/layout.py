@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tilewright.hls.backends.pipelined import area
 from tilewright.hls.backends.pipelined.beats import LONG_LINE
+from tilewright.hls.budget.limits import Size, size_of
 from tilewright.hls.budget.nests import Walk
 from tilewright.hls.ir.form import Buffer, Place
-from tilewright.hls.targets.record import Area
 from tilewright.hls.transforms.bank import LEAST_WORDS, MOST_BANKS, bus_lanes
 from tilewright.hls.transforms.pack import most_lanes, row_axes
 from tilewright.hls.transforms.window import trips_per_extra
@@ -26,39 +25,7 @@ WALK_LUTS, ACCESS_LUTS, INTERLOCK_LUTS = 30, 6, 20
 CACHE_WORDS = 256
 
 
-@dataclass(slots=True, unsafe_hash=True)
-class Size:
-    """What a budget limits."""
-
-    luts: float
-    dsps: float
-    brams: float
-
-    def __add__(self, other: Size) -> Size:
-        return Size(self.luts + other.luts, self.dsps + other.dsps, self.brams + other.brams)
-
-    def __mul__(self, count: float) -> Size:
-        return Size(self.luts * count, self.dsps * count, self.brams * count)
-
-    @property
-    def parts(self) -> tuple[float, float, float]:
-        return self.luts, self.dsps, self.brams
-
-    def excess(self, budget: Size) -> float:
-        """The shares by which its parts pass the budget's, summed."""
-        return sum(
-            max(used - most, 0) / max(most, 1) for used, most in zip(self.parts, budget.parts, strict=True)
-        )
-
-    def fits(self, budget: Size) -> bool:
-        return self.luts <= budget.luts and self.dsps <= budget.dsps and self.brams <= budget.brams
-
-
 NOTHING = Size(0, 0, 0)
-
-
-def size_of(found: Area) -> Size:
-    return Size(found.luts, found.dsps, found.brams)
 
 
 @functools.cache
@@ -86,6 +53,8 @@ class Demand(NamedTuple):
     """The elements of a word that would suit it."""
     trips: float
     """The steps that it takes along a row, if it does so in its own loop."""
+    cover: float
+    """The share of the box round its elements that it uses, which is 5/9 for a five-point stencil."""
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -112,12 +81,13 @@ def demand_of(walk: Walk, lanes: tuple[int, ...]) -> Demand:
         walk.stores,
         tuple(spans),
         (*steps[:-1], lanes[walk.level.number] if is_aligned else steps[-1]),
-        0 if is_aligned else low,
+        0 if is_aligned else low - walk.shift,
         math.prod(counts[:-1]),
         math.prod(lanes[n] for n in walk.scattered)
         * (counts[-1] if not along and counts[-1] * 4 < spans[-1] else 1),
         _power(max(along, default=1)),
         walk.level.trips / lanes[walk.level.number] if walks else 0,
+        len(walk.offsets) / math.prod(map(len, map(set, zip(*walk.offsets, strict=True)))),
     )
 
 
@@ -182,6 +152,10 @@ def storage_of(
     ]
     banks.append(_power(max((_words(each, word, buffer.place) for each in every), default=1)))
     count, depth = math.prod(banks), math.prod(-(-size // n) for size, n in zip(sizes, banks, strict=True))
+    if min(banks) > 2 and (sparse := [d for d in every if d.cover < 1]):
+        # Banks that run along a diagonal need not cover the box.
+        fewer = min(_power(max(d.row_count * _words(d, word, buffer.place) * d.cover for d in sparse)), count)
+        count, depth = fewer, depth * count // fewer
     lanes = word
     if count == word == 1 and ports:
         lanes = min(bus_lanes(buffer.type, bus), _power(buffer.size / LEAST_WORDS))
@@ -195,7 +169,8 @@ def storage_of(
             each.copies
             * each.row_count
             * min(each.spans[-1] * width + bits, bits * banks[-1])
-            * (ways - 1)
+            * (min(ways, count) - 1)
+            * each.cover
             / WAYS_PER_LUT
         )
     writers = sum(each.stores for each in every) + buffer.is_input

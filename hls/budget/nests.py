@@ -103,6 +103,8 @@ class Walk:
     offsets: set[tuple[int, ...]]
     is_late: bool
     """Whether it follows the inner loops of its level."""
+    shift: int = 0
+    """How far along the row its level stores. Lanes start where that store starts a word."""
 
     def moves_with(self, level: Level) -> bool:
         return level.number in self.scattered or any(level.number in each for each in self.factors)
@@ -354,6 +356,9 @@ class _Surveyor:
                 access in self.late,
             )
             walks.setdefault(key, made).offsets.add(offset)
+        along = [each for each in walks.values() if each.factors[-1].get(level.number) == 1]
+        for each in along:
+            each.shift = next((min(own.offsets)[-1] for own in along if own.stores), 0)
         return list(walks.values())
 
     def _sums_of(self, access: Element, level: Level, in_memory: bool) -> list[ex.Affine]:

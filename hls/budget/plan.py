@@ -1,17 +1,15 @@
 """From a budget to a program that asks for its lanes, words and places, and that is known to fit."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from tilewright.errors import InputError
 from tilewright.formats.documents import Json
 from tilewright.hls.backends.pipelined.area import AreaEstimate
 from tilewright.hls.budget.cost import Choice, CostModel
-from tilewright.hls.budget.layout import Size, size_of
+from tilewright.hls.budget.limits import MARGIN, Budget, Size, at_most, row
 from tilewright.hls.budget.nests import Outline, placed
 from tilewright.hls.budget.search import Search
 from tilewright.hls.ir import form
@@ -29,11 +27,6 @@ from tilewright.hls.transforms.split import split
 from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.platform import Platform
 
-NAMES = ("luts", "dsps", "brams")
-OPEN = Size(100_000, 1_000, 400)
-"""What stands for a part of the budget that is not given."""
-MARGIN = 1.08
-"""Synthesis may take so many times the estimate's LUTs."""
 QUICK = 3
 MOST_BUILDS, LATER_SHARE = 5, 0.6
 """A choice that turns out too large is sought again, by that share of a search."""
@@ -56,8 +49,7 @@ class Built(NamedTuple):
 
     @property
     def size(self) -> Size:
-        """The most that synthesis is expected to find."""
-        return replace(size_of(self.area.total), luts=math.ceil(self.area.total.luts * MARGIN))
+        return at_most(self.area.total)
 
 
 @dataclass(frozen=True)
@@ -73,7 +65,7 @@ class Planner:
 
     def __init__(
         self,
-        given: Mapping[str, float],
+        given: Budget,
         example: Example,
         platform: Platform,
         bus: int,
@@ -86,7 +78,7 @@ class Planner:
             bus,
             estimate,
         )
-        self.budget = Size(*(given.get(name, most) for name, most in zip(NAMES, OPEN.parts, strict=True)))
+        self.budget = given.size
         self.searches: list[Search] = []
         self.built: Built
         """What was chosen, once a program has been planned."""
@@ -110,6 +102,10 @@ class Planner:
             if room == built.room or len(tries) == MOST_BUILDS:
                 break
             choice = search.annealed(choice, room, LATER_SHARE, QUICK)
+        # The model is least sure of caches, so a choice that is too large with them is also tried without.
+        if not tries[0].size.fits(self.budget) and not tries[0].choice.in_memory <= search.usual:
+            usual = replace(tries[0].choice, in_memory=search.usual)
+            tries.append(self._built(search, usual, tries[0].room))
         fitting = [each for each in tries if each.size.fits(self.budget)]
         self.built = (
             min(fitting, key=lambda each: each.search.cost(each.choice).cycles)
@@ -135,29 +131,14 @@ class Planner:
             (self._built(*pair, room) for pair, room in choices.items()),
             key=lambda each: each.size.excess(self.budget),
         )
-        parts = zip(NAMES, best.size.parts, strict=True)
-        if needs := {name: math.ceil(part) for name, part in parts if part > self.given.get(name, part)}:
-            short = " and ".join(f"{name}={self.given[name]}" for name in needs)
-            works = " ".join(f"-p {name}={count}" for name, count in {**self.given, **needs}.items())
-            raise InputError(f"The smallest design does not fit in {short}. It fits with {works}.")
+        self.given.check(best.size)
         return best
 
     @functools.cached_property
     def rows(self) -> list[Json]:
         """For `Design.budget`. The cost model alone says what twice as much of each part, or of all, would buy."""
-
-        def row(what: str, size: Size, speed: float) -> Json:
-            return {
-                "what": what,
-                **dict(zip(NAMES, map(math.ceil, size.parts), strict=True)),
-                "speed": round(speed, 2),
-            }
-
         own = self.built.search.cost(self.built.choice).cycles
-        rows = [
-            row("This design, estimated", size_of(self.built.area.total), 1),
-            row("Its budget", self.budget, 1),
-        ]
+        rows = self.given.rows(self.built.area.total)
         for what, factors in MORE.items():
             more, room = (
                 Size(*map(operator.mul, factors, each.parts)) for each in (self.budget, self.built.room)

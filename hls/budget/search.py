@@ -12,15 +12,13 @@ from dataclasses import replace
 
 from tilewright.hls.analysis.strides import Strides, accesses_in
 from tilewright.hls.budget.cost import Choice, Cost, CostModel, Lanes
-from tilewright.hls.budget.layout import Size
+from tilewright.hls.budget.limits import Size, merit
 from tilewright.hls.budget.nests import Level, Nest
 from tilewright.hls.ir.form import Buffer, Place
 from tilewright.hls.kernel.fused_dot import MOST_TERMS
 from tilewright.hls.transforms.lanes import Way
 from tilewright.hls.transforms.place import MOST_BITS, belongs_in_memory
 
-AREA_PRICE = 0.1
-"""Of the job's cycles: what all of the budget's LUTs must save to be worth using. DSPs and block RAMs cost a third."""
 HOT, COLD, LOW_FINE, HIGH_FINE = 0.15, 0.001, 1.0, 40.0
 """At the start of a search and at its end: the temperature, and the price of going over the budget."""
 MOST_LANES, MOST_WHOLE, MOST_OPERATIONS = 512, 32, 4000
@@ -124,8 +122,7 @@ class Search:
     def score(self, choice: Choice, budget: Size, fine: float = HIGH_FINE) -> float:
         """Lower is better."""
         cycles, size, _ = self.cost(choice)
-        luts, dsps, brams = (used / max(most, 1) for used, most in zip(size.parts, budget.parts, strict=True))
-        return math.log(cycles + 1) + AREA_PRICE * (luts + (dsps + brams) / 3) + fine * size.excess(budget)
+        return merit(cycles, size, budget) + fine * size.excess(budget)
 
     def rank(self, choice: Choice, budget: Size) -> tuple[bool, float]:
         return not self.cost(choice).size.fits(budget), self.score(choice, budget)

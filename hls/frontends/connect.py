@@ -87,7 +87,7 @@ def memory_design(
     serial: bool = False,
     software: str | None = None,
     warn: Callable[[Job], Iterable[str]] | None = None,
-) -> Design:
+) -> GraphDesign:
     """The design that runs `store`, or several stores, and all that feeds them, once for each start.
 
     `example` gives the sizes of the job to run when the user gives none, and other defaults that

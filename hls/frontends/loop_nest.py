@@ -11,13 +11,17 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from tilewright.hls.backends.tiled.nest import RegularNest
 from tilewright.hls.backends.tiled.processes import stores_of
 from tilewright.hls.backends.tiled.sizes import MOST_LANES, tiled
+from tilewright.hls.budget.doubling import Doubling
+from tilewright.hls.budget.limits import Budget, budget_fields
+from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.frontends.connect import memory_design
 from tilewright.hls.frontends.declare import bus_field, by_arguments
 from tilewright.hls.frontends.formula import Index
 from tilewright.hls.frontends.formula_loops import program_of
 from tilewright.hls.interface.design import Design, Generator
+from tilewright.hls.ir.form import Program
 from tilewright.hls.ir.printer import printed_steps
-from tilewright.hls.values.expr import Register, as_expr
+from tilewright.hls.values.expr import Register, Settings, as_expr
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.source import definition, mistake
 from tilewright.hls.values.symbolic import Function
@@ -44,7 +48,8 @@ def loop_nest(
     the arguments' order; return a dict to name it other than `y`, or to give several.
 
     `tile` and `unroll` give each index's tile size (64 by default) and lanes (1), and become the parameters `tile_I`
-    and `unroll_I`. `example` sizes the default job. `reference` is as for `design`.
+    and `unroll_I`. With a budget, the compiler chooses those that are not given. `example` sizes the default job.
+    `reference` is as for `design`.
     """
 
     def declare(function: Function) -> Generator:
@@ -67,7 +72,7 @@ def loop_nest(
                     f"Use {', '.join(indices)}.",
                     definition(function),
                 )
-        fields: dict[str, Any] = {"bus": bus_field(bus)}
+        fields: dict[str, Any] = {"bus": bus_field(bus), **budget_fields()}
         for name in indices:
             fields[f"tile_{name}"] = (
                 int,
@@ -81,7 +86,21 @@ def loop_nest(
         parameters = create_model(function.__name__, __config__=config, **fields)
 
         def build(p: BaseModel, platform: Platform) -> Design:
-            return _design(function, kinds, p.model_dump(), platform, example or {}, reference)
+            values, sizes = p.model_dump(), example or {}
+            make = functools.partial(_design, function, kinds, platform, sizes, reference)
+            if not (budget := Budget(values)):
+                return make(values)
+            hints = {
+                *p.model_fields_set,
+                *(f"tile_{n}" for n in tile or {}),
+                *(f"unroll_{n}" for n in unroll or {}),
+            }
+            free = _useful(program_of(function, kinds, values["bus"]), make(values).job({}, {}).settings)
+            search = Doubling(make, {name: most for name, most in free.items() if name not in hints}, budget)
+            best = search.best(values)
+            best.design.chosen = {name: best.values[name] for name in search.free}
+            best.design.budget = lambda: budget.rows(best.area)
+            return best.design
 
         return Generator(
             function.__name__,
@@ -93,14 +112,28 @@ def loop_nest(
     return declare
 
 
+def _useful(program: Program, settings: Settings) -> dict[str, int]:
+    """The example's size, for the tile and the lanes of each index but those that set the order of a float sum."""
+    nests = [RegularNest(top) for top in program.body]
+    rounded = (nest for nest in nests if any(op.format and op.how == "sum" for op in nest.totals.values()))
+    kept = {axis.name for nest in rounded for axis in nest.lanes if axis not in nest.outputs}
+    return {
+        f"{what}_{axis.name}": min(axis.size.value(settings), MOST_TILE)
+        for nest in nests
+        for axis in nest.lanes
+        for what in ("unroll", "tile")
+        if axis.name not in kept
+    }
+
+
 def _design(
     function: Function,
     kinds: Mapping[str, object],
-    parameters: Mapping[str, int],
     platform: Platform,
     example: Mapping[str, int],
     reference: Function | None,
-) -> Design:
+    parameters: Mapping[str, int],
+) -> GraphDesign:
     name, bus = function.__name__, parameters["bus"]
     indices = [key for key, kind in kinds.items() if isinstance(kind, Index)]
     tiles, lanes = (

@@ -154,6 +154,10 @@ class Design(ABC):
     """C statements that run a job on a CPU. Registers are variables, and data are pointers to dense arrays."""
     plots: Callable[[Job, Arrays], Iterable[Plot | Picture]] | None = None
     """What the report shows of a job and the outputs that the Verilog gave for it."""
+    budget: Callable[[], list[Json]] = list
+    """If it was built to one: rows for its estimated area, for the budget, and for what larger ones would buy."""
+    chosen: Mapping[str, int] = field(default_factory=dict)
+    """The parameters whose values the compiler chose."""
     forms: Callable[[], Sequence[tuple[str, str]]] | None = None
     """Prints the structured form "as written", and after each transform that changed it: each step's name and text."""
 
@@ -292,10 +296,6 @@ class Design(ABC):
 
     def loops(self) -> list[Json]:
         """Of a procedure, a row for each loop, in the job that was last predicted."""
-        return []
-
-    def budget(self) -> list[Json]:
-        """Of a design that was built to a budget: a row for its own estimated area, and some for larger budgets."""
         return []
 
     def layers(self) -> list[Json]:

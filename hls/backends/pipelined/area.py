@@ -104,15 +104,19 @@ def _fitted(platform: Platform, part: str, bits: int) -> Area:
     return Area(round(luts + luts_each * bits), round(ffs + ffs_each * bits))
 
 
-def estimate(graph: Graph) -> AreaEstimate:
-    """Of what `ports.graph_of` gives. The core's own hardware is counted, with each operator's area found only once."""
-    platform, ports = graph.platform, graph.memory_ports
-    node = next(each for each in graph.nodes if isinstance(each, ProcedureNode))
-    design = GraphDesign(name=node.name, graph=graph, can_fault=node.compiled.can_fault)
-    areas = areas_by_name(design.core(), TARGETS[platform.target], Outline(operator_area))
-    assert ports
+def part_areas(design: GraphDesign) -> dict[str, Area]:
+    """Of a memory design: its core's own hardware is counted, with each operator's area found only once."""
+    graph, platform = design.graph, design.platform
+    assert graph.memory_ports
     register_bits = sum(register.type.width for register in graph.registers)
-    socket = _axi_area(platform, graph.bus, (port.granule for port in ports), register_bits)
+    socket = _axi_area(platform, graph.bus, (port.granule for port in graph.memory_ports), register_bits)
+    return areas_by_name(design.core(), TARGETS[platform.target], Outline(operator_area)) | {"socket": socket}
+
+
+def estimate(graph: Graph) -> AreaEstimate:
+    """Of what `ports.graph_of` gives."""
+    node = next(each for each in graph.nodes if isinstance(each, ProcedureNode))
+    areas = part_areas(GraphDesign(name=node.name, graph=graph, can_fault=node.compiled.can_fault))
     by_pipeline, shared = [Area() for _ in node.compiled.plans], shared_uses(node.compiled.plans)
     own = re.compile(rf"{PROCESSES}\.{re.escape(node.name)}\.(p|shared)(\d+)(_.*)?")
     for name, area in areas.items():
@@ -121,4 +125,4 @@ def estimate(graph: Graph) -> AreaEstimate:
             users = [number] if found[1] == "p" else [plan.step.number for plan, _ in shared[number]]
             for user in users:
                 by_pipeline[user] += area // len(users)
-    return AreaEstimate(sum(areas.values(), socket), by_pipeline)
+    return AreaEstimate(sum(areas.values(), Area()), by_pipeline)

@@ -18,7 +18,8 @@ from tilewright.hls.backends.pipelined import area
 from tilewright.hls.backends.pipelined.float_sums import FLOAT_SUMS
 from tilewright.hls.backends.pipelined.node import ProcedureNode
 from tilewright.hls.backends.pipelined.ports import graph_of
-from tilewright.hls.budget.plan import NAMES, Example, Planner
+from tilewright.hls.budget.limits import Budget, budget_fields
+from tilewright.hls.budget.plan import Example, Planner
 from tilewright.hls.budget.roofline import roofline
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
@@ -151,12 +152,7 @@ def parameters_of(function: Function, arrays: Iterable[str]) -> type[BaseModel]:
     def as_text(most: object) -> str:
         return "x".join(map(str, most)) if isinstance(most, tuple | list) else str(most)
 
-    fields: dict[str, typing.Any] = {"bus": bus_field(64)}
-    for name, what in zip(NAMES, ("LUTs", "DSP blocks", "Block RAMs of 36 Kb"), strict=True):
-        fields[name] = (
-            int | None,
-            Field(None, ge=0, description=f"{what} that the design may use, to be as fast as it can"),
-        )
+    fields: dict[str, typing.Any] = {"bus": bus_field(64), **budget_fields()}
     for name in arrays:
         fields[f"most_{name}"] = (
             typing.Annotated[str, BeforeValidator(as_text)],
@@ -194,7 +190,8 @@ class ProcedureDesign(GraphDesign):
                     dtypes[port.label] = np.result_type(value_dtype(buffer.element_type), np.complex64)
                 elif plain and buffer.element_type.width == 1:
                     dtypes[port.label] = np.dtype(bool)
-        self.plots = self._roofline if self.planner else None
+        if planner := self.planner:
+            self.plots, self.budget = self._roofline, lambda: planner.rows
         self.dtypes = {label: dtype for label, dtype in dtypes.items() if dtype.kind in "bc"}
 
     def _words(self, name: str, array: Words) -> Words:
@@ -285,9 +282,6 @@ class ProcedureDesign(GraphDesign):
         shares = {id(row): whole.by_pipeline[n].luts / whole.total.luts for n, row in busiest.items()}
         return [{**row, "area": round(shares[id(row)], 4)} if id(row) in shares else row for row in rows]
 
-    def budget(self) -> list[Json]:
-        return self.planner.rows if self.planner else []
-
     def _roofline(self, job: Job, _: Arrays) -> list[Plot]:
         assert self.planner
         search, choice = self.planner.built.search, self.planner.built.choice
@@ -364,7 +358,7 @@ def design_of(
 
     whole = {node: scalars[name].default for name, node in written.arguments.items() if not node.format}
     example = Example(whole, {name: size.default for name, size in lengths.items()})
-    budget = {name: chosen[name] for name in NAMES if chosen[name] is not None}
+    budget = Budget(chosen)
     planner = Planner(budget, example, platform, bus, estimate) if budget else None
     forms = dict(transformed(written, bus, tiles, FLOAT_SUMS, plan=planner or prune))
     *_, program = forms.values()
