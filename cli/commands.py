@@ -199,7 +199,8 @@ def synth(
         result = flow.synth(built, progress=console.progress, **vars(routing), **vars(closing), **vars(cells))
         saved = write_generated(Path(), {name: result.closure.text}) if result.closure else []
         shown = tables.with_files(text.area(result), saved)
-        console.show(result.to_json(), shown, passed=not (require_clock and result.missed_clock))
+        failed = result.over_budget or (require_clock and result.missed_clock)
+        console.show(result.to_json(), shown, passed=not failed)
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """Area and clock rate together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -72,4 +72,14 @@ def implement(
         throughput=round(rate.per_cycle * mhz, 3) if rate else None,
         throughput_unit=rate.unit if rate else None,
         tools=area.tools | (routing.tools if routing else {}),
+        over_budget=_over_budget(area, design.most_area),
     )
+
+
+def _over_budget(area: Synthesis, budget: Mapping[str, int]) -> str | None:
+    """The budget that it advises is cut by the share by which the design is over, and 2% more."""
+    if not (over := {name: used for name, most in budget.items() if (used := getattr(area, name)) > most}):
+        return None
+    found = " and ".join(f"{name}={used:g} for a budget of {budget[name]}" for name, used in over.items())
+    advice = " ".join(f"-p {name}={int(0.98 * budget[name] ** 2 / used)}" for name, used in over.items())
+    return f"Synthesis found {found}: the estimate was too low. Build it with {advice}."

@@ -28,7 +28,7 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return self.sim.passed
+        return self.sim.passed and not self.synth.over_budget
 
     def to_json(self) -> dict[str, object]:
         manifest: Json = self.accelerator.manifest

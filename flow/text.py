@@ -234,7 +234,9 @@ def area(result: Synthesis) -> str:
         return _cell_area(result, result.standard_cells)
     rows = [(name, a.luts, a.ffs, a.dsps, a.brams) for name, a in (result.blocks | {"Total": result}).items()]
     heading = pairs({"Synthesis": result.command, "Tools": versions(result.tools)})
-    return sections(heading, table(["Block", "LUTs", "FFs", "DSPs", "Block RAMs"], rows), timing(result))
+    blocks = table(["Block", "LUTs", "FFs", "DSPs", "Block RAMs"], rows)
+    over = f"OVER BUDGET. {result.over_budget}" if result.over_budget else ""
+    return sections(heading, blocks, timing(result), over)
 
 
 def clock(result: Synthesis) -> str:

@@ -43,6 +43,8 @@ class Synthesis(Area):
     delay_ns: float | None = None
     """On standard cells, the shortest period, with an ideal clock and no wires."""
     standard_cells: CellArea | None = None
+    over_budget: str | None = None
+    """If the design was built to a budget and has turned out larger: by how much, and what to ask for instead."""
 
     @property
     def missed_clock(self) -> bool:

@@ -243,12 +243,12 @@ class Gates:
             return self._and(flag, other ^ fixed) ^ fixed
         return self._gate(("?", flag, yes, no), (flag, yes, no))
 
-    def _all(self, flags: Sequence[Literal], inputs_each: int = 1) -> Literal:
-        """A tree whose gates fill their LUTs."""
+    def _all(self, flags: Sequence[Literal], first: int | None = None) -> Literal:
+        """A tree whose gates fill their LUTs. Those of its first level take `first` flags."""
         flags = [flag for flag in dict.fromkeys(flags) if flag != 1] or [1]
         if 0 in flags:
             return 0
-        size = self._target.lut_inputs // inputs_each
+        size = first or self._target.lut_inputs
         while len(flags) > 1:
             groups = [flags[n : n + size] for n in range(0, len(flags), size)]
             flags = [self._gate(("&", *group), group) if group[1:] else group[0] for group in groups]
@@ -256,9 +256,9 @@ class Gates:
         return flags[0]
 
     def _equal(self, a: Sequence[Literal], b: Sequence[Literal]) -> Literal:
-        return self._all(
-            [self._xor(x, y) ^ 1 for x, y in zip(a, b, strict=True)], 1 + (min(max(a), max(b)) > 1)
-        )
+        """Yosys compares two bits of two words in a LUT, even where it has the inputs for three."""
+        flags = [self._xor(x, y) ^ 1 for x, y in zip(a, b, strict=True)]
+        return self._all(flags, 2 if min(max(a), max(b)) > 1 else None)
 
     def _compared(self, a: Sequence[Literal], b: Sequence[Literal]) -> Literal:
         columns = [pair for pair in dict.fromkeys(zip(a, b, strict=True)) if max(pair) > 1]

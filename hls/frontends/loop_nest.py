@@ -99,7 +99,7 @@ def loop_nest(
             search = Doubling(make, {name: most for name, most in free.items() if name not in hints}, budget)
             best = search.best(values)
             best.design.chosen = {name: best.values[name] for name in search.free}
-            best.design.budget = lambda: budget.rows(best.area)
+            best.design.budget, best.design.most_area = lambda: budget.rows(best.area), budget.given
             return best.design
 
         return Generator(

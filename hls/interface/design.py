@@ -156,6 +156,8 @@ class Design(ABC):
     """What the report shows of a job and the outputs that the Verilog gave for it."""
     budget: Callable[[], list[Json]] = list
     """If it was built to one: rows for its estimated area, for the budget, and for what larger ones would buy."""
+    most_area: Mapping[str, int] = field(default_factory=dict)
+    """The parts of that budget that were given: `luts`, `dsps` or `brams`."""
     chosen: Mapping[str, int] = field(default_factory=dict)
     """The parameters whose values the compiler chose."""
     forms: Callable[[], Sequence[tuple[str, str]]] | None = None

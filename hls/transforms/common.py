@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from operator import add
 from typing import Any
 
 from tilewright.hls.analysis.folds import is_float
@@ -23,10 +24,8 @@ def _as_sums(root: Node) -> Node:
     for node in ex.in_order([root]):
         op, args = node.op, [copies[arg] for arg in node.args]
         if isinstance(op, ops.Apply) and is_float(node, "float_sub"):
-            models: dict[str, Any] = {
-                name: _of_negated(getattr(op, name)) for name in ("traced", "python", "numpy")
-            }
-            op, args = replace(op, name="float_add", **models), [args[0], ex.signed(args[1], flips=True)]
+            op = replace(op, name="float_add", traced=add, numpy=add, python=_of_negated(op.python))
+            args = [args[0], ex.signed(args[1], flips=True)]
         copies[node] = ex.make(op, *args) if args else node
     return copies[root]
 

@@ -192,6 +192,7 @@ class ProcedureDesign(GraphDesign):
                     dtypes[port.label] = np.dtype(bool)
         if planner := self.planner:
             self.plots, self.budget = self._roofline, lambda: planner.rows
+            self.most_area = planner.given.given
         self.dtypes = {label: dtype for label, dtype in dtypes.items() if dtype.kind in "bc"}
 
     def _words(self, name: str, array: Words) -> Words:
