@@ -46,7 +46,7 @@ plugins:
 nav:
   - Start here: index.md
   - Tutorial:
-      - A filter and a loop: tutorial.md
+      - A filter, a loop and a layer: tutorial.md
       - Examples: examples.md
   - How to write a design:
       - Plain functions: functions.md
@@ -61,6 +61,7 @@ nav:
       - Coming from Vitis HLS: vitis.md
   - How to check and tune it:
       - Simulate: simulation.md
+      - Make it fast: budget.md
       - Read the report: report.md
       - Meet a clock: timing.md
       - Explore parameters: explore.md

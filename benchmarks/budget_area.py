@@ -6,7 +6,8 @@ from benchmarks.budget import BUDGET, example
 from benchmarks.figure import Figure, area
 from tilewright import flow
 
-NAMES = ("gradient", "gravity", "perceptron", "search", "sharpen", "waves")
+NAMES = ("gradient", "perceptron", "search", "sharpen", "cluster", "diffuse", "gravity", "waves")
+"""The estimate was fitted with the first four in view, and not the others."""
 
 
 def fitted(name: str, built: flow.Accelerator, budget: dict[str, int]) -> Iterator[Figure]:

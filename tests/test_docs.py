@@ -26,7 +26,9 @@ QUICK = ("tutorial.md",)
 
 def runnable(page):
     blocks = BLOCK.findall(page.read_text())
-    return [(language, text) for excuse, language, text in blocks if language and not excuse]
+    return [
+        (language, text) for excuse, language, text in blocks if language not in ("", "diff") and not excuse
+    ]
 
 
 @pytest.mark.parametrize(

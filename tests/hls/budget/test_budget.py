@@ -16,7 +16,10 @@ from tiers import tiered
 from benchmarks import array_programs as programs
 from tilewright import flow
 from tilewright.errors import InputError
+from tilewright.flow import clocking
 from tilewright.hls import Float32, procedure, unroll
+from tilewright.hls.backends.pipelined import operators
+from tilewright.synth import Synthesis
 
 BUDGET = {"luts": 20_000, "dsps": 40, "brams": 60, "bus": 256}
 
@@ -44,6 +47,32 @@ def test_more_budget_gives_fewer_cycles_and_each_design_fits_its_own():
 
 def test_the_search_gives_the_same_verilog_every_time():
     assert len({flow.build(programs.scaled, BUDGET, example=SMALL).verilog for _ in range(2)}) == 1
+
+
+def test_a_design_does_not_depend_on_what_was_built_before_it():
+    def add(a, b):
+        return a + b
+
+    def subtract(a, b):
+        return a - b
+
+    found = set()
+    for functions in ([subtract], [add, subtract]):
+        operators._compiled.cache_clear()
+        found.add([flow.build(each, BUDGET, example=floats(a=8, b=8)).verilog for each in functions][-1])
+    assert len(found) == 1
+
+
+def test_a_design_that_synthesis_finds_over_its_budget_fails(tmp_path, monkeypatch):
+    built = flow.build(programs.counts, {"luts": 5000}, example={"data": np.arange(40, dtype=np.uint8)})
+    for luts, over in ((5000, None), (5500, "luts=5500 for a budget of 5000")):
+        monkeypatch.setattr(
+            clocking, "synthesize", lambda *_, luts=luts, **__: Synthesis(luts, target="xcup")
+        )
+        report = flow.run(built, tmp_path, simulator="icarus")
+        assert report.sim.passed and report.passed == (not over)
+    for text in (report.to_text(), (tmp_path / "report.html").read_text()):
+        assert over in text and "-p luts=4454" in text
 
 
 @pytest.mark.parametrize("budget", [{"luts": 500}, {"dsps": 1, "luts": 0}])
@@ -74,6 +103,15 @@ def test_the_report_has_lanes_shares_a_roofline_and_what_more_would_buy():
     speeds = {row["what"]: row["speed"] for row in design.budget()}
     assert speeds["Twice the DSPs"] > 1.5 > speeds["Twice the block RAMs"]
     assert [plot.title for plot in design.plots(design.job({}, {}), result.outputs)] == ["Roofline"]
+
+
+@pytest.mark.full
+def test_explore_sweeps_budgets(tmp_path):
+    (file := tmp_path / "own.py").write_text("def own(a):\n    return a @ a.T\n")
+    example, sweep = {"a": np.arange(128, dtype=np.int16).reshape(8, 16)}, {"luts": [6000], "dsps": [1, 4]}
+    found = flow.explore(file, sweep, tmp_path / "sweep", example, prune=False, jobs=1).to_json()
+    assert found["passed"] and found["best"]["dsps"] == 4
+    assert [point["dsps"] for point in found["points"]] == [1, 4]
 
 
 def test_a_matrix_that_two_statements_use_is_read_once():

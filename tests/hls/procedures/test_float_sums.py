@@ -183,6 +183,43 @@ def test_a_running_sum_takes_a_term_in_every_clock(format, target):
     assert result.cycles < 1.5 * x.size
 
 
+def row_dots(format, rows, steps):
+    """Each step adds a dot product of two pairs to the accumulator."""
+    x, y = buffer("x", format, rows, steps, 4), buffer("y", format, rows, given=False)
+    outer, inner = form.counted("i", here(), rows), form.counted("j", here(), steps)
+    inner.body = [load(x, outer.counter, inner.counter, ex.const(n)) for n in range(4)]
+    a, b, c, d = (each.target for each in inner.body)
+    total = RunningSum(format, steps, "s", term := dot([(a, b, ex.TRUE), (c, d, ex.TRUE)]))
+    inner.first, inner.following = total.first, total.following(term)
+    outer.body = [inner, form.Store(y, (outer.counter,), here(), total.result())]
+    outer.ordering = form.Ordering.MAP
+    return form.Program([outer], [x], {}, {"y": y})
+
+
+@FORMATS
+def test_a_running_sum_of_dots_is_within_its_bound_of_the_exact_one(format):
+    x = awkward(np.random.default_rng(3), format, 400, 12).reshape(400, 3, 4)
+    limits, last_place = np.finfo(x.dtype), Fraction(1, 1 << format.fraction)
+    for row, y in zip(x, interpret(row_dots(format, 400, 3), {"x": x}, {})["y"].tolist(), strict=True):
+        pairs = row.reshape(6, 2).tolist()
+        if odd := [a * b for a, b in pairs if not (math.isfinite(a) and math.isfinite(b))]:
+            np.testing.assert_equal(y, sum(odd))
+            continue
+        exact = sum(Fraction(a) * Fraction(b) for a, b in pairs)
+        # A subnormal factor counts as the least normal number does.
+        sizes = [[Fraction(max(abs(n), limits.tiny.item())) for n in pair] for pair in pairs if all(pair)]
+        largest = max([a * b for a, b in sizes], default=0)
+        bound = (abs(exact) / 2 + largest) * last_place + Fraction(limits.smallest_subnormal.item()) / 2
+        assert abs(exact) + bound > limits.max.item() if math.isinf(y) else abs(Fraction(y) - exact) <= bound
+
+
+@pytest.mark.full
+def test_the_verilog_of_a_running_sum_of_dots_gives_the_models_bits():
+    x = awkward(np.random.default_rng(4), Float32, 60, 12).reshape(60, 3, 4)
+    result = flow.sim(built(row_dots(Float32, 60, 3))[0], {"x": x}, simulator="icarus")
+    assert (result.problems, result.checked_against) == ([], "reference")
+
+
 def test_dots_with_and_without_flags_share_an_operator():
     a, b = (buffer(name, Float32, 24, 3) for name in "ab")
     k, body, outputs = buffer("k", Unsigned(8), 24), [], {}
