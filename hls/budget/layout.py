@@ -19,7 +19,7 @@ from tilewright.hls.values.platform import Platform
 
 WAYS_PER_LUT = 3
 """Each further input of a multiplexer takes a third of a LUT for each bit."""
-CACHE_LUTS, FETCHER_LUTS, COMBINER_LUTS = 800, 450, 400
+CACHE_LUTS, FETCHER_LUTS, COMBINER_LUTS = 650, 350, 400
 WALK_LUTS, ACCESS_LUTS, INTERLOCK_LUTS = 30, 6, 20
 """Of each walk; of each of its loads or stores; and more for those where a nest reads and writes the buffer."""
 CACHE_WORDS = 256

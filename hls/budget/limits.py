@@ -12,7 +12,7 @@ from tilewright.formats.documents import Json
 from tilewright.hls.targets import Area
 
 PARTS = {"luts": "LUTs", "dsps": "DSP blocks", "brams": "Block RAMs of 36 Kb"}
-MARGIN = 1.08
+MARGIN = 1.12
 """Synthesis may take so many times the estimate's LUTs."""
 AREA_PRICE = 0.1
 """Of the job's cycles: what all of the budget's LUTs must save to be worth using. DSPs and block RAMs cost a third."""
