@@ -13,8 +13,10 @@ def roofline(outline: Outline, choice: Choice, bus: int, cycles: int) -> Plot | 
     """The operations and the bytes are those of the example job, with a guess where data decides a loop's trips."""
     total = peak = 0.0
     for nest, lanes in zip(outline.nests, choice.lanes, strict=True):
-        total += nest.visits * sum(n.operations * math.prod(m.trips for m in n.chain) for n in nest.levels)
-        peak = max(peak, sum(n.operations * math.prod(lanes[m.number] for m in n.chain) for n in nest.levels))
+        operations = sum(n.operations * math.prod(m.trips for m in n.chain) for n in nest.levels)
+        innermost = (level for level in nest.levels if not level.children)
+        steps = sum(math.prod(m.trips / lanes[m.number] for m in n.chain) for n in innermost)
+        total, peak = total + nest.visits * operations, max(peak, operations / max(steps, 1))
     ports = [*outline.program.inputs, *outline.program.outputs.values()]
     moved = sum(math.prod(outline.shape(each)) * each.type.dtype.itemsize for each in ports)
     if not total:

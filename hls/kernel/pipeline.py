@@ -202,7 +202,7 @@ class Pipeline:
             f"{self.traced.name} cannot run at {self.platform.clock_mhz:g} MHz on {self.platform.target}"
         )
         fix = f"The fastest possible clock is {fastest} MHz."
-        if culprit is None:
+        if culprit is None or (culprit.line and not culprit.line.path):
             raise CompileError(f"{problem}. {fix}")
         if isinstance(culprit.op, ops.Mul):
             fix += " With multipliers=logic it may be faster."

@@ -108,6 +108,7 @@ class StreamLoad(_StreamTransfer):
 
     def build(self, m: Module, site: Site) -> Ports:
         loader, state = site.load(m, self.transfer, self, self.graph.bus), site.slot_state[self]
+        self.finished = loader.finished
         m.submodules.words = words = Fifo(loader.shape.word, 2 * self.chunk + 1)
         m.submodules.beats = beats = WordsToBeats(self.array(site))
         o = new_stream(self.stream.layout, "o")
@@ -120,6 +121,9 @@ class StreamLoad(_StreamTransfer):
             state.starved.eq(o.ready & ~o.valid),
         ]
         return [], [o]
+
+    def waiting_for(self, m: Module) -> list[Value]:
+        return [~self.finished]
 
 
 class StreamStore(_StreamTransfer):

@@ -10,10 +10,11 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tilewright.errors import CompileError, TilewrightError
 
+T = TypeVar("T")
 _COMPILER = ("tilewright.hls.", "numpy.", "contextlib.", "functools.")
 _LIBRARY = ("tilewright.hls.library.", "tilewright.hls.networks.hardware.kernels.")
 _ASSIGNED = re.compile(r"[*(\s]*([A-Za-z_]\w*)[\w\s,*()\[\]]*?(?::[^=]+)?(?:[-+*&|^]|<<|>>)?=(?!=)", re.ASCII)
@@ -27,7 +28,7 @@ class Line(NamedTuple):
     function: str
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.path)}:{self.number}"
+        return f"{os.path.basename(self.path)}:{self.number}" if self.path else "built in"
 
     @property
     def text(self) -> str:
@@ -47,10 +48,17 @@ def is_users(frame: FrameType) -> bool:
     return not _module(frame).startswith(_COMPILER)
 
 
+def built_in(make: Callable[[], T]) -> T:
+    """Runs `make`, whose result many designs may share. So `here` does not look at the lines that led to it."""
+    return make()
+
+
 def here(*, library: bool = True) -> Line:
     """The innermost line being run that is the user's or, with `library`, that of a library kernel."""
     frame: FrameType = sys._getframe(1)
     while frame.f_back and not (is_users(frame) or (library and _module(frame).startswith(_LIBRARY))):
+        if frame.f_code is built_in.__code__:
+            return Line("", 0, "t")
         frame = frame.f_back
     return _line(frame, frame.f_lineno)
 

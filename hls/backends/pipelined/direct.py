@@ -39,6 +39,7 @@ class DirectLoad(StreamLoad):
 
     def build(self, m: Module, site: Site) -> Ports:
         loader, state = site.load(m, self.transfer, self, self.bits), site.slot_state[self]
+        self.finished = loader.finished
         m.submodules.beat = beat = Stage(loader.o.payload.shape())
         o, token = new_stream(self.stream.layout, "o"), beat.o.payload
         link(m, loader.o, beat.i)

@@ -13,6 +13,7 @@ from tilewright.hls.kernel import Value as Signal
 from tilewright.hls.kernel.cells import Cell
 from tilewright.hls.kernel.trace import kernel_of
 from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.source import built_in
 from tilewright.hls.values.types import Type
 
 
@@ -42,7 +43,7 @@ def _compiled(op: Operation, operands: tuple[Type | Node, ...], bits: int, platf
         return (op.traced(*args) if isinstance(op, ops.Apply) else op.compute(args)).raw.bits(0, bits)
 
     name = op.name if isinstance(op, ops.Apply) else "multiply"
-    return compile_kernel(kernel_of(name, list(ports), function).trace(ports), platform)
+    return built_in(lambda: compile_kernel(kernel_of(name, list(ports), function).trace(ports), platform))
 
 
 @functools.lru_cache(maxsize=256)

@@ -114,6 +114,15 @@ def test_explore_sweeps_budgets(tmp_path):
     assert [point["dsps"] for point in found["points"]] == [1, 4]
 
 
+def test_the_report_blames_no_line_of_ours_and_a_load_that_has_ended_waits_for_nothing():
+    built = flow.build(programs.scaled, example=floats(a=(8, 8), b=(8, 8), c=(8, 8)))
+    stages = [stage for kernel in built.design.report()["kernels"] for stage in kernel["stages"]]
+    assert {row["line"] for stage in stages for row in stage["operations"]} == {"built in"}
+    result = flow.sim(built, simulator="icarus", timeline=True)
+    load = next(track for track in result.timeline.tracks if track.name == "load_a")
+    assert sum(load.states["waits for the bus"]) < result.cycles / 3
+
+
 def test_a_matrix_that_two_statements_use_is_read_once():
     example = floats(a=(40, 410), x=410)
     built = flow.build(programs.normal, {"luts": 32_000, "brams": 20, "bus": 512}, example=example)
