@@ -27,7 +27,7 @@ from tilewright.hls.budget.limits import Size, size_of
 from tilewright.hls.budget.nests import FLOAT_RECURRENCE, Level, Nest, Operands, Outline, Walk, placed
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
-from tilewright.hls.ir.form import Buffer, For, Place
+from tilewright.hls.ir.form import Buffer, For, Ordering, Place
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.transforms.turns import THREADS
 from tilewright.hls.values.platform import Platform
@@ -49,6 +49,7 @@ REQUEST, HELD_UP = 5, 4
 """The cycles of a short write, and those that a step waits for the step before it to store a word that they share."""
 HELD_LUTS, LEAST_STAGGERED = 60, 24
 """Of each lane that ends in turn, and the steps for each such lane from which that is done."""
+MOST_COPIED_BITS = 1 << 17
 _MEASURED_TERMS = 8
 
 
@@ -86,6 +87,7 @@ class _Priced:
     demands: dict[Buffer, tuple[Demand, ...]]
     beats: float
     staggered: Level | None = None
+    banded: Level | None = None
 
 
 class CostModel:
@@ -158,6 +160,9 @@ class CostModel:
 
     def staggered(self, choice: Choice) -> list[Level]:
         return [each.staggered for each in self._nests(choice) if each.staggered]
+
+    def banded(self, choice: Choice) -> list[Level]:
+        return [each.banded for each in self._nests(choice) if each.banded]
 
     def _nests(self, choice: Choice) -> list[_Priced]:
         return [
@@ -293,7 +298,7 @@ class CostModel:
                     nodes.append((node, own, own * sum(arg.width for arg in node.args)))
         found = self._counted(nodes)
         found.own += Size(PIPELINE_LUTS, 0, 0)
-        found.staggered = timing.staggered
+        found.staggered, found.banded = timing.staggered, timing.banded
         if timing.staggered:
             found.own += Size(HELD_LUTS * count(each.number for each in timing.staggered.chain), 0, 0)
         for level in nest.levels:
@@ -365,6 +370,21 @@ class _Timing:
         self.turned = next((each for each in nest.levels if self._is_turned(each)), None)
         """The loop that `interleave` will move out of the one round it, to walk along rows in memory."""
         self.staggered = next((each for each in nest.levels if self._staggers(each)), None)
+        self.banded = self.turned if self.turned and self._takes_bands(self.turned) else None
+        """A sum over rows in memory, whose lanes each take a band of them, so that none jumps from row to row."""
+
+    def _takes_bands(self, level: Level) -> bool:
+        """All else that it walks along is then copied for each lane, and so must be small."""
+        is_free = getattr(level.loop, "ordering", None) is Ordering.REDUCE
+        if not (is_free and 1 < self.lanes[level.number] < (level.loop.trips or 0)):
+            return False
+        return all(
+            level.number not in walk.factors[-1]
+            if walk in self.streamed
+            else walk.buffer.size * walk.buffer.type.width <= MOST_COPIED_BITS
+            for walk in self.walks
+            if walk.moves_with(level)
+        )
 
     def _staggers(self, level: Level) -> bool:
         lanes, (inner, *others) = self.lanes[level.number], level.children or [level]
@@ -386,6 +406,11 @@ class _Timing:
     def demand(self, walk: Walk) -> Demand:
         if walk.buffer in walk.level.tallies:
             return demand_of(walk, (1,) * len(self.lanes))
+        if (level := self.banded) and walk.moves_with(level) and walk not in self.streamed:
+            own = demand_of(
+                walk, tuple(1 if n == level.number else each for n, each in enumerate(self.lanes))
+            )
+            return own._replace(copies=own.copies * self.lanes[level.number])
         alone = walk.level.number if walk.is_late and walk.level is self.staggered else None
         return demand_of(walk, tuple(1 if n == alone else each for n, each in enumerate(self.lanes)))
 
@@ -471,9 +496,8 @@ class _Timing:
             rows = demand.row_count * demand.copies
             for level in self._order(walk):
                 pairs = zip(walk.factors, pitches, strict=True)
-                step = self.lanes[level.number] * sum(
-                    own.get(level.number, 0) * pitch for own, pitch in pairs
-                )
+                together = 1 if level is self.banded else self.lanes[level.number]
+                step = together * sum(own.get(level.number, 0) * pitch for own, pitch in pairs)
                 if (
                     not walk.moves_with(level)
                     and run * runs * rows * walk.buffer.type.width <= 8 * CACHE_BYTES
@@ -485,7 +509,9 @@ class _Timing:
                     and level.number not in walk.scattered
                 ):
                     # Rows that follow each other through the buffer find their lines in the cache.
-                    rows = min(rows, max(step // row, 1)) if step >= row else rows
+                    rows = (
+                        min(rows, max(step // row, 1)) if step >= row and level is not self.banded else rows
+                    )
                     run += step * (self.groups(level) - 1)
                 else:
                     runs, is_unbroken = runs * self.groups(level), False

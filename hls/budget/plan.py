@@ -163,7 +163,7 @@ def applied(model: CostModel, choice: Choice) -> Program:
         for nest, own in zip(outline.nests, choice.lanes, strict=True)
         for level, count in zip(nest.levels, own, strict=True)
     }
-    staggered = model.staggered(choice)
+    staggered, banded = model.staggered(choice), model.banded(choice)
 
     def marked(body: Body) -> Body:
         result: Body = []
@@ -171,7 +171,11 @@ def applied(model: CostModel, choice: Choice) -> Program:
             changes: dict[str, Any] = {name: marked(part) for name, part in form.bodies_of(each).items()}
             if isinstance(each, For) and each in levels:
                 nest, level, count = levels[each]
-                changes |= {"wanted_lanes": count, "staggers": level in staggered}
+                changes |= {
+                    "wanted_lanes": count,
+                    "staggers": level in staggered,
+                    "in_bands": level in banded,
+                }
                 if level.is_free:
                     changes["body"] = form.spaced(changes["body"], Spacing())
                 elif buffers := nest.comes_round(level):

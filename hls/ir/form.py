@@ -287,6 +287,8 @@ class For(While):
     """What the search chose, until `transforms.lanes` has applied it."""
     staggers: bool = False
     """Whether those lanes take turns at what follows its inner loop. The loops round it must be maps."""
+    in_bands: bool = False
+    """Whether each of those lanes takes a band of consecutive iterations. It must be a `reduce` with fixed bounds."""
 
     @property
     def trips(self) -> int | None:

@@ -201,11 +201,18 @@ class _Lanes:
         self._lay_out(None if self.is_whole or loop.first or self.staggers else alignment(loop, definitions))
 
     def _lay_out(self, shift: Node | None) -> None:
-        """Lane n of group g is the iteration with the number `count * g + n - skipped`."""
+        """Lane n of group g is the iteration with the number `count * g + n - skipped`, or in bands `band * n + g`."""
         loop, count = self.loop, self.count
         reach = ex.mul(ex.sub(loop.stop, loop.start), 1 if loop.step > 0 else -1)
         size = abs(loop.step)
-        if shift is None and not loop.trips and size > 1:
+        if loop.in_bands and not self.is_whole:
+            band = -(-loop.most_trips // count)
+            self.group = ex.variable(loop.counter.op.kind, (0, band - 1))
+            first, stop, step = ex.FALSE, ex.const(band), 1
+            numbers = [ex.add(self.group, n * band) for n in range(count)]
+            counters = [ex.total(ex.affine(ex.add(ex.mul(n, loop.step), loop.start))) for n in numbers]
+            self.valid = [ex.less(self.group, loop.most_trips - n * band) for n in range(count)]
+        elif shift is None and not loop.trips and size > 1:
             # With no division, the groups count in the counter's own units.
             self.group, first, stop, step = ex.fresh(loop.counter), loop.start, loop.stop, count * loop.step
             counters = [ex.add(self.group, n * loop.step) for n in range(count)]
@@ -236,6 +243,7 @@ class _Lanes:
             lanes=count,
             wanted_lanes=1,
             staggers=False,
+            in_bands=False,
         )
 
     def _steady(self, node: Node) -> Node:
@@ -315,7 +323,7 @@ class _Lanes:
         return result
 
     def _runs(self, load: Load) -> list[EdgeRun]:
-        has_edges = load.subscripts and self.outer.trips and not self.is_whole
+        has_edges = load.subscripts and self.outer.trips and not (self.is_whole or self.loop.in_bands)
         return runs_of(load.subscripts[-1], self.loop, self.definitions) if has_edges else []
 
     def _inner(self, loop: For) -> For:

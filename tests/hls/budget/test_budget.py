@@ -2,6 +2,8 @@
 
 import re
 import zlib
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ from tilewright.errors import InputError
 from tilewright.flow import clocking
 from tilewright.hls import Float32, procedure, unroll
 from tilewright.hls.backends.pipelined import operators
+from tilewright.hls.budget import plan
 from tilewright.synth import Synthesis
 
 BUDGET = {"luts": 20_000, "dsps": 40, "brams": 60, "bus": 256}
@@ -127,6 +130,26 @@ def test_a_matrix_that_two_statements_use_is_read_once():
     example = floats(a=(40, 410), x=410)
     built = flow.build(programs.normal, {"luts": 32_000, "brams": 20, "bus": 512}, example=example)
     assert cycles(built) < 1.5 * 40 * 410 / 16
+
+
+def layer(x, w):
+    return x @ w
+
+
+@pytest.mark.parametrize("rows", tiered([201, 64, 5], quick=1, full=2))
+def test_the_lanes_of_a_sum_over_rows_in_memory_keep_the_bus_busy(rows):
+    with random_choices(0), mock.patch.object(plan.Planner, "_best", four_by_two):
+        built = flow.build(layer, {"luts": 10**6, "bus": 256}, example=floats(x=rows, w=(rows, 256)))
+    result = flow.sim(built) if rows < 100 else flow.model(built)
+    np.testing.assert_allclose(result.outputs["y"], layer(**floats(x=rows, w=(rows, 256))), atol=1e-4)
+    assert getattr(result, "problems", []) == [] and result.predicted_cycles < 1.03 * rows * 256 / 8 + 900
+
+
+def four_by_two(planner, room):
+    """Four rows of the matrix at once, and two elements of each."""
+    own = planner.searches[0]
+    matrix = frozenset(each for each in own.model.buffers if each.name == "w")
+    return own, replace(own.smallest(room), lanes=((2, 4),), in_memory=matrix)
 
 
 @pytest.mark.parametrize("function", [programs.counts, programs.counts_by_loop])
