@@ -1,6 +1,6 @@
 """Continues a text with GPT-2, whose every new token comes from the Verilog of examples/numpy/decoder.py.
 
-    pip install huggingface_hub safetensors tokenizers
+    pip install ".[weights,examples]"
     python examples/language/continue_text.py "The president of the United" --tokens 1
 
 The model is distilbert/distilgpt2 (Hugging Face, Apache 2.0). NumPy takes in the prompt, up to its last token.

@@ -17,14 +17,22 @@ from tilewright.hls.backends.pipelined.float_sums import RunningSum, dot
 from tilewright.hls.backends.pipelined.schedule import MOST_USES
 from tilewright.hls.budget.layout import (
     NOTHING,
+    BufferLayout,
     Demand,
-    Storage,
     demand_of,
     ram_size,
     storage_of,
 )
 from tilewright.hls.budget.limits import Size, size_of
-from tilewright.hls.budget.nests import FLOAT_RECURRENCE, Level, Nest, Operands, Outline, Walk, placed
+from tilewright.hls.budget.nests import (
+    FLOAT_RECURRENCE,
+    Level,
+    NestOutline,
+    Operands,
+    ProgramOutline,
+    Walk,
+    placed,
+)
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.form import Buffer, For, Ordering, Place
@@ -54,21 +62,21 @@ _MEASURED_TERMS = 8
 
 
 @dataclass(frozen=True)
-class Choice:
+class LaneChoice:
     lanes: tuple[Lanes, ...]
     in_memory: frozenset[Buffer]
     words: tuple[int, ...]
     """Of each buffer: the fewest elements in a word, which set how fast it loads or leaves. Lanes may need more."""
     padded: frozenset[Buffer] = frozenset()
 
-    def with_word(self, number: int, word: int) -> Choice:
+    def with_word(self, number: int, word: int) -> LaneChoice:
         return replace(self, words=(*self.words[:number], word, *self.words[number + 1 :]))
 
-    def with_lanes(self, number: int, lanes: Lanes) -> Choice:
+    def with_lanes(self, number: int, lanes: Lanes) -> LaneChoice:
         return replace(self, lanes=(*self.lanes[:number], lanes, *self.lanes[number + 1 :]))
 
 
-class Cost(NamedTuple):
+class JobCost(NamedTuple):
     cycles: float
     size: Size
     shares: tuple[float, ...]
@@ -91,7 +99,7 @@ class _Priced:
 
 
 class CostModel:
-    def __init__(self, outline: Outline, platform: Platform, bus: int) -> None:
+    def __init__(self, outline: ProgramOutline, platform: Platform, bus: int) -> None:
         self.outline, self.platform, self.bus, program = outline, platform, bus, outline.program
         self.buffers = [each for each in program.buffers if each.place is not Place.REGISTERS]
         self.users = {
@@ -121,7 +129,7 @@ class CostModel:
         )
         self._socket = functools.cache(lambda *counts: size_of(area.socket_area(platform, bus, *counts)))
 
-    def __call__(self, choice: Choice) -> Cost:
+    def __call__(self, choice: LaneChoice) -> JobCost:
         nests, program = self._nests(choice), self.outline.program
         ports = (len({*each} - choice.in_memory) for each in (program.inputs, program.outputs.values()))
         sizes = [self._socket(*ports), self._between.own, *(each.own for each in nests)]
@@ -152,24 +160,24 @@ class CostModel:
             n for n, walk in self._tight if storages[walk.buffer].word > demand_of(walk, choice.lanes[n]).word
         }
         cycles = self._cycles(choice, nests, storages) + sum(HELD_UP * nests[n].cycles for n in held)
-        return Cost(cycles, size, tuple(each.cycles for each in nests))
+        return JobCost(cycles, size, tuple(each.cycles for each in nests))
 
-    def words(self, choice: Choice) -> dict[Buffer, int]:
+    def words(self, choice: LaneChoice) -> dict[Buffer, int]:
         """The elements in a word of each buffer."""
         return {buffer: each.word for buffer, each in self._storages(choice, self._nests(choice)).items()}
 
-    def staggered(self, choice: Choice) -> list[Level]:
+    def staggered(self, choice: LaneChoice) -> list[Level]:
         return [each.staggered for each in self._nests(choice) if each.staggered]
 
-    def banded(self, choice: Choice) -> list[Level]:
+    def banded(self, choice: LaneChoice) -> list[Level]:
         return [each.banded for each in self._nests(choice) if each.banded]
 
-    def _nests(self, choice: Choice) -> list[_Priced]:
+    def _nests(self, choice: LaneChoice) -> list[_Priced]:
         return [
             self._priced(n, lanes, choice.in_memory & self.walked[n]) for n, lanes in enumerate(choice.lanes)
         ]
 
-    def _storages(self, choice: Choice, nests: list[_Priced]) -> dict[Buffer, Storage]:
+    def _storages(self, choice: LaneChoice, nests: list[_Priced]) -> dict[Buffer, BufferLayout]:
         return {
             buffer: self._storage(
                 buffer,
@@ -181,12 +189,14 @@ class CostModel:
             for buffer, word in zip(self.buffers, choice.words, strict=True)
         }
 
-    def _store(self, buffer: Buffer, in_memory: bool, is_padded: bool, word: int, *users: _Priced) -> Storage:
+    def _store(
+        self, buffer: Buffer, in_memory: bool, is_padded: bool, word: int, *users: _Priced
+    ) -> BufferLayout:
         return self._laid_out(buffer, in_memory, is_padded, word, *(each.demands[buffer] for each in users))
 
     def _lay_out(
         self, buffer: Buffer, in_memory: bool, is_padded: bool, word: int, *demands: tuple[Demand, ...]
-    ) -> Storage:
+    ) -> BufferLayout:
         leaves = buffer in self._leaving
         return storage_of(
             replace(placed(buffer, in_memory), is_padded=is_padded),
@@ -198,7 +208,7 @@ class CostModel:
         )
 
     @staticmethod
-    def _in_order(nest: Nest) -> dict[Buffer, bool]:
+    def _in_order(nest: NestOutline) -> dict[Buffer, bool]:
         """For each buffer, whether the nest only reads it, or only writes it, from its first row to its last."""
         found: dict[Buffer, bool] = {}
         for walk in nest.walks:
@@ -215,7 +225,9 @@ class CostModel:
             self._beats[buffer],
         )
 
-    def _cycles(self, choice: Choice, nests: list[_Priced], storages: dict[Buffer, Storage]) -> float:
+    def _cycles(
+        self, choice: LaneChoice, nests: list[_Priced], storages: dict[Buffer, BufferLayout]
+    ) -> float:
         program = self.outline.program
         loaded = {each: self._beats[each] for each in program.inputs if each not in choice.in_memory}
 
@@ -363,7 +375,7 @@ def _accumulator(format: Type, term: Node | None) -> list[Node]:
 class _Timing:
     """Of one visit of a nest."""
 
-    def __init__(self, nest: Nest, lanes: Lanes, in_memory: frozenset[Buffer], bus: int) -> None:
+    def __init__(self, nest: NestOutline, lanes: Lanes, in_memory: frozenset[Buffer], bus: int) -> None:
         self.nest, self.lanes, self.bus = nest, lanes, bus
         self.walks = nest.walks_with(in_memory)
         self.streamed = [walk for walk in self.walks if walk.buffer in in_memory]

@@ -15,7 +15,7 @@ LEAST_GAIN = 1.02
 """A step must make the job so many times as fast."""
 
 
-class Point:
+class Candidate:
     """The design for some values of the parameters."""
 
     def __init__(self, values: Values, design: GraphDesign) -> None:
@@ -46,9 +46,9 @@ class Doubling(NamedTuple):
     free: Values
     budget: Budget
 
-    def best(self, start: Values) -> Point:
+    def best(self, start: Values) -> Candidate:
         """Halves one parameter at a time until the design fits, and then doubles or halves one while that pays."""
-        point, room = Point(start, self.build(start)), self.budget.size
+        point, room = Candidate(start, self.build(start)), self.budget.size
         if not point.size.fits(room):
             way = [point]
             while not point.size.fits(room) and (smaller := list(self._moves(point, 0.5))):
@@ -64,10 +64,10 @@ class Doubling(NamedTuple):
                 return point
             point = min(fitting, key=lambda each: merit(each.cycles, each.size, room))
 
-    def _moves(self, point: Point, factor: float) -> Iterator[Point]:
+    def _moves(self, point: Candidate, factor: float) -> Iterator[Candidate]:
         for name, most in self.free.items():
             if 1 <= (value := int(point.values[name] * factor)) < 2 * most or (value and factor < 1):
                 try:
-                    yield Point(values := {**point.values, name: value}, self.build(values))
+                    yield Candidate(values := {**point.values, name: value}, self.build(values))
                 except CompileError:
                     continue

@@ -101,7 +101,7 @@ def _words(demand: Demand, word: int, place: Place) -> int:
     return 1 if slides else count
 
 
-class Storage(NamedTuple):
+class BufferLayout(NamedTuple):
     size: Size
     word: int
     """In elements."""
@@ -111,7 +111,7 @@ class Storage(NamedTuple):
 
 def storage_of(
     buffer: Buffer, nests: Sequence[Sequence[Demand]], leaves: bool, least: int, platform: Platform, bus: int
-) -> Storage:
+) -> BufferLayout:
     """`leaves` says whether it is an output. On chip, its word has `least` elements or more, if lanes use it."""
     target, width, every = platform.target, buffer.type.width, [d for each in nests for d in each]
     word = max((each.word for each in every), default=1)
@@ -141,7 +141,7 @@ def storage_of(
         fetchers, writes = max(map(reads, nests), default=0), any(each.stores for each in every)
         luts += bool(fetchers) * CACHE_LUTS + fetchers * (FETCHER_LUTS + (bus - bits) / WAYS_PER_LUT)
         ram = ram_size(CACHE_WORDS, bus, target) * fetchers
-        return Storage(
+        return BufferLayout(
             ram + Size(luts + writes * (COMBINER_LUTS + bus + 5 * bits * (word > 1)), 0, 0), word, word
         )
     first = len(buffer.sizes) - row_axes(buffer)
@@ -184,4 +184,4 @@ def storage_of(
     if count > MOST_BANKS or buffer.contents is not None:
         copies, count, depth = max([1, *map(reads, nests)]), 1, math.prod(sizes)
     depth = _power(depth) if buffer.is_padded else depth
-    return Storage(ram_size(depth, bits, target) * (count * copies) + Size(luts, 0, 0), word, lanes)
+    return BufferLayout(ram_size(depth, bits, target) * (count * copies) + Size(luts, 0, 0), word, lanes)

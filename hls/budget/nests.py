@@ -63,7 +63,7 @@ class Level:
         return [self, *(self.parent.chain if self.parent else ())]
 
 
-class Work(NamedTuple):
+class LaneWork(NamedTuple):
     """An operation, which has a copy for each lane of the levels that it `varies` with."""
 
     node: Node
@@ -116,12 +116,12 @@ class Walk:
 
 
 @dataclass(eq=False)
-class Nest:
+class NestOutline:
     """A pipeline."""
 
     visits: float
     levels: list[Level] = field(default_factory=list)
-    work: list[Work] = field(default_factory=list)
+    work: list[LaneWork] = field(default_factory=list)
     walks: list[Walk] = field(default_factory=list)
     streams: list[Walk] = field(default_factory=list)
     """The same accesses, as they are if their buffers stay in memory, where a row may have more axes."""
@@ -152,13 +152,13 @@ class Nest:
         return on_chip + [each for each in self.streams if each.buffer in in_memory]
 
 
-class Outline:
+class ProgramOutline:
     """`known` has the example's value of each scalar argument, and `settings` that of each size."""
 
     def __init__(self, program: Program, known: Mapping[Node, int], settings: Settings) -> None:
         self.program, self.settings, self.rules = program, settings, LaneRules(program)
         self.definitions, self.sources = definitions_in(program.body), sources_in(program.body)
-        self.nests: list[Nest] = []
+        self.nests: list[NestOutline] = []
         self.apart: set[While] = set()
         self.between: list[Node] = []
         """The operations that lie in no nest."""
@@ -212,7 +212,7 @@ class Outline:
                 self.turns += visits * self._trips(loop)
                 self._add(loop.body, visits * self._trips(loop), is_top=False)
             else:
-                self.nests.append(nest := Nest(visits, is_last_chance=is_top))
+                self.nests.append(nest := NestOutline(visits, is_last_chance=is_top))
                 _Surveyor(self, nest, loop)
 
 
@@ -233,7 +233,7 @@ def _nodes(statement: form.Statement) -> list[Node]:
 class _Surveyor:
     """Fills in one nest."""
 
-    def __init__(self, outline: Outline, nest: Nest, top: While) -> None:
+    def __init__(self, outline: ProgramOutline, nest: NestOutline, top: While) -> None:
         self.outline, self.nest, self.sources = outline, nest, sources_in([top])
         self.counters: dict[Node, int] = {}
         self.seen: set[Node] = set()
@@ -287,7 +287,7 @@ class _Surveyor:
                 varies = frozenset[int]() if is_address else self.varies(node, level)
                 operands = self._operands(node.args, level) if isinstance(node.op, ops.Apply) else ()
                 within, late = (level.number if node in each else None for each in (fused, after))
-                self.nest.work.append(Work(node, varies, within, operands, late))
+                self.nest.work.append(LaneWork(node, varies, within, operands, late))
         accesses = [each for each in _own(loop.body) if isinstance(each, Element)]
         self.nest.walks += self._walks(accesses, level, in_memory=False)
         self.nest.streams += self._walks(accesses, level, in_memory=True)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from tilewright.formats.documents import Json
 from tilewright.hls.backends.pipelined.area import AreaEstimate
-from tilewright.hls.budget.cost import Choice, CostModel
+from tilewright.hls.budget.cost import CostModel, LaneChoice
 from tilewright.hls.budget.limits import MARGIN, Budget, Size, at_most, row
-from tilewright.hls.budget.nests import Outline, placed
+from tilewright.hls.budget.nests import ProgramOutline, placed
 from tilewright.hls.budget.search import Search
 from tilewright.hls.ir import form
 from tilewright.hls.ir.form import Body, For, Program, Spacing
@@ -42,7 +42,7 @@ class Built(NamedTuple):
     """A choice that has been built. `room` is the budget that gave it, in the cost model's terms."""
 
     search: Search
-    choice: Choice
+    choice: LaneChoice
     room: Size
     program: Program
     area: AreaEstimate
@@ -88,7 +88,9 @@ class Planner:
         forms = [prune(common(merge(program)))]
         forms += [new for each in (peel, join) if (new := each(forms[0])) != forms[0]]
         forms += [program] * (len(form.loops_in(program.body)) > len(form.loops_in(forms[0].body)))
-        outlines = (Outline(prune(each), self.example.arguments, self.example.settings) for each in forms)
+        outlines = (
+            ProgramOutline(prune(each), self.example.arguments, self.example.settings) for each in forms
+        )
         self.searches = [Search(CostModel(each, self.platform, self.bus)) for each in outlines]
         room, tries = replace(self.budget, luts=self.budget.luts / MARGIN), list[Built]()
         search, choice = self._best(room)
@@ -114,13 +116,13 @@ class Planner:
         )
         return self.built.program
 
-    def _best(self, room: Size) -> tuple[Search, Choice]:
+    def _best(self, room: Size) -> tuple[Search, LaneChoice]:
         """A quick search of each form, and a long one of the best."""
         found = [(each, each.annealed(each.smallest(room), room, stride=QUICK)) for each in self.searches]
         search, choice = min(found, key=lambda pair: pair[0].rank(pair[1], room))
         return search, search.annealed(choice, room)
 
-    def _built(self, search: Search, choice: Choice, room: Size) -> Built:
+    def _built(self, search: Search, choice: LaneChoice, room: Size) -> Built:
         return Built(search, choice, room, program := applied(search.model, choice), self.estimate(program))
 
     def _smallest(self) -> Built:
@@ -156,7 +158,7 @@ def _corrected(room: float, modelled: float, built: float, budget: float, tries:
     return scaled if tries == 1 and scaled > 1.1 * room and modelled > 0.7 * room else room
 
 
-def applied(model: CostModel, choice: Choice) -> Program:
+def applied(model: CostModel, choice: LaneChoice) -> Program:
     outline, words = model.outline, model.words(choice)
     levels = {
         level.loop: (nest, level, count)

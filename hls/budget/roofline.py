@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from tilewright.hls.budget.cost import Choice
-from tilewright.hls.budget.nests import Outline
+from tilewright.hls.budget.cost import LaneChoice
+from tilewright.hls.budget.nests import ProgramOutline
 from tilewright.hls.interface.insight import Plot
 
 
-def roofline(outline: Outline, choice: Choice, bus: int, cycles: int) -> Plot | None:
+def roofline(outline: ProgramOutline, choice: LaneChoice, bus: int, cycles: int) -> Plot | None:
     """The operations and the bytes are those of the example job, with a guess where data decides a loop's trips."""
     total = peak = 0.0
     for nest, lanes in zip(outline.nests, choice.lanes, strict=True):

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tilewright.hls.analysis.strides import Strides, accesses_in
-from tilewright.hls.budget.cost import Choice, Cost, CostModel, Lanes
+from tilewright.hls.budget.cost import CostModel, JobCost, LaneChoice, Lanes
 from tilewright.hls.budget.limits import Size, merit
-from tilewright.hls.budget.nests import Level, Nest
+from tilewright.hls.budget.nests import Level, NestOutline
 from tilewright.hls.ir.form import Buffer, Place
 from tilewright.hls.kernel.fused_dot import MOST_TERMS
 from tilewright.hls.transforms.lanes import Way
@@ -37,7 +37,7 @@ def _options(level: Level) -> list[int]:
     return [*powers, *([trips] if trips and (trips <= MOST_WHOLE or trips.bit_count() == 1) else [])]
 
 
-def _is_allowed(nest: Nest, lanes: Lanes) -> bool:
+def _is_allowed(nest: NestOutline, lanes: Lanes) -> bool:
     def product(numbers: Iterator[int] | frozenset[int]) -> int:
         found = 1
         for number in numbers:
@@ -69,7 +69,7 @@ class Search:
     def __init__(self, model: CostModel) -> None:
         self.model, self.nests, program = model, model.outline.nests, model.outline.program
         self.options = [list(map(_options, nest.levels)) for nest in self.nests]
-        self.costs: dict[Choice, Cost] = {}
+        self.costs: dict[LaneChoice, JobCost] = {}
         self.is_allowed = functools.cache(lambda number, lanes: _is_allowed(self.nests[number], lanes))
         count = max(len(self.nests), 1)
         self.steps = min(STEPS + STEPS_PER_NEST * count, MOST_PRICED // count)
@@ -96,14 +96,14 @@ class Search:
         ports = {*program.inputs, *program.outputs.values()}
         self.ports = [n for n, each in enumerate(model.buffers) if each in ports and each.is_fixed]
 
-    def cost(self, choice: Choice) -> Cost:
+    def cost(self, choice: LaneChoice) -> JobCost:
         if choice not in self.costs:
             self.costs[choice] = self.model(choice)
         return self.costs[choice]
 
-    def smallest(self, budget: Size) -> Choice:
+    def smallest(self, budget: Size) -> LaneChoice:
         """No lanes, and as many buffers in memory as the block RAMs need: first those that lose least by it."""
-        choice = Choice(
+        choice = LaneChoice(
             tuple((1,) * len(nest.levels) for nest in self.nests), self.usual, (1,) * len(self.model.buffers)
         )
         while (before := self.cost(choice)).size.brams > budget.brams:
@@ -119,15 +119,15 @@ class Search:
             )
         return choice
 
-    def score(self, choice: Choice, budget: Size, fine: float = HIGH_FINE) -> float:
+    def score(self, choice: LaneChoice, budget: Size, fine: float = HIGH_FINE) -> float:
         """Lower is better."""
         cycles, size, _ = self.cost(choice)
         return merit(cycles, size, budget) + fine * size.excess(budget)
 
-    def rank(self, choice: Choice, budget: Size) -> tuple[bool, float]:
+    def rank(self, choice: LaneChoice, budget: Size) -> tuple[bool, float]:
         return not self.cost(choice).size.fits(budget), self.score(choice, budget)
 
-    def annealed(self, choice: Choice, budget: Size, share: float = 1.0, stride: int = 1) -> Choice:
+    def annealed(self, choice: LaneChoice, budget: Size, share: float = 1.0, stride: int = 1) -> LaneChoice:
         """The best choice that it meets. It runs one step in `stride`, of the last `share` of a whole search."""
         rng, best, steps = random.Random(0), choice, self.steps
         for step in range(round(steps * (1 - share)), steps if self.nests else 0, stride):
@@ -143,13 +143,13 @@ class Search:
                 best = min(best, move, key=lambda each: self.rank(each, budget))
         return self._polished(best, budget)
 
-    def _flipped(self, choice: Choice, buffer: Buffer) -> Choice:
+    def _flipped(self, choice: LaneChoice, buffer: Buffer) -> LaneChoice:
         return replace(choice, in_memory=choice.in_memory ^ {buffer})
 
-    def _padded(self, choice: Choice, buffer: Buffer) -> Choice:
+    def _padded(self, choice: LaneChoice, buffer: Buffer) -> LaneChoice:
         return replace(choice, padded=choice.padded ^ {buffer})
 
-    def _moved(self, choice: Choice, rng: random.Random, known: Choice | None = None) -> Choice:
+    def _moved(self, choice: LaneChoice, rng: random.Random, known: LaneChoice | None = None) -> LaneChoice:
         """A busy nest is changed more often, by the cycles that it has in `known` or else in `choice`."""
         kind, cost = rng.random(), self.cost(known or choice)
         if kind < 0.15 and self.movable:
@@ -177,7 +177,7 @@ class Search:
     def _suits(self, number: int, lanes: Lanes) -> bool:
         return all(map(list.__contains__, self.options[number], lanes)) and self.is_allowed(number, lanes)
 
-    def _polished(self, choice: Choice, budget: Size) -> Choice:
+    def _polished(self, choice: LaneChoice, budget: Size) -> LaneChoice:
         """Tries each loop's other lanes and each buffer's other place and word, while any is better."""
         before = None
         while before != choice:

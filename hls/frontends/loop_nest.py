@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from tilewright.hls.backends.tiled.nest import RegularNest
 from tilewright.hls.backends.tiled.processes import stores_of
 from tilewright.hls.backends.tiled.sizes import MOST_LANES, tiled
-from tilewright.hls.budget.doubling import Doubling
 from tilewright.hls.budget.limits import Budget, budget_fields
 from tilewright.hls.builder.design import GraphDesign
 from tilewright.hls.frontends.connect import memory_design
@@ -90,6 +89,8 @@ def loop_nest(
             make = functools.partial(_design, function, kinds, platform, sizes, reference)
             if not (budget := Budget(values)):
                 return make(values)
+            from tilewright.hls.budget.doubling import Doubling
+
             hints = {
                 *p.model_fields_set,
                 *(f"tile_{n}" for n in tile or {}),

@@ -134,7 +134,14 @@ def summed(a, b):
 
 @pytest.mark.parametrize(
     ("shape", "words", "direct"),
-    [((9, 37), 8, 3), ((2, 550), 4, 3), ((1100,), 8, 3), ((40, 11), 8, 0), ((20, 37), 2, 1)],
+    [
+        ((9, 37), 8, 3),
+        ((2, 550), 8, 3),
+        ((2, 550), 4, 1),
+        ((1100,), 8, 3),
+        ((40, 11), 8, 0),
+        ((20, 37), 2, 1),
+    ],
 )
 def test_arrays_on_chip_need_no_fifo_unless_their_beats_are_narrow_or_their_rows_short(shape, words, direct):
     """The only store may hold up its channel."""
