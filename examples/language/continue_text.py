@@ -72,7 +72,7 @@ def main() -> None:
     parser.add_argument("--model", action="store_true", help="run the software model, and not the Verilog")
     given = parser.parse_args()
     folder = given.weights or Path(snapshot_download(MODEL, allow_patterns=FILES))
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     if not (tokens := tokenizer.encode(given.prompt).ids):
         parser.error("The prompt is empty. Give a word or more.")
     arrays = arguments_of(folder, len(tokens) + given.tokens)
