@@ -102,7 +102,9 @@ def test_the_report_has_lanes_shares_a_roofline_and_what_more_would_buy():
     built = flow.build(programs.scaled, BUDGET | {"dsps": 12}, example=SMALL)
     result, design = flow.model(built), built.design
     busiest = max(design.loops(), key=lambda row: row["share"])
-    assert busiest["lanes"] > 1 and busiest["share"] > 0.8 and 0.1 < busiest["area"] < 1
+    assert busiest["share"] > 0.8 and 0.1 < busiest["area"] < 1
+    assert np.prod([row["lanes"] for row in design.loops()]) * busiest["steps"] >= 12 * 64 * 26
+    assert busiest["steps"] <= 12 * 64 * 26 / 4
     speeds = {row["what"]: row["speed"] for row in design.budget()}
     assert speeds["Twice the DSPs"] > 1.5 > speeds["Twice the block RAMs"]
     assert [plot.title for plot in design.plots(design.job({}, {}), result.outputs)] == ["Roofline"]

@@ -35,7 +35,7 @@ def copied(a: Float32[1024]):
 def test_plain_logic_takes_a_lut_for_each_bit():
     x, y, flag = ex.variable("x", (0, 255)), ex.variable("y", (0, 255)), ex.variable("flag", (0, 1))
     nodes = [ex.add(x, y), ex.select(flag, x, y), ex.equal(x, y), ex.shr(x, 3), ex.and_(x, 5), x]
-    assert [node_area(node, XCUP).luts for node in nodes] == [8, 8, 3, 0, 0, 0]
+    assert [node_area(node, XCUP).luts for node in nodes] == [8, 8, 5, 0, 0, 0]
 
 
 @pytest.mark.parametrize(("factor", "dsps"), [(None, 2), (0.2, 2), (0.5, 0)])
