@@ -157,6 +157,8 @@ class StepRun:
             yield from (f"if {test}:", *own, f" if {holds}: raise {name(InputError(message))}")
 
         deciding = set(ex.in_order([*step.logic.flags, *watched(plan, locks)]))
+        # A step that is past a loop's end works on junk. Its addresses must still keep to their bits, as wires do.
+        addresses = {site.address for site in step.reads if not site.in_memory}
         for node in (node for node in step.nodes if node.args or isinstance(node.op, Read)):
             op = node.op
             value = (
@@ -166,6 +168,8 @@ class StepRun:
             )
             if not self.checks and node.format and isinstance(op, ops.Apply) and node not in deciding:
                 value = "1.0"
+            if node in addresses and not node.signed:
+                value = f"({value}) & {node.type.high}"
             yield from pending
             pending.clear()
             yield f"{text(node)} = {value}"

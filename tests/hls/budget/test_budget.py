@@ -134,6 +134,11 @@ def test_a_matrix_that_two_statements_use_is_read_once():
     assert cycles(built) < 1.5 * 40 * 410 / 16
 
 
+def test_a_joined_pass_may_run_past_the_last_row_of_a_matrix_on_chip():
+    example = floats(a=(48, 160), x=160)
+    assert_as_numpy(programs.normal, example, flow.model, {"luts": 12_000, "dsps": 20, "bus": 128})
+
+
 def layer(x, w):
     return x @ w
 
