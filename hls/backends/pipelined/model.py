@@ -168,7 +168,7 @@ class StepRun:
             )
             if not self.checks and node.format and isinstance(op, ops.Apply) and node not in deciding:
                 value = "1.0"
-            if node in addresses and not node.signed:
+            if node in addresses and not (node.signed or isinstance(op, Fetch)):
                 value = f"({value}) & {node.type.high}"
             yield from pending
             pending.clear()
