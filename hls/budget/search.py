@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tilewright.hls.analysis.strides import Strides, accesses_in
-from tilewright.hls.budget.cost import CostModel, JobCost, LaneChoice, Lanes
+from tilewright.hls.budget.cost import CostModel, JobCost, LaneChoice
 from tilewright.hls.budget.limits import Size, merit
 from tilewright.hls.budget.nests import Level, NestOutline
+from tilewright.hls.budget.timing import Lanes
 from tilewright.hls.ir.form import Buffer, Place
 from tilewright.hls.kernel.fused_dot import MOST_TERMS
 from tilewright.hls.transforms.lanes import Way
