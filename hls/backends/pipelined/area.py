@@ -34,7 +34,7 @@ _PARTS = {
 }
 """The LUTs of a part of the socket, and those for each of its bits; and so for flip-flops. LUTs of six inputs come
 first, and then those of four. A shift is a row of the master's multiplexers, which line words up with the bus."""
-_IN_CACHE = re.compile(r"_cache\.")
+_IN_CACHE = re.compile(rf"{PROCESSES}\.\w+\.\w+_cache\.")
 """A cache's LUTs count one and a half times. Its hits hold up whole pipelines within a clock, and Yosys repeats logic
 to make that path short."""
 
@@ -114,7 +114,7 @@ def part_areas(design: GraphDesign) -> dict[str, Area]:
     register_bits = sum(register.type.width for register in graph.registers)
     socket = _axi_area(platform, graph.bus, (port.granule for port in graph.memory_ports), register_bits)
     areas = areas_by_name(design.core(), TARGETS[platform.target], Outline(operator_area))
-    repeated = {name: area + Area(area.luts // 2) for name, area in areas.items() if _IN_CACHE.search(name)}
+    repeated = {name: area + Area(area.luts // 2) for name, area in areas.items() if _IN_CACHE.match(name)}
     return areas | repeated | {"socket": socket}
 
 

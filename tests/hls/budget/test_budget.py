@@ -66,6 +66,17 @@ def test_a_design_does_not_depend_on_what_was_built_before_it():
     assert len(found) == 1
 
 
+def test_the_estimate_does_not_depend_on_the_functions_name():
+    def fill(a):
+        return a * a
+
+    def fill_cache(a):
+        return a * a
+
+    first, second = (flow.build(each, BUDGET, example=floats(a=8)).design for each in (fill, fill_cache))
+    assert first.estimate() == second.estimate()
+
+
 def test_a_design_that_synthesis_finds_over_its_budget_fails(tmp_path, monkeypatch):
     built = flow.build(programs.counts, {"luts": 5000}, example={"data": np.arange(40, dtype=np.uint8)})
     for luts, over in ((5000, None), (5500, "luts=5500 for a budget of 5000")):
