@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from tilewright.generators.conv.rounding import HALF, Rounding, round_shift, round_twice, shift_register
+from tilewright.generators.conv.rounding import Rounding, shift_register
 from tilewright.generators.conv.stage import as_numbers
 from tilewright.hls import Register, Stream, array, kernel, maximum, minimum
 from tilewright.hls.kernel import Array, Value
+from tilewright.hls.library.requantise import HALF, HEADROOM, round_shift, round_twice
 from tilewright.hls.values.expr import Expr
-
-HEADROOM = 20
-"""Bits by which TFLite raises each side before it scales it."""
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilewright.errors import InputError
-from tilewright.generators.conv.rounding import HALF, requantise, requantise_as_tflite
+from tilewright.generators.conv.rounding import requantise, requantise_as_tflite
 from tilewright.hls import (
     Axis,
     Platform,
@@ -14,7 +14,6 @@ from tilewright.hls import (
     Stream,
     Unsigned,
     buffer,
-    cast,
     kernel,
     load,
     reduce,
@@ -24,9 +23,10 @@ from tilewright.hls import (
 )
 from tilewright.hls.graph import Loop, nest_of
 from tilewright.hls.kernel import Array, Value
+from tilewright.hls.library.mac import dot_product, mac_array
+from tilewright.hls.library.requantise import HALF
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.expr import Expr
-from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.tensor import Packing
 from tilewright.hls.values.types import Type
 
@@ -36,27 +36,6 @@ PACKED_SPACING = {name: target.packed_spacing for name, target in TARGETS.items(
 """Bits between two weights in one operand of a DSP block's multiplier, on targets where it is wide enough."""
 
 
-@kernel(shared=True)
-def engine(values: Array, weights: Array) -> SignalLike:
-    return values @ weights
-
-
-@kernel(shared=True)
-def engine_pair(values: Array, low: Array, high: Array, spacing: int) -> list[Value | int]:
-    """Two output channels share each multiplier. A product has 16 bits, so a few can be summed before they overlap."""
-    both, together = high * 2**spacing + low, 2 ** (spacing - 16)
-    sums = [values[n : n + together] @ both[n : n + together] for n in range(0, len(values), together)]
-    borrows = [total.bits(spacing - 1, spacing) for total in sums]
-    lows = sum(
-        total.bits(0, spacing - 1) - borrow * 2 ** (spacing - 1)
-        for total, borrow in zip(sums, borrows, strict=True)
-    )
-    highs = sum(
-        cast(total >> spacing, Signed(32)) + borrow for total, borrow in zip(sums, borrows, strict=True)
-    )
-    return [lows, highs]
-
-
 @kernel
 def as_numbers(raw: Array, signed: Value) -> list[Value]:
     """Bytes as int8 where `signed`, else as uint8."""
@@ -64,21 +43,10 @@ def as_numbers(raw: Array, signed: Value) -> list[Value]:
 
 
 @kernel
-def mac_array(values: Array, weights: Array, spacing: int) -> list[Value]:
-    if not spacing:
-        return [engine(values, row) for row in weights]
-    return [
-        total
-        for pair in zip(weights[::2], weights[1::2], strict=True)
-        for total in engine_pair(values, *pair, spacing)
-    ]
-
-
-@kernel
 def depthwise_array(values: Array, weights: Array) -> list[Value]:
     """Both have a row of channels for each tap; `values` is flat."""
     channels = len(weights[0])
-    return [engine(values[n::channels], weights[:, n]) for n in range(channels)]
+    return [dot_product(values[n::channels], weights[:, n]) for n in range(channels)]
 
 
 @dataclass(frozen=True)
