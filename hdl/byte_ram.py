@@ -6,7 +6,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from tilewright.hdl.ram import ram
-from tilewright.hdl.streams import delayer, pick
+from tilewright.hdl.streams import delayer
+from tilewright.hdl.words import rotated
 
 
 def write_layout(size: int, word: int) -> data.StructLayout:
@@ -40,8 +41,8 @@ class ByteRam(wiring.Component):
             return [Mux(wrap, following, row) for wrap in wraps] + [row] * (banks - wrapping)
 
         offset, within = write.address[:low], write.address[: exact_log2(word)]
-        turned = later(pick([write.data.rotate_left(8 * n) for n in range(word)], within), "turned")
-        spans = pick([Const((2 << last) - 1, word) for last in range(word)], write.last)
+        turned = later(rotated(write.data, within, -8), "turned")
+        spans = Cat(write.last >= byte for byte in range(word))
         enables = Cat(Mux(self.writes, spans, 0), Const(0, banks - word))
         for bit, moves in enumerate(offset):
             enables = Mux(moves, enables.rotate_left(1 << bit), enables)

@@ -226,3 +226,16 @@ def mobilenet_v2(size=224):
             x = model.add(x, y) if model.shape(x) == model.shape(y) else y
     model.dense(model.mean(model.conv(x, 1280, fused=RELU6), [1, 2]), 1000)
     return model
+
+
+def resnet50(size=224):
+    """ResNet-50's layers, with each stride in the 3 x 3 as torchvision has it, and seeded weights."""
+    model = Model((1, size, size, 3), scale=1 / 128)
+    x = model.pool(model.conv(model.x, 64, (7, 7), (2, 2), fused=RELU), "MAX", (3, 3), (2, 2), same=True)
+    for channels, blocks, stride in [(64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)]:
+        for block, step in enumerate([stride] + [1] * (blocks - 1)):
+            y = model.conv(model.conv(x, channels, fused=RELU), channels, (3, 3), (step, step), fused=RELU)
+            y = model.conv(y, 4 * channels)
+            x = model.add(y, x if block else model.conv(x, 4 * channels, stride=(step, step)), RELU)
+    model.dense(model.mean(x, [1, 2]), 1000)
+    return model

@@ -94,6 +94,8 @@ class GraphCore(wiring.Component):
                 m.d.sync += getattr(self.readings, reading.name).eq(site.readings[reading.name])
         ends = Cat(finished).all() | Cat(site.stopped).any() if site.stopped else Cat(finished).all()
         broken = Cat(derived(check.margin) < 0 for check in self.design.checks).any()
+        if site.refuses:
+            broken |= Cat(site.refuses).any()
         m.d.comb += [derived.restart.eq(self.start), self.done.eq(busy & ends)]
         if self.design.ring or self.design.follows_memory:
             m.d.comb += [site.written.eq(self.written), site.failed.eq(self.failed)]

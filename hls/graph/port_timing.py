@@ -56,6 +56,11 @@ class ReadPortTiming:
         self._landed[-1] = max(self._landed[-1], self._words_taken[0] + 1)
         return self._delivered
 
+    def hold(self, cycles: int) -> None:
+        """The process took so many cycles longer over the last request's words."""
+        self._delivered += cycles
+        self._landed[-1] += cycles
+
 
 class WritePortTiming:
     """Predicts the write port of a storer. `done` is the cycle after the last response so far."""
@@ -111,6 +116,9 @@ class SharedPort:
         # The last two words wait in registers, and no longer hold the port.
         self.done = max(first + ceil_div(length, self.word), self._delivered - 2 * self.word // token)
         return self._delivered
+
+    def hold(self, cycles: int) -> None:
+        self._delivered, self.done = self._delivered + cycles, self.done + cycles
 
     def turn(self, offered: int) -> Iterator[bool]:
         """Yields until `writes_before` lets the write go."""

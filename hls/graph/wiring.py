@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Signal, Value
+from amaranth.hdl import Cat, Const, Module, ShapeLike, Signal, Value
 from amaranth.lib import data, stream, wiring
 
 from tilewright.hdl.aligner import Aligner
@@ -50,6 +51,8 @@ class Site:
         """A job ends once all of these are high."""
         self.stopped: list[Value] = []
         """Or once any of these is."""
+        self.refuses: list[Value] = []
+        """Or, with the status that it was refused, once any of these is."""
         self.written, self.failed = Signal(name="written"), Signal(name="failed")
         """Those of `Design.signature`, for a ring or a node that reads back what it wrote."""
         self.asked = Signal(name="asked", init=1)
@@ -70,6 +73,11 @@ class Site:
         self.go = Signal(name="go")
         self.slot_state: dict[Node, data.View] = defaultdict(lambda: Signal(SLOT_STATE, name="slots"))
         """A node that has slots drives its own, for the load before it or the store after it."""
+        self._feedback: dict[str, Any] = {}
+
+    def feedback(self, name: str, shape: ShapeLike) -> Any:
+        """The signal of that name, which one node drives and any may read, also those that feed it."""
+        return self._feedback.setdefault(name, Signal(shape, name=name))
 
     def load(self, m: Module, transfer: Transfer, buffer: Node, bits: int) -> Loader:
         """Adds the DMA reader that fills the slots of `buffer` with tokens of `bits`."""

@@ -26,12 +26,15 @@ def dot_pair(values: Array, both: Array, spacing: int, together: int) -> list[Va
 
 
 @kernel
-def mac_array(values: Array, rows: Sequence[Array], spacing: int) -> list[Value]:
-    """With a `spacing`, which is the target's `packed_spacing`, each two rows take the DSP blocks of one."""
+def mac_array(values: Array, rows: Sequence[Array], spacing: int, chained: bool = True) -> list[Value]:
+    """With a `spacing`, which is the target's `packed_spacing`, each two rows take the DSP blocks of one.
+
+    `chained` sums as many products as fit before it takes them apart, which suits DSP blocks whose adders are used.
+    """
     if not spacing:
         return [dot_product(values, row) for row in rows]
     largest = _largest(values) * max(map(_largest, rows))
-    together = 1 << ((1 << spacing - 1) // (largest + 1)).bit_length() - 1
+    together = 1 << ((1 << spacing - 1) // (largest + 1)).bit_length() - 1 if chained else 1
     return [
         total
         for low, high in zip(rows[::2], rows[1::2], strict=True)

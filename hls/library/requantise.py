@@ -5,8 +5,8 @@ from tilewright.hls.values.types import Signed, Unsigned
 
 HALF = 1 << 30
 """The least multiplier that TFLite writes, other than 0."""
-HEADROOM = 20
-"""Bits by which TFLite raises each side of an addition before it scales it."""
+HEADROOM, SQUARE_HEADROOM = 20, 7
+"""Bits by which TFLite raises each side of an addition, and of a squared difference, before it scales it."""
 
 
 @kernel
@@ -23,14 +23,18 @@ def round_twice(value: Value, multiplier: Value, exponent: Value, top: int, bits
 
 
 @kernel
-def scaled(value: Value, multiplier: Value, drop: Value, twice: Value, top: int, bits: int) -> Value:
-    """The same for the exponent `top - drop`, where `twice` says that it is negative.
+def scaled(
+    value: Value, multiplier: Value, drop: Value, twice: Value, top: int, bits: int, sliver: int = 0
+) -> Value:
+    """The same for the exponent `top - drop`, where `twice` says that it is negative. Adders multiply by the low `sliver`
+    bits of `value`, which saves DSP blocks if the rest then fits their wider operand.
 
     TFLite drops 31 bits with ties rounded up, and then the others with ties away from zero. That is one rounding,
     after a nudge away from zero.
     """
     nudge = select(twice, select((value < 0) ^ (multiplier < 0), -1, 1), 0) * HALF
-    product = value * multiplier + nudge
+    rows = (select(value.bits(bit, bit + 1), multiplier, 0) << bit for bit in range(sliver))
+    product = ((value >> sliver) * multiplier << sliver) + sum(rows) + nudge
     return _halved(_shifted(product << top - 30 if top > 30 else product >> 30 - top, drop, bits), bits)
 
 

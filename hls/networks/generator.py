@@ -1,8 +1,9 @@
 """A model file as a generator, whose parameters default to sizes that suit it."""
 
 import re
+from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -10,33 +11,44 @@ from tilewright.errors import InputError
 from tilewright.formats.networks.layers import Network
 from tilewright.hdl.keywords import KEYWORDS
 from tilewright.hls.interface.design import Design, Generator
-from tilewright.hls.networks.design import NetworkDesign
-from tilewright.hls.networks.engine import Engine
-from tilewright.hls.networks.placement import TooSmall
-from tilewright.hls.networks.program import Lowered, NetworkProgram, compile_network
+from tilewright.hls.networks.design import engine_design
+from tilewright.hls.networks.engine import Engine, Rates
+from tilewright.hls.networks.fusion import Lowered
+from tilewright.hls.networks.placement import TooSmall, place
+from tilewright.hls.networks.program import NetworkProgram, compile_network
+from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.platform import Platform
 
-MACS = 128
+MACS, BUS = 128, 64
 _SIZES = [1 << bits for bits in range(10, 25)]
-_LEAST = 1 << 14
-_AMPLE = {"activation_bytes": 1 << 17, "weight_bytes": 1 << 16}
-"""A default is larger only if the network cannot run in less."""
+_LEAST, _AMPLE_ACTIVATIONS, _AMPLE_WEIGHTS = 1 << 14, 1 << 17, 1 << 16
+_BLOCK_DEPTH = 512
+"""A RAM of fewer words takes as many blocks."""
 
 
 def network_generator(network: Network, path: Path) -> Generator:
-    usual = Lowered(network, MACS)
-    largest, total = usual.weight_bytes()
-    weights = _at_least(max(_LEAST, min(total, _AMPLE["weight_bytes"]), largest))
-    activations = _activation_bytes(usual, weights, path)
-    low, high = _SIZES[0], _SIZES[-1]
+    @cache
+    def lowered(macs: int, rates: Rates) -> Lowered:
+        return Lowered(network, macs, rates)
+
+    @cache
+    def sized(macs: int) -> Engine:
+        return _suitable(lowered(macs, Rates.of(macs, TARGETS[Platform.target], BUS)), path)
+
+    def size(name: str, description: str) -> Any:
+        return Field(getattr(sized(MACS), name), description=description, ge=_SIZES[0], le=_SIZES[-1])
 
     class Parameters(BaseModel):
         model_config = ConfigDict(extra="forbid", frozen=True)
 
-        macs: Literal[32, 64, 128, 256] = Field(128, description="Multiply-accumulate units")
+        macs: Literal[32, 64, 128, 256, 512, 1024, 2048, 4096] = Field(
+            128, description="Multiply-accumulate units"
+        )
         bus: Literal[32, 64, 128, 256, 512] = Field(64, description="Bits of memory data bus")
-        activation_bytes: int = Field(activations, description="On-chip RAM for activations", ge=low, le=high)
-        weight_bytes: int = Field(weights, description="On-chip RAM for weights", ge=low, le=high)
+        activation_bytes: int = size(
+            "activation_bytes", "On-chip RAM for activations; its default grows with macs"
+        )
+        weight_bytes: int = size("weight_bytes", "On-chip RAM for weights; its default grows with macs")
 
         @field_validator("activation_bytes", "weight_bytes")
         @classmethod
@@ -45,10 +57,14 @@ def network_generator(network: Network, path: Path) -> Generator:
                 raise ValueError(f"it must be a power of two, such as {_at_least(size)}")
             return size
 
+        def model_post_init(self, context: object) -> None:
+            for name in {"activation_bytes", "weight_bytes"} - self.model_fields_set:
+                self.__dict__[name] = getattr(sized(self.macs), name)
+
     def build(p: Parameters, platform: Platform) -> Design:
-        lowered = usual if p.macs == MACS else Lowered(network, p.macs)
-        program = _fitted(lowered, Engine(p.macs, p.activation_bytes, p.weight_bytes), path)
-        return NetworkDesign(name=name, platform=platform, network=network, program=program, bus=p.bus)
+        rates = Rates.of(p.macs, TARGETS[platform.target], p.bus)
+        program = _fitted(lowered(p.macs, rates), Engine(p.macs, p.activation_bytes, p.weight_bytes), path)
+        return engine_design(name, network, program, rates, platform)
 
     name = re.sub(r"[^A-Za-z0-9]+", "_", path.stem).strip("_")
     name = (name if name[:1].isalpha() and name not in KEYWORDS else f"net_{name}")[:48].rstrip("_")
@@ -60,16 +76,18 @@ def _at_least(size: int) -> int:
     return next((each for each in _SIZES if each >= size), _SIZES[-1])
 
 
-def _activation_bytes(lowered: Lowered, weight_bytes: int, path: Path) -> int:
-    """The least with which nothing goes through memory, or past the ample size, with which the network runs."""
-    for size in _SIZES[_SIZES.index(_LEAST) :]:
+def _suitable(lowered: Lowered, path: Path) -> Engine:
+    """The least RAMs that hold all the weights and every activation, up to an ample size, or past it that the network
+    runs in. What is ample grows with the array."""
+    shape, (largest, total) = lowered.shape, lowered.weight_bytes()
+    deep = _BLOCK_DEPTH * shape.weight_word
+    weights = _at_least(max(_LEAST, deep // 2, min(total, max(_AMPLE_WEIGHTS, deep)), largest))
+    for size in _SIZES[_SIZES.index(max(_LEAST, _BLOCK_DEPTH * shape.lanes)) :]:
         try:
-            program = compile_network(lowered, Engine(MACS, size, weight_bytes))
+            if not place(lowered, size).scratch_bytes or size >= max(_AMPLE_ACTIVATIONS, deep):
+                return Engine(shape.macs, size, weights)
         except TooSmall as error:
             layer = error.layer
-            continue
-        if not program.scratch_bytes or size >= _AMPLE["activation_bytes"]:
-            return size
     raise _too_large(lowered, layer, path)
 
 
@@ -96,5 +114,5 @@ def _fitted(lowered: Lowered, engine: Engine, path: Path) -> NetworkProgram:
 def _too_large(lowered: Lowered, layer: int, path: Path) -> InputError:
     return InputError(
         f"Layer {layer} ({lowered.network.layers[layer].kind}) of {path} is too large for any engine: it needs over "
-        f"{_SIZES[-1] >> 20} MiB on chip at once, or has a map over 65,536 pixels wide. Make the layer smaller."
+        f"{_SIZES[-1] >> 20} MiB on chip at once. Make the layer smaller."
     )

@@ -1,4 +1,4 @@
-"""Turns each kind of layer into `Work`. This is where a layer's lanes get their meaning."""
+"""Turns each kind of layer into `Work`."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,224 +11,247 @@ import numpy as np
 from tilewright.formats.networks import layers
 from tilewright.formats.networks.layers import Activation, Layer, Window
 from tilewright.hls.networks import scaling
-from tilewright.hls.networks.engine import LANE_BITS, ROWS, Phase
+from tilewright.hls.networks.engine import VectorOperation
 from tilewright.hls.networks.scaling import Scale
-from tilewright.hls.networks.work import Location, TapPattern, Work
+from tilewright.hls.networks.work import Location, PixelLoop, Taps, VectorStep, Work, merged
 
 _FLAT_ROW = 256
-"""An elementwise layer sees its input as rows of so many bytes."""
-_MOST_LANE_TAPS = (1 << LANE_BITS - 15) - 1
+"""A long run of bytes is cut into pixels of so many channels."""
+_FEW_PLANES = 8
+"""Up to so many are interleaved by dot products."""
 
 
 def keeps_bytes(layer: Layer) -> bool:
     """Whether its output can be its input's own bytes."""
-    return isinstance(layer, layers.Reshape) or (
-        isinstance(layer, layers.Transpose) and len(_runs(layer)) < 2
-    )
+    if isinstance(layer, layers.Transpose):
+        long = [axis for axis in layer.order if layer.x.shape[axis] > 1]
+        return long == sorted(long)
+    return isinstance(layer, layers.Reshape)
 
 
 @singledispatch
 def lower(layer: Layer) -> Iterator[Work]:
     """This one copies."""
-    return _elementwise(layer.inputs, Location(layer.output))
+    return _copy(Location(layer.x), Location(layer.output), [PixelLoop(layer.x.size, 1, target=1)])
 
 
-def _plain(sources: Sequence[Location], rows: int, row_bytes: int, target: Location) -> Work:
-    """Copies the rows."""
-    return Work(
-        sources=sources,
-        rows=rows,
-        row_bytes=row_bytes,
-        down=TapPattern(rows),
-        target=target,
-        row_step=row_bytes,
-        channels=row_bytes,
-    )
+def strides(shape: Sequence[int], within: Sequence[int] | None = None) -> list[int]:
+    """Of a dense array; or with `within`, of one that is broadcast to that shape."""
+    shape = [1] * (len(within or shape) - len(shape)) + list(shape)
+    return [math.prod(shape[axis + 1 :]) * (size > 1) for axis, size in enumerate(shape)]
 
 
-def _elementwise(inputs: Sequence[Activation], target: Location) -> Iterator[Work]:
-    rows, rest = divmod(inputs[0].size, _FLAT_ROW)
-    for offset, count, length in ((0, rows, _FLAT_ROW), (rows * _FLAT_ROW, 1, rest)):
-        if count and length:
-            place = Location(target.activation, target.offset + offset)
-            yield _plain([Location(each, offset) for each in inputs], count, length, place)
+def _copy(
+    source: Location, target: Location, loops: Sequence[PixelLoop], second: Location | None = None
+) -> Iterator[Work]:
+    """A byte for each trip of the loops. The innermost gives the channels, if its bytes lie side by side."""
+    *outer, inner = merged(loops) or [PixelLoop(1)]
+    if (inner.source, inner.target) != (1, 1) or inner.second > 1:
+        outer, inner = [*outer, inner], PixelLoop(1, 1, target=1, second=1)
+    rows, rest = divmod(inner.trips, _FLAT_ROW) if inner.trips > 2 * _FLAT_ROW else (0, inner.trips)
+    for done, trips, length in ((0, rows, _FLAT_ROW), (rows * _FLAT_ROW, 1, rest)):
+        if trips and length:
+            yield Work(
+                source=source.after(done),
+                row_bytes=length,
+                loops=merged([*outer, PixelLoop(trips, *inner.times(length))]),
+                channels=length,
+                second=second and second.after(done * inner.second),
+                splat=bool(second) and not inner.second,
+                target=target.after(done),
+            )
 
 
 def _sliding(layer: Layer, window: Window) -> Work:
     (_, height, width, depth), (_, rows, columns, channels) = layer.x.shape, layer.output.shape
-    (top, left), (down, across) = window.before, window.stride
     return Work(
-        sources=[Location(layer.x)],
+        source=Location(layer.x),
         rows=height,
         row_bytes=width * depth,
-        down=TapPattern(rows, down, -top, window.size[0], window.dilation[0]),
-        across=TapPattern(columns, across * depth, -left * depth, window.size[1], window.dilation[1] * depth),
-        target=Location(layer.output),
-        row_step=columns * channels,
-        column_step=channels,
+        pitch=width * depth,
+        top=-window.before[0],
+        left=-window.before[1] * depth,
+        loops=(
+            PixelLoop(rows, down=window.stride[0], target=columns * channels),
+            PixelLoop(columns, across=window.stride[1] * depth, target=channels),
+        ),
+        tap_rows=Taps(window.size[0], window.dilation[0]),
+        tap_columns=Taps(window.size[1], window.dilation[1] * depth),
         channels=channels,
         limits=scaling.limits(layer),
+        target=Location(layer.output),
     )
 
 
 def _weighted(work: Work, layer: layers.Weighted, weights: np.ndarray) -> Work:
-    """Padding holds the input's zero point, and the bias takes that off every tap."""
-    sums = layer.weights.reshape(len(weights), -1).sum(axis=1, dtype=np.int64)
+    scales = scaling.channel_scales(layer)
     return replace(
         work,
-        lanewise=weights.ndim == 3,
+        run=weights.shape[3] if weights.ndim == 4 else 0,
         weights=weights,
-        fill=layer.x.zero,
-        bias=(layer.bias - layer.x.zero * sums).tolist(),
-        scales=scaling.channel_scales(layer),
+        source_zero=layer.x.zero,
+        bias=layer.bias.tolist() if layer.bias.any() else [0],
+        scales=scales[: len(layer.scales)],
         zero=layer.output.zero,
         limits=scaling.limits(layer),
     )
 
 
-def _per_row(layer: layers.Weighted, weights: np.ndarray) -> Work:
-    """For `weights` of (outputs, inputs)."""
-    channels, length = weights.shape
-    work = _plain([Location(layer.x)], layer.x.size // length, length, Location(layer.output))
-    return _weighted(replace(work, row_step=channels, channels=channels), layer, weights[:, None, None])
+def _per_row(layer: Layer, length: int, channels: int) -> Work:
+    """A pixel for each `length` bytes."""
+    loops = (PixelLoop(layer.x.size // length, length, target=channels),)
+    return Work(
+        source=Location(layer.x),
+        row_bytes=length,
+        loops=loops,
+        channels=channels,
+        target=Location(layer.output),
+    )
 
 
 @lower.register
 def _(layer: layers.Dense) -> Iterator[Work]:
-    yield _per_row(layer, layer.weights)
+    yield _weighted(_per_row(layer, *layer.weights.shape[::-1]), layer, layer.weights[:, None, None])
 
 
 @lower.register
 def _(layer: layers.Conv) -> Iterator[Work]:
     weights, window, work = layer.weights, layer.window, _sliding(layer, layer.window)
-    if layer.groups == len(weights) == layer.x.shape[3] > 1 and weights[0].size <= _MOST_LANE_TAPS:
+    if window == Window((1, 1), window.stride, window.dilation):
+        # With no padding, only the pixels that are read need be on chip.
+        loops = tuple(
+            PixelLoop(n, down * work.pitch + across, target=to) for n, _, down, across, to, _ in work.loops
+        )
+        work = replace(work, rows=1, row_bytes=layer.x.shape[3], loops=loops)
+    if layer.groups == len(weights) == layer.x.shape[3] > 1:
         yield _weighted(work, layer, weights[..., 0])
         return
-    # Any other grouping is a dense convolution with zeros between the groups.
-    in_group = np.eye(layer.groups, dtype=np.int8).repeat(len(weights) // layer.groups, axis=0)
-    weights = (in_group[:, None, None, :, None] * weights[:, :, :, None]).reshape(*weights.shape[:3], -1)
-    if window == Window((1, 1)):
-        yield _per_row(layer, weights[:, 0, 0])
-    elif window.dilation[1] == 1:
+    if layer.groups > 1:
+        # Any other grouping is a dense convolution with zeros between the groups.
+        in_group = np.eye(layer.groups, dtype=np.int8).repeat(len(weights) // layer.groups, axis=0)
+        weights = (in_group[:, None, None, :, None] * weights[:, :, :, None]).reshape(*weights.shape[:3], -1)
+    if window.dilation[1] == 1:
         # A row of the kernel is one run of bytes, however few the channels.
-        work = replace(work, across=work.across._replace(taps=1))
-        yield _weighted(work, layer, weights.reshape(*weights.shape[:2], 1, -1))
-    else:
-        yield _weighted(work, layer, weights)
+        work, weights = replace(work, tap_columns=Taps()), weights.reshape(*weights.shape[:2], 1, -1)
+    yield _weighted(work, layer, weights)
 
 
 @lower.register
 def _(layer: layers.Pool) -> Iterator[Work]:
-    work, x, y = _sliding(layer, layer.window), layer.x, layer.output
+    work, x, y, window = _sliding(layer, layer.window), layer.x, layer.output, layer.window
     if layer.largest:
-        yield replace(work, largest=True, fill=-128)
+        yield replace(work, largest=True, source_zero=-128, zero=-128)
         return
 
-    def bands(slide: TapPattern, end: int) -> Iterator[tuple[int, int, int]]:
+    def bands(axis: int) -> Iterator[tuple[int, int, int]]:
         """The first and the count of each run of outputs that have as many taps, and those taps."""
-        places = slide.start + np.arange(slide.outputs)[:, None] * slide.stride
-        places = places + np.arange(slide.taps) * slide.spacing
-        inside = ((places >= 0) & (places < end) | layer.counts_padding).sum(axis=1).tolist()
-        for taps, run in groupby(range(slide.outputs), inside.__getitem__):
+        starts = np.arange(y.shape[1 + axis]) * window.stride[axis] - window.before[axis]
+        places = starts[:, None] + np.arange(window.size[axis])
+        inside = ((places >= 0) & (places < x.shape[1 + axis]) | layer.counts_padding).sum(axis=1).tolist()
+        for taps, run in groupby(range(len(inside)), inside.__getitem__):
             outputs = list(run)
             yield outputs[0], len(outputs), taps
 
     if layer.rescales:
-        work = replace(work, fill=x.zero, bias=[-x.zero * math.prod(layer.window.size)], zero=y.zero)
-    for row, rows, tall in bands(work.down, work.rows):
-        for column, columns, wide in bands(work.across, work.row_bytes):
-            count = tall * wide
-            yield replace(
-                work,
-                down=work.down.part(row, rows),
-                across=work.across.part(column, columns),
-                target=Location(y, row * work.row_step + column * work.column_step),
-                scales=[Scale.of(x.scale / y.scale / count) if layer.rescales else Scale.dividing(count)],
-            )
+        work = replace(work, source_zero=x.zero, zero=y.zero)
+    for row, rows, tall in bands(0):
+        for column, columns, wide in bands(1):
+            part, count = work.part(0, row, rows).part(1, column, columns), tall * wide
+            if layer.rescales:
+                yield replace(part, scales=[Scale.of(x.scale / y.scale / count)])
+            else:
+                yield replace(part, weights=scaling.POOL_WEIGHT, scales=[Scale.dividing(count)])
 
 
 @lower.register
 def _(layer: layers.Mean) -> Iterator[Work]:
     x, y, count = layer.x, layer.output, layer.count
     inner = math.prod(x.shape[max(layer.axes) + 1 :])
+    work = _per_row(layer, count * inner, inner)
     yield replace(
-        _plain([Location(x)], x.size // inner, inner, Location(y)),
-        down=TapPattern(y.size // inner, count, taps=count),
-        bias=[-x.zero * count],
+        replace(work, run=count)
+        if inner == 1
+        else replace(work, rows=count, row_bytes=inner, pitch=inner, tap_rows=Taps(count)),
+        source_zero=x.zero,
         scales=[Scale.of(x.scale / y.scale, count)],
         zero=y.zero,
         limits=scaling.limits(layer),
     )
 
 
+def vector_step(layer: layers.Add, first: Activation, second: Activation) -> VectorStep:
+    """For either order of its inputs."""
+    fine, coarse = sorted((first, second), key=lambda each: each.scale)
+    ratio, y = Scale.of(fine.scale / (2 * coarse.scale)), layer.output
+    scale, (low, high) = Scale.of(2 * coarse.scale / (2**20 * y.scale)), scaling.limits(layer)
+    fields = {"first_zero": first.zero, "second_zero": second.zero, "second_is_fine": fine is second}
+    fields |= {"fine_multiplier": ratio.multiplier, "fine_drop": ratio.shift - 31}
+    fields |= {
+        "y_multiplier": scale.multiplier,
+        "y_shift": scale.code,
+        "y_zero": y.zero,
+        "y_low": low,
+        "y_high": high,
+    }
+    return VectorStep(VectorOperation.ADD, fields)
+
+
 @lower.register
 def _(layer: layers.Add) -> Iterator[Work]:
-    """The input of the coarser steps is shifted, and the other looked up. The array gives `fine + 256 * coarse`."""
-    y = layer.output
-    fine, coarse = (
-        each
-        if each.constant is None
-        else replace(each, shape=y.shape, constant=np.broadcast_to(each.constant, y.shape))
-        for each in sorted(layer.inputs, key=lambda each: each.scale)
-    )
-    ratio = Scale.of(fine.scale / (2 * coarse.scale))
-    table = [ratio.times(byte - fine.zero << 20) for byte in range(-128, 128)]
-    for work in _elementwise([fine, coarse], Location(y)):
-        yield replace(
-            work,
-            across=TapPattern(taps=3, spacing=0),
-            weights=np.array([[[1, 0, 0], [127, 127, 2]]], np.int8),
-            bias=[128 - 256 * coarse.zero],
-            table=table,
-            scales=[Scale.of(2 * coarse.scale / (2**20 * y.scale))],
-            zero=y.zero,
-            limits=scaling.limits(layer),
-        )
+    shape = layer.output.shape
+    first, second = sorted(layer.inputs, key=lambda each: (-(each.shape or [1])[-1], -each.size))
+    steps = zip(shape, *(strides(each.shape, shape) for each in (first, layer.output, second)), strict=True)
+    loops = [PixelLoop(size, source, target=target, second=other) for size, source, target, other in steps]
+    for work in _copy(Location(first), Location(layer.output), loops, Location(second)):
+        yield replace(work, vector=vector_step(layer, first, second))
 
 
 @lower.register
 def _(layer: layers.Quantize) -> Iterator[Work]:
     table = scaling.quantize_table(layer)
-    for work in _elementwise(layer.inputs, Location(layer.output)):
-        yield replace(work, bias=[128], table=table)
+    return (replace(work, table=table) for work in lower.dispatch(Layer)(layer))
 
 
 @lower.register
 def _(layer: layers.Softmax) -> Iterator[Work]:
-    length, table = layer.x.shape[-1], scaling.exponentials(layer)
-    spare = Location(replace(layer.output, name="spare", shape=(1,)))
-    for offset in range(0, layer.x.size, length):
-        row = replace(_plain([Location(layer.x, offset)], 1, length, spare), channels=1)
-        yield replace(row, across=TapPattern(taps=length), largest=True, phase=Phase.LARGEST)
-        row = replace(row, across=TapPattern(length), table=table)
-        yield replace(row, phase=Phase.SUM)
-        yield replace(
-            row, target=Location(layer.output, offset), column_step=1, zero=-128, phase=Phase.DIVIDE
-        )
+    fields = {"y_zero": -128, "y_low": -128, "y_high": 127}
+    step = VectorStep(VectorOperation.SOFTMAX, fields, scaling.exponentials(layer)[::-1])
+    yield replace(_per_row(layer, layer.x.shape[-1], layer.x.shape[-1]), vector=step)
 
 
 @lower.register
 def _(layer: layers.Pad) -> Iterator[Work]:
-    """One axis at a time, with the outermost and the next together."""
-    x, widths = layer.x, dict(enumerate(layer.widths))
-    pending = [axis for axis, pair in widths.items() if any(pair)]
+    """Two neighbouring axes at a time: one as the rows, and the next as the start of each row."""
+    x, widths = layer.x, [*layer.widths, (0, 0)]
+    pending = [axis for axis, pair in enumerate(widths) if any(pair)]
     if not pending:
-        yield from _elementwise([x], Location(layer.output))
+        yield from lower.dispatch(Layer)(layer)
     while pending:
-        axis, shape, top = pending[0], list(x.shape), 0
-        if math.prod(shape[:axis]) == 1 and axis + 1 < len(shape):
-            top, shape[axis], axis = widths[axis][0], shape[axis] + sum(widths[axis]), axis + 1
-        shape[axis] += sum(widths[axis])
-        pending = [later for later in pending if later > axis]
-        y = replace(x, shape=tuple(shape), constant=None) if pending else layer.output
-        rows, length = math.prod(x.shape[:axis]), math.prod(shape[axis:])
-        yield replace(
-            _plain([Location(x)], rows, x.size // rows, Location(y)),
-            down=TapPattern(y.size // length, start=-top),
-            across=TapPattern(start=-widths[axis][0] * length // shape[axis]),
-            row_step=length,
-            channels=length,
-            fill=layer.fill,
+        # The last axis is never the rows, so that a row is more than a byte.
+        axis, before = min(pending[0], len(x.shape) - 2), [*x.shape, 1]
+        pairs = [widths[n] if n in pending else (0, 0) for n in (axis, axis + 1)]
+        rows, columns = (before[n] + sum(pair) for n, pair in zip((axis, axis + 1), pairs, strict=True))
+        inner, planes = math.prod(before[axis + 2 :]), math.prod(before[: max(axis, 0)])
+        pending, length = [later for later in pending if later > axis + 1], columns * inner
+        shape = (*x.shape[:axis], rows, columns, *x.shape[axis + 2 :])
+        y = replace(x, shape=shape, constant=None) if pending else layer.output
+        cut = inner if length > 2 * _FLAT_ROW <= 64 * inner else length
+        yield Work(
+            source=Location(x),
+            rows=before[axis],
+            row_bytes=before[axis + 1] * inner,
+            pitch=before[axis + 1] * inner,
+            top=-pairs[0][0],
+            left=-pairs[1][0] * inner,
+            loops=(
+                PixelLoop(planes, x.size // planes, target=rows * length),
+                PixelLoop(rows, down=1, target=length),
+                PixelLoop(length // cut, across=cut, target=cut),
+            ),
+            channels=cut,
+            source_zero=layer.fill,
+            zero=layer.fill,
+            target=Location(y),
         )
         x = y
 
@@ -238,53 +261,32 @@ def _(layer: layers.Concatenate) -> Iterator[Work]:
     y, offset = layer.output, 0
     rows = math.prod(y.shape[: layer.axis])
     for x in layer.inputs:
-        if rows == 1:
-            yield from _elementwise([x], Location(y, offset))
-        else:
-            yield replace(
-                _plain([Location(x)], rows, x.size // rows, Location(y, offset)), row_step=y.size // rows
-            )
-        offset += x.size // rows
-
-
-def _runs(layer: layers.Transpose) -> list[list[int]]:
-    """In the output's order, the input's axes that stay neighbours. Those of length 1 are left out."""
-    long = [axis for axis, size in enumerate(layer.x.shape) if size > 1]
-    order = [long.index(axis) for axis in layer.order if axis in long]
-    runs = groupby(enumerate(order), lambda pair: pair[1] - pair[0])
-    return [[long[number] for _, number in run] for _, run in runs]
+        length = x.size // rows
+        loops = [PixelLoop(rows, length, target=y.size // rows), PixelLoop(length, 1, target=1)]
+        yield from _copy(Location(x), Location(y, offset), loops)
+        offset += length
 
 
 @lower.register
 def _(layer: layers.Transpose) -> Iterator[Work]:
-    """Moves one run of axes at a time to the end."""
-    x, runs = layer.x, _runs(layer)
-    moved = next((runs[n:] for n in range(1, len(runs)) if runs[n] < runs[n - 1]), [])
-    if not moved:
-        yield from _elementwise([x], Location(layer.output))
-    stored = sorted(runs)
-    for run in moved:
-        sizes, at = [math.prod(layer.x.shape[axis] for axis in each) for each in stored], stored.index(run)
-        y = layer.output if run is moved[-1] else replace(x, constant=None)
-        yield from _interleaved(x, y, sizes[at], math.prod(sizes[at + 1 :]))
-        x = y
-        stored.append(stored.pop(at))
-
-
-def _interleaved(x: Activation, y: Activation, planes: int, length: int) -> Iterator[Work]:
-    """From (n, planes, length) to (n, length, planes), by dot products whose weights are 0 or 1."""
-    together = ROWS if planes < ROWS and length % ROWS == 0 else 1
-    for offset in range(0, x.size, planes * length):
-        for first in range(0, planes, ROWS):
-            count = min(ROWS, planes - first)
-            sources = [Location(x, offset + (first + n) * length) for n in range(count)]
-            picks = np.eye(together * count, dtype=np.int8).reshape(-1, together, 1, count).swapaxes(1, 3)
-            yield replace(
-                _plain(sources, length // together, together, Location(y, offset + first)),
-                row_step=together * planes,
-                channels=len(picks),
-                lanewise=False,
-                weights=picks,
-                bias=[0] * len(picks),
-                scales=[scaling.ONE] * len(picks),
-            )
+    x, y = layer.x, layer.output
+    steps = zip(y.shape, np.take(strides(x.shape), layer.order).tolist(), strides(y.shape), strict=True)
+    *outer, inner = merged([PixelLoop(size, source, target=to) for size, source, to in steps]) or [
+        PixelLoop(1)
+    ]
+    if inner.source <= 1 or inner.trips > _FEW_PLANES:
+        yield from _copy(Location(x), Location(y), [*outer, inner])
+        return
+    # Each plane is a tap, and its weights are 0 or 1. Wider pixels then take several bytes of each plane in one read.
+    yield Work(
+        source=Location(x),
+        rows=inner.trips,
+        row_bytes=1,
+        pitch=inner.source,
+        loops=tuple(outer),
+        tap_rows=Taps(inner.trips),
+        run=1,
+        channels=inner.trips,
+        weights=np.eye(inner.trips, dtype=np.int8)[:, :, None, None],
+        target=Location(y),
+    )

@@ -1,15 +1,18 @@
 """Gives each activation a home, by its lifetime: on chip where it fits, and else in memory.
 
-A layer that reads from memory also gets a stage on chip, into which its rows are loaded band by band.
+A layer with an operand in memory also gets a stage on chip, through which its tiles pass.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
-from tilewright.formats.networks.layers import Activation, Network
+from tilewright.formats.networks.layers import Activation
 from tilewright.hdl.memory_port import LINE_BYTES
-from tilewright.hls.networks.engine import AddressBase
+from tilewright.hls.networks.engine import FIRST_DATA, IMAGE, SCRATCH
+from tilewright.hls.networks.fusion import Lowered
+from tilewright.hls.networks.tiles import OPERANDS, middle, stage_bytes
 from tilewright.hls.networks.work import Work
 
 
@@ -21,8 +24,8 @@ class TooSmall(Exception):
 
 
 class Home(NamedTuple):
-    origin: AddressBase | None
-    """None on chip. A constant is in the `IMAGE`, at an offset that is chosen later."""
+    base: int | None
+    """A command's, or None on chip. A constant is in the `IMAGE`, at an offset that is chosen later."""
     offset: int = 0
 
 
@@ -45,37 +48,37 @@ class Placement:
     scratch_bytes: int
 
 
-def band_bytes(work: Work, outputs: int) -> int:
-    """What one source may have to hold on chip for so many rows of results."""
-    low, high = work.down.reach(0, outputs)
-    return min(high - low, work.rows) * work.row_bytes
-
-
-def place(
-    network: Network, works: Sequence[Sequence[Work]], same: Mapping[Activation, Activation], capacity: int
-) -> Placement:
-    """`works` has each layer's, and `same` maps an activation to the one whose bytes it shares."""
-    homes = {network.x: Home(AddressBase.X), same.get(network.y, network.y): Home(AddressBase.Y)}
+def place(lowered: Lowered, capacity: int) -> Placement:
+    ends = (lowered.network.x, lowered.network.y)
+    homes = {lowered.owner(each): Home(FIRST_DATA + number) for number, each in enumerate(ends)}
     blocks: dict[Activation, _Block] = {}
-    for number, work in ((number, work) for number, each in enumerate(works) for work in each):
-        for used, _ in (*work.sources, work.target):
-            if (own := same.get(used, used)).constant is not None:
-                homes[own] = Home(AddressBase.IMAGE)
+
+    def operands(work: Work) -> dict[str, Activation]:
+        return {name: lowered.owner(where.activation) for name in OPERANDS if (where := getattr(work, name))}
+
+    for number, work in ((number, work) for number, each in enumerate(lowered.works) for work in each):
+        for own in operands(work).values():
+            if own.constant is not None:
+                homes[own] = Home(IMAGE)
             elif own not in homes:
-                blocks.setdefault(own, _Block(own.size, number, number)).last = number
+                blocks.setdefault(own, _Block(lowered.size(own), number, number)).last = number
+
+    @cache
+    def room(work: Work, staged: tuple[str, ...]) -> int:
+        """For two tiles, so that one loads while the other is read."""
+        whole, row, pixel = (stage_bytes(middle(work, n), staged) for n in (0, 1, len(work.loops)))
+        return min(whole, max(pixel, min(2 * row, capacity // 4), capacity // 8))
 
     def stage(number: int) -> _Block:
-        """Room for two bands, so that one loads while the other is read."""
-        sizes = [0]
-        for work in works[number]:
-            count = sum(same.get(source, source) not in blocks for source, _ in work.sources)
-            least, whole = count * band_bytes(work, 1), count * band_bytes(work, work.down.outputs)
-            sizes.append(min(whole, max(least, min(2 * least, capacity // 2), capacity // 8)))
-        return _Block(max(sizes), number, number)
+        sizes = (
+            room(work, tuple(name for name, own in operands(work).items() if own not in blocks))
+            for work in lowered.works[number]
+        )
+        return _Block(max(sizes, default=0), number, number)
 
     spilled: dict[Activation, _Block] = {}
     while True:
-        stages = {number: block for number in range(len(works)) if (block := stage(number)).size}
+        stages = {number: block for number in range(len(lowered.works)) if (block := stage(number)).size}
         if not (failed := _fit([*blocks.values(), *stages.values()], capacity)):
             break
         rivals = [each for each, block in blocks.items() if block.meets(failed)]
@@ -88,7 +91,7 @@ def place(
         block.size += -block.size % LINE_BYTES
     _fit(spilled.values(), sum(block.size for block in spilled.values()))
     homes |= {each: Home(None, block.start) for each, block in blocks.items()}
-    homes |= {each: Home(AddressBase.SCRATCH, block.start) for each, block in spilled.items()}
+    homes |= {each: Home(SCRATCH, block.start) for each, block in spilled.items()}
     return Placement(
         homes,
         {n: max(_gaps(block, blocks.values(), capacity), key=len) for n, block in stages.items()},

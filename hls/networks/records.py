@@ -1,93 +1,119 @@
-"""One tile of a `Work` as the engine reads it: its record, its weights and its scales."""
+"""One tile of a `Work` as the engine reads it: its record, its weights, its scales and its tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hls.networks.engine import LONGEST, LOOPS, ROWS, WORD, Engine
-from tilewright.hls.networks.work import Work
+from tilewright.hls.networks import engine as e
+from tilewright.hls.networks.cost import holds
+from tilewright.hls.networks.engine import CommandKind, Engine
+from tilewright.hls.networks.work import PixelLoop, Taps, Work
 
 
-def packed_weights(work: Work, channels: range, engine: Engine) -> bytes:
-    """In the order of the passes and their steps, with zeros for idle multipliers."""
-    width = work.width(engine)
-    weights = np.ones((1, 1, 1), np.int8) if work.weights is None else work.weights
-    weights = weights.repeat(width, axis=0) if work.uniform else weights[channels.start : channels.stop]
-    weights, terms = (weights[..., None], 1) if work.lanewise else (weights, engine.terms)
-    padded = np.pad(weights, [(0, -len(weights) % width), (0, 0), (0, 0), (0, -weights.shape[3] % terms)])
-    return padded.reshape(len(padded) // width, width, -1, terms).swapaxes(1, 2).tobytes()
+def constants(work: Work, channels: range, engine: Engine) -> dict[CommandKind, bytes]:
+    """What must be on chip for some of its channels."""
+
+    def each(values: Sequence[int], dtype: str) -> bytes:
+        own = np.array(values[channels.start : channels.stop] if len(values) > 1 else values).astype(dtype)
+        return np.pad(own, (0, -len(own) % engine.scale_word), "edge").tobytes()
+
+    found = {
+        CommandKind.WEIGHTS: _weights(work, channels, engine),
+        CommandKind.BIASES: each(work.bias, "<i4"),
+        CommandKind.MULTIPLIERS: each([scale.multiplier for scale in work.scales], "<i4"),
+        CommandKind.SHIFTS: each([scale.code for scale in work.scales], "u1"),
+    }
+    if work.table:
+        # By a result's bits, and not by its value.
+        entries = np.roll(np.array(work.table, np.int8), 128).reshape(-1, e.TABLE_WORD)
+        found[CommandKind.TABLES] = np.pad(entries, [(0, 0), (0, e.WORD - e.TABLE_WORD)]).tobytes()
+    if work.vector and work.vector.exponentials:
+        found[CommandKind.EXPONENTIALS] = np.array(work.vector.exponentials, "<i8").tobytes()
+    return found
 
 
-def packed_scales(work: Work, channels: range) -> bytes:
-    """For each eight channels: a word of their shifts, and then a word each of bias and multiplier."""
-    chosen = [0] if work.uniform else list(channels)
-    chosen += chosen[-1:] * (-len(chosen) % ROWS)
-    codes = np.array([work.scales[n].code for n in chosen], np.uint8).reshape(-1, ROWS)
-    pairs = np.array([(work.bias[n], work.scales[n].multiplier) for n in chosen]).astype("<u4")
-    return np.hstack([codes, pairs.view(np.uint8).reshape(len(codes), -1)]).tobytes()
+def _weights(work: Work, channels: range, engine: Engine) -> bytes:
+    """Words of (channels, terms), in the order of the passes and their steps, with zeros for idle multipliers."""
+    if isinstance(work.weights, int):
+        return np.full(engine.weight_word, work.weights, np.int8).tobytes()
+    width, weights = work.width(engine), work.weights[channels.start : channels.stop]
+    groups, (reads, columns, _) = ceil_div(len(weights), width), work.tap_trips(engine)
+    if not work.lanewise:
+        padded = np.pad(weights, [(0, -len(weights) % width), (0, 0), (0, 0), (0, -work.run % engine.chunk)])
+        return padded.reshape(groups, width, -1, engine.terms).swapaxes(1, 2).tobytes()
+    lanes = np.pad(weights, [(0, -len(weights) % width), (0, 0), (0, 0)])
+    lanes = lanes.reshape(groups, engine.pixels, engine.channels, *weights.shape[1:]).transpose(3, 0, 4, 2, 1)
+    words = np.zeros(
+        (groups, reads, columns, engine.channels, engine.terms // engine.pixels, engine.pixels), np.int8
+    )
+    for (read, age), row in work.slide.rows.items() if work.slide else (((n, 0), n) for n in range(reads)):
+        words[:, read, :, :, age] = lanes[row]
+    return words.tobytes()
 
 
-def packed_table(table: Sequence[int]) -> bytes:
-    return np.array(table, "<i8").tobytes()
-
-
-def loops(
-    work: Work, rows: range, channels: range, held: range, spacing: int, engine: Engine
+def record(
+    tile: Work, channels: range, addresses: Mapping[str, int], engine: Engine
 ) -> dict[str, int] | None:
-    """The fields that say what to compute, or None if they overflow.
+    """Every field but those that say where its constants are, or None if one overflows.
 
-    The source rows `held` are on chip. With several sources, each lies `spacing` after the one before.
+    The tile has been `clipped`, and `addresses` are those of its operands on chip.
     """
-    down, across, width, most = work.down, work.across, work.width(engine), 1 << engine.place_bits - 1
-    several, groups = len(work.sources) > 1, ceil_div(len(channels), width)
-    counts = [len(rows), across.outputs, groups, work.taps_down, across.taps, work.chunks(engine)]
-    if max(counts) > LONGEST:
-        return None
-    tap_rows = spacing if several else down.spacing * work.row_bytes
-    fields = {
-        "down": (down.reach(rows.start, 1)[0] - held.start) * work.row_bytes,
-        "across": across.start + channels.start * work.lanewise,
+    width, most, trips = tile.width(engine), 1 << engine.place_bits - 1, tile.tap_trips(engine)
+    groups, loops = (
+        ceil_div(len(channels), width),
+        [*[PixelLoop(1)] * e.PIXEL_LOOPS, *tile.loops][-e.PIXEL_LOOPS :],
+    )
+    starts = {
+        "source": addresses["source"],
+        "down": tile.top,
+        "across": tile.left + channels.start * tile.lanewise,
+        "target": addresses["target"] + channels.start,
+        "second": addresses.get("second", 0) + channels.start * (not tile.splat),
     }
-    for name, steps in (
-        ("down", [down.stride * work.row_bytes, 0, 0, tap_rows, 0, 0]),
-        ("across", [0, across.stride, width * work.lanewise, 0, across.spacing, engine.terms]),
-    ):
-        travelled = 0
-        for loop, count, step in reversed(list(zip(LOOPS, counts, steps, strict=True))):
-            fields[f"{name}_{loop}"], travelled = step - travelled, travelled + (count - 1) * step
-        if not -most <= fields[name] <= fields[name] + travelled < most - engine.lanes:
+    first, reads, warm = (*tile.slide[:2], tile.slide.warm) if tile.slide else (0, tile.tap_rows, 0)
+    starts = {
+        name: start + step for (name, start), step in zip(starts.items(), loops[-1].times(-warm), strict=True)
+    }
+    starts["down"] += first
+    loops[-1] = loops[-1]._replace(trips=loops[-1].trips + warm)
+    reaches = {
+        "down": reads.reach * tile.pitch,
+        "across": tile.tap_columns.reach + Taps(trips[2], engine.chunk).reach + tile.lanewise * len(channels),
+    }
+    fields = dict.fromkeys(engine.record, 0)
+    for name, start in starts.items():
+        unit, travelled, spread = tile.pitch if name == "down" else 1, 0, 0
+        fields[name] = start * unit
+        for level, loop in reversed(list(enumerate(loops))):
+            step = getattr(loop, name) * unit * (loop.trips > 1)
+            fields[f"{name}{level}"] = step - travelled
+            travelled, spread = travelled + (loop.trips - 1) * step, spread + (loop.trips - 1) * abs(step)
+        if name in reaches and abs(fields[name]) + spread + reaches[name] + engine.lanes >= most:
             return None
+    if max(groups, *trips) > e.LONGEST:
+        return None
     return fields | {
-        **{f"last_{loop}": count - 1 for loop, count in zip(LOOPS, counts, strict=True)},
-        "extent": most if several else len(held) * work.row_bytes,
-        "row_bytes": work.row_bytes,
-        "drain": (min(len(channels), width) - 1) // engine.finishers,
-        "last_drain": (len(channels) - 1) % width // engine.finishers,
-        "fill": work.fill,
-        "zero": work.zero,
-        "low": work.limits[0],
-        "high": work.limits[1],
-        "lanewise": work.lanewise,
-        "uniform": work.uniform,
-        "one_weight": work.weights is None,
-        "largest": work.largest,
-        "looks_up": work.table is not None,
-        "phase": work.phase,
-    }
-
-
-def runs(work: Work, rows: int, channels: int) -> dict[str, int]:
-    """The fields that say how the results lie. Pixels of whole words that lie side by side make one run."""
-    length, counts = channels, [work.across.outputs, rows]
-    for level, step in enumerate((work.column_step, work.row_step)):
-        if counts[level] > 1 and (step != length or channels % WORD or length * counts[level] > LONGEST):
-            break
-        length, counts[level] = length * counts[level], 1
-    return {
-        "out_row_step": work.row_step,
-        "out_run_step": work.column_step,
-        "last_out_row": counts[1] - 1,
-        "last_out_run": counts[0] - 1,
-        "last_out_byte": length - 1,
+        **{f"last{level}": loop.trips - 1 for level, loop in enumerate(loops)},
+        **{f"last_{loop}": count - 1 for loop, count in zip(e.TAP_LOOPS, (groups, *trips), strict=True)},
+        **(tile.vector.fields if tile.vector else {}),
+        "operation": tile.operation,
+        "tap_down": reads.spacing * tile.pitch,
+        "tap_across": tile.tap_columns.spacing - (trips[2] - 1) * engine.chunk,
+        "extent": tile.rows * tile.pitch,
+        "row_bytes": tile.row_bytes,
+        "last_lane": (len(channels) - 1) % width,
+        "warm": warm,
+        "source_zero": tile.source_zero,
+        "zero": tile.zero,
+        "low": tile.limits[0],
+        "high": tile.limits[1],
+        "lanewise": tile.lanewise,
+        "largest": tile.largest,
+        "holds": holds(tile, engine, groups),
+        "looks_up": tile.table is not None,
+        "one_weight": isinstance(tile.weights, int),
+        "one_bias": len(tile.bias) == 1,
+        "one_scale": len(tile.scales) == 1,
+        "splat": tile.splat,
     }

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.formats.networks import layers
-from tilewright.hls.networks.engine import LEAST_SHIFT
+from tilewright.hls.networks.engine import TOP_EXPONENT
 
+POOL_WEIGHT = 64
+"""Of each tap of an average pool. It keeps the requantiser's nudge far below a step of the sum."""
 _LARGEST = (1 << 31) - 1
 _EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
 """exp(-1/4), exp(-1/2) and so on to exp(-16), with 31 fraction bits."""
@@ -35,21 +37,21 @@ class Scale(NamedTuple):
 
     @classmethod
     def dividing(cls, count: int) -> "Scale":
-        """Divides a sum of `count` bytes by `count`. Being a little too large, it sends ties away from 0."""
-        shift = 30 + (count - 1).bit_length()
-        return cls((1 << shift) // count + 1, shift, False)
+        """Makes the mean of `count` weighted taps. Being a little too large, it sends ties away from 0."""
+        shift = 30 + (POOL_WEIGHT * count - 1).bit_length()
+        return cls((1 << shift) // (POOL_WEIGHT * count) + 1, shift, True)
 
     @property
     def code(self) -> int:
-        """The byte that the engine reads. At the least shift, every product but 0 saturates already."""
-        return max(self.shift - LEAST_SHIFT, 0) | self.twice << 6
+        """The byte that the engine reads."""
+        return max(TOP_EXPONENT + self.shift - 31, 0) | self.twice << 6
 
     def times(self, value: int) -> int:
         nudge = (-1 if value < 0 else 1) * self.twice << 30
         return ((value * self.multiplier + nudge << 32 >> self.shift + 31) + 1) >> 1
 
 
-ONE = Scale.dividing(1)
+ONE = Scale.of(1)
 
 
 def limits(layer: layers.Layer) -> tuple[int, int]:

@@ -1,5 +1,6 @@
-"""The engine. `core` joins the parts, which are, in the order of the data:
+"""The engine's nodes. `graph` joins them, in the order of the data:
 
-`loader` runs the commands, `sequencer` walks a record's loops, `array` reads the taps and sums them, `finisher` turns
-sums into bytes, with `softmax` beside it, and `writer` stores them. Their arithmetic is in `kernels`.
+`loader` runs the commands, `sequencer` walks a record's loops, `activations` reads the taps, `array` sums their
+products, `finisher` turns sums into bytes, `vector` combines those with a second operand, and `writer` writes them back.
+`storer` copies activations to memory. Their arithmetic is in `kernels`, and what they share in `part`.
 """

@@ -1,108 +1,78 @@
-"""Turns sums into bytes: adds each channel's bias, looks the result up if asked to, and scales it."""
+"""Turns sums into bytes: adds each channel's bias, scales the result, and looks it up if asked to."""
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.hdl import Cat, Module, Mux, Value
+from amaranth.lib import data
 from amaranth.utils import exact_log2
 
-from tilewright.hdl.gearbox import Pack
-from tilewright.hdl.ram import ram
-from tilewright.hls.networks.engine import ROWS, TABLE, TABLES, WORD, Destination, Engine, Phase
-from tilewright.hls.networks.hardware.array import NOTICE, MacArray
-from tilewright.hls.networks.hardware.kernels import Kernels, delayed, run
-from tilewright.hls.networks.hardware.loader import BEAT
-from tilewright.hls.networks.hardware.softmax import SoftmaxUnit
-
-_BIAS, _LOOKUP = 1, 2
-"""Cycles that each takes."""
+from tilewright.formats.documents import Json
+from tilewright.hdl.wide_ram import WideRam
+from tilewright.hdl.words import lanes_of
+from tilewright.hls.graph import Site, Stream
+from tilewright.hls.networks.engine import TABLE, TABLE_WORD, TABLES, WORD, CommandKind, VectorOperation
+from tilewright.hls.networks.hardware.array import beat_fields
+from tilewright.hls.networks.hardware.part import Blueprint, EnginePart, Port, delayed, give
 
 
-class Finisher(wiring.Component):
-    """Gives each pixel's results as words, of which the last may end in junk. `words` must always be ready.
+class Finisher(EnginePart):
+    """Takes a beat of sums in every clock. It asks for the second operands that the vector unit will need for them."""
 
-    `busy` is high while a softmax's divisor is worked out, which `ended` starts.
-    """
+    def __init__(self, blueprint: Blueprint, sums: Stream, constants: Stream) -> None:
+        results = {"data": 8 * blueprint.rates.finishers, "beat": data.StructLayout(beat_fields(blueprint))}
+        super().__init__("finisher", blueprint, [sums, constants], results)
+        self.latency = 2 * WideRam.LATENCY + self.kernels.requantise.latency + 2
 
-    def __init__(self, engine: Engine, kernels: Kernels, record: data.View, array: MacArray) -> None:
-        self.engine, self.kernels, self.record, self.array = engine, kernels, record, array
-        control = {"running": In(1), "ended": In(1), "busy": Out(1)}
-        super().__init__({"beat": In(BEAT), **control, "words": Out(stream.Signature(8 * WORD))})
+    def report(self) -> dict[str, list[Json]]:
+        tables = 8 * TABLES * TABLE * self.blueprint.rates.finishers
+        return self.entries([self.kernels.requantise], scales=72 * self.engine.scale_channels, tables=tables)
 
-    @staticmethod
-    def latency(kernels: Kernels) -> int:
-        """From `MacArray.ending` to the word of a pass that has one clock's sums."""
-        return NOTICE + _BIAS + _LOOKUP + kernels.requantise.latency + 1
+    def wire(self, m: Module, site: Site, inputs: list[Port], outputs: list[Port]) -> None:
+        (sums, loads), record, count = inputs, self.record, self.blueprint.rates.finishers
+        channel, loaded = sums.payload.channel, loads.payload
+        second = site.feedback("second_read", self.blueprint.request)
+        m.d.sync += second.valid.eq(sums.valid & (record.operation > VectorOperation.SOFTMAX))
+        m.d.sync += second.address.eq(sums.payload.second + Mux(record.splat, 0, channel))
 
-    def elaborate(self, platform: None) -> Module:
-        m, engine, record, beat, count = Module(), self.engine, self.record, self.beat, self.engine.finishers
-        marks, row = self._drain(m)
-        m.submodules.softmax = softmax = SoftmaxUnit()
-        later_row, lane_bits, lanes = delayed(m, row, _BIAS + _LOOKUP, "row"), exact_log2(count), []
-        for lane in range(count):
+        def stored(kind: CommandKind, size: int, first: Value, uniform: Value) -> Value:
+            """A constant of `size` bytes for each lane."""
+            name = kind.name.lower()
+            m.submodules[name] = memory = WideRam(
+                8 * size, self.engine.scale_channels, written=WORD // size, read=count
+            )
+            m.d.comb += [
+                memory.writes.eq(loads.valid & (loaded.kind == kind)),
+                memory.to.eq(loaded.address[exact_log2(size) :]),
+                memory.data.eq(loaded.data),
+                memory.address.eq(delayed(m, first + Mux(uniform, 0, channel), 1, f"{name}_at")),
+            ]
+            return memory.word
 
-            def stored(name: str, content: Value, at: Value, lane: int = lane) -> Value:
-                chosen = beat.stores[Destination.SCALES] & (beat.address[:lane_bits] == lane)
-                return _read(
-                    m,
-                    f"{name}{lane}",
-                    engine.channels // count,
-                    chosen,
-                    beat.address[lane_bits:],
-                    content,
-                    at,
-                )
-
-            bias = stored("biases", beat.data[:32], row)
-            scale = stored("scales", Cat(beat.data[32:63], beat.code), later_row)
-            if not lane:
-                bias = Mux(record.phase >= Phase.SUM, softmax.bias, bias)
-                scale = Mux(record.phase == Phase.DIVIDE, Cat(softmax.multiplier, softmax.code), scale)
-            biased = self.array.sums[lane] + delayed(m, bias, 1, f"bias{lane}_")
-            total = delayed(m, biased[:32], _BIAS, f"biased{lane}_")
-            index, loading = Cat(total[:8], record.table), beat.stores[Destination.TABLES]
-            entry = _read(m, f"tables{lane}", TABLES * TABLE, loading, beat.address, beat.data[:32], index)
-            scale = delayed(m, scale, 1, f"scale{lane}_")
-            total, entry = delayed(m, total, _LOOKUP, f"total{lane}_"), delayed(m, entry, 1, f"entry{lane}_")
-            lanes.append({"total": total, "entry": entry, "multiplier": scale[:31], "code": scale[31:]})
-        results = run(
-            m, self.kernels.requantise, record, **{k: Cat(each[k] for each in lanes) for k in lanes[0]}
+        multipliers = stored(CommandKind.MULTIPLIERS, 4, record.scales, record.one_scale)
+        results = self.run(
+            m,
+            self.kernels.requantise,
+            total=delayed(m, sums.payload.sums, 1 + WideRam.LATENCY, "sums"),
+            bias=stored(CommandKind.BIASES, 4, record.biases, record.one_bias),
+            multiplier=Cat(each[:31] for each in lanes_of(multipliers, 32)),
+            shift=Cat(
+                each[:7]
+                for each in lanes_of(stored(CommandKind.SHIFTS, 1, record.scales, record.one_scale), 8)
+            ),
         ).y
-
-        marks = delayed(m, marks, NOTICE - 1 + _BIAS + _LOOKUP, "looked_up", reset=True)
-        m.d.comb += [softmax.phase.eq(record.phase), softmax.valid.eq(marks[0]), softmax.ended.eq(self.ended)]
-        m.d.comb += [softmax.value.eq(lanes[0]["total"]), softmax.entry.eq(lanes[0]["entry"])]
-        valid, ends_pixel = delayed(m, marks, self.kernels.requantise.latency, "scaled", reset=True)
-        m.submodules.pack = pack = Pack(8 * count, ROWS // count)
-        m.d.comb += [
-            pack.i.valid.eq(valid),
-            pack.i.payload.data.eq(results),
-            pack.i.payload.last.eq(ends_pixel),
-        ]
-        m.d.comb += [self.words.valid.eq(pack.o.valid), self.words.payload.eq(pack.o.payload.data)]
-        m.d.comb += [pack.o.ready.eq(1), self.busy.eq(softmax.busy)]
-        return m
-
-    def _drain(self, m: Module) -> tuple[Value, Signal]:
-        """For the sums that leave 2 cycles later: whether there are any and they end a pixel, and their scales' row."""
-        record, ending = self.record, self.array.ending
-        draining, of_last_pass = Signal(), Signal()
-        left, row = Signal.like(record.drain, name="left"), Signal.like(record.scales, name="row")
-        ends_pixel = draining & of_last_pass & (left == 0)
-        with m.If(ending.ends_pass):
-            m.d.sync += [draining.eq(1), of_last_pass.eq(ending.ends_pixel)]
-            m.d.sync += left.eq(Mux(ending.ends_pixel, record.last_drain, record.drain))
-        with m.Elif(draining):
-            m.d.sync += [draining.eq(left != 0), left.eq(left - 1)]
-        with m.If(~self.running | ends_pixel):
-            m.d.sync += row.eq(record.scales)
-        with m.Elif(draining & ~record.uniform):
-            m.d.sync += row.eq(row + 1)
-        return Cat(draining, ends_pixel), row
-
-
-def _read(m: Module, name: str, depth: int, loads: Value, to: Value, content: Value, at: Value) -> Value:
-    """Adds a RAM, and gives its word `at` a cycle later."""
-    m.submodules[name] = memory = ram(len(content), depth)
-    write, read = memory.write_port(), memory.read_port()
-    m.d.comb += [write.en.eq(loads), write.addr.eq(to), write.data.eq(content), read.addr.eq(at)]
-    return read.data
+        entries = []
+        for lane, byte in enumerate(lanes_of(results, 8)):
+            m.submodules[f"tables{lane}"] = table = WideRam(8, TABLES * TABLE, written=TABLE_WORD, read=1)
+            m.d.comb += [
+                table.writes.eq(loads.valid & (loaded.kind == CommandKind.TABLES)),
+                table.to.eq(loaded.address[exact_log2(WORD // TABLE_WORD) :]),
+                table.data.eq(loaded.data),
+                table.address.eq(Cat(byte, record.table)),
+            ]
+            entries.append(table.word)
+        chosen = Mux(record.looks_up, Cat(entries), delayed(m, results, WideRam.LATENCY, "results"))
+        give(
+            m,
+            outputs[0],
+            delayed(m, sums.valid, self.latency, "valid", reset=True),
+            data=delayed(m, chosen, 1, "bytes"),
+            beat=delayed(m, sums.payload.beat.as_value(), self.latency, "beat"),
+        )

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from amaranth.hdl import Module, Signal, ValueLike
-from amaranth.lib import data, wiring
 from amaranth.utils import exact_log2
 
 from tilewright.hls.kernel import (
@@ -14,6 +12,7 @@ from tilewright.hls.kernel import (
     Pipeline,
     Static,
     Value,
+    array,
     cast,
     compile_kernel,
     kernel,
@@ -21,75 +20,121 @@ from tilewright.hls.kernel import (
     minimum,
     select,
 )
-from tilewright.hls.networks.engine import LEAST_SHIFT, ROWS, Engine
+from tilewright.hls.library.mac import mac_array
+from tilewright.hls.library.requantise import HEADROOM, SQUARE_HEADROOM, scaled
+from tilewright.hls.networks.engine import TOP_EXPONENT, Engine, Rates, VectorOperation
+from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.platform import Platform
-from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.types import Signed, Type, Unsigned
 
 BYTE, FLAG = Signed(8), Unsigned(1)
+OPERAND = Signed(9)
+"""A byte less its zero point. It is never -256."""
 
 
 @kernel
 def locate(
-    down: Value, across: Value, base: Value, extent: Value, row_bytes: Value, lanes: int
+    source: Value,
+    down: Value,
+    across: Value,
+    tap_down: Value,
+    tap_across: Value,
+    channel: Value,
+    lanewise: Value,
+    extent: Value,
+    row_bytes: Value,
+    lanes: int,
 ) -> dict[str, Value]:
     """A tap's address, and the range of its bytes that are not padding. A negative `down` wraps to a huge number."""
     count = Unsigned(exact_log2(lanes) + 1)
+    down = cast(down + tap_down, down.type)
+    across = cast(across + tap_across + select(lanewise, channel, 0), across.type)
     return {
-        "address": cast(base + down + across, base.type),
+        "address": cast(source + down + across, source.type),
         "first": cast(-across, count, overflow="saturate"),
         "end": select(down < extent, cast(row_bytes - across, count, overflow="saturate"), 0),
     }
 
 
 @kernel
-def align(banks: Sequence[Value], offset: Value, first: Value, end: Value, fill: Value) -> list[Value]:
-    """Rotates what the RAM gave, and pads it."""
+def align(banks: Sequence[Value], offset: Value) -> list[Value]:
+    """Rotates what the RAM gave."""
     banks = list(banks)
     for bit in range(exact_log2(len(banks))):
         turned = banks[1 << bit :] + banks[: 1 << bit]
         banks = [select(offset.bits(bit, bit + 1), a, b) for a, b in zip(turned, banks, strict=True)]
-    return [select((first <= n) & (end > n), byte, fill) for n, byte in enumerate(banks)]
-
-
-@kernel(shared=True)
-def multiply_row(values: Array, weights: Array) -> SignalLike:
-    return values * weights
+    return banks
 
 
 @kernel
-def multiply(low: Array, high: Array, weights: Array) -> list[Array]:
-    """The first two rows are the lanes, so the second has values of its own."""
-    return [multiply_row(high if n == 1 else low, row) for n, row in enumerate(weights)]
+def multiply(shared: Array, own: Array, weights: Array, spacing: int, chained: bool) -> list[Array]:
+    """The sums of each pixel and channel. `shared` has each pixel's terms, and `own` each lane's, for each row of its
+    window. One of the two is all zeros. A lane's terms take the places that no other pixel's lane of its channel does.
+    """
+    pixels, channels, sums = len(shared), len(weights), []
+    for channel, row in enumerate(weights):
+        operands = [list(terms) for terms in shared]
+        for pixel, terms in enumerate(operands):
+            for age, lanes in enumerate(own):
+                terms[age * pixels + pixel] |= lanes[pixel * channels + channel]
+        sums.append(mac_array(row, [array(terms) for terms in operands], spacing, chained))
+    return [array([each[pixel] for each in sums]) for pixel in range(pixels)]
 
 
-@kernel(shared=True)
-def add_row(products: Array) -> SignalLike:
-    return sum(products)
-
-
-@kernel
-def add_up(products: Array) -> list[Value]:
-    return [add_row(row) for row in products]
+def _byte(value: Value, multiplier: Value, shift: Value, limits: Sequence[Value], sliver: int) -> Value:
+    """`shift` is `Scale.code`, and `limits` the zero point and the lowest and highest result."""
+    zero, low, high = limits
+    result = scaled(value, multiplier, shift.bits(0, 6), shift.bits(6, 7), TOP_EXPONENT, 10, sliver)
+    return cast(minimum(maximum(result + zero, low), high), BYTE)
 
 
 @kernel
 def requantise(
     total: Value,
-    entry: Value,
+    bias: Value,
     multiplier: Value,
-    code: Value,
-    looks_up: Value,
+    shift: Value,
     zero: Value,
     low: Value,
     high: Value,
+    sliver: int,
 ) -> Value:
-    """A nudge away from zero makes one rounding equal to TFLite's two. `code` is `Scale.code`."""
-    value = select(looks_up, cast(entry + cast(total >> 8, Signed(10)) * 2**19, Signed(32)), total)
-    nudge = select(code.bits(6, 7), select(value < 0, -1, 1), 0) * 2**30
-    product = cast(value * multiplier + nudge >> LEAST_SHIFT - 1, Signed(64 - LEAST_SHIFT))
-    halves = cast(product >> code.bits(0, 6), Signed(10), overflow="saturate")
-    return cast(minimum(maximum(cast(halves + 1 >> 1, Signed(10)) + zero, low), high), BYTE)
+    return _byte(cast(total + bias, Signed(32)), multiplier, shift, (zero, low, high), sliver)
+
+
+@kernel
+def combine(
+    first: Value,
+    second: Value,
+    operation: Value,
+    first_zero: Value,
+    second_zero: Value,
+    second_is_fine: Value,
+    negates_fine: Value,
+    negates_coarse: Value,
+    fine_multiplier: Value,
+    fine_drop: Value,
+) -> Value:
+    """As in TFLite, an addition scales both operands to twice the coarser's steps, with some bits of headroom."""
+    a, b, squares = first - first_zero, second - second_zero, operation == VectorOperation.SQUARE
+    fine, coarse = select(second_is_fine, b, a), select(second_is_fine, a, b)
+    fine = select(squares, fine, fine << HEADROOM - SQUARE_HEADROOM) << SQUARE_HEADROOM
+    fine = scaled(fine, fine_multiplier, fine_drop, fine_drop != 0, 0, HEADROOM + 9)
+    coarse = select(negates_coarse, -coarse, coarse)
+    coarse = select(squares, coarse << SQUARE_HEADROOM - 1, coarse << HEADROOM - 1)
+    total = coarse + (fine ^ -negates_fine) + negates_fine
+    small, multiplies = cast(total, Signed(SQUARE_HEADROOM + 9)), operation == VectorOperation.MULTIPLY
+    chosen = select((a > b) == (operation == VectorOperation.MAXIMUM), a, b)
+    left = select(squares, small, select(multiplies, a, chosen))
+    right = select(squares, small, select(multiplies, b, 1))
+    return cast(select(operation == VectorOperation.ADD, total, left * right), Signed(32))
+
+
+@kernel
+def rescale(
+    value: Value, multiplier: Value, shift: Value, y_zero: Value, y_low: Value, y_high: Value, sliver: int
+) -> Value:
+    return _byte(value, multiplier, shift, (y_zero, y_low, y_high), sliver)
 
 
 @dataclass(frozen=True)
@@ -97,47 +142,41 @@ class Kernels:
     locate: Pipeline
     align: Pipeline
     multiply: Pipeline
-    add_up: Pipeline
     requantise: Pipeline
+    combine: Pipeline
+    rescale: Pipeline
 
     @classmethod
     @lru_cache(maxsize=8)
-    def of(cls, engine: Engine, platform: Platform) -> "Kernels":
-        def compiled(function: Kernel, copies: int = 1, /, **arguments: Type | Static | int) -> Pipeline:
+    def of(cls, engine: Engine, rates: Rates, platform: Platform) -> "Kernels":
+        def compiled(function: Kernel, copies: int = 1, /, **arguments: Type | int) -> Pipeline:
+            """The arguments that are not given are the record's fields."""
+            statics = {
+                name: Static(
+                    BYTE if name.endswith(("zero", "low", "high")) else Unsigned(engine.record[name])
+                )
+                for name in function.signature.parameters.keys() - arguments.keys()
+            }
             margin = platform.margin(function.name)
-            return compile_kernel(
-                function.trace(arguments), platform, lanes=copies, multipliers="dsp", margin=margin
-            )
+            traced = function.trace(statics | arguments)
+            return compile_kernel(traced, platform, lanes=copies, multipliers="dsp", margin=margin)
 
-        lanes, terms, place, byte = engine.lanes, engine.terms, Unsigned(engine.place_bits), Static(BYTE)
-        count, offset = Unsigned(exact_log2(lanes) + 1), Unsigned(exact_log2(lanes))
-        sizes = {
-            "base": Static(Unsigned(engine.address_bits)),
-            "extent": Static(place),
-            "row_bytes": Static(place),
+        target, lanes, address = TARGETS[platform.target], engine.lanes, Unsigned(engine.address_bits)
+        places = dict.fromkeys(["down", "tap_down"], Unsigned(engine.place_bits))
+        places |= dict.fromkeys(["across", "tap_across"], Signed(engine.place_bits))
+        operands = {
+            "shared": OPERAND[engine.pixels, engine.terms],
+            "own": OPERAND[engine.window, lanes],
+            "weights": OPERAND[engine.channels, engine.terms],
         }
-        sums = {"total": Signed(32), "entry": Signed(32), "multiplier": Unsigned(31), "code": Unsigned(7)}
-        limits = {"looks_up": Static(FLAG), "zero": byte, "low": byte, "high": byte}
+        # A sum overhangs a wide multiplier by a few bits, which would take half of a requantiser's DSP blocks.
+        sliver = 32 - target.multiplier_shape[0] if target.packed_spacing else 0
+        scale = {"multiplier": Unsigned(31), "shift": Unsigned(7), "sliver": sliver}
         return cls(
-            compiled(locate, down=place, across=Signed(engine.place_bits), lanes=lanes, **sizes),
-            compiled(align, banks=BYTE[lanes], offset=offset, first=count, end=count, fill=byte),
-            compiled(multiply, low=BYTE[terms], high=BYTE[terms], weights=BYTE[ROWS, terms]),
-            compiled(add_up, products=Signed(16)[ROWS, terms]),
-            compiled(requantise, engine.finishers, **sums, **limits),
+            compiled(locate, source=address, channel=address, lanes=lanes, **places),
+            compiled(align, banks=BYTE[lanes], offset=Unsigned(exact_log2(lanes))),
+            compiled(multiply, **operands, spacing=target.packed_spacing or 0, chained=target.post_adder),
+            compiled(requantise, rates.finishers, total=Signed(32), bias=Signed(32), **scale),
+            compiled(combine, rates.vector_lanes, first=BYTE, second=BYTE),
+            compiled(rescale, rates.vector_lanes, value=Signed(32), **scale),
         )
-
-
-def run(m: Module, pipeline: Pipeline, record: data.View, **inputs: ValueLike) -> wiring.PureInterface:
-    """Adds a kernel that never stalls, and gives its outputs. Its static inputs are the record's fields."""
-    m.submodules[pipeline.traced.name] = datapath = pipeline.datapath()
-    m.d.comb += [getattr(datapath.i, name).eq(value) for name, value in inputs.items()]
-    m.d.comb += [getattr(datapath.statics, name).eq(record[name]) for name in pipeline.traced.statics]
-    return datapath.o
-
-
-def delayed(m: Module, value: ValueLike, cycles: int, name: str, *, reset: bool = False) -> ValueLike:
-    for stage in range(cycles):
-        register = Signal(value.shape(), name=f"{name}{stage + 1}", reset_less=not reset)
-        m.d.sync += register.eq(value)
-        value = register
-    return value

@@ -1,145 +1,164 @@
 """Runs the commands: asks for their bytes, and hands each word to its RAM or queue."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import data
+from amaranth.utils import exact_log2
 
+from tilewright.hdl.dma import ROWS_IN_FLIGHT, tagged_port
 from tilewright.hdl.fifo import Fifo
 from tilewright.hdl.gearbox import Pack, Unpack
-from tilewright.hdl.memory_port import PortShape, read_port
-from tilewright.hdl.streams import fired, link, new_stream, pick
+from tilewright.hdl.memory_port import PortShape
+from tilewright.hdl.streams import Stage, fired, link, new_stream
+from tilewright.hdl.words import lanes_of
+from tilewright.hls.graph import Site
+from tilewright.hls.graph.node import MemoryUse
 from tilewright.hls.networks import engine as e
-from tilewright.hls.networks.engine import COMMAND, WORD, AddressBase, Destination, Engine
-
-_BITS = 8 * WORD
-BEAT = data.StructLayout(
-    {"stores": len(Destination), "address": COMMAND["address"], "data": _BITS, "last": 3, "code": 7}
-)
-"""A word, with a bit set for where it goes. `last` is its last byte, and `code` the shift that goes with a scale."""
-_NOTE = data.StructLayout({name: COMMAND[name] for name in ("store", "address", "last_byte")})
+from tilewright.hls.networks.engine import COMMAND, WORD, CommandKind
+from tilewright.hls.networks.hardware.fetcher import NOTE, Fetcher
+from tilewright.hls.networks.hardware.part import Blueprint, EnginePart, Port, delayed, give
+from tilewright.hls.values.expr import Expr, Register
+from tilewright.hls.values.tensor import Tensor
 
 
-class CommandLoader(wiring.Component):
-    """Begins with the image's first command after reset, and runs a command in 5 cycles at best. `beat` is a register.
+class CommandLoader(EnginePart):
+    """Its outputs are the weights, the activations, the scales and tables, the records, and the stores to make.
 
-    `ended` counts the records that have. While `yields`, activations wait, since results have their RAM's port.
-    `foreign` rises on a command for another engine. Then, or with `abort`, it asks for nothing more and drops what
-    arrives. `idle` is high while nothing that it asked for is on its way.
+    Activations wait while results have their RAM's port. After a bus error, or a command for another engine, it asks
+    for nothing more and drops what arrives. `tensors` are in the order of a command's `base`.
     """
 
-    def __init__(self, engine: Engine, shape: PortShape, bases: Mapping[AddressBase, Value]) -> None:
-        self.engine, self.shape, self.bases = engine, shape, bases
-        inputs = {"ended": In(e.AFTER_BITS), "yields": In(1), "abort": In(1)}
-        outputs = {"beat": Out(BEAT), "foreign": Out(1), "idle": Out(1)}
-        super().__init__({"port": Out(read_port(shape)), **inputs, **outputs})
+    role = "load"
 
-    def elaborate(self, platform: None) -> Module:
-        m = Module()
-        m.submodules.notes = notes = Fifo(_NOTE, 17)
-        stops = self.abort | self.foreign
-        self._ask(m, notes.i, stops)
-        finishes = self._deliver(m, notes.o, stops)
-        waiting = Signal(range(notes.depth + 2))
-        m.d.sync += waiting.eq(waiting + fired(notes.i) - finishes)
-        m.d.comb += self.idle.eq((waiting == 0) & ~notes.i.valid)
-        return m
-
-    def _ask(self, m: Module, notes: stream.Interface, stops: Value) -> None:
-        m.submodules.commands = queue = Fifo(_BITS, 2 * e.COMMANDS_AT_ONCE * e.COMMAND_BYTES // WORD + 1)
-        m.d.comb += [
-            queue.i.valid.eq(self.beat.stores[Destination.COMMANDS]),
-            queue.i.payload.eq(self.beat.data),
-        ]
-        layout, request = data.StructLayout(COMMAND), self.port.request
-        first = layout.const(
-            {"tag": self.engine.tag, "store": Destination.COMMANDS, "last_byte": e.COMMAND_BYTES - 1}
+    def __init__(
+        self, blueprint: Blueprint, memory: MemoryUse, tensors: Sequence[Tensor], batch: Register
+    ) -> None:
+        address, word = {"address": COMMAND["address"]}, blueprint.activation_word
+        super().__init__(
+            "loader",
+            blueprint,
+            [],
+            address | {"data": 9 * blueprint.weight_word},
+            {"address": blueprint.engine.address_bits, "data": 8 * word, "last": exact_log2(word)},
+            address | {"data": 8 * WORD, "kind": COMMAND["kind"]},
+            {"data": 8 * WORD, "last": 1},
+            address | {"to": tensors[0].address.type.width, "last_byte": COMMAND["last_byte"], "counts": 1},
         )
-        words, due = Signal(2 * _BITS, init=first.as_bits()), Signal()
-        command = layout(words[: layout.size])
-        base = Signal(self.shape.address_bits, reset_less=True)
-        m.d.sync += [
-            due.eq(self.ended >= command.after),
-            base.eq(pick([self.bases[n] for n in AddressBase], command.origin)),
-        ]
-        m.d.comb += [notes.payload[name].eq(command[name]) for name, _ in _NOTE]
-        with m.If(request.ready):
-            m.d.sync += request.valid.eq(0)
-        with m.If(fired(queue.o)):
-            m.d.sync += words.eq(Cat(words[_BITS:], queue.o.payload))
-        with m.FSM(init="check"):
-            for state, following in (("low word", "high word"), ("high word", "check")):
-                with m.State(state):
-                    m.d.comb += queue.o.ready.eq(1)
-                    with m.If(queue.o.valid):
-                        m.next = following
-            with m.State("check"):
-                m.d.sync += self.foreign.eq(command.tag != self.engine.tag)
-                m.next = "ask"
-            with m.State("ask"), m.If(due & ~request.valid & notes.ready & ~stops):
-                m.d.comb += notes.valid.eq(1)
-                m.d.sync += [request.valid.eq(1), request.payload.address.eq(base + command.offset)]
-                m.d.sync += request.payload.length.eq(command.last_byte + 1)
-                m.next = "low word"
+        self.memory, self.tensors, self.batch = memory, tensors, batch
 
-    def _deliver(self, m: Module, notes: stream.Interface, stops: Value) -> Value:
-        """Gives the signal of a command's last word."""
-        beat, note, active, final = (
-            self.beat,
-            Signal(_NOTE, reset_less=True),
-            Signal(),
-            Signal(reset_less=True),
-        )
-        words, left = self._words(m, final), note.last_byte[3:]
-        to_activations, to_scales = Signal(reset_less=True), Signal(reset_less=True)
-        # Of every nine words of scales, the first holds the shifts of the other eight.
-        codes, wants_codes = Signal(_BITS, reset_less=True), Signal(reset_less=True)
-        moves = fired(words)
+    def expressions(self) -> Iterable[Expr]:
+        strides = (each.strides[0] for each in self.tensors[e.FIRST_DATA :])
+        return [self.batch, *(each.address for each in self.tensors), *strides]
+
+    def wire(self, m: Module, site: Site, inputs: list[Port], outputs: list[Port]) -> None:
+        assert self.graph.memory_ports
+        shape, (*loaded, stores) = self.graph.memory_ports[0], outputs
+        port = tagged_port(shape, 0).create(path=("port",))
+        site.readers.append((0, port))
+        bases = [site.value(each.address) for each in self.tensors]
+        strides = [site.value(each.strides[0]) for each in self.tensors[e.FIRST_DATA :]]
+        m.submodules.fetcher = fetcher = Fetcher(self.engine, site.value(self.batch), bases, strides)
+        m.submodules.notes = notes = Fifo(NOTE, ROWS_IN_FLIGHT)
+        request = port.request
+
+        issued, stops = fetcher.o.payload, site.failed | fetcher.foreign
         m.d.comb += [
-            words.ready.eq(active & ~(to_activations & self.yields)),
-            notes.ready.eq(~active | (moves & final)),
+            fetcher.abort.eq(site.failed),
+            fetcher.ended.eq(site.feedback("ended", 1)),
+            fetcher.stored.eq(site.feedback("stored", 1)),
+            fetcher.o.ready.eq(Mux(issued.stores, stores.ready, notes.i.ready & request.ready)),
+            notes.i.valid.eq(fired(request)),
+            notes.i.payload.eq(issued.note),
+            request.valid.eq(fetcher.o.valid & ~issued.stores & notes.i.ready),
+            request.payload.address.eq(issued.to),
+            request.payload.length.eq(issued.note.last_byte + 1),
         ]
-        m.d.sync += [
-            beat.stores.eq(
-                Cat(moves & ~stops & ~wants_codes & (note.store == store) for store in Destination)
-            ),
-            beat.address.eq(note.address),
-            beat.data.eq(words.payload),
-            beat.last.eq(Mux(final, note.last_byte[:3], WORD - 1)),
-            beat.code.eq(codes),
-        ]
-        with m.If(moves):
-            m.d.sync += [
-                left.eq(left - 1),
-                final.eq(left == 1),
-                codes.eq(Mux(wants_codes, words.payload, codes >> 8)),
-            ]
-            m.d.sync += note.address.eq(note.address + Mux(to_activations, WORD, ~wants_codes))
-            m.d.sync += wants_codes.eq(to_scales & ~wants_codes & note.address[:3].all())
-        with m.If(notes.ready):
-            scales = notes.payload.store == Destination.SCALES
-            m.d.sync += [
-                active.eq(notes.valid),
-                note.eq(notes.payload),
-                final.eq(notes.payload.last_byte[3:] == 0),
-            ]
-            m.d.sync += [
-                to_activations.eq(notes.payload.store == Destination.ACTIVATIONS),
-                to_scales.eq(scales),
-            ]
-            m.d.sync += wants_codes.eq(scales)
-        return moves & final
+        fields = {"address": issued.note.address, "last_byte": issued.note.last_byte}
+        give(m, stores, fetcher.o.valid & issued.stores, to=issued.to, counts=issued.counts, **fields)
 
-    def _words(self, m: Module, final: Value) -> stream.Interface:
-        """The bus's words as the engine's."""
-        bus, given, words = self.shape.word_bits, self.port.data, new_stream(_BITS, "words")
-        if bus < _BITS:
-            m.submodules.pack = pack = Pack(bus, _BITS // bus)
+        finishes = self._deliver(m, self._words(m, shape, port.data), notes.o, stops, fetcher, loaded)
+        waiting = Signal(range(ROWS_IN_FLIGHT + 2))
+        m.d.sync += waiting.eq(waiting + notes.i.valid - finishes)
+        quiet = delayed(
+            m, (waiting == 0) & fetcher.halted & site.feedback("stores_idle", 1), 1, "quiet", reset=True
+        )
+        site.finished.append(quiet & ~fetcher.foreign)
+        site.refuses.append(quiet & fetcher.foreign)
+
+    def _words(self, m: Module, shape: PortShape, given: Port) -> Port:
+        """The bus's words, with those of a narrow bus in pairs."""
+        words = new_stream(max(shape.word_bits, 8 * WORD), "words")
+        if shape.word_bits < 8 * WORD:
+            m.submodules.pack = pack = Pack(shape.word_bits, 8 * WORD // shape.word_bits)
             link(m, given, pack.i, side=0)
             given = pack.o
-        m.submodules.unpack = unpack = Unpack(_BITS, max(bus // _BITS, 1))
-        link(m, given, unpack.i, data=given.payload.data)
-        link(m, unpack.o, words)
-        m.d.comb += unpack.cut.eq(final)
+        link(m, given, words, data=given.payload.data)
         return words
+
+    def _deliver(
+        self, m: Module, words: Port, notes: Port, stops: Value, fetcher: Fetcher, outputs: list[Port]
+    ) -> Value:
+        """Cuts the words into pieces for each RAM. Gives the signal of a command's last piece."""
+        weights, activations, constants, records = outputs
+        sizes = {
+            "weights": self.blueprint.weight_word,
+            "activations": self.blueprint.activation_word,
+            "rest": WORD,
+        }
+        note, final = Signal(NOTE, reset_less=True), Signal(reset_less=True)
+        left = Signal(COMMAND["last_byte"] - exact_log2(WORD), reset_less=True)
+        ways, pieces = Signal(data.StructLayout(dict.fromkeys(sizes, 1))), {}
+        m.submodules.loaded = loaded = Stage(activations.payload.shape())
+        link(m, loaded.o, activations)
+        moves = words.valid & (ways.weights | ways.rest | (ways.activations & loaded.i.ready))
+        m.d.comb += notes.ready.eq(~ways.as_value().any() | (moves & final))
+        with m.If(moves):
+            m.d.sync += [left.eq(left - 1), final.eq(left == 1)]
+        for name, size in sizes.items():
+            m.submodules[f"{name}_pieces"] = unpack = Unpack(8 * size, len(words.payload) // (8 * size))
+            m.d.comb += [unpack.i.valid.eq(moves & ways[name]), unpack.i.payload.eq(words.payload)]
+            m.d.comb += [unpack.cut.eq(final), unpack.o.ready.eq(1)]
+            pieces[name] = unpack.o
+            with m.If(moves & ways[name]):
+                m.d.comb += words.ready.eq(unpack.final)
+                m.d.sync += note.address.eq(note.address + size)
+        with m.If(notes.ready):
+            m.d.sync += note.eq(notes.payload)
+            chosen = [notes.payload.kind == kind for kind in (CommandKind.WEIGHTS, CommandKind.ACTIVATIONS)]
+            for (name, size), applies in zip(sizes.items(), [*chosen, ~Cat(chosen).any()], strict=True):
+                more = notes.payload.last_byte[exact_log2(size) :]
+                m.d.sync += ways[name].eq(notes.valid & applies)
+                with m.If(applies):
+                    m.d.sync += [left.eq(more), final.eq(more == 0)]
+
+        m.d.comb += [
+            loaded.i.valid.eq(words.valid & ways.activations),
+            loaded.i.payload.address.eq(note.address),
+            loaded.i.payload.data.eq(pieces["activations"].payload),
+            loaded.i.payload.last.eq(note.last_byte | ~final.replicate(len(note.last_byte))),
+        ]
+        last, word = delayed(m, note, 1, "note"), delayed(m, pieces["rest"].payload, 1, "word")
+        raw = delayed(m, pieces["weights"].payload, 1, "raw")
+        centred = Cat((byte.as_signed() - last.zero.as_signed())[:9] for byte in lanes_of(raw, 8))
+        give(
+            m,
+            weights,
+            delayed(m, pieces["weights"].valid, 2, "weighs", reset=True),
+            address=delayed(m, last.address, 1, "weights_at"),
+            data=delayed(m, centred, 1, "centred"),
+        )
+        arrives = delayed(m, pieces["rest"].valid & ~stops, 1, "arrives", reset=True)
+        give(m, constants, arrives, address=last.address, data=word, kind=last.kind)
+        give(
+            m,
+            records,
+            arrives & (last.kind == CommandKind.RECORD),
+            data=word,
+            last=delayed(m, final, 1, "final"),
+        )
+        m.d.comb += [
+            fetcher.i.valid.eq(arrives & (last.kind == CommandKind.COMMANDS)),
+            fetcher.i.payload.eq(word),
+        ]
+        return moves & final

@@ -1,0 +1,259 @@
+"""Turns the works of a network into records, and plans the loads and stores round them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.hdl.memory_port import LINE_BYTES
+from tilewright.hdl.sizes import ceil_div
+from tilewright.hls.networks import engine as e
+from tilewright.hls.networks import records
+from tilewright.hls.networks.commands import Command, CommandList, Image, by_member, check_reach, transfers
+from tilewright.hls.networks.cost import Effort, effort
+from tilewright.hls.networks.engine import CommandKind, Engine, When
+from tilewright.hls.networks.fusion import Lowered
+from tilewright.hls.networks.placement import Home, TooSmall, place
+from tilewright.hls.networks.tiles import OPERANDS, Footprint, footprint, stage_bytes, staged, tiles
+from tilewright.hls.networks.work import Location, Work
+
+_FIRST_TILE, _GROWTH, _LONGEST_TILE = 256, 3, 8192
+"""In cycles. Tiles start small, so that a layer starts soon after the one before, and then grow."""
+_SLICES = 4
+"""A record takes at most one part in so many of the RAMs of weights and scales, so that the next ones can load."""
+
+
+class Task(NamedTuple):
+    """A record, as the prediction sees it."""
+
+    layer: int
+    effort: Effort
+    fields: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What runs for so many inferences at once. `commands` begins with the header's. Layers count as in the network."""
+
+    members: int
+    commands: list[Command]
+    tasks: list[Task]
+    scratch_bytes: int
+
+
+def plan(lowered: Lowered, engine: Engine, image: Image, *, alone: bool) -> Schedule:
+    """Raises `TooSmall` if a layer does not fit. If the schedule runs `alone`, what fits stays on chip for a whole job."""
+    planner = _Planner(lowered, engine, image)
+    for number, works in enumerate(lowered.works):
+        planner.layer = number
+        for work in works:
+            planner.add(work)
+    listed, tasks = planner.list, planner.tasks
+    listed.add(
+        Command(
+            tasks[-1].layer,
+            CommandKind.END,
+            records=len(tasks),
+            stores=listed.stores,
+            member=lowered.members - 1,
+        )
+    )
+    stay = {kind for ring in planner.rings.values() if alone and not ring.has_wrapped for kind in ring.sizes}
+    commands = [replace(each, when=When.FIRST) if each.kind in stay else each for each in listed.commands]
+    scratch = planner.placement.scratch_bytes + (lowered.members > 1) * min(lowered.network.y.size, e.LONGEST)
+    check_reach(scratch)
+    return Schedule(lowered.members, image.keep_list(commands), tasks, scratch)
+
+
+class _Ring:
+    """RAMs whose blocks are placed one after another, round and round. Each stays until it is overwritten.
+
+    `sizes` has the bytes that one unit takes in each RAM, and `step` is a unit in the record's field.
+    """
+
+    def __init__(self, units: int, sizes: Mapping[CommandKind, int], step: int = 1) -> None:
+        self.sizes, self.step, self.needed = sizes, step, np.zeros(units, np.int64)
+        """For each unit, how many records must have ended before it may change."""
+        self.end, self.starts = 0, dict[tuple[bytes, ...], int]()
+
+    @property
+    def has_wrapped(self) -> bool:
+        return self.end > len(self.needed)
+
+    def hold(self, contents: tuple[bytes, ...], record: int) -> tuple[int, int | None]:
+        """The block's first unit; and unless it is there already, how many records its load waits for."""
+        start, capacity = self.starts.get(contents), len(self.needed)
+        size, fresh = (
+            len(contents[0]) // next(iter(self.sizes.values())),
+            start is None or start < self.end - capacity,
+        )
+        if start is None or fresh:
+            start = self.starts[contents] = self.end
+            self.end += size
+        units = np.arange(start, start + size) % capacity
+        after = int(self.needed[units].max())
+        self.needed[units] = record + 1
+        return start % capacity, after if fresh else None
+
+
+class _Planner:
+    def __init__(self, lowered: Lowered, engine: Engine, image: Image) -> None:
+        self.lowered, self.engine, self.image, self.layer = lowered, engine, image, 0
+        self.placement = place(lowered, engine.activation_bytes)
+        self.list, self.tasks = CommandList(), list[Task]()
+        block, blocks = engine.scale_word, engine.scale_channels // engine.scale_word
+        self.rings = {
+            "weights": _Ring(
+                engine.weight_bytes // engine.weight_word, {CommandKind.WEIGHTS: engine.weight_word}
+            ),
+            "biases": _Ring(blocks, {CommandKind.BIASES: 4 * block}, block),
+            "scales": _Ring(blocks, {CommandKind.MULTIPLIERS: 4 * block, CommandKind.SHIFTS: block}, block),
+            "table": _Ring(e.TABLES, {CommandKind.TABLES: e.WORD * e.TABLE // e.TABLE_WORD}),
+            "exponentials": _Ring(e.EXPONENTIAL_TABLES, {CommandKind.EXPONENTIALS: e.WORD * e.TABLE}),
+        }
+        self.used, self.emptied = np.zeros((2, engine.activation_bytes), np.int32)
+        """For each byte on chip: the records that must end before a load writes it, and the stores before anything does."""
+        sizes = {e.SCRATCH: self.placement.scratch_bytes, e.FIRST_DATA + 1: lowered.size(lowered.network.y)}
+        self.filled = {base: np.zeros(size // LINE_BYTES + 1, np.int32) for base, size in sizes.items()}
+        """For each line of memory, the stores that must end before a load reads it."""
+        self.free = 0
+        """Where the next tile may begin in its stage."""
+
+    def add(self, work: Work) -> None:
+        engine, rates, slices = self.engine, self.lowered.rates, self._slices(work)
+        blocks = [records.constants(work, each, engine) for each in slices]
+        outside = [
+            name
+            for name in OPERANDS
+            if getattr(work, name) and self._home(getattr(work, name)).base is not None
+        ]
+        room = len(self.placement.stages.get(self.layer, ()))
+        # A tile that loads the weights again must last as long as that takes.
+        stays = work.weight_bytes(engine) <= engine.weight_bytes and len(work.bias) <= engine.scale_channels
+        loading = work.weight_bytes(engine) // rates.bus_bytes
+        cycles = _FIRST_TILE * len(slices) if stays else 2 * loading
+        if stage_bytes(work, outside) > room or effort(work, engine, rates).cycles > cycles:
+            room //= 2
+        for tile in tiles(
+            work,
+            lambda tile: stage_bytes(tile, outside) <= room,
+            lambda tile: not outside or effort(tile, engine, rates).cycles <= cycles,  # noqa: B023
+            1 if work.lanewise else engine.pixels,
+        ):
+            self._tile(tile.clipped(), outside, slices, blocks)
+            cycles = max(cycles, min(_GROWTH * cycles, _LONGEST_TILE))
+
+    def _slices(self, work: Work) -> list[range]:
+        """The channels of each record of a tile."""
+        engine, width, size = self.engine, work.width(self.engine), work.group_bytes(self.engine)
+        if max(size, 2 * engine.weight_word) > engine.weight_bytes:
+            raise TooSmall("weight_bytes", self.layer)
+        limits = [e.LONGEST]
+        limits += [engine.weight_bytes // _SLICES // size] if size else []
+        limits += [engine.scale_channels // _SLICES // width] * (max(len(work.bias), len(work.scales)) > 1)
+        limits += [e.DELAY_STEPS // math.prod(work.tap_trips(engine))] * bool(work.slide)
+        groups = ceil_div(work.channels, width)
+        most = ceil_div(groups, ceil_div(groups, max(min(limits), 1))) * width
+        return [range(work.channels)[first : first + most] for first in range(0, work.channels, most)]
+
+    def _home(self, where: Location) -> Home:
+        own = self.lowered.owner(where.activation)
+        base, offset = self.placement.homes[own]
+        return Home(
+            base, where.offset + (offset if own.constant is None else self.image.keep(own.constant.tobytes()))
+        )
+
+    def _tile(
+        self, tile: Work, outside: list[str], slices: list[range], blocks: list[dict[CommandKind, bytes]]
+    ) -> None:
+        laid = {name: footprint(tile, name) for name in OPERANDS if getattr(tile, name)}
+        spans, addresses = self._lay_out(laid, outside), {}
+        for name, each in laid.items():
+            addresses[name] = (
+                spans[name].start + each.origin if name in outside else self._home(getattr(tile, name)).offset
+            )
+            tile = staged(tile, name, each) if name in outside else tile
+        for channels, block in zip(slices, blocks, strict=True):
+            held = self._constants(block)
+            for name in outside * (not channels.start):
+                if name != "target":
+                    self._move(CommandKind.ACTIVATIONS, laid[name], spans[name])
+            fields = records.record(tile, channels, addresses, self.engine)
+            if fields is None:
+                raise TooSmall("activation_bytes", self.layer)
+            content = e.pack(self.engine.record if tile.vector else self.engine.array_fields, fields | held)
+            waits = max(len(self.tasks) + 1 - e.MOST_RECORDS, 0), int(self.emptied[spans["target"]].max())
+            self.list.add(
+                Command(
+                    self.layer, CommandKind.RECORD, e.IMAGE, self.image.keep(content), len(content), 0, *waits
+                )
+            )
+            self.tasks.append(
+                Task(self.layer, effort(tile, self.engine, self.lowered.rates, len(channels)), fields)
+            )
+        for span in spans.values():
+            self.used[span] = len(self.tasks)
+        if "target" in outside:
+            self._move(CommandKind.STORE, laid["target"], spans["target"])
+
+    def _lay_out(self, laid: Mapping[str, Footprint], outside: list[str]) -> dict[str, slice]:
+        """The bytes on chip that each operand lies within. Tiles follow each other round the stage."""
+        stage, size, spans = (
+            self.placement.stages.get(self.layer, range(0)),
+            sum(laid[n].size for n in outside),
+            {},
+        )
+        if size > len(stage):
+            raise TooSmall("activation_bytes", self.layer)
+        if outside and not stage.start <= self.free <= stage.stop - size:
+            self.free = stage.start
+        for name, each in laid.items():
+            start = self.free if name in outside else self._home(each.start).offset
+            spans[name] = slice(start, start + (each.size if name in outside else each.span))
+            self.free += each.size * (name in outside)
+        return spans
+
+    def _constants(self, block: Mapping[CommandKind, bytes]) -> dict[str, int]:
+        """Loads what is not on chip, and gives the fields that say where it is."""
+        fields = {}
+        for name, ring in self.rings.items():
+            if contents := tuple(block[kind] for kind in ring.sizes if kind in block):
+                start, after = ring.hold(contents, len(self.tasks))
+                fields[name] = start * ring.step
+                for (kind, size), content in zip(ring.sizes.items(), contents, strict=True):
+                    first = Command(
+                        self.layer,
+                        kind,
+                        e.IMAGE,
+                        self.image.keep(content),
+                        len(content),
+                        start * size,
+                        after or 0,
+                    )
+                    for command in transfers(first, []) if after is not None else ():
+                        self.list.add(command)
+        return fields
+
+    def _move(self, kind: CommandKind, laid: Footprint, span: slice) -> None:
+        """Loads or stores one operand of a tile."""
+        base, offset = self._home(laid.start)
+        assert base is not None
+        lines, stores = (
+            slice(offset // LINE_BYTES, ceil_div(offset + laid.span, LINE_BYTES)),
+            kind == CommandKind.STORE,
+        )
+        waits = [self.emptied[span], *([self.filled[base][lines]] if base in self.filled else [])]
+        first = Command(
+            self.layer, kind, base, offset, laid.run, span.start, int(self.used[span].max(initial=0))
+        )
+        first = replace(first, stores=0 if stores else max(int(each.max(initial=0)) for each in waits))
+        for command in transfers(first, laid.repeats):
+            if base >= e.FIRST_DATA and self.lowered.members > 1:
+                for each in by_member(command, laid.start.activation.size, self.placement.scratch_bytes):
+                    self.list.add(each)
+            else:
+                self.list.add(command)
+        if stores:
+            self.emptied[span] = self.filled[base][lines] = self.list.stores
