@@ -14,6 +14,8 @@ from tilewright.hls.networks.work import Location, PixelLoop, SlidingWindow, Tap
 _RECORD_CYCLES = 50
 _WIDEST_GROUPS, _WIDEST_WORDS = 16, 256
 """A wider pixel has at most so many groups of channels, and so many words of weights."""
+_UNFOLDED_PIXELS, _MOST_COPIES = 4, 8
+"""A column of patches is at most so many pixels wide, and all the columns so many times as large as the map."""
 
 
 def mapped(work: Work, engine: Engine, rates: Rates, members: int) -> list[Work]:
@@ -24,10 +26,12 @@ def mapped(work: Work, engine: Engine, rates: Rates, members: int) -> list[Work]
         return sum(effort(each, engine, rates).cycles + _RECORD_CYCLES for each in works) + loading / 2
 
     def best(plain: Work) -> Work:
-        plain = _for_members(plain, members)
-        return min((way for wide in _widened(plain, engine) for way in _slid(wide, engine)), key=cost)
+        plain, width = _for_members(plain, members), plain.width(engine)
+        ways = _widened(plain, engine, width if plain.channels % width else 1)
+        return min((way for wide in ways for way in _slid(wide, engine)), key=cost)
 
-    return min(([*map(best, works)] for works in ([work], *_unfolded(work))), key=lambda works: cost(*works))
+    unfolded = (works for wide in _widened(work, engine, _UNFOLDED_PIXELS) for works in _unfolded(wide))
+    return min(([*map(best, works)] for works in ([work], *unfolded)), key=lambda works: cost(*works))
 
 
 def _for_members(work: Work, members: int) -> Work:
@@ -48,7 +52,11 @@ def _unfolded(work: Work) -> Iterator[list[Work]]:
         return
     (rows, columns), run, whole = work.loops, work.run, work.run * work.tap_rows.trips
     height = (rows.trips - 1) * rows.down + work.tap_rows.trips
-    if rows.source or columns.source or height * columns.trips * run > 4 * work.source.activation.size:
+    if (
+        rows.source
+        or columns.source
+        or height * columns.trips * run > _MOST_COPIES * work.source.activation.size
+    ):
         return
     strips = Location(Activation("strips", (columns.trips, height, run), 1, 0))
     copy = Work(
@@ -69,22 +77,21 @@ def _unfolded(work: Work) -> Iterator[list[Work]]:
     yield [copy, replace(flat, run=whole, weights=work.weights.reshape(work.channels, 1, 1, whole))]
 
 
-def _widened(work: Work, engine: Engine) -> Iterator[Work]:
-    """The work; and with neighbouring pixels taken as one of more channels, which may fill more lanes."""
+def _widened(work: Work, engine: Engine, most: int) -> Iterator[Work]:
+    """The work; and with up to `most` neighbouring pixels taken as one of more channels, which may fill more lanes."""
     yield work
     channels, width, loop = work.channels, work.width(engine), (work.loops or [PixelLoop(1)])[-1]
     step, span = loop.source + loop.across, work.tap_columns.reach + (work.run or channels)
     unpadded = work.left == 0 and span == work.row_bytes and not any(each.across for each in work.loops)
     if (
-        channels % width == 0
-        or (loop.down or step <= 0 or (loop.source and not unpadded))
+        (loop.down or step <= 0 or (loop.source and not unpadded))
         or loop.target != channels
         or (work.second and loop.second != channels * (not work.splat))
         or (step != channels if work.lanewise else isinstance(work.weights, int))
         or work.operation == VectorOperation.SOFTMAX
     ):
         return
-    for count in range(2, min(width, _WIDEST_GROUPS * width // channels) + 1):
+    for count in range(2, min(most, _WIDEST_GROUPS * width // channels) + 1):
         more = (count - 1) * step
         wide = replace(
             work,

@@ -3,7 +3,7 @@
 A layer with an operand in memory also gets a stage on chip, through which its tiles pass.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -53,11 +53,22 @@ def place(lowered: Lowered, capacity: int) -> Placement:
     homes = {lowered.owner(each): Home(FIRST_DATA + number) for number, each in enumerate(ends)}
     blocks: dict[Activation, _Block] = {}
 
-    def operands(work: Work) -> dict[str, Activation]:
-        return {name: lowered.owner(where.activation) for name in OPERANDS if (where := getattr(work, name))}
-
-    for number, work in ((number, work) for number, each in enumerate(lowered.works) for work in each):
-        for own in operands(work).values():
+    uses = [
+        [
+            (
+                work,
+                [
+                    (name, lowered.owner(where.activation))
+                    for name in OPERANDS
+                    if (where := getattr(work, name))
+                ],
+            )
+            for work in each
+        ]
+        for each in lowered.works
+    ]
+    for number, each in enumerate(uses):
+        for own in (own for _, used in each for _, own in used):
             if own.constant is not None:
                 homes[own] = Home(IMAGE)
             elif own not in homes:
@@ -69,23 +80,44 @@ def place(lowered: Lowered, capacity: int) -> Placement:
         whole, row, pixel = (stage_bytes(middle(work, n), staged) for n in (0, 1, len(work.loops)))
         return min(whole, max(pixel, min(2 * row, capacity // 4), capacity // 8))
 
-    def stage(number: int) -> _Block:
+    def stages_for(kept: Collection[Activation]) -> dict[int, _Block]:
         sizes = (
-            room(work, tuple(name for name, own in operands(work).items() if own not in blocks))
-            for work in lowered.works[number]
+            max(
+                (room(work, tuple(name for name, own in used if own not in kept)) for work, used in each),
+                default=0,
+            )
+            for each in uses
         )
-        return _Block(max(sizes, default=0), number, number)
+        return {number: _Block(size, number, number) for number, size in enumerate(sizes) if size}
 
-    spilled: dict[Activation, _Block] = {}
-    while True:
-        stages = {number: block for number in range(len(lowered.works)) if (block := stage(number)).size}
-        if not (failed := _fit([*blocks.values(), *stages.values()], capacity)):
-            break
-        rivals = [each for each, block in blocks.items() if block.meets(failed)]
-        if not rivals:
+    def overflow(kept: Collection[Activation]) -> _Block | None:
+        return _fit([*(blocks[each] for each in kept), *stages_for(kept).values()], capacity)
+
+    def filled(kept: list[Activation]) -> list[Activation]:
+        """With every other activation that then finds room, the largest first."""
+        for each in sorted(blocks, key=lambda each: -blocks[each].size):
+            if (
+                each not in kept
+                and blocks[each].size <= capacity
+                and not overflow(dict.fromkeys([*kept, each]))
+            ):
+                kept = [*kept, each]
+        return kept
+
+    # Sends the largest in the way to memory until the rest fit. Keeping those, and sending their neighbours, may be better.
+    kept = list(blocks)
+    while failed := overflow(dict.fromkeys(kept)):
+        if not (rivals := [each for each in kept if blocks[each].meets(failed)]):
             raise TooSmall("activation_bytes", failed.first)
-        largest = max(rivals, key=lambda each: each.size)
-        spilled[largest] = blocks.pop(largest)
+        kept.remove(max(rivals, key=lambda each: blocks[each].size))
+    if len(kept) < len(blocks):
+        crowded = [block for each, block in blocks.items() if each not in kept]
+        apart = [each for each in kept if not any(map(blocks[each].meets, crowded))]
+        starts = [kept, *[apart] * (not overflow(apart))]
+        kept = max(map(filled, starts), key=lambda chosen: sum(blocks[each].size for each in chosen))
+    stages, spilled = stages_for(kept), {each: block for each, block in blocks.items() if each not in kept}
+    blocks = {each: blocks[each] for each in kept}
+    _fit([*blocks.values(), *stages.values()], capacity)
 
     for block in spilled.values():
         block.size += -block.size % LINE_BYTES

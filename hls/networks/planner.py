@@ -19,8 +19,9 @@ from tilewright.hls.networks.placement import Home, TooSmall, place
 from tilewright.hls.networks.tiles import OPERANDS, Footprint, footprint, stage_bytes, staged, tiles
 from tilewright.hls.networks.work import Location, Work
 
-_FIRST_TILE, _GROWTH, _LONGEST_TILE = 256, 3, 8192
-"""In cycles. Tiles start small, so that a layer starts soon after the one before, and then grow."""
+_FIRST_TILE, _GROWTH, _LONGEST_TILE = 384, 2, 8192
+"""In cycles. Tiles start small, so that a layer starts soon after the one before, and then grow. Those that are
+stored end small too."""
 _SLICES = 4
 """A record takes at most one part in so many of the RAMs of weights and scales, so that the next ones can load."""
 
@@ -120,6 +121,8 @@ class _Planner:
         """For each line of memory, the stores that must end before a load reads it."""
         self.free = 0
         """Where the next tile may begin in its stage."""
+        self.lead = 0.0
+        """About how many cycles of work the records that have been loaded still hold."""
 
     def add(self, work: Work) -> None:
         engine, rates, slices = self.engine, self.lowered.rates, self._slices(work)
@@ -133,9 +136,10 @@ class _Planner:
         # A tile that loads the weights again must last as long as that takes.
         stays = work.weight_bytes(engine) <= engine.weight_bytes and len(work.bias) <= engine.scale_channels
         loading = work.weight_bytes(engine) // rates.bus_bytes
-        cycles = _FIRST_TILE * len(slices) if stays else 2 * loading
-        if stage_bytes(work, outside) > room or effort(work, engine, rates).cycles > cycles:
+        least, left = _FIRST_TILE * len(slices) if stays else 2 * loading, effort(work, engine, rates).cycles
+        if stage_bytes(work, outside) > room or left > least:
             room //= 2
+        cycles = least
         for tile in tiles(
             work,
             lambda tile: stage_bytes(tile, outside) <= room,
@@ -143,7 +147,9 @@ class _Planner:
             1 if work.lanewise else engine.pixels,
         ):
             self._tile(tile.clipped(), outside, slices, blocks)
-            cycles = max(cycles, min(_GROWTH * cycles, _LONGEST_TILE))
+            left -= effort(tile, engine, rates).cycles
+            shrinks = left * 2 // 3 if "target" in outside else left
+            cycles = max(least, min(_GROWTH * cycles, _LONGEST_TILE, shrinks))
 
     def _slices(self, work: Work) -> list[range]:
         """The channels of each record of a tile."""
@@ -154,9 +160,18 @@ class _Planner:
         limits += [engine.weight_bytes // _SLICES // size] if size else []
         limits += [engine.scale_channels // _SLICES // width] * (max(len(work.bias), len(work.scales)) > 1)
         limits += [e.DELAY_STEPS // math.prod(work.tap_trips(engine))] * bool(work.slide)
-        groups = ceil_div(work.channels, width)
-        most = ceil_div(groups, ceil_div(groups, max(min(limits), 1))) * width
-        return [range(work.channels)[first : first + most] for first in range(0, work.channels, most)]
+        most, rates, slices = max(min(limits), 1), self.lowered.rates, list[range]()
+        busy, loading = effort(work, engine, rates, min(width, work.channels)).cycles, size / rates.bus_bytes
+        while rest := range(slices[-1].stop if slices else 0, work.channels):
+            # While the loader has little lead, and can gain some, a record waits for only a few weights.
+            soon = int(max(self.lead, _FIRST_TILE) / loading) if busy > loading > 0 else most
+            groups = ceil_div(len(rest), width)
+            groups = (
+                max(soon, 1) if 1.5 * soon < min(most, groups) else ceil_div(groups, ceil_div(groups, most))
+            )
+            slices.append(rest[: groups * width])
+            self.lead = max(self.lead - groups * loading, 0) + groups * busy
+        return slices
 
     def _home(self, where: Location) -> Home:
         own = self.lowered.owner(where.activation)
