@@ -1,5 +1,7 @@
 """The requantiser: from a sum back to a few bits. `conv`, `bottleneck` and the network engine use it."""
 
+from typing import Any
+
 from tilewright.hls.kernel import Token, Value, cast, kernel, select
 from tilewright.hls.values.types import Signed, Unsigned
 
@@ -17,7 +19,8 @@ def round_shift(value: Token, shift: Value) -> Token:
 
 @kernel
 def round_twice(value: Value, multiplier: Value, exponent: Value, top: int, bits: int) -> Value:
-    """TFLite's `value * multiplier * 2**(exponent - 31)`, saturated near `bits`. An exponent over `top` counts as that."""
+    """TFLite's `value * multiplier * 2**(exponent - 31)`, saturated near `bits`. An exponent over `top` counts
+    as that."""
     drop = cast(top - exponent, Unsigned(7), overflow="saturate")
     return scaled(value, multiplier, drop, exponent < 0, top, bits)
 
@@ -26,8 +29,8 @@ def round_twice(value: Value, multiplier: Value, exponent: Value, top: int, bits
 def scaled(
     value: Value, multiplier: Value, drop: Value, twice: Value, top: int, bits: int, sliver: int = 0
 ) -> Value:
-    """The same for the exponent `top - drop`, where `twice` says that it is negative. Adders multiply by the low `sliver`
-    bits of `value`, which saves DSP blocks if the rest then fits their wider operand.
+    """The same for the exponent `top - drop`, where `twice` says that it is negative. Adders multiply by the
+    low `sliver` bits of `value`, which saves DSP blocks if the rest then fits their wider operand.
 
     TFLite drops 31 bits with ties rounded up, and then the others with ties away from zero. That is one rounding,
     after a nudge away from zero.
@@ -38,12 +41,13 @@ def scaled(
     return _halved(_shifted(product << top - 30 if top > 30 else product >> 30 - top, drop, bits), bits)
 
 
-def _halved(halves: Token, bits: int) -> Token:
+def _halved(halves: Any, bits: int) -> Any:
     return cast((halves + 1) >> 1, Signed(bits))
 
 
 def _shifted(value: Value, count: Value, bits: int) -> Value:
-    """`value >> count`, saturated to `bits`. The long shifts come first, and each keeps only what the rest can reach."""
+    """`value >> count`, saturated to `bits`. The long shifts come first, and each keeps only what the rest can
+    reach."""
     negative, fits = value < 0, True
     for place in reversed(range(0, count.node.width, 2)):
         width, digit = bits + (1 << place) - 1, count.bits(place, place + 2)

@@ -50,7 +50,8 @@ def transfers(first: Command, repeats: Sequence[tuple[int, int]]) -> Iterator[Co
 def by_member(command: Command, size: int, spare: int) -> Iterator[Command]:
     """For a transfer within the inputs or outputs of several inferences, of `size` bytes each.
 
-    Where the job has too few left, the first one's input stands in, and an output goes to `spare` in the scratch memory.
+    Where the job has too few left, the first one's input stands in, and an output goes to `spare` in the
+    scratch memory.
     """
     address = command.address
     for run in range(command.repeats):

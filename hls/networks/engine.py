@@ -62,7 +62,8 @@ class CommandKind(IntEnum):
     COMMANDS, RECORD, ACTIVATIONS, WEIGHTS, BIASES, MULTIPLIERS, SHIFTS, TABLES, EXPONENTIALS = range(9)
     STORE = 9
     REPEAT = 10
-    """The next command runs `last_byte` more times, each `offset` further on in memory, and next to the last on chip."""
+    """The next command runs `last_byte` more times, each `offset` further on in memory, and next to the last
+    on chip."""
     END = 11
     """Of `member + 1` inferences. While the job has more, the engine begins again."""
 

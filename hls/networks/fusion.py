@@ -1,17 +1,23 @@
 """A network as the works of each layer, with element-wise layers fused into the layer before them."""
 
+import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from tilewright.formats.networks import layers
 from tilewright.formats.networks.layers import Activation, Layer, Network
+from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.networks import scaling
 from tilewright.hls.networks.engine import Engine, Rates
 from tilewright.hls.networks.folding import fold
 from tilewright.hls.networks.lowering import keeps_bytes, lower, vector_step
 from tilewright.hls.networks.mapping import mapped
-from tilewright.hls.networks.work import Location, Work
+from tilewright.hls.networks.work import Location, Work, merged
+
+_LEAST_BAND = 8
+"""Rows. A window that slides starts afresh in each band."""
 
 
 class Lowered:
@@ -37,10 +43,29 @@ class Lowered:
             else:
                 last = works[layer.output] = list(lower(layer))
             made = layer.output
-        self.works = [
-            [way for work in works.get(layer.output, []) for way in mapped(work, self.shape, rates, members)]
-            for layer in network.layers
+        self._plain = [
+            [replace(work, layer=number) for work in works.get(layer.output, [])]
+            for number, layer in enumerate(network.layers)
         ]
+        self._readers, self.works = readers, [self._mapped(each) for each in self._plain]
+
+    def _mapped(self, works: Sequence[Work]) -> list[Work]:
+        return [way for work in works for way in mapped(work, self.shape, self.rates, self.members)]
+
+    def in_bands(self, spilled: Collection[Activation], engine: Engine) -> "Lowered":
+        """Where only a pointwise layer reads a map that is `spilled`, the two take turns, a band of rows each."""
+        banded, busy = copy.copy(self), [number for number, works in enumerate(self._plain) if works]
+        works = banded.works = [*self.works]
+        for first, second in pairwise(busy):
+            maker, reader, *more = *self._plain[first], *self._plain[second]
+            made = self.owner(maker.target.activation)
+            alone = self._readers[made] == self.members == 1 and self.owner(reader.source.activation) is made
+            fits = 2 * (maker.weight_bytes(engine) + reader.weight_bytes(engine)) <= engine.weight_bytes
+            if more or not (alone and fits and made in spilled and works[first] is self.works[first]):
+                continue
+            if turns := self._mapped(list(_bands(maker, reader, engine.activation_bytes // 4))):
+                works[first], works[second] = [], turns
+        return banded
 
     def owner(self, activation: Activation) -> Activation:
         """For one that was only reshaped, the one whose bytes it shares."""
@@ -83,3 +108,24 @@ def _finished(work: Work, layer: Layer, read: Activation) -> Work | None:
     by_channel = other.size == other.shape[-1] == work.channels
     aligned = not any(step % work.channels for step in (offset, *(loop.target for loop in work.loops)))
     return replace(work, second=Location(other)) if by_channel and aligned else None
+
+
+def _bands(maker: Work, reader: Work, room: int) -> Iterator[Work]:
+    """Their works in turn, with `room` bytes between. None if `reader` is not pointwise, or a band would be thin."""
+    pixels, width = merged(reader.loops), maker.channels
+    if len(maker.loops) != 2 or len(pixels) != 1 or reader.rows > 1:
+        return
+    (rows, columns), reader = maker.loops, replace(reader, loops=pixels)
+    dense = columns.target == width and rows.target == columns.trips * width and maker.pixels == reader.pixels
+    if (
+        not dense
+        or {pixels[0].source, reader.run, reader.row_bytes} != {width}
+        or room < _LEAST_BAND * rows.target
+    ):
+        return
+    count = ceil_div(rows.trips, ceil_div(rows.trips, room // rows.target))
+    band = Location(Activation("band", (count, rows.target), 1, 0))
+    for first in range(0, rows.trips, count):
+        trips = min(count, rows.trips - first)
+        yield replace(maker.part(0, first, trips), target=band)
+        yield replace(reader.part(0, first * columns.trips, trips * columns.trips), source=band)

@@ -71,6 +71,7 @@ def _unfolded(work: Work) -> Iterator[list[Work]]:
         channels=run,
         zero=work.source_zero,
         target=strips,
+        layer=work.layer,
     )
     loops = rows._replace(source=rows.down * run, down=0), columns._replace(source=height * run, across=0)
     flat = replace(work, source=strips, rows=1, row_bytes=whole, top=0, left=0, loops=loops, tap_rows=Taps())

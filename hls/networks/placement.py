@@ -3,6 +3,7 @@
 A layer with an operand in memory also gets a stage on chip, through which its tiles pass.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -10,10 +11,14 @@ from typing import NamedTuple
 
 from tilewright.formats.networks.layers import Activation
 from tilewright.hdl.memory_port import LINE_BYTES
+from tilewright.hls.networks.cost import effort
 from tilewright.hls.networks.engine import FIRST_DATA, IMAGE, SCRATCH
 from tilewright.hls.networks.fusion import Lowered
 from tilewright.hls.networks.tiles import OPERANDS, middle, stage_bytes
 from tilewright.hls.networks.work import Work
+
+_HIDDEN = 8
+"""A hidden transfer still costs one part in so many of its cycles, at the ends of a layer."""
 
 
 class TooSmall(Exception):
@@ -51,7 +56,7 @@ class Placement:
 def place(lowered: Lowered, capacity: int) -> Placement:
     ends = (lowered.network.x, lowered.network.y)
     homes = {lowered.owner(each): Home(FIRST_DATA + number) for number, each in enumerate(ends)}
-    blocks: dict[Activation, _Block] = {}
+    blocks, worth = dict[Activation, _Block](), defaultdict[Activation, float](float)
 
     uses = [
         [
@@ -94,8 +99,8 @@ def place(lowered: Lowered, capacity: int) -> Placement:
         return _fit([*(blocks[each] for each in kept), *stages_for(kept).values()], capacity)
 
     def filled(kept: list[Activation]) -> list[Activation]:
-        """With every other activation that then finds room, the largest first."""
-        for each in sorted(blocks, key=lambda each: -blocks[each].size):
+        """With every other activation that then finds room, the most worthwhile first."""
+        for each in sorted(blocks, key=lambda each: -worth[each]):
             if (
                 each not in kept
                 and blocks[each].size <= capacity
@@ -104,17 +109,21 @@ def place(lowered: Lowered, capacity: int) -> Placement:
                 kept = [*kept, each]
         return kept
 
-    # Sends the largest in the way to memory until the rest fit. Keeping those, and sending their neighbours, may be better.
+    # Sends the largest in the way to memory until the rest fit. Keeping those, and sending their neighbours,
+    # may be better.
     kept = list(blocks)
     while failed := overflow(dict.fromkeys(kept)):
         if not (rivals := [each for each in kept if blocks[each].meets(failed)]):
             raise TooSmall("activation_bytes", failed.first)
         kept.remove(max(rivals, key=lambda each: blocks[each].size))
     if len(kept) < len(blocks):
+        for work, used in (pair for each in uses for pair in each):
+            for name, own in used:
+                worth[own] += _spilling(work, name, lowered)
         crowded = [block for each, block in blocks.items() if each not in kept]
         apart = [each for each in kept if not any(map(blocks[each].meets, crowded))]
         starts = [kept, *[apart] * (not overflow(apart))]
-        kept = max(map(filled, starts), key=lambda chosen: sum(blocks[each].size for each in chosen))
+        kept = max(map(filled, starts), key=lambda chosen: sum(worth[each] for each in chosen))
     stages, spilled = stages_for(kept), {each: block for each, block in blocks.items() if each not in kept}
     blocks = {each: blocks[each] for each in kept}
     _fit([*blocks.values(), *stages.values()], capacity)
@@ -129,6 +138,17 @@ def place(lowered: Lowered, capacity: int) -> Placement:
         {n: max(_gaps(block, blocks.values(), capacity), key=len) for n, block in stages.items()},
         max((block.start + block.size for block in spilled.values()), default=0),
     )
+
+
+def _spilling(work: Work, operand: str, lowered: Lowered) -> float:
+    """About what it costs that work, in cycles, to have an operand in memory.
+
+    A transfer hides in the clocks in which the work leaves idle the bus, and the RAM's port that the transfer needs.
+    """
+    size, (cycles, reads, writes) = stage_bytes(work, [operand]), effort(work, lowered.shape, lowered.rates)
+    beats, accesses = size / lowered.rates.bus_bytes, size / lowered.shape.lanes
+    port = accesses + reads if operand == "target" else max(beats, accesses) + writes
+    return beats / _HIDDEN + max(beats - cycles, port - cycles, 0)
 
 
 def _gaps(block: _Block, others: Iterable[_Block], capacity: int) -> list[range]:

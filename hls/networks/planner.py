@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from tilewright.hls.networks.commands import Command, CommandList, Image, by_mem
 from tilewright.hls.networks.cost import Effort, effort
 from tilewright.hls.networks.engine import CommandKind, Engine, When
 from tilewright.hls.networks.fusion import Lowered
-from tilewright.hls.networks.placement import Home, TooSmall, place
+from tilewright.hls.networks.placement import Home, Placement, TooSmall, place
 from tilewright.hls.networks.tiles import OPERANDS, Footprint, footprint, stage_bytes, staged, tiles
 from tilewright.hls.networks.work import Location, Work
 
@@ -45,12 +46,18 @@ class Schedule:
 
 
 def plan(lowered: Lowered, engine: Engine, image: Image, *, alone: bool) -> Schedule:
-    """Raises `TooSmall` if a layer does not fit. If the schedule runs `alone`, what fits stays on chip for a whole job."""
-    planner = _Planner(lowered, engine, image)
+    """Raises `TooSmall` if a layer does not fit. If the schedule runs `alone`, what fits stays on chip for a
+    whole job."""
+    placement = place(lowered, engine.activation_bytes)
+    if spilled := {each for each, home in placement.homes.items() if home.base == e.SCRATCH}:
+        with suppress(TooSmall):
+            banded = lowered.in_bands(spilled, engine)
+            placement, lowered = place(banded, engine.activation_bytes), banded
+    planner = _Planner(lowered, placement, engine, image)
     for number, works in enumerate(lowered.works):
-        planner.layer = number
+        planner.stage = placement.stages.get(number, range(0))
         for work in works:
-            planner.add(work)
+            planner.add(work, first=work is works[0], last=work is works[-1])
     listed, tasks = planner.list, planner.tasks
     listed.add(
         Command(
@@ -100,9 +107,9 @@ class _Ring:
 
 
 class _Planner:
-    def __init__(self, lowered: Lowered, engine: Engine, image: Image) -> None:
+    def __init__(self, lowered: Lowered, placement: Placement, engine: Engine, image: Image) -> None:
         self.lowered, self.engine, self.image, self.layer = lowered, engine, image, 0
-        self.placement = place(lowered, engine.activation_bytes)
+        self.placement, self.stage = placement, range(0)
         self.list, self.tasks = CommandList(), list[Task]()
         block, blocks = engine.scale_word, engine.scale_channels // engine.scale_word
         self.rings = {
@@ -115,7 +122,8 @@ class _Planner:
             "exponentials": _Ring(e.EXPONENTIAL_TABLES, {CommandKind.EXPONENTIALS: e.WORD * e.TABLE}),
         }
         self.used, self.emptied = np.zeros((2, engine.activation_bytes), np.int32)
-        """For each byte on chip: the records that must end before a load writes it, and the stores before anything does."""
+        """For each byte on chip: the records that must end before a load writes it, and the stores before
+        anything does."""
         sizes = {e.SCRATCH: self.placement.scratch_bytes, e.FIRST_DATA + 1: lowered.size(lowered.network.y)}
         self.filled = {base: np.zeros(size // LINE_BYTES + 1, np.int32) for base, size in sizes.items()}
         """For each line of memory, the stores that must end before a load reads it."""
@@ -124,7 +132,9 @@ class _Planner:
         self.lead = 0.0
         """About how many cycles of work the records that have been loaded still hold."""
 
-    def add(self, work: Work) -> None:
+    def add(self, work: Work, *, first: bool, last: bool) -> None:
+        """It may be the `first` and the `last` of its layer."""
+        self.layer = work.layer
         engine, rates, slices = self.engine, self.lowered.rates, self._slices(work)
         blocks = [records.constants(work, each, engine) for each in slices]
         outside = [
@@ -132,14 +142,14 @@ class _Planner:
             for name in OPERANDS
             if getattr(work, name) and self._home(getattr(work, name)).base is not None
         ]
-        room = len(self.placement.stages.get(self.layer, ()))
+        room = len(self.stage)
         # A tile that loads the weights again must last as long as that takes.
         stays = work.weight_bytes(engine) <= engine.weight_bytes and len(work.bias) <= engine.scale_channels
         loading = work.weight_bytes(engine) // rates.bus_bytes
         least, left = _FIRST_TILE * len(slices) if stays else 2 * loading, effort(work, engine, rates).cycles
         if stage_bytes(work, outside) > room or left > least:
             room //= 2
-        cycles = least
+        cycles = least if first else max(least, _LONGEST_TILE // _GROWTH)
         for tile in tiles(
             work,
             lambda tile: stage_bytes(tile, outside) <= room,
@@ -148,7 +158,7 @@ class _Planner:
         ):
             self._tile(tile.clipped(), outside, slices, blocks)
             left -= effort(tile, engine, rates).cycles
-            shrinks = left * 2 // 3 if "target" in outside else left
+            shrinks = left * 2 // 3 if last and "target" in outside else left
             cycles = max(least, min(_GROWTH * cycles, _LONGEST_TILE, shrinks))
 
     def _slices(self, work: Work) -> list[range]:
@@ -216,7 +226,7 @@ class _Planner:
     def _lay_out(self, laid: Mapping[str, Footprint], outside: list[str]) -> dict[str, slice]:
         """The bytes on chip that each operand lies within. Tiles follow each other round the stage."""
         stage, size, spans = (
-            self.placement.stages.get(self.layer, range(0)),
+            self.stage,
             sum(laid[n].size for n in outside),
             {},
         )

@@ -45,7 +45,7 @@ def compile_network(lowered: Lowered, engine: Engine) -> NetworkProgram:
         with suppress(TooSmall):
             several = plan(group, engine, image, alone=False)
             least = min(int(_estimate(group, engine) / _estimate(lowered, engine)), group.members - 1)
-    content = image.finish(single.commands[0], several and several.commands[0], max(least, 1))
+    content = image.finish(single.commands[0], several.commands[0] if several else None, max(least, 1))
     return NetworkProgram(engine, content, single, several, max(least, 1))
 
 

@@ -1,4 +1,5 @@
-"""Predicts when each record ends, by playing a schedule's commands against the bus and its records against the array."""
+"""Predicts when each record ends, by playing a schedule's commands against the bus and its records against the
+array."""
 
 from collections import deque
 
@@ -15,11 +16,13 @@ from tilewright.hls.networks.hardware.part import Blueprint
 from tilewright.hls.networks.planner import Schedule
 
 _QUEUEING, _WAKING, _STORING = 5, 2, 5
-"""From a word's arrival to its use; from an end to the command that waited for it; from a store's command to its read."""
+"""From a word's arrival to its use; from an end to the command that waited for it; from a store's command to
+its read."""
 
 
 class ScheduleTiming:
-    """One run of a schedule, which starts at `start` with `left` inferences to go. `bases` are the tensors' addresses."""
+    """One run of a schedule, which starts at `start` with `left` inferences to go. `bases` are the tensors'
+    addresses."""
 
     def __init__(
         self,
@@ -135,7 +138,8 @@ class ScheduleTiming:
         return max(self._arrived[number], self.ends[number - 1] if number else 0)
 
     def _end(self, count: int, *, settle: bool = True) -> int:
-        """When so many records have ended. A record is settled as late as possible, once the stores beside it are known."""
+        """When so many records have ended. A record is settled as late as possible, once the stores beside it
+        are known."""
         while len(self.ends) < count:
             (_, effort, fields), start = self.schedule.tasks[len(self.ends)], self._start(len(self.ends))
             end = start + effort.cycles + self.nodes.record_latency[VectorOperation(fields["operation"])]

@@ -106,6 +106,8 @@ class Work:
     second: Location | None = None
     splat: bool = False
     target: Location
+    layer: int = 0
+    """Its number in the network."""
 
     @property
     def lanewise(self) -> bool:

@@ -88,7 +88,9 @@ class Fetcher(wiring.Component):
             with m.State("decode"):
                 m.d.sync += to.eq(pick([*self.bases[: e.FIRST_DATA], *pointers], command.base))
                 with m.If(~repeating):
-                    m.d.sync += step.eq(pick([*self.strides[:1] * e.FIRST_DATA, *self.strides], command.base))
+                    m.d.sync += step.eq(
+                        pick([*[self.strides[0]] * e.FIRST_DATA, *self.strides], command.base)
+                    )
                 m.next = "choose"
             with m.State("choose"):
                 m.d.sync += [to.eq(to + command.offset), signs.eq(0), self.foreign.eq(~known)]

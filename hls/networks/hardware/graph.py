@@ -23,7 +23,7 @@ _TURN_ROUND = 7
 
 
 class EngineNodes(NamedTuple):
-    ends: list[Node]
+    ends: Sequence[Node]
     record_latency: dict[VectorOperation, int]
     """What a record takes besides its steps, for each operation of the vector unit."""
     read_latency: int

@@ -171,7 +171,7 @@ class Kernels:
         }
         # A sum overhangs a wide multiplier by a few bits, which would take half of a requantiser's DSP blocks.
         sliver = 32 - target.multiplier_shape[0] if target.packed_spacing else 0
-        scale = {"multiplier": Unsigned(31), "shift": Unsigned(7), "sliver": sliver}
+        scale: dict[str, Type | int] = {"multiplier": Unsigned(31), "shift": Unsigned(7), "sliver": sliver}
         return cls(
             compiled(locate, source=address, channel=address, lanes=lanes, **places),
             compiled(align, banks=BYTE[lanes], offset=Unsigned(exact_log2(lanes))),

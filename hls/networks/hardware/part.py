@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from amaranth.hdl import Module, Signal, Value, ValueLike
 from amaranth.lib import data, stream, wiring
@@ -16,7 +16,7 @@ from tilewright.hls.networks.engine import WORD, Engine, Rates
 from tilewright.hls.networks.hardware.kernels import Kernels
 from tilewright.hls.values.types import Type, Unsigned
 
-Port = stream.Interface
+Port: TypeAlias = stream.Interface
 RESULT_QUEUE = 32
 """Beats that wait for the vector unit."""
 

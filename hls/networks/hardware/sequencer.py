@@ -111,7 +111,8 @@ class Sequencer(EnginePart):
         )
 
     def _take_records(self, m: Module, site: Site, words: Port) -> Value:
-        """Gathers the next record while one runs. Gives the signal that one does, which rises 2 cycles after it changes."""
+        """Gathers the next record while one runs. Gives the signal that one does, which rises 2 cycles after
+        it changes."""
         count, running, ended = e.words_of(self.engine.record), Signal(), site.feedback("ended", 1)
         assert count * e.MOST_RECORDS <= _QUEUE_WORDS
         m.submodules.queue = queue = Fifo(words.payload.shape(), _QUEUE_WORDS + 1)

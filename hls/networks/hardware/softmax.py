@@ -98,7 +98,8 @@ class SoftmaxUnit(wiring.Component):
 
 
 class _Reciprocal(wiring.Component):
-    """Turns a sum into a multiplier and a shift, by gemmlowp's three steps of Newton's method. A last bit passes through.
+    """Turns a sum into a multiplier and a shift, by gemmlowp's three steps of Newton's method. A last bit
+    passes through.
 
     Each product is worked out two bits in a clock, by Booth's recoding.
     """
