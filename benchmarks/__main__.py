@@ -28,6 +28,7 @@ GROUPS = (
     "budget_routed",
     "language",
     "networks",
+    "large_networks",
     "soc",
     "litex",
     "boards",

@@ -65,18 +65,18 @@ def anomalies() -> Model:
 
 
 TINY = {
-    "kws_ref_model": (keywords, 40_000),
-    "vww_96_int8": (wake_words, 115_000),
-    "pretrainedResnet_quant": (resnet8, 115_000),
-    "ad01_int8": (anomalies, 36_000),
+    "kws_ref_model": (keywords, 30_000),
+    "vww_96_int8": (wake_words, 96_396),
+    "pretrainedResnet_quant": (resnet8, 110_111),
+    "ad01_int8": (anomalies, 35_633),
 }
 
 
-def _exact(path: Path, parameters: dict[str, int]) -> flow.Result:
+def exact(path: Path, parameters: dict[str, int]) -> flow.Result:
     built = flow.build(path, parameters, name="npu")
     x = built.job({}, {}).inputs["x"]
     result = simulated(built, {"x": x})
-    if not np.array_equal(result.outputs["y"].ravel(), micro(path.read_bytes(), x, 1 << 24)):
+    if not np.array_equal(result.outputs["y"].ravel(), micro(path.read_bytes(), x, 1 << 25)):
         raise SystemExit(f"The Verilog's outputs for {path.name} are not TFLite Micro's.")
     return result
 
@@ -92,17 +92,19 @@ def figures() -> Iterator[Figure]:
             )
         for path in paths:
             _, most = TINY.get(path.stem, (None, None))
-            result = _exact(path, ONE_BUILD if most else {})
+            result = exact(path, ONE_BUILD if most else {})
             errors.append(abs(result.predicted_cycles / result.cycles - 1))
             yield Figure(f"`{path.stem}`: cycles", result.cycles, most)
         path = folder / "ad01_int8.tflite"
         yield Figure("Worst error of their predicted cycles", 100 * max(errors), 3, unit="%")
+        batch = simulated(flow.build(path, ONE_BUILD, name="npu"), {}, {"batch": 100})
+        yield Figure("`ad01_int8` in a batch of 100: cycles an inference", batch.cycles / 100, 5000)
         yield from area("The build that runs all four", flow.build(path, ONE_BUILD, name="npu"), luts=16_000)
         placed = flow.build(path, ONE_BUILD, name="npu", target="ecp5")
         routed = route(placed, choose_device("ecp5")).fmax_mhz
         yield Figure("The same, routed on the ECP5 85k", routed, least=80, unit=" MHz")
 
-        result = _exact(mobilenet_v2().save(folder / "mobilenet.tflite"), {})
+        result = exact(mobilenet_v2().save(folder / "mobilenet.tflite"), {})
         yield Figure("MobileNetV2, 224 x 224: cycles", result.cycles)
         yield Figure("Its utilization", 100 * result.utilization, least=60, unit="%")
 

@@ -27,17 +27,26 @@ def round_twice(value: Value, multiplier: Value, exponent: Value, top: int, bits
 
 @kernel
 def scaled(
-    value: Value, multiplier: Value, drop: Value, twice: Value, top: int, bits: int, sliver: int = 0
+    value: Value,
+    multiplier: Value,
+    drop: Value,
+    twice: Value,
+    top: int,
+    bits: int,
+    sliver: int = 0,
+    raised: int = 0,
 ) -> Value:
-    """The same for the exponent `top - drop`, where `twice` says that it is negative. Adders multiply by the
-    low `sliver` bits of `value`, which saves DSP blocks if the rest then fits their wider operand.
+    """The same for `value << raised` and the exponent `top - drop`, where `twice` says that it is negative.
+    Adders multiply by the low `sliver` bits of `value`, which saves DSP blocks if the rest then fits their
+    wider operand.
 
     TFLite drops 31 bits with ties rounded up, and then the others with ties away from zero. That is one rounding,
     after a nudge away from zero.
     """
     nudge = select(twice, select((value < 0) ^ (multiplier < 0), -1, 1), 0) * HALF
     rows = (select(value.bits(bit, bit + 1), multiplier, 0) << bit for bit in range(sliver))
-    product = ((value >> sliver) * multiplier << sliver) + sum(rows) + nudge
+    product = ((value >> sliver) * multiplier << sliver) + sum(rows)
+    product = (product << raised) + nudge
     return _halved(_shifted(product << top - 30 if top > 30 else product >> 30 - top, drop, bits), bits)
 
 

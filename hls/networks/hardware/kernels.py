@@ -118,8 +118,8 @@ def combine(
     """As in TFLite, an addition scales both operands to twice the coarser's steps, with some bits of headroom."""
     a, b, squares = first - first_zero, second - second_zero, operation == VectorOperation.SQUARE
     fine, coarse = select(second_is_fine, b, a), select(second_is_fine, a, b)
-    fine = select(squares, fine, fine << HEADROOM - SQUARE_HEADROOM) << SQUARE_HEADROOM
-    fine = scaled(fine, fine_multiplier, fine_drop, fine_drop != 0, 0, HEADROOM + 9)
+    fine = select(squares, fine, fine << HEADROOM - SQUARE_HEADROOM)
+    fine = scaled(fine, fine_multiplier, fine_drop, fine_drop != 0, 0, HEADROOM + 9, raised=SQUARE_HEADROOM)
     coarse = select(negates_coarse, -coarse, coarse)
     coarse = select(squares, coarse << SQUARE_HEADROOM - 1, coarse << HEADROOM - 1)
     total = coarse + (fine ^ -negates_fine) + negates_fine

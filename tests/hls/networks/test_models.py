@@ -180,5 +180,5 @@ def test_a_model_past_the_engines_reach_is_refused(tmp_path, monkeypatch):
 def test_the_schedule_names_the_engines_own_lines(tmp_path):
     model = Model((1, 8))
     model.dense(model.x, 4)
-    kernels = flow.build(model.save(tmp_path / "m.tflite")).design.kernels
+    kernels = flow.build(model.save(tmp_path / "m.tflite")).design.blueprint.kernels
     assert "kernels.py:" in str(kernels.multiply.report())
