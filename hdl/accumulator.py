@@ -8,8 +8,9 @@ from amaranth.lib.wiring import In, Out
 
 from tilewright.hdl.pattern import all_set
 from tilewright.hdl.plm import token_layout
-from tilewright.hdl.ram import ram
+from tilewright.hdl.ram import lut_ram, ram
 from tilewright.hdl.streams import delayer, fired
+from tilewright.hdl.turns import MARKS
 
 
 class Accumulator(wiring.Component):
@@ -20,6 +21,9 @@ class Accumulator(wiring.Component):
     If loops lie inside the reduced ones, their `totals` running totals are kept in RAM; a pass over fewer than
     `SHORTEST_PASS` of them still takes that many cycles. With `direct`, a total goes from the RAM through
     `combine` in one cycle, which saves three registers of its width.
+
+    With `turns`, the tokens of the innermost loop come in the order of `tilewright.hdl.turns`, and the totals of up
+    to that many sums are kept in distributed RAM.
     """
 
     SHORTEST_PASS = 4
@@ -36,10 +40,11 @@ class Accumulator(wiring.Component):
         combine: Callable[[Value, Value], Value],
         identity: int = 0,
         direct: bool = False,
+        turns: int = 0,
     ) -> None:
         self.term, self.total, self.words, self.reduced, self.totals = term, total, words, reduced, totals
-        self.combine, self.identity, self.direct = combine, identity, direct
-        terms = token_layout(term.width * words, loops)
+        self.combine, self.identity, self.direct, self.turns = combine, identity, direct, turns
+        terms = token_layout(term.width * words, loops + MARKS * bool(turns))
         results = token_layout(total.width * words, loops - len(reduced))
         super().__init__({"i": In(stream.Signature(terms)), "o": Out(stream.Signature(results))})
 
@@ -50,6 +55,8 @@ class Accumulator(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         flags = list(self.i.payload.last)
+        if self.turns:
+            *flags, turn_ends, round_ends = flags
         inner = flags[self.reduced.stop :]
         kept = Cat(*flags[: self.reduced.start], *inner)
         final = all_set(flags[self.reduced.start : self.reduced.stop])
@@ -65,11 +72,25 @@ class Accumulator(wiring.Component):
             (self.identity % (1 << self.total.width)) << (n * self.total.width) for n in range(self.words)
         )
 
-        def fold_at_once(previous: Value) -> None:
+        def fold_at_once(previous: Value) -> Value:
+            folded = self._fold(Mux(fresh, identities, previous), self.i.payload.data)
             with m.If(advance):
                 m.d.sync += [self.o.valid.eq(fired(self.i) & final), result_flags.eq(kept)]
             with m.If(fired(self.i)):
-                m.d.sync += result.eq(self._fold(Mux(fresh, identities, previous), self.i.payload.data))
+                m.d.sync += result.eq(folded)
+            return folded
+
+        if self.turns:
+            m.submodules.totals = memory = lut_ram(len(result), self.turns)
+            write, read = memory.write_port(), memory.read_port(domain="comb")
+            turn, first_round = Signal.like(read.addr), Signal(init=1)
+            with m.If(fired(self.i) & round_ends):
+                m.d.sync += [turn.eq(0), first_round.eq(final)]
+            with m.Elif(fired(self.i) & turn_ends):
+                m.d.sync += [turn.eq(turn + 1), fresh.eq(first_round)]
+            m.d.comb += [self.i.ready.eq(advance), read.addr.eq(turn), write.addr.eq(turn)]
+            m.d.comb += [write.data.eq(fold_at_once(read.data)), write.en.eq(fired(self.i))]
+            return m
 
         if self.totals == 1:
             m.d.comb += self.i.ready.eq(advance)

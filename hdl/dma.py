@@ -1,7 +1,7 @@
 """The processes that move the rows of a pattern to and from memory, on `tilewright.hdl.memory_port`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value, ValueLike
 from amaranth.lib import data, stream, wiring
@@ -19,6 +19,17 @@ ROWS_IN_FLIGHT = 17
 
 
 @dataclass(frozen=True)
+class WholeRows:
+    """For a load that cuts only its first block's rows into runs, with its first loop within a block."""
+
+    cut: Value
+    """Whether it cuts even those."""
+    count: TripCount
+    """Of the tokens in a whole row."""
+    length: Value
+
+
+@dataclass(frozen=True)
 class Rows:
     """Where the rows of a pattern lie: one for each iteration of all its loops but the innermost."""
 
@@ -27,6 +38,7 @@ class Rows:
     """Bytes, for each loop that encloses a row."""
     length: Callable[[Flags], Value]
     """A row's bytes, from the flags of those loops."""
+    whole: WholeRows | None = None
 
 
 def _request(
@@ -68,7 +80,7 @@ class Loader(wiring.Component):
     the `slots` of a PLM, and is asked for only while one is free: `emptied` returns it. The port is `urgent`
     while fewer than `lead` slots lie before the one being asked for. `pause` holds requests back, and with
     `skip` there are none. With `staged`, a register lies between the counts and the addresses, and the first
-    request comes a cycle later.
+    request comes a cycle later. Until the loader is elaborated, `lead` may be replaced by a run-time value.
     """
 
     def __init__(
@@ -84,7 +96,8 @@ class Loader(wiring.Component):
         staged: bool = False,
     ) -> None:
         self.shape, self.rows, self.counts, self.outer, self.slots = shape, rows, counts, outer, slots
-        self.lead, self.staged = lead, staged
+        self.lead: Value | int = lead
+        self.staged = staged
         members = {"port": Out(tagged_port(shape, len(counts) - 1))}
         members |= {"o": Out(stream.Signature(token_layout(bits, len(counts))))}
         super().__init__(members | {"emptied": In(1), "pause": In(1), "skip": In(1), "finished": Out(1)})
@@ -92,13 +105,27 @@ class Loader(wiring.Component):
     def elaborate(self, platform: None) -> Module:
         m = Module()
         request, word = self.port.request, self.port.data
-        m.submodules.rows = rows = Walker(self.counts[:-1])
+        counts, pattern = list(self.counts), self.rows
+        if whole := pattern.whole:
+            counted, asked, given = (Signal(name=f"block_{name}") for name in ("counted", "asked", "given"))
+            counts[self.outer] = TripCount.either(whole.cut & ~counted, counts[self.outer], TripCount.to(0))
+            counts[-1] = TripCount.either(whole.cut & ~given, counts[-1], whole.count)
+            pattern = replace(
+                pattern, length=lambda flags: Mux(whole.cut & ~asked, self.rows.length(flags), whole.length)
+            )
+        m.submodules.rows = rows = Walker(counts[:-1])
         flags, valid, step, early = rows.flags, rows.valid, rows.step, None
         if self.staged:
             m.submodules.row = row = Stage(len(flags))
             m.d.comb += [row.i.valid.eq(rows.valid), row.i.payload.eq(Cat(flags)), rows.step.eq(fired(row.i))]
             flags, valid, step, early = list(row.o.payload), row.o.valid, row.o.ready, (flags, rows.step)
-        _request(m, self.shape, self.rows, flags, request, early)
+        _request(m, self.shape, pattern, flags, request, early)
+        if whole:
+            m.d.sync += [
+                counted.eq(counted | (rows.step & all_set(rows.flags[self.outer :]))),
+                asked.eq(asked | (step & all_set(flags[self.outer :]))),
+                given.eq(given | (fired(self.o) & self.o.payload.last[self.outer :].all())),
+            ]
         ahead = Signal(range(self.slots + 1))
         asked_all = Signal()
         m.d.sync += ahead.eq(ahead + (step & all_set(flags[self.outer :])) - self.emptied)
@@ -115,7 +142,7 @@ class Loader(wiring.Component):
         m.submodules.unpack = unpack = Unpack(bits, self.shape.word_bits // bits)
         row_ends = word.payload.last
         if unpack.ratio > 1:
-            m.submodules.pieces = pieces = Walker(self.counts[-1:], outer=list(word.payload.tag))
+            m.submodules.pieces = pieces = Walker(counts[-1:], outer=list(word.payload.tag))
             m.d.comb += pieces.step.eq(fired(self.o))
             row_ends = pieces.own[0]
         m.d.comb += unpack.cut.eq(row_ends)

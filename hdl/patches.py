@@ -12,6 +12,7 @@ from tilewright.hdl.pattern import AddressGenerator, TripCount, Walker, all_set
 from tilewright.hdl.plm import token_layout
 from tilewright.hdl.ram import ram
 from tilewright.hdl.streams import Stage, delayer, fired, pick
+from tilewright.hdl.turns import MARKS, TurnOrder, TurnWalker
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ class PatchRing(wiring.Component):
     pixel is in, and takes at least `SHORTEST` cycles. `emptied` pulses for each row that is free again.
 
     With `depthwise`, each word of a pixel has a patch of its own, and one more flag, for the words, before the last.
+    With `turns`, the first patches after reset take turns. The ring must have room for all their rows at once.
     """
 
     LATENCY = 6
@@ -154,12 +156,14 @@ class PatchRing(wiring.Component):
         again: Sequence[TripCount],
         fill: Value,
         depthwise: bool = False,
+        turns: TurnOrder | None = None,
     ) -> None:
-        self.ring, self.down, self.across = ring, down, across
+        self.ring, self.down, self.across, self.turns = ring, down, across, turns
         self.pixels, self.again, self.fill, self.depthwise = pixels, again, fill, depthwise
         bits = ring.element_bits * ring.lanes
         word = data.StructLayout({"data": bits, "pixel_ends": 1, "row_ends": 1})
-        token = token_layout(bits * down.together * across.together, len(pixels) + len(again) + depthwise + 1)
+        flags = len(pixels) + len(again) + depthwise + 1 + MARKS * bool(turns)
+        token = token_layout(bits * down.together * across.together, flags)
         streams = {"i": In(stream.Signature(word)), "o": Out(stream.Signature(token))}
         super().__init__(streams | {"emptied": Out(1), "starved": Out(1)})
 
@@ -168,27 +172,32 @@ class PatchRing(wiring.Component):
         m.submodules.gate = gate = _Gate(ring, down, across, self.pixels)
         m.submodules.permit = current = Stage(gate.permit)
         wiring.connect(m, gate.o, current.i)
-        permit = current.o.payload
+        permit = Signal(gate.permit) if self.turns else current.o.payload
         # Loops 0, 1 and 2 are the kernel's rows, its columns and a pixel's words. The `inner` last make a patch.
         order, inner = ((2, 0, 1), 2) if self.depthwise else ((0, 1, 2), 3)
         loops = [down.taps, across.taps, TripCount.to(ring.last_word)]
         counts = [*self.again, *(loops[n] for n in order)]
-        m.submodules.taps = taps = Walker(counts, outer=list(permit.last))
+        turns = self.turns and TurnWalker(counts, self.turns, inner=inner, outer=list(permit.last))
+        m.submodules.taps = taps = turns or Walker(counts, outer=list(permit.last))
+        permitted, spent = current.o.valid, all_set(taps.own)
+        if turns:
+            m.d.comb += permit.eq(turns.of_sum(m, current.o.payload.as_value(), "pixel"))
+            permitted, spent = permitted | turns.old_sum, turns.turn_ends & ~turns.old_sum
         advance = Signal()
         later = delayer(m, advance)
         m.d.comb += [
             advance.eq(self.o.ready | ~self.o.valid),
-            taps.step.eq(advance & current.o.valid),
-            current.o.ready.eq(advance & all_set(taps.own)),
-            self.starved.eq(~current.o.valid),
+            taps.step.eq(advance & permitted),
+            current.o.ready.eq(advance & spent),
+            self.starved.eq(~permitted),
         ]
 
         def offset(name: str, bits: int, *strides: Value | int) -> Value:
             m.submodules[name] = generator = AddressGenerator(
                 bits, 0, [strides[n] for n in order], taps.own[-3:]
             )
-            m.d.comb += generator.step.eq(taps.step)
-            return generator.address
+            m.d.comb += generator.step.eq(turns.term_step if turns else taps.step)
+            return turns.of_term(m, generator.address, name) if turns else generator.address
 
         # Stage 1 holds the place of a token, stage 2 the words from RAM, and stage 3 the token.
         placed, fetched = Signal(), Signal()
@@ -211,7 +220,8 @@ class PatchRing(wiring.Component):
         columns = inside(across, permit.left + tap_column, "column")
         used = Cat(~taps.own[order.index(2) - 3] | (ring.last_lane >= lane) for lane in range(ring.lanes))
         used = later(later(used, "used1"), "used2")
-        flags = later(later(Cat(*taps.flags[:-inner], all_set(taps.own[-inner:])), "last1"), "last2")
+        flags = Cat(*taps.flags[:-inner], all_set(taps.own[-inner:]), *(turns.marks if turns else ()))
+        flags = later(later(flags, "last1"), "last2")
         release = later(Mux(all_set(taps.own), permit.release, 0), "release")
 
         words = self._store(m, gate, slot, addresses, advance, Mux(advance & placed, release, 0))

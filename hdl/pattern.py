@@ -7,7 +7,7 @@ no counters of its own.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, ValueLike
@@ -35,6 +35,16 @@ class TripCount:
     def to(cls, last: ValueLike) -> "TripCount":
         """A loop whose every run ends at index `last`."""
         return cls([(last, lambda flags: Const(1))])
+
+    @classmethod
+    def either(cls, flag: Value, if_set: "TripCount", if_clear: "TripCount") -> "TripCount":
+        """One of two counts. `flag` may change only between runs."""
+
+        def both(chosen: Value, applies: Callable[[Flags], Value], flags: Flags) -> Value:
+            return chosen & applies(flags)
+
+        choices = ((flag, if_set), (~flag, if_clear))
+        return cls([(n, partial(both, chosen, test)) for chosen, each in choices for n, test in each.limits])
 
 
 class Walker(wiring.Component):

@@ -13,6 +13,7 @@ from tilewright.hdl.handover import Handover
 from tilewright.hdl.pattern import AddressGenerator, Flags, TripCount, Walker, all_set
 from tilewright.hdl.ram import is_block, ram
 from tilewright.hdl.streams import delayer, fired, pick
+from tilewright.hdl.turns import MARKS, TurnOrder, TurnWalker
 
 
 def token_layout(bits: int, loops: int) -> data.StructLayout:
@@ -54,6 +55,8 @@ class Geometry:
     """The axis along which a slot is handed over piece by piece, if any."""
     prefer_luts: bool = False
     """Whether only its depth can make it block RAM."""
+    row_step: int = 1
+    """How much of `row_axis` one piece covers."""
 
     @property
     def banks(self) -> dict[str, int]:
@@ -121,6 +124,7 @@ class Plm(wiring.Component):
     second write order. With `kept`, a PLM of one slot leaves reset full, with what it held before. With
     `staged`, the RAM's word has a register of its own before the lanes are picked, which takes one more cycle.
     With `quick` it takes one less: distributed RAM is read with no clock, or `o` comes straight from block RAM.
+    With `turns`, the first runs of the innermost loop take turns, and each round needs one more row.
     """
 
     LATENCY = 3
@@ -137,24 +141,24 @@ class Plm(wiring.Component):
         kept: ValueLike = 0,
         staged: bool = False,
         quick: bool = False,
+        turns: TurnOrder | None = None,
     ) -> None:
         self.geometry, self.counts, self.last_lane, self.swapped = geometry, counts, last_lane, swapped
-        self.kept, self.staged, self.quick = kept, staged, quick
+        self.kept, self.staged, self.quick, self.turns = kept, staged, quick, turns
         self.clocked_read = not quick or geometry.in_block_ram
 
-        def port(order: AccessOrder, copies: int = 1) -> stream.Signature:
-            loops = len(geometry.outer) + len(order.loops)
+        def port(order: AccessOrder, copies: int = 1, marks: int = 0) -> stream.Signature:
+            loops = len(geometry.outer) + len(order.loops) + marks
             return stream.Signature(token_layout(geometry.element_bits * order.words * copies, loops))
 
         status = {"emptied": Out(1), "holding": Out(1), "starved": Out(1)}
-        super().__init__(
-            {"i": In(port(geometry.writes[0])), "o": Out(port(geometry.read, self.taps))} | status
-        )
+        given = port(geometry.read, self.taps, MARKS * bool(turns))
+        super().__init__({"i": In(port(geometry.writes[0])), "o": Out(given)} | status)
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
         geometry = self.geometry
-        rows = geometry.extents[geometry.row_axis] if geometry.row_axis else 1
+        rows = -(-geometry.extents[geometry.row_axis] // geometry.row_step) if geometry.row_axis else 1
         m.submodules.handover = handover = Handover(geometry.slots, rows=rows)
         outer = [
             Signal(len(geometry.outer), name=f"outer{n}", reset_less=True) for n in range(geometry.slots)
@@ -190,11 +194,8 @@ class Plm(wiring.Component):
             handover.filled.eq((writing & all_set(flags)) | (starting & self.kept)),
         ]
         if geometry.row_axis:
-            across = [
-                flag
-                for flag, (axis, _) in zip(flags, geometry.writes[0].loops, strict=True)
-                if axis != geometry.row_axis
-            ]
+            along = geometry.writes[0].levels(geometry.row_axis)[0]
+            across = [flag for level, flag in enumerate(flags) if level != along]
             m.d.comb += handover.row_written.eq(writing & all_set(across))
 
     def _write(self, m: Module, handover: Handover, port: wiring.PureInterface) -> None:
@@ -240,7 +241,8 @@ class Plm(wiring.Component):
 
     def _read(self, m: Module, handover: Handover, outer: Flags) -> None:
         geometry, order = self.geometry, self.geometry.read
-        m.submodules.walker = walker = Walker(self.counts, outer=outer)
+        turns = self.turns and TurnWalker(self.counts, self.turns, inner=1, outer=outer)
+        m.submodules.walker = walker = turns or Walker(self.counts, outer=outer)
         advance = Signal()
         m.d.comb += [
             advance.eq(self.o.ready | ~self.o.valid),
@@ -249,8 +251,9 @@ class Plm(wiring.Component):
         ]
         if geometry.row_axis:
             (level,) = order.levels(geometry.row_axis)
+            row_ends = turns.round_ends if turns else all_set(walker.own[level + 1 :])
             m.d.comb += [
-                handover.row_read.eq(walker.step & all_set(walker.own[level + 1 :])),
+                handover.row_read.eq(walker.step & row_ends),
                 handover.rewind.eq(walker.own[level]),
             ]
 
@@ -273,7 +276,8 @@ class Plm(wiring.Component):
         for word, place in zip(self.banks(m, handover, walker, advance), places, strict=True):
             dead = [outside[axis][n] for axis, n in zip(order.lanes, place, strict=True) if axis in outside]
             words.append(Mux(Cat(dead).any(), 0, word))
-        token, last = Cat(words), self.beside_word(later, Cat(walker.flags), "fetched_last")
+        flags = Cat(*walker.flags, *(turns.marks if turns else ()))
+        token, last = Cat(words), self.beside_word(later, flags, "fetched_last")
         if not (self.quick and self.clocked_read):
             token, last = later(token, "token"), later(last, "last")
         m.d.comb += [self.o.payload.data.eq(token), self.o.payload.last.eq(last)]
@@ -293,16 +297,15 @@ class Plm(wiring.Component):
         self._write(m, handover, memory.write_port(granularity=1))
         m.submodules.read = cursor = _Cursor(geometry, order, walker.own)
         port, later = memory.read_port(domain="sync" if self.clocked_read else "comb"), delayer(m, advance)
-        m.d.comb += [
-            cursor.step.eq(walker.step),
-            port.addr.eq(Cat(handover.read_slot, cursor.address)),
-        ]
+        step, address, groups = walker.step, cursor.address, cursor.group
+        if isinstance(walker, TurnWalker):
+            step, address = walker.term_step, walker.of_term(m, address, "read_address")
+            groups = {axis: walker.of_term(m, signal, f"group_{axis}") for axis, signal in groups.items()}
+        m.d.comb += [cursor.step.eq(step), port.addr.eq(Cat(handover.read_slot, address))]
         if self.clocked_read:
             m.d.comb += port.en.eq(advance)
         word = later(port.data.as_value(), "word") if self.staged else port.data.as_value()
-        group = Cat(
-            self.beside_word(later, signal, f"fetched_{axis}") for axis, signal in cursor.group.items()
-        )
+        group = Cat(self.beside_word(later, signal, f"fetched_{axis}") for axis, signal in groups.items())
         sources: list[dict[int, Value]] = [{} for _ in range(order.words)]
         for number, bank in enumerate(self._banks()):
             code = Cat(

@@ -24,10 +24,14 @@ from tilewright.hls import (
     tensor,
 )
 from tilewright.hls.interface.design import Arrays
-from tilewright.hls.nodes.patches import Patches
-from tilewright.hls.values.expr import as_expr, choose
+from tilewright.hls.nodes.patches import Patches, Share
+from tilewright.hls.values.expr import Expr, as_expr, choose
 
 SIDES = ("top", "bottom", "left", "right")
+RUN = 8
+"""The fewest tokens of one filter that are worth a burst."""
+MOST_SHARED = 32
+"""The most pixels that share the first weights: the depth of the smallest distributed RAM."""
 
 
 class Parameters(BaseModel):
@@ -123,6 +127,7 @@ def build(p: Parameters, platform: Platform) -> Design:
         most_terms=p.max_filter,
         depthwise=p.depthwise,
         name="plm_x",
+        share=_share(array, out_channels) if platform.lut_ram and not p.depthwise else None,
     )
     ring = terms.node
     assert isinstance(ring, Patches)
@@ -177,6 +182,17 @@ def build(p: Parameters, platform: Platform) -> Design:
         macs=array.macs,
         work=ring.pixels[0].size * ring.pixels[1].size * out_channels * depth * kernel_height * kernel_width,
     )
+
+
+def _share(array: ArrayShape, filters: Expr) -> Share | None:
+    """A token of weights takes a cycle for each filter to load, so as many pixels keep the MACs busy meanwhile.
+
+    In the last round a sum ends with each turn, so a run must last as long as the scaling of its results.
+    """
+    if array.outputs < 2:
+        return None
+    pixels = min(array.outputs, MOST_SHARED)
+    return Share(pixels, max(RUN, array.outputs // array.finishers), when=filters >= pixels // 2)
 
 
 def _example(p: Parameters) -> dict[str, int]:

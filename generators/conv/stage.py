@@ -120,15 +120,15 @@ def stage(
 
     Weights are loaded for each iteration of the outer loops `per`, while those before are in use; or just once.
     """
-    term = nest_of(terms.order, "stage").loops[-1]
+    term = nest_of(terms.order, "stage", turns=True).loops[-1]
 
     def held(name: str, beside: Stream, axes: Sequence[Axis], type: Type, **options: Any) -> Stream:
         """A tensor from memory, with a token for each of `beside`'s."""
-        nest, name = nest_of(beside.order, "stage"), name + layer.suffix
+        nest, name = nest_of(beside.order, "stage", turns=True), name + layer.suffix
         array_lanes = nest.span(axes[-1]) or 1
         lanes = min(array_lanes & -array_lanes, context.bus // type.width)
         source = tensor(name, type, options.pop("shape", [channel.size]), context.platform, **options)
-        loaded = load(source, axes, per=per, lanes=lanes, unless=context.keep)
+        loaded = load(source, axes, per=per, lanes=lanes, unless=context.keep, follow=nest.loops[-1])
         read = nest.loops[len(per) :]
         return buffer(
             loaded,

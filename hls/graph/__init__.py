@@ -2,7 +2,7 @@
 
 from tilewright.hls.graph.folding import Folding
 from tilewright.hls.graph.framing import Counts, Framing, Steps, framing_of
-from tilewright.hls.graph.loops import Axis, Iteration, Loop, Nest, nest_of
+from tilewright.hls.graph.loops import Axis, Iteration, Loop, Nest, Turns, nest_of
 from tilewright.hls.graph.model import Places, Run
 from tilewright.hls.graph.node import Node, Ports
 from tilewright.hls.graph.process import RateChange
@@ -34,6 +34,7 @@ __all__ = [
     "Storage",
     "Stream",
     "Transfer",
+    "Turns",
     "framing_of",
     "nest_of",
 ]

@@ -71,7 +71,14 @@ class Folding:
         return Accumulator.SHORTEST_PASS
 
     def hardware(
-        self, platform: Platform, *, loops: int, reduced: range, totals: int = 1, direct: bool = False
+        self,
+        platform: Platform,
+        *,
+        loops: int,
+        reduced: range,
+        totals: int = 1,
+        direct: bool = False,
+        turns: int = 0,
     ) -> Accumulator:
         return Accumulator(
             shape_of(self.term),
@@ -83,4 +90,5 @@ class Folding:
             combine=_OPERATORS[self.op][1],
             identity=self.identity,
             direct=direct,
+            turns=turns,
         )

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import combinations
+from itertools import combinations, islice
 
 from amaranth.hdl import Value
 from amaranth.lib import data
@@ -15,6 +15,7 @@ from tilewright.errors import CompileError
 from tilewright.hdl.pattern import Flags, TripCount, all_set
 from tilewright.hdl.plm import token_layout
 from tilewright.hdl.sizes import ceil_div
+from tilewright.hdl.turns import MARKS, TurnOrder
 from tilewright.hls.graph.derived import Derived
 from tilewright.hls.values.expr import Expr, Settings, as_expr
 from tilewright.hls.values.types import Type
@@ -50,13 +51,32 @@ class Halo(Axis):
         self.factors, self.margin = factors, margin
 
 
+@dataclass(frozen=True, eq=False)
+class Turns:
+    """The first sums of a job take turns at a nest's innermost loop, `run` tokens each: see `tilewright.hdl.turns`."""
+
+    run: int
+    last_sum: Expr
+    """How many do, less one."""
+    wanted: Expr
+    """Whether they do in this job."""
+
+    @property
+    def most(self) -> int:
+        return self.last_sum.high + 1
+
+    def order(self, value: Derived) -> TurnOrder:
+        return TurnOrder(self.most, self.run, value(self.last_sum), value(self.wanted))
+
+
 @dataclass(frozen=True)
 class Loop:
     axis: Axis
     step: int
+    turns: Turns | None = None
 
     def __repr__(self) -> str:
-        return f"{self.axis}.by({self.step})"
+        return f"{self.axis}.by({self.step})" + " in turns" * bool(self.turns)
 
 
 @dataclass(frozen=True)
@@ -114,8 +134,12 @@ class Nest:
         """Each axis once, in the order of their innermost loops."""
         return tuple(reversed(dict.fromkeys(loop.axis for loop in reversed(self.loops))))
 
+    @property
+    def turns(self) -> Turns | None:
+        return self.loops[-1].turns if self.loops else None
+
     def layout(self, type: Type) -> data.StructLayout:
-        return token_layout(type.bits, len(self.loops))
+        return token_layout(type.bits, len(self.loops) + MARKS * bool(self.turns))
 
     def span(self, axis: Axis, depth: int | None = None) -> int | None:
         """How much of `axis` one iteration of the first `depth` loops covers; None for all of it."""
@@ -190,9 +214,29 @@ class Nest:
         sizes = {base: base.size.value(settings) for axis in self.axes for base in axis.factors}
         return descend(Iteration((), (), dict.fromkeys(sizes, 0), sizes))
 
+    def in_order(self, depth: int, settings: Settings) -> Iterator[Iteration]:
+        """As `iterate`, but a sum that takes turns comes once for each, with one more index: that of its run."""
+        sums = self.iterate(depth, settings)
+        if self.turns and self.turns.wanted.value(settings):
+            first, term = list(islice(sums, self.turns.last_sum.value(settings) + 1)), self.loops[-1]
+            for run in Nest((term.axis.by(term.step * self.turns.run),)).iterate(1, settings):
+                for each in first:
+                    yield Iteration(
+                        each.indices + run.indices,
+                        each.last + run.last,
+                        each.starts | run.starts,
+                        each.extents | run.extents,
+                    )
+        yield from sums
 
-def nest_of(order: object, user: str) -> Nest:
-    """A stream's order, for a node that works only inside a loop nest."""
+
+def nest_of(order: object, user: str, *, turns: bool = False) -> Nest:
+    """A stream's order, for a node that works only inside a loop nest. `turns` says that it can follow `Turns`."""
     if not isinstance(order, Nest):
         raise CompileError(f"`{user}` needs a stream that comes from `load`, not one of {order}.")
+    if order.turns and not turns:
+        raise CompileError(
+            f"`{user}` needs tokens in the order of their loops, not {order}. "
+            f"Reduce over {order.loops[-1].axis} first."
+        )
     return order

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tilewright.hdl.plm import Plm
 from tilewright.hls.graph.loops import Axis, Iteration, Nest
-from tilewright.hls.values.expr import Settings
+from tilewright.hls.values.expr import Expr, Settings
 
 READ = Plm.LATENCY - 1
 """The usual `SlotPlan.delay`."""
@@ -28,6 +28,8 @@ class SlotPlan:
     """Whether reading takes one cycle more."""
     quick: bool = False
     """Whether it takes one less."""
+    turns_lead: Expr | None = None
+    """Stands in for `lead`, where sums that take turns need several slots at once."""
 
     @property
     def delay(self) -> int:
@@ -82,12 +84,12 @@ class Tap:
         self.held = READ - plan.quick
         loops = zip(self.inner, nest.loops[plan.outer :], strict=True)
         self.row = next((level for level, loop in loops if loop.axis is plan.row_axis), None)
-        self.depth = 1 + max([-1, *levels[: plan.outer], -1 if self.row is None else self.row])
+        # Only a sum that takes turns has an index along the rows, and `Nest.in_order` adds that.
+        self.depth = 1 + max([-1, *levels[: plan.outer], -1 if self.row is None or nest.turns else self.row])
 
     def ready(self, step: Iteration) -> int | None:
-        return self.slots.readable(
-            len(self.slots.freed), None if self.row is None else step.indices[self.row]
-        )
+        row = None if self.row is None or self.row >= len(step.indices) else step.indices[self.row]
+        return self.slots.readable(len(self.slots.freed), row)
 
     def read(self, step: Iteration, time: int) -> None:
         if self._ends(step):

@@ -80,7 +80,8 @@ class JobTiming:
         plan = buffer.plan
         assert plan
         tap = Tap(plan, plan.written, self.slots[buffer], range(len(plan.written.loops)))
-        self._readers.append((plan.bits, _PendingLoad(transfer, tap, token_bytes, self.job, plan.lead)))
+        lead = plan.lead if plan.turns_lead is None else plan.turns_lead.value(self.job.settings)
+        self._readers.append((plan.bits, _PendingLoad(transfer, tap, token_bytes, self.job, lead)))
 
     def write(self, transfer: Transfer, buffer: Node, token_bytes: int) -> None:
         """`transfer` empties the slots of `buffer`."""
@@ -122,7 +123,7 @@ class JobTiming:
         nest, limits = branches[0][0].nest, [limit for pace, _ in branches for limit in pace.limits]
         depth = max(tap.depth for tap in (*taps.values(), *(tap for _, tap in branches)))
         paced, time, soonest, free = max(taps.values(), key=lambda tap: tap.shortest), 0, 0, [0] * len(limits)
-        for step in nest.iterate(depth, self.job.settings):
+        for step in nest.in_order(depth, self.job.settings):
             starts = {}
             for tap in (tap for tap in taps.values() if reaches(step, tap.levels)):
                 while (ready := tap.ready(step)) is None:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, dropwhile, takewhile
 
 from amaranth.hdl import Mux, Value
 
 from tilewright.errors import CompileError
-from tilewright.hdl.dma import Rows
+from tilewright.hdl.dma import Rows, WholeRows
 from tilewright.hdl.pattern import Flags, TripCount
 from tilewright.hls.graph.derived import Derived
 from tilewright.hls.graph.loops import Axis, Iteration, Nest
@@ -33,6 +34,8 @@ class Transfer:
     offsets: Sequence[int] = ()
     unless: Expr = field(default_factory=lambda: as_expr(0))
     """While this is set, nothing moves."""
+    cut: Expr | None = None
+    """If given, the first loop within a block cuts its rows into runs: in the first block only, while this is set."""
 
     def __post_init__(self) -> None:
         """An axis must cover the tensor's, or leave a constant margin that holds its offset. A halo may be shorter."""
@@ -59,7 +62,8 @@ class Transfer:
 
     @property
     def longest_row(self) -> int:
-        return max(nest.extent(nest.loops[-1].axis, -1) for nest in self.nests) * self.tensor.element_bytes
+        depth = -1 if self.cut is None else self.outer
+        return max(nest.extent(nest.loops[-1].axis, depth) for nest in self.nests) * self.tensor.element_bytes
 
     @property
     def _steps(self) -> tuple[Expr, ...]:
@@ -85,15 +89,30 @@ class Transfer:
             for n, loop in enumerate(nest.loops)
             for last, _ in nest.lasts(n)
         ]
-        return [*lasts, *self.tensor.strides]
+        return [*lasts, *self.tensor.strides, *([] if self.cut is None else [self.cut])]
 
     def rows_of(self, settings: Settings) -> Iterator[tuple[Iteration, int, int]]:
         """Each row, with its address and its length in bytes."""
         nest, base = self.nests[bool(self.swapped.value(settings))], self.start.value(settings)
         strides = [(axis, stride.value(settings)) for axis, stride in self._strides(nest).items()]
-        for row in nest.iterate(len(nest.loops) - 1, settings):
+        for row in self._iterate(nest, settings):
             address = base + sum(row.starts.get(axis, 0) * stride for axis, stride in strides)
             yield row, address, row.extent(nest.loops[-1].axis) * self.tensor.element_bytes
+
+    def _iterate(self, nest: Nest, settings: Settings) -> Iterator[Iteration]:
+        depth = len(nest.loops) - 1
+        if self.cut is None:
+            return nest.iterate(depth, settings)
+        *loops, along = nest.loops
+        loops[self.outer] = along.axis.by(along.axis.size.high * along.step)
+        whole = Nest((*loops, along)).iterate(depth, settings)
+        if not self.cut.value(settings):
+            return whole
+
+        def first(row: Iteration) -> bool:
+            return not any(row.indices[: self.outer])
+
+        return chain(takewhile(first, nest.iterate(depth, settings)), dropwhile(first, whole))
 
     def counts(self, value: Derived) -> list[TripCount]:
         """The trip count of every loop."""
@@ -120,7 +139,14 @@ class Transfer:
                 chosen = Mux(applies(flags), size, chosen)
             return chosen
 
-        return Rows(value(self.start), list(map(value, strides)), length)
+        return Rows(value(self.start), list(map(value, strides)), length, self._whole_rows(value))
+
+    def _whole_rows(self, value: Derived) -> WholeRows | None:
+        if self.cut is None:
+            return None
+        along = self.nests[0].loops[-1]
+        (count,) = Nest((along,)).counts([0], value)
+        return WholeRows(value(self.cut), count, value(along.axis.size * self.tensor.element_bytes))
 
     def _strides(self, nest: Nest) -> dict[Axis, Expr]:
         """Bytes between steps of each axis, for the layout that `nest` walks."""

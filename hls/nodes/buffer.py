@@ -47,6 +47,12 @@ class BufferNode(Storage):
                     "or name it in `lanes`."
                 )
 
+        if self.nest.turns and any(loop.axis in self.axes for loop in read[:-1]):
+            raise CompileError(
+                f"Buffer {name} can be read in turns only if every sum gets the same data, "
+                f"so {list(read[:-1])} must not run over {list(self.axes)}."
+            )
+
         writes = tuple(
             self._order(nest, [axis for axis in nest.axes if axis in self.axes]) for nest in self.writes
         )
@@ -65,6 +71,7 @@ class BufferNode(Storage):
             slots,
             self.row_axis.name if self.row_axis else None,
             prefer_luts,
+            self.writes[0].loops[self.outer].step if self.row_axis and self.nest.turns else 1,
         )
         check_depth(f"Buffer {name}", self.geometry.depth, "Use smaller tiles.")
         self._check_banks()
@@ -78,6 +85,10 @@ class BufferNode(Storage):
         """The axis along which the reader can follow the writer through a slot: both take it a step at a time."""
         if len(self.writes) > 1:
             return None
+        if turns := self.nest.turns:
+            term = self.nest.loops[-1]
+            runs = term.axis.by(term.step * turns.run)
+            return term.axis if self.loaded and self.writes[0].loops[self.outer] == runs else None
         for loop in self.writes[0].loops[self.outer :]:
             inner = [
                 [n for n in nest.loops[self.outer :] if n.axis is loop.axis]
@@ -153,6 +164,7 @@ class BufferNode(Storage):
             kept=kept,
             staged=self.plan.staged,
             quick=self.plan.quick,
+            turns=self.nest.turns and self.nest.turns.order(site.value),
         )
         self.show_slots(m, site, plm)
         return [plm.i], [plm.o]

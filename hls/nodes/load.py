@@ -51,6 +51,8 @@ class LoadNode(Node):
 
     def build(self, m: Module, site: Site) -> Ports:
         self._loader = site.load(m, self.transfer, self.buffer, self.outputs[0].type.bits)
+        if (plan := self.buffer.plan) and plan.turns_lead is not None:
+            self._loader.lead = site.value(plan.turns_lead)
         return [], [self._loader.o]
 
     def waiting_for(self, m: Module) -> list[Value]:
@@ -70,19 +72,35 @@ def load(
     lanes: int = 1,
     unless: Expr | int = 0,
     offsets: Sequence[int] = (),
+    follow: Loop | None = None,
 ) -> Stream:
     """Read one block of `tensor[axes]` for each iteration of the loops `per`, row by row, into a `buffer`.
 
     A loop over another axis reads the same block again. A token holds `lanes` neighbours in memory: a power
     of two, at most a bus word. A job in which `unless` is 1 reads nothing, and uses
     what the job before left in the buffer. `offsets` move the axes within a tensor that is that much larger.
+
+    `follow` is the loop along the rows in which the buffer will be read. If sums take turns at it, the first block
+    comes in the order that they need: one run of every row, and then the next.
     """
     if per and as_expr(unless).high:
         raise CompileError(
             f"Only a whole tensor can stay on chip, so load_{tensor.name} needs per=[] to have `unless`."
         )
     layouts = [axes] if tensor.transposed is None else [axes, (*axes[:-2], axes[-1], axes[-2])]
-    nests = [Nest((*per, *(axis.by(1) for axis in stored[:-1]), stored[-1].by(lanes))) for stored in layouts]
-    return LoadNode(
-        Transfer(tensor, tuple(axes), nests, len(per), offsets or [0] * len(axes), as_expr(unless)), lanes
-    ).outputs[0]
+    runs, cut = [], None
+    if follow and follow.turns:
+        if any(stored[-1] is not follow.axis for stored in layouts) or any(
+            loop.axis is follow.axis for loop in per
+        ):
+            raise CompileError(
+                f"load_{tensor.name} can follow {follow} only if its rows are all of that axis."
+            )
+        runs, cut = [follow.axis.by(follow.step * follow.turns.run)], follow.turns.wanted
+    nests = [
+        Nest((*per, *runs, *(axis.by(1) for axis in stored[:-1]), stored[-1].by(lanes))) for stored in layouts
+    ]
+    transfer = Transfer(
+        tensor, tuple(axes), nests, len(per), offsets or [0] * len(axes), as_expr(unless), cut
+    )
+    return LoadNode(transfer, lanes).outputs[0]

@@ -28,6 +28,7 @@ from tilewright.hls.graph import (
     SlotPlan,
     Storage,
     Stream,
+    Turns,
 )
 from tilewright.hls.graph.slots import Slots, Tap
 from tilewright.hls.values.expr import ConstantExpr, Expr, Settings, as_expr, choose
@@ -90,6 +91,18 @@ class Slide:
             else choose(self.stride - 1, room // 2, room)
         )
         return Axis(f"out_{axis}", moves + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    """Lets the first `pixels` patches of a job take turns, `run` tokens each, in jobs that have `when` set.
+
+    Each weight then serves all of them as it arrives. The totals and the pixels' places are kept in distributed RAM.
+    """
+
+    pixels: int
+    run: int
+    when: Expr | int = 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -158,6 +171,7 @@ class Patches(Storage):
         most_row: int | None,
         most_terms: int | None,
         depthwise: bool,
+        share: Share | None,
         name: str,
     ) -> None:
         super().__init__(name, source)
@@ -194,11 +208,44 @@ class Patches(Storage):
         )
         self.pixels = tuple(slide.along(axis) for slide, axis in zip(slides, (y, x), strict=True))
         pixel_loops = [*loops[: self.outer - 1], *(axis.by(1) for axis in self.pixels)]
-        self.nest = Nest((*pixel_loops, *again, *[c.by(lanes)] * depthwise, self.terms.by(step)))
+        if share and (again or depthwise or min(share.pixels, share.run) < 2):
+            raise CompileError(
+                "Patches can take turns only with no `again` or `depthwise`, and with at least 2 pixels and runs of 2."
+            )
+        turns, lead = self._turns(share, step) if share else (None, None)
+        self.nest = Nest((*pixel_loops, *again, *[c.by(lanes)] * depthwise, Loop(self.terms, step, turns)))
         self.output(source.type.scalar[lanes * together], self.nest)
         bits = self.row_words * lanes * source.type.width * slides[1].unrolled
         self.plan = _RingPlan(
-            self.slots, bits, self.outer, self.writes[0], self.nest, x, slides=slides, image=(y, x)
+            self.slots,
+            bits,
+            self.outer,
+            self.writes[0],
+            self.nest,
+            x,
+            turns_lead=lead,
+            slides=slides,
+            image=(y, x),
+        )
+
+    def _turns(self, share: Share, step: int) -> tuple[Turns, Expr] | tuple[None, None]:
+        """Which patches take turns, and how many rows of the image they need; or nothing, if no job can gain."""
+        (down, _), (height, width) = self.slides, (axis.size for axis in self.pixels)
+        # They are those of the first output row, and of the second too if the ring holds the rows under both.
+        reach = down.size - down.before
+        narrow = width < share.pixels
+        two_rows = narrow & (height > 1) & (reach + down.stride <= self.slots)
+        few = (width % (1 << ceil_log2(share.pixels))).at_least(1)
+        count = choose(two_rows, few * 2, few)
+        last = choose(narrow & (count < share.pixels), count - 1, share.pixels - 1).at_most(share.pixels - 1)
+        # The turns gain a patch's time for each pixel, less one run, and must first wait for up to two more rows.
+        long = self.term_count >= 2 * share.run * step
+        wanted = long & (self.row_size <= self.term_count * (1 << ceil_log2(share.pixels) >> 1)) & share.when
+        if not wanted.high or self.terms.size.high < 2 * share.run * step or not last.high:
+            return None, None
+        rows = reach + choose(two_rows, down.stride, 0)
+        return Turns(share.run, last, wanted), choose(wanted & (rows > 1), rows, 1).at_least(1).at_most(
+            self.slots
         )
 
     def expressions(self) -> Iterable[Expr]:
@@ -265,6 +312,7 @@ class Patches(Storage):
             again=counts[self.outer + 1 :],
             fill=site.value(self.fill),
             depthwise=self.depthwise,
+            turns=self.nest.turns and self.nest.turns.order(site.value),
         )
         self.show_slots(m, site, block)
         i = words = new_stream(source.layout, "i")
@@ -289,6 +337,7 @@ def patches(
     most_terms: int | None = None,
     depthwise: bool = False,
     name: str = "patches",
+    share: Share | None = None,
 ) -> Stream:
     """Give the patch under a kernel for each output pixel of an image (row, column, channel) that comes in row order.
 
@@ -298,6 +347,9 @@ def patches(
 
     With `depthwise`, each word has a patch of its own: a loop over the channels comes before that over the terms,
     which are then only the kernel's taps.
+
+    With `share`, the first patches of a job take turns where that saves cycles. Only kernels and a `reduce` over the
+    terms can take such a stream.
 
     `most_row` and `most_terms` bound the elements of a padded row and of a patch, where the sizes' own limits
     would make them too large. The design must then check them.
@@ -310,6 +362,7 @@ def patches(
         again=again,
         fill=as_expr(fill),
         depthwise=depthwise,
+        share=share,
         name=name,
         **limits,
     ).outputs[0]

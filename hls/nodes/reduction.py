@@ -31,7 +31,8 @@ class Reduction(Node):
     """Folds away one loop. Running totals for the loops inside it stay on chip. A token a clock in."""
 
     def __init__(self, source: Stream, level: int, op: str, into: Type | None) -> None:
-        self.nest, self.level = nest_of(source.order, "reduce"), level
+        innermost = isinstance(source.order, Nest) and level == len(source.order.loops) - 1
+        self.nest, self.level = nest_of(source.order, "reduce", turns=innermost), level
         self.loop = self.nest.loops[level]
         self.totals = self.nest.most(range(level + 1, len(self.nest.loops)))
         super().__init__(f"{op}_{self.loop.axis}" + ("_tiles" if self.totals > 1 else ""), [source])
@@ -42,6 +43,8 @@ class Reduction(Node):
             )
         most, outermost = self.nest.most(range(level, level + 1)), not self.nest.span(self.loop.axis, level)
         self.folding = Folding.of(op, source.type, most, into, final=outermost)
+        if self.nest.turns and not isinstance(self.folding, Folding):
+            raise CompileError(f"Sums of {source.type} cannot take turns. Give `patches` no `share`.")
         self.output(self.folding.total, Nest(self.nest.loops[:level] + self.nest.loops[level + 1 :]))
 
     @property
@@ -100,12 +103,14 @@ class Reduction(Node):
 
     def build(self, m: Module, site: Site) -> Ports:
         reduced = range(self.level, self.level + 1)
+        turns = {"turns": self.nest.turns.most} if self.nest.turns else {}
         m.submodules.fold = block = self.folding.hardware(
             self.graph.platform,
             loops=len(self.nest.loops),
             reduced=reduced,
             totals=self.totals,
             direct=self.direct,
+            **turns,
         )
         if not self.skids:
             return [block.i], [block.o]
@@ -116,7 +121,7 @@ class Reduction(Node):
 
 def reduce_axis(source: Stream, axis: Axis, op: str, into: Type | None) -> Stream:
     """Fold away every loop over `axis`, the innermost first."""
-    nest = nest_of(source.order, "reduce")
+    nest = nest_of(source.order, "reduce", turns=True)
     if axis not in nest.axes:
         raise CompileError(f"`reduce` found no loop over {axis} in {nest}. Name one of {list(nest.axes)}.")
     for level in reversed(range(len(nest.loops))):
