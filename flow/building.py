@@ -72,10 +72,10 @@ def build(
     record = {key: value for key, value in record.items() if (key, value) not in unset.items()}
 
     def rebuild(margins: Mapping[str, float], in_logic: Sequence[str] = ()) -> Accelerator:
+        closing = tuple(margins.items()), tuple(in_logic)
+        platform = Platform(target, clock, bus.address_bits, *closing, in_turn=SOCKETS[socket].in_turn)
         with blaming_user_code():
-            compiled = generator.build(
-                chosen, Platform(target, clock, bus.address_bits, tuple(margins.items()), tuple(in_logic))
-            )
+            compiled = generator.build(chosen, platform)
         module = f"{compiled.name}_top" if name is None and compiled.name in KEYWORDS else name
         built = in_socket(
             compiled,

@@ -107,8 +107,9 @@ class Loader(wiring.Component):
         request, word = self.port.request, self.port.data
         counts, pattern = list(self.counts), self.rows
         if whole := pattern.whole:
-            counted, asked, given = (Signal(name=f"block_{name}") for name in ("counted", "asked", "given"))
-            counts[self.outer] = TripCount.either(whole.cut & ~counted, counts[self.outer], TripCount.to(0))
+            assert not self.staged, "Runs are cut only where there is distributed RAM, which needs no stage."
+            asked, given = Signal(name="block_asked"), Signal(name="block_given")
+            counts[self.outer] = TripCount.either(whole.cut & ~asked, counts[self.outer], TripCount.to(0))
             counts[-1] = TripCount.either(whole.cut & ~given, counts[-1], whole.count)
             pattern = replace(
                 pattern, length=lambda flags: Mux(whole.cut & ~asked, self.rows.length(flags), whole.length)
@@ -122,7 +123,6 @@ class Loader(wiring.Component):
         _request(m, self.shape, pattern, flags, request, early)
         if whole:
             m.d.sync += [
-                counted.eq(counted | (rows.step & all_set(rows.flags[self.outer :]))),
                 asked.eq(asked | (step & all_set(flags[self.outer :]))),
                 given.eq(given | (fired(self.o) & self.o.payload.last[self.outer :].all())),
             ]

@@ -43,7 +43,7 @@ from tilewright.hls.nodes.custom import custom
 from tilewright.hls.nodes.every_other import every_other
 from tilewright.hls.nodes.fifo import fifo
 from tilewright.hls.nodes.load import load
-from tilewright.hls.nodes.patches import Slide, patches
+from tilewright.hls.nodes.patches import Share, Slide, patches
 from tilewright.hls.nodes.pingpong import pingpong
 from tilewright.hls.nodes.place import line, place
 from tilewright.hls.nodes.sink import sink
@@ -85,6 +85,7 @@ __all__ = [
     "Platform",
     "Plot",
     "Register",
+    "Share",
     "Signed",
     "Slide",
     "Stream",

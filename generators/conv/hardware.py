@@ -15,6 +15,7 @@ from tilewright.hls import (
     Job,
     Platform,
     Register,
+    Share,
     Slide,
     buffer,
     load,
@@ -24,11 +25,11 @@ from tilewright.hls import (
     tensor,
 )
 from tilewright.hls.interface.design import Arrays
-from tilewright.hls.nodes.patches import Patches, Share
+from tilewright.hls.nodes.patches import Patches
 from tilewright.hls.values.expr import Expr, as_expr, choose
 
 SIDES = ("top", "bottom", "left", "right")
-RUN = 8
+RUN = 16
 """The fewest tokens of one filter that are worth a burst."""
 MOST_SHARED = 32
 """The most pixels that share the first weights: the depth of the smallest distributed RAM."""
@@ -127,7 +128,7 @@ def build(p: Parameters, platform: Platform) -> Design:
         most_terms=p.max_filter,
         depthwise=p.depthwise,
         name="plm_x",
-        share=_share(array, out_channels) if platform.lut_ram and not p.depthwise else None,
+        share=None if p.depthwise else _share(array, out_channels, platform),
     )
     ring = terms.node
     assert isinstance(ring, Patches)
@@ -184,12 +185,13 @@ def build(p: Parameters, platform: Platform) -> Design:
     )
 
 
-def _share(array: ArrayShape, filters: Expr) -> Share | None:
+def _share(array: ArrayShape, filters: Expr, platform: Platform) -> Share | None:
     """A token of weights takes a cycle for each filter to load, so as many pixels keep the MACs busy meanwhile.
 
     In the last round a sum ends with each turn, so a run must last as long as the scaling of its results.
+    Without distributed RAM the totals would be registers, and a memory that serves in turn is too slow for runs.
     """
-    if array.outputs < 2:
+    if array.outputs < 2 or not platform.lut_ram or platform.in_turn:
         return None
     pixels = min(array.outputs, MOST_SHARED)
     return Share(pixels, max(RUN, array.outputs // array.finishers), when=filters >= pixels // 2)

@@ -65,9 +65,6 @@ class Turns:
     def most(self) -> int:
         return self.last_sum.high + 1
 
-    def order(self, value: Derived) -> TurnOrder:
-        return TurnOrder(self.most, self.run, value(self.last_sum), value(self.wanted))
-
 
 @dataclass(frozen=True)
 class Loop:
@@ -137,6 +134,10 @@ class Nest:
     @property
     def turns(self) -> Turns | None:
         return self.loops[-1].turns if self.loops else None
+
+    def turn_order(self, value: Derived) -> TurnOrder | None:
+        turns = self.turns
+        return TurnOrder(turns.most, turns.run, value(turns.last_sum), value(turns.wanted)) if turns else None
 
     def layout(self, type: Type) -> data.StructLayout:
         return token_layout(type.bits, len(self.loops) + MARKS * bool(self.turns))

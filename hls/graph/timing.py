@@ -55,7 +55,10 @@ class JobTiming:
         """When the last process that writes no memory ends."""
         set_up = (expr for node in graph.nodes if node.transfer for expr in node.transfer.set_up())
         own = (expr for node in graph.nodes if node.memory for expr in node.expressions())
-        self.start = START + max(map(settling_time, (*set_up, *own)), default=0)
+        leads = (
+            node.plan.turns_lead for node in graph.nodes if node.plan and node.plan.turns_lead is not None
+        )
+        self.start = START + max(map(settling_time, (*set_up, *own, *leads)), default=0)
         read, write = graph.memory_ports
         self._shared = SharedPort(write, latency, self.start) if half_duplex else None
         self._reads = self._shared or ReadPortTiming(read, latency, self.start)

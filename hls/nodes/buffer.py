@@ -164,7 +164,7 @@ class BufferNode(Storage):
             kept=kept,
             staged=self.plan.staged,
             quick=self.plan.quick,
-            turns=self.nest.turns and self.nest.turns.order(site.value),
+            turns=self.nest.turn_order(site.value),
         )
         self.show_slots(m, site, plm)
         return [plm.i], [plm.o]

@@ -97,7 +97,8 @@ class Slide:
 class Share:
     """Lets the first `pixels` patches of a job take turns, `run` tokens each, in jobs that have `when` set.
 
-    Each weight then serves all of them as it arrives. The totals and the pixels' places are kept in distributed RAM.
+    `pixels` is a power of two. Each weight then serves all of them as it arrives.
+    The totals and the pixels' places are kept in distributed RAM.
     """
 
     pixels: int
@@ -208,9 +209,10 @@ class Patches(Storage):
         )
         self.pixels = tuple(slide.along(axis) for slide, axis in zip(slides, (y, x), strict=True))
         pixel_loops = [*loops[: self.outer - 1], *(axis.by(1) for axis in self.pixels)]
-        if share and (again or depthwise or min(share.pixels, share.run) < 2):
+        if share and (again or depthwise or min(share.pixels, share.run) < 2 or share.pixels.bit_count() > 1):
             raise CompileError(
-                "Patches can take turns only with no `again` or `depthwise`, and with at least 2 pixels and runs of 2."
+                "Patches can take turns only with no `again` or `depthwise`. They need a power of two of pixels, "
+                f"from 2 up, and runs of 2 or more, and have {share.pixels} and {share.run}."
             )
         turns, lead = self._turns(share, step) if share else (None, None)
         self.nest = Nest((*pixel_loops, *again, *[c.by(lanes)] * depthwise, Loop(self.terms, step, turns)))
@@ -230,23 +232,31 @@ class Patches(Storage):
 
     def _turns(self, share: Share, step: int) -> tuple[Turns, Expr] | tuple[None, None]:
         """Which patches take turns, and how many rows of the image they need; or nothing, if no job can gain."""
-        (down, _), (height, width) = self.slides, (axis.size for axis in self.pixels)
+        (down, across), (height, width) = self.slides, (axis.size for axis in self.pixels)
         # They are those of the first output row, and of the second too if the ring holds the rows under both.
-        reach = down.size - down.before
-        narrow = width < share.pixels
-        two_rows = narrow & (height > 1) & (reach + down.stride <= self.slots)
-        few = (width % (1 << ceil_log2(share.pixels))).at_least(1)
-        count = choose(two_rows, few * 2, few)
-        last = choose(narrow & (count < share.pixels), count - 1, share.pixels - 1).at_most(share.pixels - 1)
-        # The turns gain a patch's time for each pixel, less one run, and must first wait for up to two more rows.
-        long = self.term_count >= 2 * share.run * step
-        wanted = long & (self.row_size <= self.term_count * (1 << ceil_log2(share.pixels) >> 1)) & share.when
-        if not wanted.high or self.terms.size.high < 2 * share.run * step or not last.high:
+        most, half, reach = share.pixels, share.pixels // 2, down.size - down.before
+        two_rows = (height > 1) & ((width < most) & (reach + down.stride < self.slots + 1))
+        in_one = choose(width < most, (width - 1) % most, most - 1)
+        last = choose(two_rows, choose(width < half, (width - 1) % half * 2 + 1, most - 1), in_one)
+        # Each saves a patch's time, less one run. That must outweigh the wait for their rows, and it is lost again
+        # if the image takes about as long to load as its patches take to give.
+        strided, pixel = across.stride - 1, self.words * self.lanes
+        long = self.term_count > 2 * share.run * step - 1
+        reused = self.term_count > choose(strided, pixel * 8, pixel * 2)
+        worth_it = long & share.when & reused & (self.row_size < self.term_count * half)
+        wanted = worth_it & (last > choose(strided, half - 1, half - 2))
+        if not wanted.high or not last.high or self.terms.size.high < 2 * share.run * step:
             return None, None
-        rows = reach + choose(two_rows, down.stride, 0)
-        return Turns(share.run, last, wanted), choose(wanted & (rows > 1), rows, 1).at_least(1).at_most(
-            self.slots
-        )
+        rows = choose(two_rows, reach + down.stride, reach)
+        lead = choose(rows > 1, rows, 1).at_least(1).at_most(self.slots)
+        return Turns(share.run, last, wanted), choose(wanted, lead, 1)
+
+    def check(self) -> None:
+        if self.nest.turns and not (platform := self.graph.platform).lut_ram:
+            raise CompileError(
+                f"The patches of {self.name} cannot take turns on {platform.target} at {platform.clock_mhz:g} MHz, "
+                "which needs distributed RAM. Give `share` only if `platform.lut_ram`."
+            )
 
     def expressions(self) -> Iterable[Expr]:
         return [*(axis.size for axis in self.nest.axes), self.fill]
@@ -312,7 +322,7 @@ class Patches(Storage):
             again=counts[self.outer + 1 :],
             fill=site.value(self.fill),
             depthwise=self.depthwise,
-            turns=self.nest.turns and self.nest.turns.order(site.value),
+            turns=self.nest.turn_order(site.value),
         )
         self.show_slots(m, site, block)
         i = words = new_stream(source.layout, "i")

@@ -15,6 +15,8 @@ class Platform:
     """From timing closure: nodes, each with how much shorter than the clock's period its stages must be."""
     in_logic: tuple[str, ...] = ()
     """From timing closure: the kernels that build their products in logic, unless the design asks for DSP blocks."""
+    in_turn: bool = False
+    """Whether the socket's memory serves one request at a time, so that each request costs a whole latency."""
 
     def margin(self, node: str) -> float:
         return dict(self.margins_ns).get(node, 0.0)

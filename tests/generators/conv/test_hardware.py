@@ -58,11 +58,45 @@ def test_the_reference_equals_scipy():
 
 def test_cycles_on_small_and_large_maps(engine):
     small, large = passed(engine, [layer(engine, (n, n, 64), 64, (3, 3)) for n in (8, 32)])
-    assert small.cycles <= 20_500
+    assert small.cycles <= 19_000
     assert large.utilization >= 0.97
     for result in (small, large):
         assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.01)
         assert np.mean(result.outputs["y"] == 255) < 0.02 < 0.3 < np.mean(result.outputs["y"] > 0)
+
+
+def takes_turns(accelerator, job):
+    turns = next(node for node in accelerator.design.graph.nodes if node.name == "plm_x").nest.turns
+    return turns.last_sum.value(job.settings) + 1 if turns and turns.wanted.value(job.settings) else 0
+
+
+def test_the_first_pixels_take_turns(engine):
+    unpadded = {"pad_top": 0, "pad_bottom": 0}
+    jobs = [
+        layer(engine, (3, 7, 29), 19, (3, 3), w_address=0x40FFB),  # Two rows, and a ragged run.
+        layer(engine, (2, 17, 88), 8, (1, 3), relu=0),  # Part of a row, and a last run of one token.
+        layer(engine, (9, 18, 3), 17, (7, 7), stride=2, **unpadded),  # Two rows would not fit the ring.
+        layer(engine, (8, 9, 8), 16, (7, 5), **unpadded),  # They fill it.
+        layer(engine, (1, 8, 64), 33, (2, 2), pad_left=0, pad_top=0),  # The whole map, in whole runs.
+        layer(engine, (3, 8, 256), 16, (1, 1)),  # Loading x takes as long as the sums.
+    ]
+    assert [takes_turns(engine, job) for job in jobs] == [14, 16, 9, 16, 8, 0]
+    passed(engine, jobs, stall=0.5)
+    for result in passed(engine, jobs):
+        assert result.predicted_cycles == pytest.approx(result.cycles, rel=0.02)
+
+
+def test_turns_with_tokens_narrower_than_the_bus():
+    small = flow.build("conv", SMALL | {"max_channels": 9, "max_row": 90, "max_filter": 90})
+    job = layer(small, (2, 2, 9), 5, (3, 3))
+    assert takes_turns(small, job) == 4
+    passed(small, [job], simulator="icarus", stall=0.3)
+
+
+@pytest.mark.parametrize("choices", [{"socket": "esp"}, {"target": "ice40"}])
+def test_no_turns_where_runs_or_totals_are_dear(choices):
+    built = flow.build("conv", {"macs": 16}, **choices)
+    assert not takes_turns(built, built.design.job({}, {}))
 
 
 @pytest.mark.full

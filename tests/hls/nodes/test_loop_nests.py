@@ -8,9 +8,12 @@ import pytest
 from tilewright.errors import CompileError
 from tilewright.hls import (
     Axis,
+    Float32,
     Platform,
     Register,
+    Share,
     Signed,
+    Slide,
     buffer,
     cast,
     delay,
@@ -18,6 +21,7 @@ from tilewright.hls import (
     kernel,
     load,
     memory_design,
+    patches,
     reduce,
     store,
     tensor,
@@ -130,6 +134,52 @@ def finished(source):
     ],
 )
 def test_mistakes(mistake, message):
+    with pytest.raises(CompileError, match=re.escape(message)):
+        mistake()
+
+
+def in_turns(share=None, type=None, **options):
+    c, slide = Axis("c", 8), Slide.of(3, 1, 1, 1)
+    image = load(tensor("x", type or Signed(16), (i.size, j.size, 8), PLATFORM), (i, j, c), per=[i.by(1)])
+    return patches(image, slide, slide, lanes=1, share=share or Share(4, 4), **options)
+
+
+def weights_for(terms, axes, **options):
+    w = tensor("w", Signed(16), [axis.size for axis in axes], PLATFORM)
+    return buffer(load(w, axes, per=[], **options), per=[], read=terms.order.loops, slots=1)
+
+
+def summed(terms):
+    return reduce(terms, terms.order.axes[-1])
+
+
+def built_for(platform):
+    totals = reduce(terms := in_turns(), terms.order.axes[-1], into=Signed(32))
+    y = tensor("y", Signed(32), (i.size, j.size), platform)
+    rows = store(y, (i, j), buffer(totals, per=[i.by(1)], read=[j.by(1)], lanes=[j]))
+    return memory_design("trial", rows, platform, bus=64, example=SIZES[1])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (
+            lambda: in_turns(Share(6, 4)),
+            "a power of two of pixels, from 2 up, and runs of 2 or more, and have 6 and 4",
+        ),
+        (lambda: in_turns(depthwise=True), "only with no `again` or `depthwise`"),
+        (lambda: reduce(in_turns(), j), "term.by(1) in turns]. Reduce over term first."),
+        (lambda: buffer(in_turns(), per=[], read=[]), "`buffer` needs tokens in the order of their loops"),
+        (lambda: summed(in_turns(type=Float32)), "cannot take turns. Give `patches` no `share`."),
+        (lambda: weights_for(t := in_turns(), t.order.axes[1:]), "only if every sum gets the same data"),
+        (
+            lambda: weights_for(t := in_turns(), [j], follow=t.order.loops[-1]),
+            "only if its rows are all of that axis",
+        ),
+        (lambda: built_for(Platform("ice40", 50)), "cannot take turns on ice40 at 50 MHz"),
+    ],
+)
+def test_mistakes_with_turns(mistake, message):
     with pytest.raises(CompileError, match=re.escape(message)):
         mistake()
 
