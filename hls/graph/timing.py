@@ -55,7 +55,10 @@ class JobTiming:
         """When the last process that writes no memory ends."""
         set_up = (expr for node in graph.nodes if node.transfer for expr in node.transfer.set_up())
         own = (expr for node in graph.nodes if node.memory for expr in node.expressions())
-        self.start = START + max(map(settling_time, (*set_up, *own)), default=0)
+        leads = (
+            node.plan.turns_lead for node in graph.nodes if node.plan and node.plan.turns_lead is not None
+        )
+        self.start = START + max(map(settling_time, (*set_up, *own, *leads)), default=0)
         read, write = graph.memory_ports
         self._shared = SharedPort(write, latency, self.start) if half_duplex else None
         self._reads = self._shared or ReadPortTiming(read, latency, self.start)
@@ -80,7 +83,8 @@ class JobTiming:
         plan = buffer.plan
         assert plan
         tap = Tap(plan, plan.written, self.slots[buffer], range(len(plan.written.loops)))
-        self._readers.append((plan.bits, _PendingLoad(transfer, tap, token_bytes, self.job, plan.lead)))
+        lead = plan.lead if plan.turns_lead is None else plan.turns_lead.value(self.job.settings)
+        self._readers.append((plan.bits, _PendingLoad(transfer, tap, token_bytes, self.job, lead)))
 
     def write(self, transfer: Transfer, buffer: Node, token_bytes: int) -> None:
         """`transfer` empties the slots of `buffer`."""
@@ -122,7 +126,7 @@ class JobTiming:
         nest, limits = branches[0][0].nest, [limit for pace, _ in branches for limit in pace.limits]
         depth = max(tap.depth for tap in (*taps.values(), *(tap for _, tap in branches)))
         paced, time, soonest, free = max(taps.values(), key=lambda tap: tap.shortest), 0, 0, [0] * len(limits)
-        for step in nest.iterate(depth, self.job.settings):
+        for step in nest.in_order(depth, self.job.settings):
             starts = {}
             for tap in (tap for tap in taps.values() if reaches(step, tap.levels)):
                 while (ready := tap.ready(step)) is None:

@@ -28,6 +28,7 @@ from tilewright.hls.graph import (
     SlotPlan,
     Storage,
     Stream,
+    Turns,
 )
 from tilewright.hls.graph.slots import Slots, Tap
 from tilewright.hls.values.expr import ConstantExpr, Expr, Settings, as_expr, choose
@@ -90,6 +91,19 @@ class Slide:
             else choose(self.stride - 1, room // 2, room)
         )
         return Axis(f"out_{axis}", moves + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    """Lets the first `pixels` patches of a job take turns, `run` tokens each, in jobs that have `when` set.
+
+    `pixels` is a power of two. Each weight then serves all of them as it arrives.
+    The totals and the pixels' places are kept in distributed RAM.
+    """
+
+    pixels: int
+    run: int
+    when: Expr | int = 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -158,6 +172,7 @@ class Patches(Storage):
         most_row: int | None,
         most_terms: int | None,
         depthwise: bool,
+        share: Share | None,
         name: str,
     ) -> None:
         super().__init__(name, source)
@@ -194,12 +209,54 @@ class Patches(Storage):
         )
         self.pixels = tuple(slide.along(axis) for slide, axis in zip(slides, (y, x), strict=True))
         pixel_loops = [*loops[: self.outer - 1], *(axis.by(1) for axis in self.pixels)]
-        self.nest = Nest((*pixel_loops, *again, *[c.by(lanes)] * depthwise, self.terms.by(step)))
+        if share and (again or depthwise or min(share.pixels, share.run) < 2 or share.pixels.bit_count() > 1):
+            raise CompileError(
+                "Patches can take turns only with no `again` or `depthwise`. They need a power of two of pixels, "
+                f"from 2 up, and runs of 2 or more, and have {share.pixels} and {share.run}."
+            )
+        turns, lead = self._turns(share, step) if share else (None, None)
+        self.nest = Nest((*pixel_loops, *again, *[c.by(lanes)] * depthwise, Loop(self.terms, step, turns)))
         self.output(source.type.scalar[lanes * together], self.nest)
         bits = self.row_words * lanes * source.type.width * slides[1].unrolled
         self.plan = _RingPlan(
-            self.slots, bits, self.outer, self.writes[0], self.nest, x, slides=slides, image=(y, x)
+            self.slots,
+            bits,
+            self.outer,
+            self.writes[0],
+            self.nest,
+            x,
+            turns_lead=lead,
+            slides=slides,
+            image=(y, x),
         )
+
+    def _turns(self, share: Share, step: int) -> tuple[Turns, Expr] | tuple[None, None]:
+        """Which patches take turns, and how many rows of the image they need; or nothing, if no job can gain."""
+        (down, across), (height, width) = self.slides, (axis.size for axis in self.pixels)
+        # They are those of the first output row, and of the second too if the ring holds the rows under both.
+        most, half, reach = share.pixels, share.pixels // 2, down.size - down.before
+        two_rows = (height > 1) & ((width < most) & (reach + down.stride < self.slots + 1))
+        in_one = choose(width < most, (width - 1) % most, most - 1)
+        last = choose(two_rows, choose(width < half, (width - 1) % half * 2 + 1, most - 1), in_one)
+        # Each saves a patch's time, less one run. That must outweigh the wait for their rows, and it is lost again
+        # if the image takes about as long to load as its patches take to give.
+        strided, pixel = across.stride - 1, self.words * self.lanes
+        long = self.term_count > 2 * share.run * step - 1
+        reused = self.term_count > choose(strided, pixel * 8, pixel * 2)
+        worth_it = long & share.when & reused & (self.row_size < self.term_count * half)
+        wanted = worth_it & (last > choose(strided, half - 1, half - 2))
+        if not wanted.high or not last.high or self.terms.size.high < 2 * share.run * step:
+            return None, None
+        rows = choose(two_rows, reach + down.stride, reach)
+        lead = choose(rows > 1, rows, 1).at_least(1).at_most(self.slots)
+        return Turns(share.run, last, wanted), choose(wanted, lead, 1)
+
+    def check(self) -> None:
+        if self.nest.turns and not (platform := self.graph.platform).lut_ram:
+            raise CompileError(
+                f"The patches of {self.name} cannot take turns on {platform.target} at {platform.clock_mhz:g} MHz, "
+                "which needs distributed RAM. Give `share` only if `platform.lut_ram`."
+            )
 
     def expressions(self) -> Iterable[Expr]:
         return [*(axis.size for axis in self.nest.axes), self.fill]
@@ -265,6 +322,7 @@ class Patches(Storage):
             again=counts[self.outer + 1 :],
             fill=site.value(self.fill),
             depthwise=self.depthwise,
+            turns=self.nest.turn_order(site.value),
         )
         self.show_slots(m, site, block)
         i = words = new_stream(source.layout, "i")
@@ -289,6 +347,7 @@ def patches(
     most_terms: int | None = None,
     depthwise: bool = False,
     name: str = "patches",
+    share: Share | None = None,
 ) -> Stream:
     """Give the patch under a kernel for each output pixel of an image (row, column, channel) that comes in row order.
 
@@ -298,6 +357,9 @@ def patches(
 
     With `depthwise`, each word has a patch of its own: a loop over the channels comes before that over the terms,
     which are then only the kernel's taps.
+
+    With `share`, the first patches of a job take turns where that saves cycles. Only kernels and a `reduce` over the
+    terms can take such a stream.
 
     `most_row` and `most_terms` bound the elements of a padded row and of a patch, where the sizes' own limits
     would make them too large. The design must then check them.
@@ -310,6 +372,7 @@ def patches(
         again=again,
         fill=as_expr(fill),
         depthwise=depthwise,
+        share=share,
         name=name,
         **limits,
     ).outputs[0]
