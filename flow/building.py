@@ -66,6 +66,8 @@ def build(
     bus = validate(SocketParameters, for_socket)
     with blaming_user_code():
         chosen = validate(generator.parameters, values)
+    # One value may leave other parameters out, whose names are then free for the socket.
+    for_socket = socket_values(values, [key for key, _ in chosen])
     # Only a file's own name is recorded, so that the outputs do not depend on where it lies.
     record = {key: value.name if isinstance(value, Path) else value for key, value in chosen}
     unset = {key: "" for key in record if key.startswith("most_")} | dict.fromkeys(PARTS)

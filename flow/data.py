@@ -104,6 +104,10 @@ def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layou
     layout = Layout(bits=kind.width, signed=kind.signed, name=name, frac=kind.frac, floats=kind.is_float)
     if kind.is_float:
         layout = replace(layout, to_bits=partial(to_bits, type=kind), from_bits=partial(from_bits, type=kind))
+    if isinstance(port, StreamPort) and port.steps:
+        # Each token is one inference, so its files are those of the same data in memory.
+        shape = port.token_shape
+        return replace(layout, rank=1 + len(shape), shape=shape, batched=True, quantised=True)
     if isinstance(port, StreamPort):
         return replace(layout, token=port.token_shape, complex=kind.complex, video=port.video)
     batched = port.bare is not None

@@ -102,7 +102,7 @@ def model(
     shown = job.settings | {r.name: r.shown(job.settings[r.name]) for r in accelerator.design.registers}
     cycles, design = accelerator.predict(job), accelerator.design
     return Modelled(
-        design.shown(outcome.outputs),
+        design.shown(outcome.outputs, job),
         shown,
         cycles,
         outcome.clips,

@@ -131,7 +131,7 @@ def run_system(
         result.console = bytes.fromhex((folder / "console.hex").read_text()).decode(errors="replace")
         if result.exit_status is not None and result.mismatches is not None:
             _judge(result, (folder / "dump.hex").read_text(), placed, tensors, expected)
-            result.outputs = design.shown(result.outputs)
+            result.outputs = design.shown(result.outputs, placed.job)
     if result.exit_status:
         result.faults.insert(0, f"the firmware exited with status {result.exit_status}")
     elif result.exit_status is None and not result.faults:

@@ -173,7 +173,7 @@ class Trial:
             for name, actual in (outputs := self._image.read(files)).items():
                 if name not in self._unfinished:
                     self._compare(name, actual)
-            result.outputs = self._accelerator.design.shown(outputs)
+            result.outputs = self._accelerator.design.shown(outputs, self._job)
         for index, stream in enumerate(self._streams):
             if not stream.axis.is_input:
                 name, beats = stream.axis.port.name, seen.moved.get(f"count{index}", 0)
@@ -182,7 +182,7 @@ class Trial:
                 result.faults += framing
                 self._compare(name, actual, words)
                 if ended:
-                    result.outputs[name] = actual
+                    result.outputs |= self._accelerator.design.shown({name: actual}, self._job)
         if not seen.complete and not result.faults:
             result.faults.append("the job did not end")
 
@@ -206,7 +206,7 @@ class Trial:
         """Fill in `result` from what a driver got. A job that failed has no `outputs`."""
         result = self.result
         result.outputs, result.status, result.counters = (
-            self._accelerator.design.shown(outputs),
+            self._accelerator.design.shown(outputs, self._job),
             status,
             counters,
         )

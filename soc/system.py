@@ -1,7 +1,7 @@
 """A small RISC-V system round an accelerator: its Verilog, its memory map and its firmware."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilewright.errors import InputError
 from tilewright.hls.interface.design import Job
@@ -85,7 +85,7 @@ def place_job(
             f"This job needs {(free - PROGRAM_BYTES) / 2**20:.1f} MiB of the system's RAM, which has "
             f"{(RAM_BYTES - PROGRAM_BYTES) >> 20} MiB for data. Use smaller sizes."
         )
-    return PlacedJob(Job(job.inputs, job.settings | addresses, job.warnings), arrays, expected, computed)
+    return PlacedJob(replace(job, settings=job.settings | addresses), arrays, expected, computed)
 
 
 def system_verilog(accelerator: Accelerator) -> str:

@@ -71,7 +71,7 @@ class DmaDesign(GraphDesign):
                     )
         in_memory = {t.name: job.inputs[t.name] for t in self.tensors if t.name in job.inputs}
         placed = tensor_jobs.plan(self, {}, in_memory, fixed, seed)
-        return Job(job.inputs | placed.inputs, placed.settings)
+        return Job(job.inputs | placed.inputs, placed.settings, job.warnings, bare=job.bare and self.packets is None)
 
     def _in_packets(self, job: Job, fixed: dict[str, int], *, repeat: bool) -> Job:
         """`job` with an axis for packets, whose registers go into `fixed`. With `repeat` it gets as many as are set."""
@@ -281,4 +281,4 @@ def _tensor(port: StreamPort, sizes: tuple[Register, ...], design: Design) -> Te
     for length in shape[:0:-1]:
         strides.insert(0, length * strides[0])
     kind = replace(port.type.scalar, width=8 * size)
-    return Tensor(port.name, kind, shape, address, tuple(strides[:-1]), doc=port.doc)
+    return Tensor(port.name, kind, shape, address, tuple(strides[:-1]), doc=port.doc, steps=port.steps)

@@ -44,6 +44,8 @@ class Job:
     """How long the model lets a procedure run."""
     data: Mapping[str, str] = field(default_factory=dict)
     """Where the values of each input come from, in words."""
+    bare: bool = False
+    """Whether the user gave one token with no axis for tokens, and so gets the outputs without theirs."""
 
 
 @dataclass(frozen=True)
@@ -196,9 +198,9 @@ class Design(ABC):
         )
         return {name for name, _ in inputs & outputs}
 
-    def shown(self, outputs: Arrays) -> Arrays:
-        """The outputs as users get them. See `dtypes`."""
-        arrays = dict(outputs)
+    def shown(self, outputs: Arrays, job: Job) -> Arrays:
+        """The outputs as users get them. See `dtypes` and `Job.bare`."""
+        arrays = {name: array[0] if job.bare else array for name, array in outputs.items()}
         for port in self.outputs:
             if port.name in arrays and (dtype := self.dtypes.get(getattr(port, "label", ""))):
                 array = np.array(arrays[port.name], order="C")

@@ -14,7 +14,7 @@ Term = tuple[int, int]
 Sums = dict[int, list[Term]]
 """The sum that each defined symbol stands for."""
 
-_Pattern = tuple[int, int, int, int]
+Pattern = tuple[int, int, int, int]
 _Place = tuple[int, Term, Term]
 
 
@@ -29,10 +29,10 @@ def eliminate_pairs(
 
     Two terms can pair only if their coefficients are of the same `kind`. `random` breaks ties.
     """
-    _Eliminator(sums, kind, random).run(symbols)
+    Eliminator(sums, kind, random).run(symbols)
 
 
-def _pattern(first: Term, second: Term) -> tuple[_Pattern, int]:
+def _pattern(first: Term, second: Term) -> tuple[Pattern, int]:
     """A pair as a pattern that other sums may share, and the factor by which this pair exceeds it."""
     (a, p), (b, q) = first, second
     factor = math.gcd(p, q)
@@ -46,16 +46,30 @@ def _order(term: Term) -> tuple[int, int]:
     return term[0], abs(term[1])
 
 
-class _Eliminator:
-    def __init__(self, sums: Sums, kind: Callable[[int], Hashable], random: Random | None) -> None:
+class Eliminator:
+    """The search of `eliminate_pairs`. A subclass may weigh the pairs in another way."""
+
+    def __init__(
+        self, sums: Sums, kind: Callable[[int], Hashable] = lambda _: None, random: Random | None = None
+    ) -> None:
         self.sums, self.kind, self.random = sums, kind, random
         self.groups: dict[tuple[int, Hashable], dict[Term, None]] = defaultdict(dict)
-        self.places: dict[_Pattern, dict[_Place, None]] = defaultdict(dict)
-        self.grown: dict[_Pattern, None] = {}
-        self.queue: list[tuple[int, float, _Pattern]] = []
+        self.places: dict[Pattern, dict[_Place, None]] = defaultdict(dict)
+        self.grown: dict[Pattern, None] = {}
+        self.queue: list[tuple[float, float, Pattern, int]] = []
         for row, terms in sums.items():
             for term in terms:
                 self._add(row, term)
+
+    def may_pair(self, symbol: int) -> bool:
+        return True
+
+    def worth(self, pattern: Pattern, count: int) -> float:
+        """Of sharing a pair that occurs `count` times. The highest goes first, and only one above 0 is shared."""
+        return count
+
+    def define(self, symbol: int, pattern: Pattern) -> None:
+        self.sums[symbol] = [pattern[:2], pattern[2:]]
 
     def run(self, symbols: Iterator[int]) -> None:
         rows = list(self.sums)
@@ -68,8 +82,7 @@ class _Eliminator:
                     chosen.append((row, first, second))
             if len(chosen) < 2:
                 continue
-            symbol = next(symbols)
-            self.sums[symbol] = [pattern[:2], pattern[2:]]
+            self.define(symbol := next(symbols), pattern)
             for row, first, second in chosen:
                 self._remove(row, first)
                 self._remove(row, second)
@@ -78,26 +91,30 @@ class _Eliminator:
         for (row, _), terms in self.groups.items():
             self.sums[row] += terms
 
-    def _commonest(self) -> _Pattern | None:
+    def _commonest(self) -> Pattern | None:
         for pattern in self.grown:
             self._enqueue(pattern)
         self.grown.clear()
         while self.queue:
-            count, _, pattern = heapq.heappop(self.queue)
-            if -count == len(self.places[pattern]):
+            *_, pattern, count = heapq.heappop(self.queue)
+            if count == len(self.places[pattern]):
                 return pattern
             self._enqueue(pattern)
         return None
 
-    def _enqueue(self, pattern: _Pattern) -> None:
-        if (count := len(self.places[pattern])) > 1:
+    def _enqueue(self, pattern: Pattern) -> None:
+        if (count := len(self.places[pattern])) > 1 and (worth := self.worth(pattern, count)) > 0:
             # A pair whose terms lie close together makes a narrow adder.
             spread = (abs(pattern[1] * pattern[3])).bit_length()
             tie = spread * self.random.random() if self.random else spread
-            heapq.heappush(self.queue, (-count, tie, pattern))
+            heapq.heappush(self.queue, (-worth, tie, pattern, count))
 
-    def _pairs(self, row: int, term: Term) -> Iterator[tuple[_Pattern, _Place]]:
+    def _pairs(self, row: int, term: Term) -> Iterator[tuple[Pattern, _Place]]:
+        if not self.may_pair(term[0]):
+            return
         for other in self.groups[row, self.kind(term[1])]:
+            if not self.may_pair(other[0]):
+                continue
             first, second = (term, other) if _order(term) < _order(other) else (other, term)
             yield _pattern(first, second)[0], (row, first, second)
 

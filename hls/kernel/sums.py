@@ -13,7 +13,7 @@ from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.analysis.live_bits import demand
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Graph, Node, is_shift, ordered, share
-from tilewright.hls.kernel import shift_add
+from tilewright.hls.kernel import shallow, shift_add
 from tilewright.hls.kernel.pairs import Sums, Term, eliminate_pairs
 from tilewright.hls.kernel.products import dsp_products
 from tilewright.hls.kernel.trees import Trees
@@ -26,19 +26,20 @@ MAX_PAIRS = 400_000
 """Sums with more pairs of terms than this are not searched for common ones."""
 
 
-def map_sums(graph: Graph, target: Target, multipliers: str, late: set[Node], ii: int = 1) -> Graph:
+def map_sums(graph: Graph, target: Target, multipliers: str, late: set[Node], ii: int = 1, *, few_levels: bool = False) -> Graph:
     """Leave only sums that are wiring or one adder. The inputs in `late` are added last.
 
-    A DSP block serves `ii` products.
+    A DSP block serves `ii` products. With `few_levels`, sums share only what `shallow` finds.
     """
     order = ordered(graph)
     symbol = {node: index for index, node in enumerate(order)}
     sums = {node: node.op.terms(node.args) for node in order if isinstance(node.op, ops.Linear)}
     rows = {node: len(order) + symbol[node] for node in sums}
     plan = _SumPlan({row: [(symbol[arg], f) for arg, f in sums[node]] for node, row in rows.items()}, order)
-    plan.add_before_multiplying()
-    plan.share_pairs()
-    plan.place_products(target, multipliers, ii)
+    if multipliers == "dsp" or not few_levels:
+        plan.add_before_multiplying()
+        plan.share_pairs()
+    plan.place_products(target, multipliers, ii, few_levels)
 
     live = demand(graph)
     builder = _Builder(plan, list(rows.values()), target)
@@ -94,7 +95,7 @@ class _SumPlan:
         for row, terms in common.items():
             self.sums[row] = terms + [term for term in self.sums.get(row, ()) if count[term[0]] == 1]
 
-    def place_products(self, target: Target, multipliers: str, ii: int) -> None:
+    def place_products(self, target: Target, multipliers: str, ii: int, few_levels: bool) -> None:
         for variables, rows in self._matrices():
             column = {symbol: index for index, symbol in enumerate(variables)}
             parts = {
@@ -105,9 +106,13 @@ class _SumPlan:
             if multipliers == "dsp":
                 self._use_dsps(rows, column)
                 continue
-            network = shift_add.network(len(variables), matrix)
+            if few_levels:
+                network = shallow.network([self._width(symbol) for symbol in variables], matrix)
+            else:
+                network = shift_add.network(len(variables), matrix)
             may_use_dsps = multipliers != "logic" and target.prefers_dsp
-            if may_use_dsps and self._dsps_pay(variables, matrix, network, target, ii):
+            quicker = few_levels and shallow.suits_dsp(matrix)
+            if may_use_dsps and (quicker or self._dsps_pay(variables, matrix, network, target, ii)):
                 self._use_dsps(rows, column)
                 continue
             renamed = dict(enumerate(variables)) | {symbol: next(self.symbols) for symbol in network}

@@ -93,12 +93,14 @@ class Kernel:
         function: Function,
         *,
         shared: bool = False,
+        shallow: bool = False,
         ii: int | None = None,
         packets: Packets | None = None,
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.shared, self.ii, self.packets = function, shared, ii, packets or Packets()
         self.name: str = function.__name__
+        self.shallow = shallow
         self._line = definition(function)
         self.signature = signature_of(function, self._line)
         self._bodies = weakref.WeakValueDictionary[Hashable, Traced]()
@@ -203,7 +205,7 @@ class Kernel:
         most = emission.most if emission else 1
         own = {id(node.op) for node in ports}
         outside = [n for n in ordered(graph) if isinstance(n.op, ops.Port) and id(n.op) not in own]
-        return Traced(self.name, inputs, statics, outputs, graph, tuple(flags), most), result, outside
+        return Traced(self.name, inputs, statics, outputs, graph, tuple(flags), most, shallow=self.shallow), result, outside
 
     def _late_marks(self) -> dict[str, Node | None]:
         """Delays each token's marks by the lag, so that they meet its results. They share one delay line."""
@@ -293,6 +295,7 @@ def kernel(function: Function, /) -> Kernel: ...
 def kernel(
     *,
     shared: bool = False,
+    shallow: bool = False,
     ii: int | None = None,
     afresh: bool = False,
     flush: int = 0,
@@ -304,6 +307,7 @@ def kernel(
     /,
     *,
     shared: bool = False,
+    shallow: bool = False,
     ii: int | None = None,
     afresh: bool = False,
     flush: int = 0,
@@ -315,13 +319,14 @@ def kernel(
     Called inside another kernel, it is inlined. With `shared=True` it is compiled once and emitted as one
     Verilog module that each call instantiates, unless it has history or reads a register that it was not
     passed, which always inlines. With `ii`, it
-    takes a beat that often and shares its multipliers, whatever the design's own `ii`.
+    takes a beat that often and shares its multipliers, whatever the design's own `ii`. With `shallow`, its constant
+    products take few levels of adders, rather than few adders; an inlined kernel follows its caller in this.
 
     With `afresh`, its history and state start again after each `tlast`. With `flush`, it fires that many more times in
     each channel, on zeros, at the end of each packet. With `lag`, it works on blocks of `block` tokens, and what it
     returns belongs to the token of `lag` firings ago: fillers between blocks push the last results out.
     """
-    make = functools.partial(Kernel, shared=shared, ii=ii, packets=Packets(bool(afresh), flush, lag, block))
+    make = functools.partial(Kernel, shared=shared, shallow=shallow, ii=ii, packets=Packets(bool(afresh), flush, lag, block))
     return make(function) if function else make
 
 

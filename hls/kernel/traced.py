@@ -30,6 +30,8 @@ class Traced:
     lag: int = 0
     """Firings from a token to its results, which depend only on the token's own `block` tokens."""
     block: int = 1
+    shallow: bool = False
+    """Whether its constant products take few levels of adders, rather than few adders."""
 
     @functools.cached_property
     def stateful(self) -> bool:

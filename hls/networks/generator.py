@@ -14,6 +14,7 @@ from tilewright.hls.networks.design import NetworkDesign
 from tilewright.hls.networks.engine import Engine
 from tilewright.hls.networks.placement import TooSmall
 from tilewright.hls.networks.program import Lowered, NetworkProgram, compile_network
+from tilewright.hls.networks.unrolled.generator import with_unrolled
 from tilewright.hls.values.platform import Platform
 
 MACS = 128
@@ -53,7 +54,7 @@ def network_generator(network: Network, path: Path) -> Generator:
     name = re.sub(r"[^A-Za-z0-9]+", "_", path.stem).strip("_")
     name = (name if name[:1].isalpha() and name not in KEYWORDS else f"net_{name}")[:48].rstrip("_")
     summary = f"An int8 network of {len(network.layers)} layers and {network.macs:,} MACs"
-    return Generator(name, summary, Parameters, build)
+    return with_unrolled(Generator(name, summary, Parameters, build), network)
 
 
 def _at_least(size: int) -> int:

@@ -64,6 +64,8 @@ class StreamPort:
     """The shape of the items that make one token, such as the points of a transform."""
     video: bool = False
     doc: str = ""
+    steps: tuple[float, int] | None = None
+    """The scale and the zero point of quantised data."""
 
     def __post_init__(self) -> None:
         self.type.check_token()
@@ -124,4 +126,5 @@ class StreamPort:
             "lanes": self.lanes,
             "video": self.video,
             "doc": self.doc,
+            **({"scale": self.steps[0], "zero_point": self.steps[1]} if self.steps else {}),
         }

@@ -1,0 +1,1 @@
+"""A small network as one kernel, with its weights as constants: `-p arch=unrolled`."""
