@@ -28,6 +28,7 @@ GROUPS = (
     "budget_routed",
     "language",
     "networks",
+    "unrolled",
     "soc",
     "litex",
     "boards",

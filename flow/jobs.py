@@ -125,7 +125,12 @@ def doubts(design: Design, arrays: Arrays) -> Iterator[str]:
                 f"Input {port.name} is {type.scalar}, with no fraction bits, so {count:,} of its {array.size:,} "
                 f"values were rounded. To use its whole range, scale them to at most {type.high}."
             )
-        if isinstance(port, StreamPort) and not port.video and not (port.group or port.steps) and len(array) > 1:
+        if (
+            isinstance(port, StreamPort)
+            and not port.video
+            and not (port.group or port.steps)
+            and len(array) > 1
+        ):
             token = type.dims if array.dtype.kind == "c" else type.shape
             if array.shape[1:] == (1, *token):
                 yield (

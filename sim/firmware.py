@@ -21,12 +21,12 @@ def cpu_verilog() -> str:
     return Path(package.data_location, "VexRiscv_Full.v").read_text()
 
 
-def compile_firmware(folder: Path, sources: Mapping[str, str], own: Path | None = None) -> bytes:
+def compile_firmware(folder: Path, sources: Mapping[str, str | bytes], own: Path | None = None) -> bytes:
     """Build `sources` in `folder`, with the user's `own` program if there is one. Returns RAM from its start."""
     optional("ziglang", "soc", "RISC-V simulations")
-    for name, text in sources.items():
+    for name, content in sources.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
     files = [f"./{name}" for name in sources if name.endswith(".c") and not (own and name == "board_main.c")]
     files += ["-x", "c", str(own.absolute())] if own else []
     # Zig keeps its build of the compiler's library in the first, and this program's objects in the second.

@@ -10,6 +10,7 @@ from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.tensor import Tensor
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.axi import AxiSocket
+from tilewright.soc.layouts import constant_files
 from tilewright.soc.rendering import render
 
 _SMALL_SIZES = (6, 16, 64)
@@ -23,9 +24,8 @@ def deliverables(accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
     files: dict[str, str | bytes] = {
         **accelerator.files(),
         **accelerator.wrapper.deliverables(accelerator, job),
+        **constant_files(accelerator.design, name),
     }
-    if image := accelerator.design.image:
-        files[f"{name}_image.bin"] = job.inputs[image.name].tobytes()
     if accelerator.registers.slots:
         files[f"{name}.rdl"] = render("registers.rdl", accelerator)
     part = TARGETS[target].vivado_part or TARGETS[Platform.target].vivado_part

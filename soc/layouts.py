@@ -73,6 +73,44 @@ def layouts(design: Design) -> list[MemoryLayout]:
     return [*(_layout(tensor, True) for tensor in inputs), *written]
 
 
+def constants(design: Design) -> list[MemoryLayout]:
+    """The tensors that the compiler wrote."""
+    return [layout for layout in layouts(design) if layout.tensor.contents is not None]
+
+
+def constant_files(design: Design, stem: str) -> dict[str, bytes]:
+    """Each constant as it lies in memory, by its file's name."""
+    return {f"{stem}_{t.label}.bin": t.contents.tobytes() for t in design.tensors if t.contents is not None}
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The tensors of a design whose drivers have `infer`, by their parts in it."""
+
+    inputs: list[MemoryLayout]
+    outputs: list[MemoryLayout]
+    scratch: list[MemoryLayout]
+    batch: Register
+    """Counts the inferences of a job, along the first axis of each input and output."""
+
+    @classmethod
+    def of(cls, design: Design) -> "Inference | None":
+        """None unless all of the user's data are quantised, and have an axis for inferences."""
+        every = layouts(design)
+        data = [each for each in every if each.tensor.contents is None and not each.tensor.scratch]
+        if not data or not all(each.tensor.steps and each.tensor.bare is not None for each in data):
+            return None
+        (batch,) = {register for each in data for register in each.tensor.shape[0].registers()}
+        inputs, outputs = ([each for each in data if each.is_input == side] for side in (True, False))
+        return cls(inputs, outputs, [each for each in every if each.tensor.scratch], batch)
+
+    @property
+    def c_parameters(self) -> str:
+        """Those of `NAME_infer` that follow the device."""
+        data = (*self.inputs, *self.outputs)
+        return "".join(f", {'const ' * each.is_input}{each.c_type} *{each.name}" for each in data)
+
+
 def _swapped(flag: Expr, pair: list[Expr]) -> list[Expr]:
     return [choose(flag, pair[1], pair[0]), choose(flag, pair[0], pair[1])]
 

@@ -16,7 +16,7 @@ import jinja2
 from tilewright.formats.cache_folder import cache_folder
 from tilewright.hls.interface.design import Job
 from tilewright.hls.values.expr import Register
-from tilewright.soc.layouts import c_name, in_c, in_python, layouts
+from tilewright.soc.layouts import Inference, c_name, constants, in_c, in_python, layouts
 
 if TYPE_CHECKING:
     from tilewright.soc.accelerator import Accelerator
@@ -47,6 +47,8 @@ def render(
         design=design,
         registers=socket.registers,
         layouts=layouts(design),
+        constants=constants(design),
+        inference=Inference.of(design),
         checks=design.checks,
         name=accelerator.stem,
         NAME=accelerator.stem.upper(),

@@ -64,7 +64,7 @@ class Socket(Protocol):
     def wire(self, m: Module, top: wiring.Component, core: wiring.Component) -> None:
         """Add to `m` all that lies between the ports of `top` and those of `core`."""
 
-    def deliverables(self, accelerator: Accelerator, job: Job) -> dict[str, str]:
+    def deliverables(self, accelerator: Accelerator, job: Job) -> Mapping[str, str | bytes]:
         """Its own files, such as drivers, by their paths. `job` is the one that test programs hold."""
 
     def annotate(self, verilog: str) -> str:

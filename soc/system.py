@@ -9,7 +9,7 @@ from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.types import Words
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.axi import AxiSocket
-from tilewright.soc.layouts import layouts
+from tilewright.soc.layouts import constant_files, layouts
 from tilewright.soc.litex import LitexSocket
 from tilewright.soc.litex.socket import TEMPLATES as LITEX_TEMPLATES
 from tilewright.soc.rendering import TEMPLATES, render
@@ -94,8 +94,10 @@ def system_verilog(accelerator: Accelerator) -> str:
     return render("system.v", accelerator, None, folder, top=TOP, ram_bytes=RAM_BYTES)
 
 
-def firmware_sources(accelerator: Accelerator, placed: PlacedJob, *, interrupt: bool) -> dict[str, str]:
-    """The board's files, the driver, and `board_main.c`, which runs the job both ways."""
+def firmware_sources(
+    accelerator: Accelerator, placed: PlacedJob, *, interrupt: bool
+) -> dict[str, str | bytes]:
+    """The board's files, the driver with its constants, and `board_main.c`, which runs the job both ways."""
     files = {name: (TEMPLATES / name).read_text() for name in _BOARD}
     files |= {
         name: render(name, accelerator, ram_base=ram_base(accelerator))
@@ -106,4 +108,4 @@ def firmware_sources(accelerator: Accelerator, placed: PlacedJob, *, interrupt: 
     if taken := (files.keys() | {"board_main.c"}) & driver.keys():
         raise InputError(f"The system has a file {min(taken)} of its own. Use another name, such as my_core.")
     main = render("board_main.c", accelerator, placed.job, placed=placed, interrupt=interrupt)
-    return files | driver | {"board_main.c": main}
+    return {**files, **driver, **constant_files(accelerator.design, accelerator.stem), "board_main.c": main}

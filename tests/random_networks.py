@@ -5,7 +5,7 @@ import math
 from tflite_models import Model
 
 
-def random_model(seed):
+def random_model(seed, side=16, deepest=70):
     model = Model((1,), seed)
     rng = model.rng
 
@@ -19,7 +19,7 @@ def random_model(seed):
         return bool(rng.random() < share)
 
     def channels():
-        return one_of(1, 2, 3, 4, 8, 8, 16, 24, 32, number(1, 70))
+        return min(one_of(1, 2, 3, 4, 8, 8, 16, 24, 32, number(1, 70)), deepest)
 
     def window(x, dilates):
         sizes, same = model.shape(x)[1:3], chance(0.5)
@@ -84,7 +84,7 @@ def random_model(seed):
         lambda x: model.transpose(x, [0, *(1 + rng.permutation(3)).tolist()]),
         lambda x: model.softmax(x, one_of(1.0, 0.5, 4.0)) if math.prod(model.shape(x)[:3]) < 20 else conv(x),
     ]
-    shape, first = (number(1, 16), number(1, 16), channels()), chance(0.2)
+    shape, first = (number(1, side), number(1, side), channels()), chance(0.2)
     unsigned = chance(0.2)
     x = model.x = model.activation(
         (1, shape[2], *shape[:2]) if first else (1, *shape),

@@ -45,7 +45,9 @@ def plan(
     rng, words = np.random.default_rng(seed), {}
     for tensor in inputs:
         shape, type = tensor.logical_shape(settings), tensor.type_in(settings)
-        if tensor.scratch and tensor.name not in arrays:
+        if tensor.contents is not None and tensor.name not in arrays:
+            words[tensor.name] = tensor.contents
+        elif tensor.scratch and tensor.name not in arrays:
             words[tensor.name] = np.zeros(shape, type.dtype)
         elif tensor.name not in arrays:
             filled = tensor.default is not None

@@ -71,7 +71,9 @@ class DmaDesign(GraphDesign):
                     )
         in_memory = {t.name: job.inputs[t.name] for t in self.tensors if t.name in job.inputs}
         placed = tensor_jobs.plan(self, {}, in_memory, fixed, seed)
-        return Job(job.inputs | placed.inputs, placed.settings, job.warnings, bare=job.bare and self.packets is None)
+        return Job(
+            job.inputs | placed.inputs, placed.settings, job.warnings, bare=job.bare and self.packets is None
+        )
 
     def _in_packets(self, job: Job, fixed: dict[str, int], *, repeat: bool) -> Job:
         """`job` with an axis for packets, whose registers go into `fixed`. With `repeat` it gets as many as are set."""

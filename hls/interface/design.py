@@ -217,7 +217,7 @@ class Design(ABC):
 
     @property
     def image(self) -> Tensor | None:
-        """Of a network, the input that the compiler wrote. Its inputs are then `x`, this and `scratch`."""
+        """The first tensor with `contents`. It is kept for released scripts: go by `Tensor.contents` instead."""
         return next((tensor for tensor in self.tensors if tensor.contents is not None), None)
 
     @property

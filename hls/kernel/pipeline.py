@@ -120,7 +120,9 @@ class Pipeline:
         graph = simplify(map_products(simplify(traced.graph), self.target, multipliers))
         late = _cascades(graph) if shared else set()
         self._late = {node.op for node in late}
-        graph = absorb_negations(map_sums(graph, self.target, multipliers, late, ii, few_levels=traced.shallow))
+        graph = absorb_negations(
+            map_sums(graph, self.target, multipliers, late, ii, few_levels=traced.shallow)
+        )
         graph = trim(graph)
         self.windowed = ragged is Ragged.BEATS and suits_window(graph, traced, lanes, channels)
         self.tentative = ragged is not None and not self.windowed

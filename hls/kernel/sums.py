@@ -26,7 +26,9 @@ MAX_PAIRS = 400_000
 """Sums with more pairs of terms than this are not searched for common ones."""
 
 
-def map_sums(graph: Graph, target: Target, multipliers: str, late: set[Node], ii: int = 1, *, few_levels: bool = False) -> Graph:
+def map_sums(
+    graph: Graph, target: Target, multipliers: str, late: set[Node], ii: int = 1, *, few_levels: bool = False
+) -> Graph:
     """Leave only sums that are wiring or one adder. The inputs in `late` are added last.
 
     A DSP block serves `ii` products. With `few_levels`, sums share only what `shallow` finds.

@@ -205,7 +205,11 @@ class Kernel:
         most = emission.most if emission else 1
         own = {id(node.op) for node in ports}
         outside = [n for n in ordered(graph) if isinstance(n.op, ops.Port) and id(n.op) not in own]
-        return Traced(self.name, inputs, statics, outputs, graph, tuple(flags), most, shallow=self.shallow), result, outside
+        return (
+            Traced(self.name, inputs, statics, outputs, graph, tuple(flags), most, shallow=self.shallow),
+            result,
+            outside,
+        )
 
     def _late_marks(self) -> dict[str, Node | None]:
         """Delays each token's marks by the lag, so that they meet its results. They share one delay line."""
@@ -326,7 +330,9 @@ def kernel(
     each channel, on zeros, at the end of each packet. With `lag`, it works on blocks of `block` tokens, and what it
     returns belongs to the token of `lag` firings ago: fillers between blocks push the last results out.
     """
-    make = functools.partial(Kernel, shared=shared, shallow=shallow, ii=ii, packets=Packets(bool(afresh), flush, lag, block))
+    make = functools.partial(
+        Kernel, shared=shared, shallow=shallow, ii=ii, packets=Packets(bool(afresh), flush, lag, block)
+    )
     return make(function) if function else make
 
 

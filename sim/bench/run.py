@@ -20,6 +20,11 @@ HERE = Path(__file__).resolve().parent
 _PROGRAMS = {"icarus": "iverilog", "verilator": "verilator"}
 
 
+def stored(entry: str | dict[str, str]) -> bytes:
+    """Data that job.json holds in hexadecimal, or whose file it names."""
+    return bytes.fromhex(entry) if isinstance(entry, str) else (HERE / entry["file"]).read_bytes()
+
+
 def problems(simulator: str, folder: Path) -> list[str]:
     job = json.loads((HERE / "job.json").read_text())
     print("".join(f"Warning: {warning}\n" for warning in job["warnings"]), end="")
@@ -30,8 +35,8 @@ def problems(simulator: str, folder: Path) -> list[str]:
     if not any(job["expected"].values()) and not job["readings"]:
         return ["job.json expects no output, so a run would check nothing."]
     (folder / "plan.json").write_text(json.dumps(job["plan"]))
-    for name, text in job["inputs"].items():
-        (folder / name).write_bytes(bytes.fromhex(text))
+    for name, entry in job["inputs"].items():
+        (folder / name).write_bytes(stored(entry))
     runner, log = get_runner(simulator), folder / "log"
     runner.build(
         sources=[shutil.copy(HERE / name, folder / f"{n}.v") for n, name in enumerate(job["sources"])],
@@ -53,7 +58,9 @@ def problems(simulator: str, folder: Path) -> list[str]:
         if (read := seen["counters"][name]) != expected:
             found.append(f"the status register {name} reads {read}, not {expected}")
     for name in sorted({*job["expected"], *(path.name for path in folder.glob("*.hex"))}):
-        if (actual := (folder / name).read_text()) != (expected := job["expected"].get(name, "")):
+        if (actual := (folder / name).read_text()) != (
+            expected := stored(job["expected"].get(name, "")).hex()
+        ):
             place = next((n for n, digit in enumerate(actual) if expected[n : n + 1] != digit), len(actual))
             found.append(f"{name} differs from the software model, first at hex digit {place}")
     return found

@@ -16,6 +16,7 @@ from tilewright.soc.axi.control import JobControl, StreamControl
 from tilewright.soc.axi.master import Master
 from tilewright.soc.axi.signals import IN_FLIGHT, PAGE_BYTES, AxiOptions, lite_signature, master_signature
 from tilewright.soc.axi.vivado import bus_parameters, with_attributes
+from tilewright.soc.layouts import Inference
 from tilewright.soc.register_map import RegisterMap
 from tilewright.soc.rendering import render
 from tilewright.soc.socket import Socket
@@ -73,7 +74,7 @@ class AxiSocket(Socket):
 
     def c_driver(self, accelerator: Accelerator) -> dict[str, str]:
         templates = {"_job.h": "job.h", ".h": f"{self.driver}.h", ".c": f"{self.driver}.c"}
-        templates |= {"_model.c": "model.c"} if self.design.image else {}
+        templates |= {"_model.c": "model.c"} if Inference.of(self.design) else {}
         return {self.top + ending: render(template, accelerator) for ending, template in templates.items()}
 
     def why_unused(self, key: str) -> str:

@@ -21,6 +21,7 @@ from tilewright.soc.board.pll import Pll
 from tilewright.soc.board.spaces import RegisterSpace, StreamSpace, add_status, record_bytes
 from tilewright.soc.board.uart import Receiver, Transmitter
 from tilewright.soc.deliverables import small_job
+from tilewright.soc.layouts import constant_files, constants
 from tilewright.soc.rendering import render
 
 STATUS, REGISTERS, MEMORY, FIRST_STREAM = range(4)
@@ -73,7 +74,7 @@ class BoardSystem:
             raise InputError(
                 f"To reach {self.memory_bytes >> 10} KiB, address_bits must be at least {least}."
             )
-        if design.image:
+        if constants(design):
             settings = small_job(self.accelerator).settings
             self.check_room(sum(tensor.span(settings)[1] + self.alignment for tensor in design.tensors))
 
@@ -141,8 +142,7 @@ class BoardSystem:
         accelerator = self.accelerator
         files: dict[str, str | bytes] = {f"{self.top}.py": self._render("host.py")}
         job = small_job(accelerator)
-        if image := accelerator.design.image:
-            files[f"{accelerator.stem}_image.bin"] = job.inputs[image.name].tobytes()
+        files |= constant_files(accelerator.design, accelerator.stem)
         own = accelerator.wrapper.deliverables(accelerator, job)
         return files | {name: text for name, text in own.items() if name.endswith(".py")}
 

@@ -22,7 +22,7 @@ from tilewright.hls.values.ieee import to_bits
 from tilewright.hls.values.types import Words
 from tilewright.soc.esp.dma import dma_signature
 from tilewright.soc.esp.top import wire_job, word_names
-from tilewright.soc.layouts import layouts
+from tilewright.soc.layouts import constants, layouts
 from tilewright.soc.register_map import RegisterMap, Slot
 from tilewright.soc.rendering import render
 from tilewright.soc.socket import Socket
@@ -38,6 +38,8 @@ TAKEN_IDS = {
     **{0x042: "dummy", 0x051: "gemm", 0x052: "conv2d", 0x059: "fft"},
     **{0x100: "NVDLA", 0x144: "sinkhorn", 0x222: "svd"},
 }
+_MOST_SPELLED = 1 << 16
+"""The test program links a longer array of bytes from a file."""
 _VHDL_NAME = r"[a-z](_?[a-z0-9])*"
 
 
@@ -156,26 +158,32 @@ class EspSocket(Socket):
                 )
         return replace(job, settings=self.design.job(job.inputs, job.settings | derived, seed=seed).settings)
 
-    def deliverables(self, accelerator: Accelerator, job: Job) -> dict[str, str]:
+    def deliverables(self, accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
         name, device, top = accelerator.stem, self.device, self.top
         outputs = self.design.model(job).outputs
         data = {
             layout.name + "_after" * layout.repeats: to_bits(
                 (job.inputs if layout.is_input else outputs)[layout.tensor.name], layout.tensor.type
-            )
-            .ravel()
-            .tolist()
+            ).ravel()
             for layout in layouts(self.design)
             if not layout.tensor.scratch
         }
-        files = {
+        # Wider words stay in the source, where the compiler gives them the CPU's byte order.
+        linked = {
+            key: array.tobytes()
+            for key, array in data.items()
+            if array.itemsize == 1
+            and (array.size > _MOST_SPELLED or key in {c.name for c in constants(self.design)})
+        }
+        files: dict[str, str | bytes] = {
             f"hw/{device.removesuffix('_rtl')}.xml": render("esp.xml", accelerator),
             "hw/hls/Makefile": "include ../../../common/hls/Makefile\n",
             f"hw/src/{top}/{top}.v": accelerator.verilog,
             "sw/baremetal/Makefile": f"APPNAME := {name}\ninclude $(DRIVERS)/common_bare.mk\n",
             f"sw/baremetal/{name}_job.h": render("job.h", accelerator),
             f"sw/baremetal/{name}.h": render("esp_driver.h", accelerator),
-            f"sw/baremetal/{name}.c": render("esp_test.c", accelerator, job, data=data),
+            f"sw/baremetal/{name}.c": render("esp_test.c", accelerator, job, data=data, files=linked.keys()),
+            **{f"sw/baremetal/{name}_{key}.bin": content for key, content in linked.items()},
         }
         return {f"{device}/{path}": text for path, text in files.items()}
 

@@ -179,7 +179,10 @@ def _softmax(layer: layers.Softmax, x: Signals) -> list[Value]:
         doublings, half = constant(0), (total << 11).bits(0, 31)
         for n in range(1, len(row).bit_length()):
             reaches = (total >> 19 + n) != 0
-            doublings, half = select(reaches, n, doublings), select(reaches, (total << 11 - n).bits(0, 31), half)
+            doublings, half = (
+                select(reaches, n, doublings),
+                select(reaches, (total << 11 - n).bits(0, 31), half),
+            )
         share = _reciprocal(half)
         for power in powers:
             doubled = _high(share, power) >> 22
