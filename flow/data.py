@@ -106,8 +106,9 @@ def _layout(ports: Sequence[Tensor | StreamPort], name: str, role: str) -> Layou
         layout = replace(layout, to_bits=partial(to_bits, type=kind), from_bits=partial(from_bits, type=kind))
     if isinstance(port, StreamPort) and port.steps:
         # Each token is one inference, so its files are those of the same data in memory.
-        shape = port.token_shape
-        return replace(layout, rank=1 + len(shape), shape=shape, batched=True, quantised=True)
+        return replace(
+            layout, rank=1 + len(port.token_shape), shape=port.token_shape, batched=True, quantised=True
+        )
     if isinstance(port, StreamPort):
         return replace(layout, token=port.token_shape, complex=kind.complex, video=port.video)
     batched = port.bare is not None

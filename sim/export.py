@@ -45,7 +45,7 @@ def bench_folder(accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
     }
     files = sources | bench_modules(accelerator) | {"run.py": (BENCH / "run.py").read_text()}
     files["job.json"] = json.dumps(contents, indent=1) + "\n"
-    every = {**files, **{_stored(file): data for file, data in apart.items()}}
+    every: dict[str, str | bytes] = {**files, **{_stored(file): data for file, data in apart.items()}}
     return {f"bench/{file}": content for file, content in every.items()}
 
 

@@ -50,6 +50,12 @@ def write(page, folder):
             facts = '"core:datatype": "ci16_le", "core:num_channels": 2, "core:version": "1.0.0"'
             meta = f'{{"global": {{{facts}}}, "captures": [{{"core:sample_start": 0}}], "annotations": []}}'
             (folder / "capture.sigmf-meta").write_text(meta)
+        case "unrolled":
+            models = pytest.importorskip("tflite_models")
+            model = models.Model((1, 8))
+            model.dense(model.dense(model.x, 8, fused=models.RELU), 3)
+            model.save(folder / "perceptron.tflite")
+            np.save(folder / "x.npy", model.example())
         case "README":
             small_network(folder).rename(folder / "model.tflite")
     if page in ("README", "asic"):

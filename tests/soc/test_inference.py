@@ -74,7 +74,7 @@ def test_the_image_is_linked(generated):
 
 def test_macros_say_where_the_image_lies(generated):
     image = (generated / "npu_image.bin").read_bytes()
-    inside = 'printf("%d", registers[NPU_REG_IMAGE_ADDRESS / 4] - (uintptr_t)__start_weights < (1 << 16) && __start_weights);'
+    inside = 'printf("%d", registers[NPU_REG_IMAGE_ADDRESS / 4] - (uintptr_t)__start_weights < (1 << 16));'
     for flag in ('-DNPU_SECTION="weights"', '-DNPU_BUFFER=__attribute__((section("weights"), aligned(64)))'):
         assert run_c(generated, inside + IMAGE % len(image), flag) == b"1" + image
     (generated / "loaded.h").write_text("extern const char loaded[];\n")

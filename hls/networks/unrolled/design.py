@@ -62,7 +62,7 @@ def unrolled_design(
     @kernel(shallow=True)
     def infer(x: Array) -> Array:
         y = unroll_network(network, np.array(list(x.flat), object))
-        return cast(array(list(y.flat)).reshape(y_type.shape), y_type.scalar)  # type: ignore[no-any-return]
+        return cast(array(list(y.flat)).reshape(y_type.shape), y_type.scalar)
 
     def expected(job: Job) -> Arrays:
         return {"y": np.stack([reference.infer(network, x)[network.y] for x in job.inputs["x"]])}

@@ -1,4 +1,4 @@
-"""Each kind of layer, on arrays of signals that hold its bytes. A new kind is one more function that `unroll` registers."""
+"""Each kind of layer, on arrays of signals that hold its bytes. A new kind is one function that `unroll` registers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import singledispatch
@@ -29,7 +29,7 @@ def unroll_network(network: Network, x: Signals) -> Signals:
             found[each] if each.constant is None else _map(constant, each.constant) for each in layer.inputs
         )
         result = np.asarray(unroll(layer, *inputs), object).reshape(layer.output.shape)
-        found[layer.output] = _map(lambda byte, ends=limits(layer): _clamp(byte, *ends), result)
+        found[layer.output] = _map(_clamp, result, *limits(layer))
     return found[network.y]
 
 
@@ -39,7 +39,7 @@ def unroll(layer: layers.Layer, *inputs: Signals) -> Signals | list[Value]:
     raise InputError(f"A layer of kind {layer.kind} cannot be unrolled. Use -p arch=engine.")
 
 
-def _map(function: Callable[..., Value], *arrays: np.ndarray) -> Signals:
+def _map(function: Callable[..., Value], *arrays: np.ndarray | int) -> Signals:
     return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
 
@@ -71,7 +71,7 @@ def _tabled(function: Callable[[int], int], byte: Value) -> Value:
     slope = table[start + 1] - table[start]
     if all(entry == min(max(table[0] + slope * (n - start), least), most) for n, entry in enumerate(table)):
         return _clamp((byte - low - start) * slope + table[0], least, most)
-    return lookup([entry - least for entry in table], byte - low) + least  # type: ignore[no-any-return]
+    return lookup([entry - least for entry in table], byte - low) + least
 
 
 def _requantiser(layer: layers.Layer, scale: Scale) -> Staircase:
