@@ -27,7 +27,7 @@ def figures() -> Iterator[Figure]:
         path = (model := perceptron()).save(Path(folder, "perceptron.tflite"))
         built = flow.build(path, {"arch": "unrolled"}, clock=CLOCK_MHZ)
         x = np.stack([model.example() for _ in range(257)])
-        one, many = (simulated(built, {"x": x[:count]}, simulator="icarus") for count in (1, len(x)))
+        one, many = (simulated(built, {"x": x[:count]}) for count in (1, len(x)))
         if not np.array_equal(many.outputs["y"], [micro(model.content(), each) for each in x]):
             raise SystemExit("The Verilog's outputs are not TFLite Micro's.")
         yield Figure("Cycles of one inference, ports included", one.cycles, 16)
