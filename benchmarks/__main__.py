@@ -29,6 +29,7 @@ GROUPS = (
     "language",
     "networks",
     "large_networks",
+    "unrolled",
     "soc",
     "litex",
     "boards",

@@ -1,7 +1,7 @@
 """A small RISC-V system round an accelerator: its Verilog, its memory map and its firmware."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilewright.errors import InputError
 from tilewright.hls.interface.design import Job
@@ -9,7 +9,7 @@ from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.types import Words
 from tilewright.soc.accelerator import Accelerator
 from tilewright.soc.axi import AxiSocket
-from tilewright.soc.layouts import layouts
+from tilewright.soc.layouts import constant_files, layouts
 from tilewright.soc.litex import LitexSocket
 from tilewright.soc.litex.socket import TEMPLATES as LITEX_TEMPLATES
 from tilewright.soc.rendering import TEMPLATES, render
@@ -85,7 +85,7 @@ def place_job(
             f"This job needs {(free - PROGRAM_BYTES) / 2**20:.1f} MiB of the system's RAM, which has "
             f"{(RAM_BYTES - PROGRAM_BYTES) >> 20} MiB for data. Use smaller sizes."
         )
-    return PlacedJob(Job(job.inputs, job.settings | addresses, job.warnings), arrays, expected, computed)
+    return PlacedJob(replace(job, settings=job.settings | addresses), arrays, expected, computed)
 
 
 def system_verilog(accelerator: Accelerator) -> str:
@@ -94,8 +94,10 @@ def system_verilog(accelerator: Accelerator) -> str:
     return render("system.v", accelerator, None, folder, top=TOP, ram_bytes=RAM_BYTES)
 
 
-def firmware_sources(accelerator: Accelerator, placed: PlacedJob, *, interrupt: bool) -> dict[str, str]:
-    """The board's files, the driver, and `board_main.c`, which runs the job both ways."""
+def firmware_sources(
+    accelerator: Accelerator, placed: PlacedJob, *, interrupt: bool
+) -> dict[str, str | bytes]:
+    """The board's files, the driver with its constants, and `board_main.c`, which runs the job both ways."""
     files = {name: (TEMPLATES / name).read_text() for name in _BOARD}
     files |= {
         name: render(name, accelerator, ram_base=ram_base(accelerator))
@@ -106,4 +108,4 @@ def firmware_sources(accelerator: Accelerator, placed: PlacedJob, *, interrupt: 
     if taken := (files.keys() | {"board_main.c"}) & driver.keys():
         raise InputError(f"The system has a file {min(taken)} of its own. Use another name, such as my_core.")
     main = render("board_main.c", accelerator, placed.job, placed=placed, interrupt=interrupt)
-    return files | driver | {"board_main.c": main}
+    return {**files, **driver, **constant_files(accelerator.design, accelerator.stem), "board_main.c": main}

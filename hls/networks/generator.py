@@ -16,6 +16,7 @@ from tilewright.hls.networks.engine import Engine, Rates
 from tilewright.hls.networks.fusion import Lowered
 from tilewright.hls.networks.placement import TooSmall, place
 from tilewright.hls.networks.program import NetworkProgram, compile_network
+from tilewright.hls.networks.unrolled.generator import with_unrolled
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.platform import Platform
 
@@ -69,7 +70,7 @@ def network_generator(network: Network, path: Path) -> Generator:
     name = re.sub(r"[^A-Za-z0-9]+", "_", path.stem).strip("_")
     name = (name if name[:1].isalpha() and name not in KEYWORDS else f"net_{name}")[:48].rstrip("_")
     summary = f"An int8 network of {len(network.layers)} layers and {network.macs:,} MACs"
-    return Generator(name, summary, Parameters, build)
+    return with_unrolled(Generator(name, summary, Parameters, build), network)
 
 
 def _at_least(size: int) -> int:

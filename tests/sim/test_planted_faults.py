@@ -58,7 +58,7 @@ FAULTS = {
         "core": ["off_by_one"],
     },
     "conv": {
-        "engine": ["times"],
+        "dot_product": ["times"],
         "requantise_datapath": ["minus", "stuck_high"],
         "plm_x_ring_gate": ["or"],
     },
