@@ -19,7 +19,7 @@ from tilewright import generators, hls
 from tilewright.errors import InputError, TilewrightError
 from tilewright.flow.user_imports import UserImports
 from tilewright.formats.files import reading
-from tilewright.formats.networks import SUFFIXES, read_network
+from tilewright.formats.networks import SUFFIXES
 from tilewright.hls.interface.design import Generator, PlainFunction
 
 _USER_MODULE = "tilewright_user_"
@@ -46,8 +46,7 @@ def find_generator(design: object) -> Generator:
         # Only a network pays for importing its compiler.
         from tilewright.hls.networks.generator import network_generator
 
-        path = Path(text).expanduser()
-        return network_generator(read_network(path), path)
+        return network_generator(Path(text).expanduser())
     file, _, wanted = (text, "", "") if text.lower().endswith(".py") else text.rpartition(":")
     if file.lower().endswith(".py"):
         with blaming_user_code():

@@ -14,7 +14,10 @@ SUFFIXES = (".tflite", ".onnx")
 
 
 def read_network(path: Path) -> Network:
-    """Raises `InputError` for a broken file, or with every layer that cannot be run."""
+    """Raises `InputError` for a broken file, or with every layer that cannot be run.
+
+    Import `hls.networks.operators` first, which tells the readers of each operator.
+    """
     check_size([path], MOST_DATA_BYTES, "Use a smaller model.")
     with reading(path):
         content = path.read_bytes()

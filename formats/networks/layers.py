@@ -1,13 +1,18 @@
-"""A quantised network, whichever file it came from. Maps are (1, height, width, channels).
+"""A quantised network, whichever file it came from. Maps are (batch, height, width, channels).
+
+Here are the layers that the readers make by themselves. The others are with their operators, in
+`hls/networks/operators`.
 
 Each layer checks itself when it is made, and raises `Unsupported` with the reason.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,6 +22,8 @@ Pair = tuple[int, int]
 Clip = tuple[float, float]
 UNCLIPPED: Clip = (-math.inf, math.inf)
 MOST_ELEMENTS = 1 << 27
+MOST_ENDS = 30
+REPLACE = "Replace those layers, or cut the model before them."
 MOST_SOFTMAX = 4095
 """A longer row could overflow TFLite's 32-bit sum of exponentials."""
 
@@ -30,6 +37,13 @@ def require(condition: object, otherwise: str) -> None:
         raise Unsupported(otherwise)
 
 
+def broadcast(*shapes: Sequence[int]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise Unsupported(f"the shapes {' and '.join(map(str, shapes))} cannot be broadcast") from None
+
+
 @dataclass(frozen=True, eq=False)
 class Activation:
     """An array of bytes, each of which stands for `scale` x (byte - `zero`)."""
@@ -40,6 +54,8 @@ class Activation:
     zero: int
     signed: bool = True
     constant: np.ndarray | None = field(default=None, repr=False)
+    index_bytes: int = 0
+    """If it holds indices, and not quantised values: the bytes of each."""
 
     def __post_init__(self) -> None:
         require(all(n > 0 for n in self.shape), f"{self.name} has the shape {self.shape}; fix every size")
@@ -49,7 +65,21 @@ class Activation:
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        """In bytes."""
+        return math.prod(self.shape) * (self.index_bytes or 1)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(f"<i{self.index_bytes or 1}" if self.signed else "u1")
+
+    @property
+    def every_byte(self) -> np.ndarray:
+        """Its values in the order of a table: by their bits as int8, from -128 up."""
+        return np.arange(-128, 128).astype(self.dtype).astype(np.int64)
+
+    def like(self, shape: Sequence[int]) -> "Activation":
+        """Another, of the same steps."""
+        return replace(self, shape=tuple(shape), constant=None)
 
     def same_steps(self, other: "Activation") -> bool:
         return (self.scale, self.zero, self.signed) == (other.scale, other.zero, other.signed)
@@ -76,7 +106,7 @@ class Window:
 
     def places(self, shape: Sequence[int]) -> Pair:
         """The height and width of the result, for a map of `shape`."""
-        require(len(shape) == 4 and shape[0] == 1, f"it takes one 2-D map, not the shape {tuple(shape)}")
+        require(len(shape) == 4, f"it takes 2-D maps, not the shape {tuple(shape)}")
         down, across = (
             (shape[1 + n] + self.before[n] + self.after[n] - self.reach(n)) // self.stride[n] + 1
             for n in (0, 1)
@@ -98,11 +128,15 @@ class Layer:
     clip: Clip = UNCLIPPED
     """A fused ReLU or the like, as the real values that it lets through."""
     takes_unsigned: ClassVar[bool] = False
+    gives_indices: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         require(self.output.constant is None, f"its output, {self.output.name}, is a constant")
         for each in (*self.inputs, self.output):
             require(each.signed or self.takes_unsigned, f"{each.name} is uint8")
+            require(
+                self.gives_indices or not each.index_bytes, f"{each.name} holds indices, which no layer takes"
+            )
         wanted = self.shape()
         if wanted is not None:
             require(wanted == self.output.shape, f"it gives the shape {wanted}, not {self.output.shape}")
@@ -125,148 +159,6 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Weighted(Layer):
-    weights: np.ndarray
-    """int8, with the output channels first."""
-    scales: np.ndarray
-    """The real value of one step of the weights: one for all output channels, or one for each."""
-    bias: np.ndarray
-    """In steps of the input's scale times the weights'."""
-
-    def check_channels(self) -> int:
-        count = len(self.weights)
-        require(len(self.scales) in (1, count), f"it has {len(self.scales)} scales for {count} channels")
-        require((self.scales >= 0).all() and np.isfinite(self.scales).all(), "a weight scale is not a size")
-        require(self.bias.shape == (count,), f"it has {self.bias.size} biases for {count} channels")
-        return count
-
-    @property
-    def macs(self) -> int:
-        return self.output.size * self.weights[0].size
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Conv(Weighted):
-    """Weights are (outputs, height, width, inputs of a group). With one input in a group, it is depthwise."""
-
-    window: Window
-
-    def shape(self) -> tuple[int, ...]:
-        places, count = self.window.places(self.x.shape), self.check_channels()
-        require(
-            self.x.shape[3] % self.weights.shape[3] == 0 and count % self.groups == 0,
-            f"weights of shape {self.weights.shape} do not suit {self.x.shape[3]} channels",
-        )
-        return (1, *places, count)
-
-    @property
-    def groups(self) -> int:
-        return int(self.x.shape[3] // self.weights.shape[3])
-
-    @property
-    def kind(self) -> str:
-        return "depthwise" if self.groups == self.x.shape[3] > 1 else "conv"
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Dense(Weighted):
-    """Weights are (outputs, inputs). The input is cut into rows of that many values."""
-
-    def shape(self) -> None:
-        rows, spare = divmod(self.x.size, self.weights.shape[1])
-        require(
-            not spare and rows * self.check_channels() == self.output.size,
-            f"weights of shape {self.weights.shape} cannot turn {self.x.shape} into {self.output.shape}",
-        )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Pool(Layer):
-    """The largest or the mean of the taps inside the map. As in TFLite, it works on the bytes as they are."""
-
-    window: Window
-    largest: bool
-    rescales: bool = False
-    """Whether a mean is of the real values, and is rounded to the output's steps."""
-    counts_padding: bool = False
-
-    def shape(self) -> tuple[int, ...]:
-        window = self.window
-        require(window.dilation == (1, 1), "a pool cannot be dilated")
-        pads = zip((*window.before, *window.after), 2 * window.size, strict=True)
-        require(all(pad < size for pad, size in pads), "its padding must be less than its kernel")
-        require(math.prod(window.size) < 1 << 16, "a pool may have at most 65,535 taps")
-        # TFLite Micro allows the scales this much difference.
-        same = self.x.zero == self.output.zero and abs(self.x.scale - self.output.scale) <= 1e-6
-        require(same or self.rescales, "its input and output must share one scale")
-        return (1, *window.places(self.x.shape), self.x.shape[3])
-
-    @property
-    def kind(self) -> str:
-        return "max pool" if self.largest else "average pool"
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Mean(Layer):
-    axes: tuple[int, ...]
-
-    def shape(self) -> None:
-        shape = self.x.shape
-        require(self.axes and all(0 <= axis < len(shape) for axis in self.axes), "an axis does not exist")
-        between = math.prod(shape[min(self.axes) : max(self.axes) + 1])
-        require(between == self.count, "its axes must be neighbours")
-        require(self.count < 1 << 16, "a mean may be of at most 65,535 values")
-        require(self.output.size * self.count == self.x.size, f"it cannot give {self.output.shape}")
-
-    @property
-    def count(self) -> int:
-        return math.prod(self.x.shape[axis] for axis in set(self.axes))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Add(Layer):
-    """Only a constant may be broadcast."""
-
-    def shape(self) -> None:
-        require(len(self.inputs) == 2, "it takes two inputs")
-        for each in self.inputs:
-            sizes = zip(reversed(each.shape), reversed(self.output.shape), strict=False)
-            spreads = len(each.shape) <= len(self.output.shape) and all(a in (1, b) for a, b in sizes)
-            require(
-                spreads and (each.size == self.output.size or each.constant is not None),
-                f"only a constant can be broadcast, and {each.name} has the shape {each.shape}",
-            )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Softmax(Layer):
-    """Along the last axis."""
-
-    beta: float = 1.0
-
-    def shape(self) -> tuple[int, ...]:
-        require(
-            (self.output.scale, self.output.zero) == (1 / 256, -128),
-            "its output must have the scale 1/256 and the zero point -128",
-        )
-        require(self.x.shape and self.x.shape[-1] <= MOST_SOFTMAX, f"it takes 1 to {MOST_SOFTMAX:,} classes")
-        require(self.beta * self.x.scale * 2**26 > 1, "beta times the input's scale must be above 2^-26")
-        return self.x.shape
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Pad(Layer):
-    widths: tuple[Pair, ...]
-    """Before and after, for each axis."""
-    fill: int
-
-    def shape(self) -> tuple[int, ...]:
-        fits = len(self.widths) == len(self.x.shape) and all(min(pair) >= 0 for pair in self.widths)
-        require(fits, "it needs two widths of 0 or more for each axis")
-        return tuple(n + sum(pair) for n, pair in zip(self.x.shape, self.widths, strict=True))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Quantize(Layer):
     """The same real values in other steps, with those below 0 times `slope`. A ReLU alone is this with a `clip`."""
 
@@ -286,11 +178,21 @@ class Quantize(Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reshape(Layer):
-    takes_unsigned = True
+    takes_unsigned = gives_indices = True
 
     def shape(self) -> None:
         require(self.x.size == self.output.size, f"{self.x.shape} cannot become {self.output.shape}")
         require(self.x.signed == self.output.signed, "its input and output must have one type")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Copy(Layer):
+    """The same bytes, in a place of their own."""
+
+    takes_unsigned = gives_indices = True
+
+    def shape(self) -> None:
+        require(self.x.size == self.output.size, f"{self.x.shape} cannot become {self.output.shape}")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -304,57 +206,101 @@ class Transpose(Layer):
         return tuple(self.x.shape[axis] for axis in self.order)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Concatenate(Layer):
-    axis: int
+@dataclass(frozen=True, eq=False)
+class Carried:
+    """A variable. What is `after` one inference is `before` the next. Only a `Copy` reads or writes either."""
 
-    def shape(self) -> tuple[int, ...]:
-        require(0 <= self.axis < len(self.x.shape), f"there is no axis {self.axis}")
-        others = {each.shape[: self.axis] + each.shape[self.axis + 1 :] for each in self.inputs}
-        require(len(others) == 1, "its inputs differ in shape")
-        require(all(map(self.output.same_steps, self.inputs)), "its inputs and output must share one scale")
-        length = sum(each.shape[self.axis] for each in self.inputs)
-        return (*self.x.shape[: self.axis], length, *self.x.shape[self.axis + 1 :])
+    before: Activation
+    after: Activation
+    initial: np.ndarray
 
 
 @dataclass(frozen=True)
 class Network:
-    """Each layer comes after those that it reads."""
+    """Each layer comes after those that it reads. `inputs` and `outputs` are by the names that users see."""
 
-    x: Activation
-    y: Activation
+    inputs: Mapping[str, Activation]
+    outputs: Mapping[str, Activation]
     layers: tuple[Layer, ...]
+    state: tuple[Carried, ...] = ()
     ties_to_even: bool = False
     """How a real input is rounded to a byte. Otherwise ties go away from zero."""
+
+    @property
+    def ends(self) -> dict[str, Activation]:
+        """Inputs first."""
+        return {**self.inputs, **self.outputs}
 
     @property
     def macs(self) -> int:
         return sum(layer.macs for layer in self.layers)
 
 
-def network_of(
-    path: Path, inputs: Sequence[Activation], outputs: Sequence[Activation], layers: Sequence[Layer]
-) -> Network:
-    """Keeps the layers that the output needs."""
-    if len({*inputs, *(layer.output for layer in layers)}) < len({*inputs}) + len(layers):
-        raise InputError(f"In {path}, a tensor is written twice. Export it again.")
-    if len(inputs) != 1 or len(outputs) != 1:
-        raise InputError(
-            f"{path} has {len(inputs)} inputs and {len(outputs)} outputs, and a network may have one of each. "
-            "Export it with one, for instance by joining several with a concatenation."
-        )
-    needed, kept = {outputs[0]}, list[Layer]()
+def needed(layers: Sequence[Layer], results: Iterable[Activation]) -> tuple[list[Layer], set[Activation]]:
+    """The layers that the results need, and what those read that none of them gives."""
+    wanted, kept = set(results), list[Layer]()
     for layer in reversed(layers):
-        if layer.output in needed:
-            needed = needed - {layer.output} | set(layer.inputs)
-            kept.insert(0, layer)
-    if {each for each in needed if each.constant is None} != {inputs[0]}:
-        raise InputError(f"The output of {path} does not follow from its input alone. Export it again.")
-    return Network(inputs[0], outputs[0], tuple(kept))
+        if layer.output in wanted:
+            wanted.remove(layer.output)
+            wanted.update(layer.inputs)
+            kept.append(layer)
+    return kept[::-1], wanted
 
 
-def refusal(path: Path, problems: Sequence[str], advice: str) -> InputError:
-    lines = "".join(f"\n  {problem}" for problem in problems)
+def network_of(
+    path: Path,
+    inputs: Sequence[Activation],
+    outputs: Sequence[Activation],
+    layers: Sequence[Layer],
+    state: Sequence[Carried] = (),
+) -> Network:
+    """Keeps the layers that the outputs and the state need."""
+    if len({*inputs, *(layer.output for layer in layers)}) < len(inputs) + len(layers):
+        raise InputError(f"In {path}, a tensor is written twice. Export it again.")
+    if not (inputs and outputs) or len(inputs) + len(outputs) > MOST_ENDS:
+        raise InputError(
+            f"{path} has {len(inputs)} inputs and {len(outputs)} outputs. A network needs one of each, and may have "
+            f"{MOST_ENDS} in all. Join some with a concatenation."
+        )
+    made, own, layers = {layer.output for layer in layers}, list[Activation](), [*layers]
+    for y in outputs:
+        if y in own or y not in made:
+            layers.append(Copy(inputs=(y,), output=(y := y.like(y.shape))))
+        own.append(y)
+    kept, read = needed(layers, [*own, *(each.after for each in state)])
+    if not {each for each in read if each.constant is None} <= {*inputs, *(each.before for each in state)}:
+        raise InputError(f"The outputs of {path} do not follow from its inputs alone. Export it again.")
+    if unused := [x.name for x in inputs if x not in read]:
+        raise InputError(
+            f"The outputs of {path} do not depend on its input {unused[0]}. Export it without that."
+        )
+
+    def named(letter: str, ends: Sequence[Activation]) -> dict[str, Activation]:
+        return {f"{letter}{number if len(ends) > 1 else ''}": end for number, end in enumerate(ends)}
+
+    return Network(named("x", inputs), named("y", own), tuple(kept), tuple(state))
+
+
+class Problem(NamedTuple):
+    """Why one of a file's operators cannot be run. `layer` is its number, and any name."""
+
+    operator: str
+    layer: str
+    reason: str
+    advice: str
+
+
+def refusal(path: Path, problems: Sequence[Problem]) -> InputError:
+    """A line for each operator and reason, with all its layers, and each piece of advice once."""
+    groups = defaultdict[tuple[str, str], list[Problem]](list)
+    for each in problems:
+        # Reasons that differ only in a tensor's name are one.
+        groups[each.operator, re.sub(r"^\S+ (?=is |has |must )", "", each.reason)].append(each)
+    lines = "".join(
+        f"\n  {own[0].operator}, layer{'s' * (len(own) > 1)} {', '.join(each.layer for each in own)}: {own[0].reason}"
+        for own in groups.values()
+    )
+    advice = "\n".join(dict.fromkeys(each.advice for each in problems))
     return InputError(f"Of the layers of {path}, {len(problems)} cannot be run:{lines}\n{advice}")
 
 

@@ -13,6 +13,7 @@ from tilewright.formats.networks.layers import Activation, Network, Unsupported,
 from tilewright.formats.networks.onnx_graph import (
     BYTES,
     FLOATS,
+    KEEP_ORDER,
     OnnxGraph,
     Proto,
     QuantisedConstant,
@@ -22,7 +23,7 @@ from tilewright.formats.networks.onnx_graph import (
     plain,
     type_name,
 )
-from tilewright.formats.networks.onnx_operators import OPERATORS, apply_operator, check_operator
+from tilewright.formats.networks.operators import ONNX_OPERATORS
 
 _QUANTISE = (
     "Quantise it with onnxruntime.quantization.quantize_static, with quant_format=QuantFormat.QDQ and "
@@ -32,6 +33,7 @@ _OTHER_FORMS = ("QLinear", "QGemm", "DynamicQuantize", "ConvInteger", "MatMulInt
 """How the names of operators start that have their quantisation built in."""
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _INTEGERS = ("int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16", "int32")
+_ON_INTEGERS = (*KEEP_ORDER, "Concat", "DequantizeLinear")
 _MALFORMED = (Unsupported, ValueError, IndexError, TypeError)
 """What a node raises if its inputs or attributes do not suit it."""
 
@@ -70,11 +72,14 @@ def read_graph(path: Path, content: bytes) -> tuple[Network, Mapping[str, Stored
         try:
             _read(graph, node)
         except _MALFORMED as error:
-            problems.append(f"{number} {node.op_type}{f' ({node.name})' * bool(node.name)}: {error}")
+            quantising = "quantised" in str(error) or "int8" in str(error)
+            others = f"{layers.REPLACE} These are supported: {', '.join(sorted(ONNX_OPERATORS))}."
+            layer = f"{number} ({node.name})" if node.name else str(number)
+            problems.append(
+                layers.Problem(node.op_type, layer, str(error), _QUANTISE if quantising else others)
+            )
     if problems:
-        others = f"Replace those layers, or cut the model before them. These are supported: {', '.join(OPERATORS)}."
-        quantising = any("quantised" in problem or "int8" in problem for problem in problems)
-        raise layers.refusal(path, problems, _QUANTISE if quantising else others)
+        raise layers.refusal(path, problems)
     if other := [name for name in graph.outputs if name not in graph.tensors]:
         raise InputError(f"In {path}, the output {other[0]} is not a layer's result. Export it without that.")
     outputs = [_output(graph, graph.tensors[name]) for name in graph.outputs]
@@ -111,7 +116,7 @@ def _fold(graph: OnnxGraph, node: Proto) -> bool:
 
 
 def _quantised_constant(graph: OnnxGraph, node: Proto) -> QuantisedConstant:
-    check_operator(node)
+    _check_operator(node)
     name, words, scales = node.input[0], graph.operand(node, 0), graph.scales(node)
     require(words.dtype.name in _INTEGERS, f"{name} is {words.dtype.name}, not int8")
     zeros, shape = np.asarray(graph.operand(node, 2, 0)).astype(np.int64), [1] * words.ndim
@@ -130,7 +135,7 @@ def _read(graph: OnnxGraph, node: Proto) -> None:
         return
     known = [name for name in node.input if name in graph.tensors]
     if known or node.op_type not in ("Shape", "Gather", "Slice", "Cast"):
-        check_operator(node)
+        _check_operator(node)
     # What follows a layer that was refused has no input to be checked against.
     if all(
         name in known or name in graph.constants or name in graph.quantised for name in node.input if name
@@ -139,7 +144,7 @@ def _read(graph: OnnxGraph, node: Proto) -> None:
             known and (node.op_type in ("Add", "Concat") or known[0] == node.input[0]),
             "its input is a constant",
         )
-        graph.tensors[node.output[0]] = apply_operator(graph, node, graph.tensors[known[0]])
+        graph.tensors[node.output[0]] = _apply_operator(graph, node, graph.tensors[known[0]])
 
 
 def _input(graph: OnnxGraph, port: Proto) -> Activation:
@@ -171,3 +176,22 @@ def _output(graph: OnnxGraph, stored: StoredTensor) -> Activation:
     outside = replace(y, zero=y.zero + 128 * stored.unsigned, signed=not stored.unsigned)
     graph.layers.append(layers.Quantize(inputs=(y,), output=outside))
     return outside
+
+
+def _check_operator(node: Proto) -> None:
+    """Refuses an operator, or an attribute of one, whose meaning is not known here."""
+    # onnxruntime's own pair differs from the standard one only in the types that it allows.
+    alike = node.domain == "com.microsoft" and node.op_type in ("QuantizeLinear", "DequantizeLinear")
+    require(node.domain in ("", "ai.onnx") or alike, f"the operators of {node.domain} are not supported")
+    require(node.op_type in ONNX_OPERATORS, "this operator is not supported")
+    if unknown := attributes(node).keys() - ONNX_OPERATORS[node.op_type].attributes:
+        raise Unsupported(f"its attribute {min(unknown)} is not known")
+
+
+def _apply_operator(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    require(
+        not x.integers or node.op_type in _ON_INTEGERS,
+        "it takes integers, with no DequantizeLinear before it",
+    )
+    y: StoredTensor = ONNX_OPERATORS[node.op_type].read(graph, node, x)
+    return y

@@ -34,21 +34,29 @@ def dot_pair(values: Array, both: Array, spacing: int, together: int) -> list[Va
 
 
 @kernel
-def mac_array(values: Array, rows: Sequence[Array], spacing: int, chained: bool = True) -> list[Value]:
+def mac_array(
+    values: Array, rows: Sequence[Array], spacing: int, chained: bool = True, instead: Sequence[Array] = ()
+) -> list[Value]:
     """With a `spacing`, which is the target's `packed_spacing`, each two rows take the DSP blocks of one. Their
     elements must then be from -255 to 255.
 
     `chained` sums as many products as fit before it takes them apart, which suits DSP blocks whose adders are used.
+    `instead` are other rows of no larger range, for when `rows` are all zeros; at other times they must be
+    zeros themselves.
     """
+
+    def operands(rows: Sequence[Array]) -> list[Array]:
+        pairs = zip(rows[::2], rows[1::2], strict=True) if spacing else ()
+        return [cast(high * 2**spacing + low, Signed(spacing + 9)) for low, high in pairs] or list(rows)
+
+    own = operands(rows)
+    if len(instead):
+        own = [a | b for a, b in zip(own, operands(instead), strict=True)]
     if not spacing:
-        return [dot_product(values, row) for row in rows]
+        return [dot_product(values, row) for row in own]
     fitting = (1 << spacing - 1) // (_largest(values) * max(map(_largest, rows)) + 1)
     together = min(1 << fitting.bit_length() >> 1, len(values) if chained else 1)
-    return [
-        total
-        for low, high in zip(rows[::2], rows[1::2], strict=True)
-        for total in dot_pair(values, cast(high * 2**spacing + low, Signed(spacing + 9)), spacing, together)
-    ]
+    return [total for both in own for total in dot_pair(values, both, spacing, together)]
 
 
 def _largest(values: Array) -> int:

@@ -25,17 +25,19 @@ def effort(work: Work, engine: Engine, rates: Rates, channels: int = 0) -> Effor
     )
     steps, blocks = math.prod(work.tap_trips(engine)), ceil_div(work.pixels, turns)
     groups, rest = ceil_div(channels, width), (channels - 1) % width + 1
+    wide, seconds = work.operation == VectorOperation.WIDE, work.operation > VectorOperation.SOFTMAX
 
     def a_pass(count: int) -> int:
         beats = ceil_div(count if work.lanewise else width, rates.finishers)
-        reads = steps + bool(work.second) * ceil_div(count, rates.finishers)
-        return turns * max(reads, beats, bool(work.second) * ceil_div(count, rates.vector_lanes))
+        reads, lanes = (
+            steps + seconds * ceil_div(count, rates.finishers),
+            (1 + work.lanewise if wide else rates.vector_lanes),
+        )
+        return turns * max(reads, beats, seconds * ceil_div(count, lanes))
 
     cold = work.pixels // work.loops[-1].trips * work.slide.warm * groups * steps if work.slide else 0
     writes = blocks * turns * ((groups - 1) * width // rates.finishers + ceil_div(rest, rates.finishers))
-    reads = (
-        blocks * turns * (1 if holds(work, engine, groups) else groups * steps) + bool(work.second) * writes
-    )
+    reads = blocks * turns * (1 if holds(work, engine, groups) else groups * steps) + seconds * writes
     if work.operation == VectorOperation.SOFTMAX:
         row = max(channels + 6, ROW_CYCLES)
         return Effort((blocks - 1) * row + 3 * channels + ROW_CYCLES, reads, blocks * channels)

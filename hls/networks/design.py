@@ -15,7 +15,8 @@ from tilewright.hls.graph import JobTiming
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.interface.design import Arrays, Job, Outcome
 from tilewright.hls.networks import reference
-from tilewright.hls.networks.engine import CommandKind, Rates
+from tilewright.hls.networks.ends import doc_of, shape_of, type_of
+from tilewright.hls.networks.engine import CommandKind, Rates, When
 from tilewright.hls.networks.hardware.graph import EngineNodes, engine_nodes
 from tilewright.hls.networks.hardware.kernels import Kernels
 from tilewright.hls.networks.hardware.part import Blueprint
@@ -24,10 +25,10 @@ from tilewright.hls.networks.model import run_image
 from tilewright.hls.networks.planner import Schedule
 from tilewright.hls.networks.program import NetworkProgram
 from tilewright.hls.networks.timing import ScheduleTiming
-from tilewright.hls.values.expr import Register, Settings, choose
+from tilewright.hls.values.expr import Register, Settings, as_expr, choose
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.tensor import Tensor, tensor
-from tilewright.hls.values.types import Signed, Unsigned, Words
+from tilewright.hls.values.types import Unsigned, Words
 from tilewright.hls.values.words import as_words, check_names
 
 MOST_BATCH = (1 << 16) - 1
@@ -40,25 +41,40 @@ def engine_design(
 ) -> "NetworkDesign":
     batch = Register("batch", 0, MOST_BATCH, doc="Inferences in a job. 0 is one, with no axis for it")
 
+    resume = Register(
+        "resume", 0, 1, doc="1 goes on from the state that the last job left in scratch; 0 starts afresh"
+    )
+
     def end(name: str, of: Activation) -> Tensor:
-        doc = f"Each byte stands for {of.scale:.9g} x (byte {'+' if of.zero < 0 else '-'} {abs(of.zero)})"
-        type = Signed(8) if of.signed else Unsigned(8)
-        plain = tensor(name, type, (choose(batch, batch, 1), *_shape(of)), platform, dense=True, doc=doc)
-        most = (1 << min(platform.address_bits, 32)) - 1
-        stride = Register(f"{name}_stride", 0, most, doc=f"Bytes from one inference's {name} to the next's")
+        plain = tensor(
+            name, type_of(of), (choose(batch, batch, 1), *shape_of(of)), platform, dense=True, doc=doc_of(of)
+        )
+        size, doc = of.dtype.itemsize, f"Bytes from one inference's {name} to the next's"
+        stride = Register(
+            f"{name}_stride", 0, (1 << min(platform.address_bits, 32)) - size, doc=doc, multiple=size
+        )
         return replace(
             plain, strides=(stride, *plain.strides[1:]), bare=batch == 0, steps=(of.scale, of.zero)
         )
 
-    x, y, content = end("x", network.x), end("y", network.y), np.frombuffer(program.image, np.uint8)
+    inputs, outputs = ([end(*pair) for pair in side.items()] for side in (network.inputs, network.outputs))
+    content, engine = np.frombuffer(program.image, np.uint8), program.engine
     image = tensor(
         "image", Unsigned(8), [len(content)], platform, default=0, doc="The weights and the layer list"
     )
-    size, doc = max(program.scratch_bytes, LINE_BYTES), "Room for activations that do not fit on chip"
+    size, doc = (
+        max(program.scratch_bytes, LINE_BYTES),
+        "Room for any state, and for activations that do not fit on chip",
+    )
     scratch = replace(tensor("scratch", Unsigned(8), [size], platform, default=0, doc=doc), scratch=True)
-    blueprint = Blueprint(program.engine, rates, Kernels.of(program.engine, rates, platform))
-    nodes = engine_nodes(blueprint, batch, replace(image, contents=content), scratch, [x], [y])
-    registers = [batch, *(each.address for each in (x, y, image, scratch))]
+    blueprint, goes_on = (
+        Blueprint(engine, rates, Kernels.of(engine, rates, platform)),
+        resume if engine.state else as_expr(0),
+    )
+    nodes = engine_nodes(
+        blueprint, batch, goes_on, replace(image, contents=content), scratch, inputs, outputs
+    )
+    registers = [batch, *(each.address for each in (*inputs, *outputs, image, scratch))]
     graph = Graph(nodes.ends, platform, registers=registers, bus=8 * rates.bus_bytes)
     return NetworkDesign(
         name=name, graph=graph, network=network, program=program, blueprint=blueprint, nodes=nodes
@@ -80,55 +96,69 @@ class NetworkDesign(GraphDesign):
         self.macs, self.reference = self.program.engine.macs, self._reference
 
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
-        check_names("input", inputs, ["x"])
-        (x, image, *_), arrays, warnings = self.tensors, dict(inputs), tuple[str, ...]()
-        if "x" in arrays:
-            arrays["x"], warnings = input_bytes(arrays["x"], self.network)
-            shape, given = _shape(self.network.x), arrays["x"].shape
-            if given != shape and (given[1:] != shape or not 0 < given[0] <= MOST_BATCH):
+        check_names("input", inputs, list(self.network.inputs))
+        if settings.get("resume"):
+            raise InputError(
+                "resume=1 goes on from an earlier job, and here each job is the first. Give all the inferences in one "
+                "job, along one more axis in front: the state carries from each to the next."
+            )
+        named, words, warnings = {each.name: each for each in self.tensors}, {}, tuple[str, ...]()
+        for name, array in inputs.items():
+            (x, more), shape = input_bytes(array, self.network, name), shape_of(self.network.inputs[name])
+            if x.shape != shape and (x.shape[1:] != shape or not 0 < len(x) <= MOST_BATCH):
                 raise InputError(
-                    f"Input x must have shape {shape}, or for up to {MOST_BATCH:,} inferences one more axis in front. "
-                    f"It has {given}."
+                    f"Input {name} must have shape {shape}, or for up to {MOST_BATCH:,} inferences one more axis in "
+                    f"front. It has {x.shape}."
                 )
-            batch = 0 if given == shape else given[0]
+            batch = 0 if x.shape == shape else len(x)
+            if words and batch != settings["batch"]:
+                raise InputError(
+                    f"Input {name} has shape {x.shape}. Give it as many inferences as {next(iter(words))}."
+                )
             if max(settings.get("batch", batch), 1) != max(batch, 1):
-                raise InputError(f"Input x holds {max(batch, 1)} inferences, so leave batch out.")
-            settings = {**settings, "batch": batch}
-        planned = tensor_jobs.plan(self, {}, {}, settings, seed)
-        words = {name: as_words("Input x", array, x.type) for name, array in arrays.items()}
-        assert image.contents is not None
-        return Job(planned.inputs | words | {"image": image.contents}, planned.settings, warnings)
+                raise InputError(f"Input {name} holds {max(batch, 1)} inferences, so leave batch out.")
+            settings, warnings = {**settings, "batch": batch}, warnings + more
+            words[name] = as_words(f"Input {name}", x, named[name].type)
+        planned, image = tensor_jobs.plan(self, {}, {}, settings, seed), named["image"].contents
+        assert image is not None
+        return Job(planned.inputs | words | {"image": image}, planned.settings, warnings)
 
-    def _each(self, job: Job) -> Words:
-        return job.inputs["x"].reshape(max(job.settings["batch"], 1), -1)
+    def _each(self, job: Job) -> Arrays:
+        """The inputs, with a row for each inference."""
+        return {name: job.inputs[name].reshape(_count(job), -1) for name in self.network.inputs}
 
-    def _outputs(self, job: Job, results: list[Words]) -> Arrays:
-        y = self.tensors[-1]
-        return {"y": np.stack(results).view(y.type.dtype).reshape(y.logical_shape(job.settings))}
+    def _outputs(self, job: Job, results: Arrays) -> Arrays:
+        outputs = (each for each in self.tensors if each.name in results)
+        return {
+            y.name: results[y.name].view(y.type.dtype).reshape(y.logical_shape(job.settings)) for y in outputs
+        }
 
     def _reference(self, job: Job) -> Arrays:
-        return self._outputs(job, [reference.infer(self.network, x)[self.network.y] for x in self._each(job)])
+        return self._outputs(job, reference.infer_each(self.network, self._each(job)))
 
     def model(self, job: Job) -> Outcome:
-        x, scratch = self._each(job).view(np.int8), np.zeros(self.program.scratch_bytes, np.int8)
-        y = np.zeros((len(x), self.network.y.size), np.int8)
-        run_image(self.program.engine, job.inputs["image"].view(np.int8), scratch, [x, y])
-        return Outcome(self._outputs(job, list(y)))
+        inputs, scratch = (
+            (x.view(np.int8) for x in self._each(job).values()),
+            np.zeros(self.program.scratch_bytes, np.int8),
+        )
+        outputs = {name: np.zeros((_count(job), y.size), np.int8) for name, y in self.network.outputs.items()}
+        run_image(
+            self.program.engine, job.inputs["image"].view(np.int8), scratch, [*inputs, *outputs.values()]
+        )
+        return Outcome(self._outputs(job, outputs))
 
     def _play(
         self, timing: JobTiming, schedule: Schedule, left: int, *, first: bool
     ) -> tuple[int, list[int]]:
         """The cycles of a schedule, and when each of its records ends."""
-        x, image, scratch, y = (each.address.value(timing.job.settings) for each in self.tensors)
-        played = ScheduleTiming(
-            schedule, self.blueprint, self.nodes, timing.new_ports(), [image, scratch, x, y]
-        )
+        bases = [timing.job.settings[f"{name}_address"] for name in ("image", "scratch", *self.network.ends)]
+        played = ScheduleTiming(schedule, self.blueprint, self.nodes, timing.new_ports(), bases)
         return played.run(timing.start, left, first=first) - timing.start + _ROUND_CYCLES, played.ends
 
     def predict(self, job: Job, *, mem_latency: int = 20, in_turn: bool = False) -> int:
         timing = JobTiming(self.graph, job, mem_latency, half_duplex=in_turn, serial=False)
         known, total = dict[tuple[int, int, bool], int](), timing.start + _JOB_CYCLES
-        for number, (schedule, left) in enumerate(self.program.rounds(len(self._each(job)))):
+        for number, (schedule, left) in enumerate(self.program.rounds(_count(job))):
             key = schedule.members, min(left, schedule.members), not number
             if key not in known:
                 known[key] = self._play(timing, schedule, left, first=not number)[0]
@@ -136,7 +166,7 @@ class NetworkDesign(GraphDesign):
         return total
 
     def work(self, job: Job) -> int | None:
-        return self.network.macs * len(self._each(job))
+        return self.network.macs * _count(job)
 
     def layers(self) -> list[Json]:
         program, count = self.program, len(self.network.layers)
@@ -147,7 +177,7 @@ class NetworkDesign(GraphDesign):
         for task, before, end in zip(program.single.tasks, [0, *ends], [*ends[:-1], whole], strict=False):
             cycles[task.layer] += end - before
         for command in program.single.commands:
-            if command.kind <= CommandKind.STORE:
+            if command.kind <= CommandKind.STORE and command.when != When.CARRIED:
                 (written if command.kind == CommandKind.STORE else read)[command.layer] += (
                     command.length * command.repeats
                 )
@@ -155,8 +185,8 @@ class NetworkDesign(GraphDesign):
             {
                 "layer": number,
                 "kind": layer.kind,
-                "input": list(_shape(layer.x)),
-                "output": list(_shape(layer.output)),
+                "input": list(shape_of(layer.x)),
+                "output": list(shape_of(layer.output)),
                 "macs": layer.macs,
                 "cycles": cycles[number],
                 "utilization": layer.macs / (program.engine.macs * cycles[number]) if cycles[number] else 0.0,
@@ -167,6 +197,6 @@ class NetworkDesign(GraphDesign):
         ]
 
 
-def _shape(of: Activation) -> tuple[int, ...]:
-    """Without the batch axis."""
-    return (of.shape[1:] if len(of.shape) > 1 and of.shape[0] == 1 else of.shape) or (1,)
+def _count(job: Job) -> int:
+    """Its inferences."""
+    return max(job.settings["batch"], 1)

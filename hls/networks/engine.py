@@ -46,6 +46,8 @@ TOP_EXPONENT = 10
 """From here up, every product but 0 saturates."""
 DELAY_STEPS = 32
 """The most steps of one pixel in a record whose window slides."""
+DIGITS, DIGIT_BITS = 3, 7
+"""A wide engine can take each lanewise weight as so many digits, the lowest first."""
 PIXEL_LOOPS = 3
 PLACES = ("source", "down", "across", "target", "second")
 """What moves from pixel to pixel."""
@@ -69,15 +71,29 @@ class CommandKind(IntEnum):
 
 
 class When(IntEnum):
-    """A command runs always; in a job's first inference; or if more than `least` inferences are left, or no more."""
+    """A command runs always; in a job's first inference; if more than `least` inferences are left, or no more;
+    or if the state starts afresh, or does not."""
 
-    ALWAYS, FIRST, MANY, FEW = range(4)
+    ALWAYS, FIRST, MANY, FEW, AFRESH, CARRIED = range(6)
+
+    def holds(self, least: int, left: int, *, first: bool, resume: bool) -> bool:
+        afresh = first and not resume
+        return (True, first, left > least, left <= least, afresh, not afresh)[self]
 
 
 class VectorOperation(IntEnum):
     """What the vector unit makes of each result and its second operand. `SQUARE` is that of what `ADD` adds up."""
 
     NONE, SOFTMAX, ADD, SQUARE, MULTIPLY, MAXIMUM, MINIMUM = range(7)
+    WIDE = 7
+    """The wide lane takes the sums in its place."""
+
+
+class WideOperation(IntEnum):
+    """The wide lane scales a sum, or what it makes of two 16-bit values. A curve is of their sum, once that is
+    scaled."""
+
+    SCALE, ADD, MULTIPLY, SIGMOID, TANH = range(5)
 
 
 COMMAND: Fields = {
@@ -105,6 +121,12 @@ class Engine:
     macs: int
     activation_bytes: int
     weight_bytes: int
+    inputs: int = 1
+    outputs: int = 1
+    state: bool = False
+    """Whether a job can go on from the last one's state."""
+    wide: bool = False
+    """Whether it has the wide lane, and takes weights in digits."""
 
     @property
     def pixels(self) -> int:
@@ -163,7 +185,9 @@ class Engine:
     def signature(self) -> bytes:
         """The start of an image. No engine of any version runs an image that starts otherwise than its own."""
         sizes = map(exact_log2, (self.macs, self.activation_bytes, self.weight_bytes))
-        return struct.pack("<4s4B8x", b"\xff\xffTW", VERSION, *sizes)
+        return struct.pack(
+            "<4s8B4x", b"\xff\xffTW", VERSION, *sizes, self.inputs, self.outputs, self.state, self.wide
+        )
 
     def bits_of(self, place: str) -> int:
         return self.place_bits if place in ("down", "across") else self.address_bits
@@ -208,6 +232,12 @@ class Engine:
             # With `splat`, one byte is the second operand of all of a pixel's channels.
             **dict.fromkeys(["splat", "second_is_fine", "negates_fine", "negates_coarse"], 1),
             "exponentials": exact_log2(EXPONENTIAL_TABLES),
+            # The wide lane gives 2 bytes, or if it `narrows`, 1.
+            **(
+                {"wide_operation": 3, "wide_low": 16, "wide_high": 16, "has_second": 1, "narrows": 1}
+                if self.wide
+                else {}
+            ),
         }
 
 

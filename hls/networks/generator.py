@@ -8,9 +8,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from tilewright.errors import InputError
-from tilewright.formats.networks.layers import Network
+from tilewright.formats.networks import read_network
 from tilewright.hdl.keywords import KEYWORDS
 from tilewright.hls.interface.design import Design, Generator
+from tilewright.hls.networks import operators  # noqa: F401 (it tells the readers of each)
 from tilewright.hls.networks.design import engine_design
 from tilewright.hls.networks.engine import Engine, Rates
 from tilewright.hls.networks.fusion import Lowered
@@ -27,7 +28,9 @@ _BLOCK_DEPTH = 512
 """A RAM of fewer words takes as many blocks."""
 
 
-def network_generator(network: Network, path: Path) -> Generator:
+def network_generator(path: Path) -> Generator:
+    network = read_network(path)
+
     @cache
     def lowered(macs: int, rates: Rates) -> Lowered:
         return Lowered(network, macs, rates)
@@ -50,6 +53,10 @@ def network_generator(network: Network, path: Path) -> Generator:
             "activation_bytes", "On-chip RAM for activations; its default grows with macs"
         )
         weight_bytes: int = size("weight_bytes", "On-chip RAM for weights; its default grows with macs")
+        state: bool = Field(sized(MACS).state, description="The register resume, for networks with state")
+        wide: bool = Field(
+            sized(MACS).wide, description="16-bit arithmetic, for LSTMs and odd bilinear resizes"
+        )
 
         @field_validator("activation_bytes", "weight_bytes")
         @classmethod
@@ -64,7 +71,13 @@ def network_generator(network: Network, path: Path) -> Generator:
 
     def build(p: Parameters, platform: Platform) -> Design:
         rates = Rates.of(p.macs, TARGETS[platform.target], p.bus)
-        program = _fitted(lowered(p.macs, rates), Engine(p.macs, p.activation_bytes, p.weight_bytes), path)
+        needs = sized(MACS)
+        if lacking := [key for key in ("state", "wide") if getattr(needs, key) > getattr(p, key)]:
+            raise InputError(f"{path} cannot run with {lacking[0]}=false. Leave {lacking[0]} out.")
+        engine = Engine(
+            p.macs, p.activation_bytes, p.weight_bytes, needs.inputs, needs.outputs, p.state, p.wide
+        )
+        program = _fitted(lowered(p.macs, rates), engine, path)
         return engine_design(name, network, program, rates, platform)
 
     name = re.sub(r"[^A-Za-z0-9]+", "_", path.stem).strip("_")
@@ -85,8 +98,17 @@ def _suitable(lowered: Lowered, path: Path) -> Engine:
     weights = _at_least(max(_LEAST, deep // 2, min(total, max(_AMPLE_WEIGHTS, deep)), largest))
     for size in _SIZES[_SIZES.index(max(_LEAST, _BLOCK_DEPTH * shape.lanes)) :]:
         try:
-            if not place(lowered, size).scratch_bytes or size >= max(_AMPLE_ACTIVATIONS, deep):
-                return Engine(shape.macs, size, weights)
+            if not place(lowered, size).spills or size >= max(_AMPLE_ACTIVATIONS, deep):
+                network, wide = lowered.network, any(work.is_wide for work in lowered.every_work)
+                return Engine(
+                    shape.macs,
+                    size,
+                    weights,
+                    len(network.inputs),
+                    len(network.outputs),
+                    bool(network.state),
+                    wide,
+                )
         except TooSmall as error:
             layer = error.layer
     raise _too_large(lowered, layer, path)

@@ -11,18 +11,18 @@ _PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255), (-128, 127))
 _SLACK_STEPS = 1.5
 
 
-def input_bytes(array: Words, network: Network) -> tuple[Words, tuple[str, ...]]:
+def input_bytes(array: Words, network: Network, name: str) -> tuple[Words, tuple[str, ...]]:
     """The bytes, and any warnings. The array's type decides how it is read, and its values never do."""
-    x = network.x
+    x = network.inputs[name]
     if array.dtype.kind == "f":
-        return _quantised(array, network)
+        return _quantised(array, network, name)
     if array.dtype.kind not in "iu" or not array.size:
         return array, ()
     own, low = "int8" if x.signed else "uint8", -128 * x.signed
     takes_pixels = x.signed and _spans_pixel_range(x)
     if takes_pixels and array.dtype == np.uint8:
         warning = (
-            f"Input x is uint8, and was read as pixels: 0 to 255 stand for the model's range, {_reach(x)}. "
+            f"Input {name} is uint8, and was read as pixels: 0 to 255 stand for the model's range, {_reach(x)}. "
             "Save raw bytes as int8."
         )
         return array.astype(np.int16) - 128, (warning,)
@@ -31,12 +31,12 @@ def input_bytes(array: Words, network: Network) -> tuple[Words, tuple[str, ...]]
         f"Give {pixels}real values ({_reach(x)}, scaled as in training) as floats, or raw bytes as {own}."
     )
     if array.dtype.kind == "u" if x.signed else array.dtype == np.int8:
-        raise InputError(f"Input x is {array.dtype}, and the model's bytes are {own}. {advice}")
+        raise InputError(f"Input {name} is {array.dtype}, and the model's bytes are {own}. {advice}")
     if (outside := (array < low) | (array > low + 255)).any():
-        raise InputError(f"Input x holds {array[outside][0]}, and the model's bytes are {own}. {advice}")
+        raise InputError(f"Input {name} holds {array[outside][0]}, and the model's bytes are {own}. {advice}")
     if takes_pixels and array.dtype != np.int8 and array.min() >= 0:
         return array, (
-            f"Input x is {array.dtype} with no value below 0, and was read as raw bytes. {advice}",
+            f"Input {name} is {array.dtype} with no value below 0, and was read as raw bytes. {advice}",
         )
     return array, ()
 
@@ -55,11 +55,11 @@ def _spans_pixel_range(x: Activation) -> bool:
     return any(np.allclose(_ends(x), ends, rtol=0, atol=_SLACK_STEPS * x.scale) for ends in _PIXEL_RANGES)
 
 
-def _quantised(array: Words, network: Network) -> tuple[Words, tuple[str, ...]]:
+def _quantised(array: Words, network: Network, name: str) -> tuple[Words, tuple[str, ...]]:
     """Values past the model's range are clamped, as by the model itself, with a warning."""
-    x = network.x
+    x = network.inputs[name]
     if np.isnan(array).any():
-        raise InputError("Input x holds nan. Give a number in its place.")
+        raise InputError(f"Input {name} holds nan. Give a number in its place.")
     steps = np.clip(array.astype(np.float64) / x.scale, -512, 512).astype(np.float32)
     away = np.trunc(steps + np.copysign(0.5, steps, dtype=np.float64))
     words = (np.rint(steps) if network.ties_to_even else away).astype(np.int16) + x.zero
@@ -67,7 +67,7 @@ def _quantised(array: Words, network: Network) -> tuple[Words, tuple[str, ...]]:
     kept = np.clip(words, low, low + 255)
     count = np.count_nonzero(kept != words)
     warning = (
-        f"{count:,} of the {array.size:,} values of x lie outside the model's range, {_reach(x)}, and were clamped. "
-        "Floats are real values: save raw bytes as integers."
+        f"{count:,} of the {array.size:,} values of {name} lie outside the model's range, {_reach(x)}, and were "
+        "clamped. Floats are real values: save raw bytes as integers."
     )
     return kept, (warning,) * bool(count)

@@ -30,6 +30,9 @@ def mapped(work: Work, engine: Engine, rates: Rates, members: int) -> list[Work]
         ways = _widened(plain, engine, width if plain.channels % width else 1)
         return min((way for wide in ways for way in _slid(wide, engine)), key=cost)
 
+    if isinstance(work.weights, Location):
+        return [_for_members(each, members) for each in _packed(work, work.weights, engine)]
+    work = replace(work, loops=tuple(loop for loop in work.loops if loop.trips > 1))
     unfolded = (works for wide in _widened(work, engine, _UNFOLDED_PIXELS) for works in _unfolded(wide))
     return min(([*map(best, works)] for works in ([work], *unfolded)), key=lambda works: cost(*works))
 
@@ -45,15 +48,42 @@ def _for_members(work: Work, members: int) -> Work:
     )
 
 
+def _packed(work: Work, matrix: Location, engine: Engine) -> list[Work]:
+    """For weights that are an activation: first copies them into the order of the weights' RAM."""
+    groups, words = ceil_div(work.channels, engine.channels), work.group_bytes(engine) // engine.weight_word
+    packed, zero = (
+        Location(matrix.activation.like((groups, words, engine.weight_word))),
+        matrix.activation.zero,
+    )
+    copy = Work(
+        source=matrix,
+        rows=work.channels,
+        row_bytes=work.run,
+        pitch=work.run,
+        loops=(
+            PixelLoop(groups, down=engine.channels, target=words * engine.weight_word),
+            PixelLoop(words, across=engine.terms, target=engine.weight_word),
+            PixelLoop(engine.channels, down=1, target=engine.terms),
+        ),
+        channels=engine.terms,
+        source_zero=zero,
+        zero=zero,
+        target=packed,
+        layer=work.layer,
+    )
+    return [copy, replace(work, weights=packed)]
+
+
 def _unfolded(work: Work) -> Iterator[list[Work]]:
     """For a kernel whose rows are short: first copies each column of patches, so that a patch is one run of bytes."""
     shaped = len(work.loops) == 2 and work.tap_rows.trips > 1 and work.tap_rows.spacing == 1
-    if work.lanewise or not shaped or work.tap_columns.trips > 1 or isinstance(work.weights, int):
+    if work.lanewise or not shaped or work.tap_columns.trips > 1 or not isinstance(work.weights, np.ndarray):
         return
     (rows, columns), run, whole = work.loops, work.run, work.run * work.tap_rows.trips
     height = (rows.trips - 1) * rows.down + work.tap_rows.trips
     if (
         rows.source
+        or columns.down
         or columns.source
         or height * columns.trips * run > _MOST_COPIES * work.source.activation.size
     ):
@@ -89,7 +119,7 @@ def _widened(work: Work, engine: Engine, most: int) -> Iterator[Work]:
         or loop.target != channels
         or (work.second and loop.second != channels * (not work.splat))
         or (step != channels if work.lanewise else isinstance(work.weights, int))
-        or work.operation == VectorOperation.SOFTMAX
+        or work.operation in (VectorOperation.SOFTMAX, VectorOperation.WIDE)
     ):
         return
     for count in range(2, min(most, _WIDEST_GROUPS * width // channels) + 1):
@@ -105,7 +135,7 @@ def _widened(work: Work, engine: Engine, most: int) -> Iterator[Work]:
         )
         if loop.trips % count or wide.weight_bytes(engine) > _WIDEST_WORDS * engine.weight_word:
             continue
-        if not isinstance(weights := work.weights, int):
+        if isinstance(weights := work.weights, np.ndarray):
             shifts = [[(0, 0)] * 3 + [(n * step, more - n * step)] for n in range(count)]
             weights = np.concatenate([weights if work.lanewise else np.pad(weights, each) for each in shifts])
         yield replace(wide, weights=weights)
@@ -118,7 +148,7 @@ def _slid(work: Work, engine: Engine) -> Iterator[Work]:
     if not work.lanewise or work.largest or len(down) > 1 or height == 1 or work.tap_rows.spacing > 1:
         return
     (loop,) = down or [PixelLoop(1, down=1)]
-    if isinstance(work.weights, int) or loop.down < 0 or loop.source or loop.across:
+    if isinstance(work.weights, int) or work.digits > 1 or loop.down < 1 or loop.source or loop.across:
         return
     if loop.down == 1:
         reads = Taps(ceil_div(height, engine.window), engine.window)

@@ -15,7 +15,7 @@ from tilewright.hls.networks.cost import effort
 from tilewright.hls.networks.engine import FIRST_DATA, IMAGE, SCRATCH
 from tilewright.hls.networks.fusion import Lowered
 from tilewright.hls.networks.tiles import OPERANDS, middle, stage_bytes
-from tilewright.hls.networks.work import Work
+from tilewright.hls.networks.work import Location, Work
 
 _HIDDEN = 8
 """A hidden transfer still costs one part in so many of its cycles, at the ends of a layer."""
@@ -49,13 +49,18 @@ class _Block:
 class Placement:
     homes: Mapping[Activation, Home]
     stages: Mapping[int, range]
-    """By the number of a layer."""
+    """By the place of a layer in `Lowered.works`."""
     scratch_bytes: int
+    spills: frozenset[Activation]
+    """Those that are in memory for lack of room."""
 
 
 def place(lowered: Lowered, capacity: int) -> Placement:
-    ends = (lowered.network.x, lowered.network.y)
+    ends, state, start = lowered.network.ends.values(), lowered.network.state, 0
     homes = {lowered.owner(each): Home(FIRST_DATA + number) for number, each in enumerate(ends)}
+    for carried in state:
+        homes[carried.before] = homes[carried.after] = Home(SCRATCH, start)
+        start += carried.before.size + -carried.before.size % LINE_BYTES
     blocks, worth = dict[Activation, _Block](), defaultdict[Activation, float](float)
 
     uses = [
@@ -78,6 +83,9 @@ def place(lowered: Lowered, capacity: int) -> Placement:
                 homes[own] = Home(IMAGE)
             elif own not in homes:
                 blocks.setdefault(own, _Block(lowered.size(own), number, number)).last = number
+    # Weights load from memory.
+    weights = (work.weights.activation for work in lowered.every_work if isinstance(work.weights, Location))
+    spilled = {each: blocks.pop(each) for each in weights}
 
     @cache
     def room(work: Work, staged: tuple[str, ...]) -> int:
@@ -114,7 +122,7 @@ def place(lowered: Lowered, capacity: int) -> Placement:
     kept = list(blocks)
     while failed := overflow(dict.fromkeys(kept)):
         if not (rivals := [each for each in kept if blocks[each].meets(failed)]):
-            raise TooSmall("activation_bytes", failed.first)
+            raise TooSmall("activation_bytes", lowered.works[failed.first][0].layer)
         kept.remove(max(rivals, key=lambda each: blocks[each].size))
     if len(kept) < len(blocks):
         for work, used in (pair for each in uses for pair in each):
@@ -124,7 +132,8 @@ def place(lowered: Lowered, capacity: int) -> Placement:
         apart = [each for each in kept if not any(map(blocks[each].meets, crowded))]
         starts = [kept, *[apart] * (not overflow(apart))]
         kept = max(map(filled, starts), key=lambda chosen: sum(worth[each] for each in chosen))
-    stages, spilled = stages_for(kept), {each: block for each, block in blocks.items() if each not in kept}
+    stages, spills = stages_for(kept), frozenset(blocks).difference(kept)
+    spilled |= {each: block for each, block in blocks.items() if each not in kept}
     blocks = {each: blocks[each] for each in kept}
     _fit([*blocks.values(), *stages.values()], capacity)
 
@@ -132,11 +141,12 @@ def place(lowered: Lowered, capacity: int) -> Placement:
         block.size += -block.size % LINE_BYTES
     _fit(spilled.values(), sum(block.size for block in spilled.values()))
     homes |= {each: Home(None, block.start) for each, block in blocks.items()}
-    homes |= {each: Home(SCRATCH, block.start) for each, block in spilled.items()}
+    homes |= {each: Home(SCRATCH, start + block.start) for each, block in spilled.items()}
     return Placement(
         homes,
         {n: max(_gaps(block, blocks.values(), capacity), key=len) for n, block in stages.items()},
-        max((block.start + block.size for block in spilled.values()), default=0),
+        start + max((block.start + block.size for block in spilled.values()), default=0),
+        spills,
     )
 
 

@@ -1,7 +1,7 @@
 """Turns the works of a network into records, and plans the loads and stores round them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -49,9 +49,9 @@ def plan(lowered: Lowered, engine: Engine, image: Image, *, alone: bool) -> Sche
     """Raises `TooSmall` if a layer does not fit. If the schedule runs `alone`, what fits stays on chip for a
     whole job."""
     placement = place(lowered, engine.activation_bytes)
-    if spilled := {each for each, home in placement.homes.items() if home.base == e.SCRATCH}:
+    if placement.spills:
         with suppress(TooSmall):
-            banded = lowered.in_bands(spilled, engine)
+            banded = lowered.in_bands(placement.spills, engine)
             placement, lowered = place(banded, engine.activation_bytes), banded
     planner = _Planner(lowered, placement, engine, image)
     for number, works in enumerate(lowered.works):
@@ -69,8 +69,13 @@ def plan(lowered: Lowered, engine: Engine, image: Image, *, alone: bool) -> Sche
         )
     )
     stay = {kind for ring in planner.rings.values() if alone and not ring.has_wrapped for kind in ring.sizes}
-    commands = [replace(each, when=When.FIRST) if each.kind in stay else each for each in listed.commands]
-    scratch = planner.placement.scratch_bytes + (lowered.members > 1) * min(lowered.network.y.size, e.LONGEST)
+    commands = [
+        replace(each, when=When.FIRST) if each.kind in stay and each.base == e.IMAGE else each
+        for each in listed.commands
+    ]
+    scratch = planner.placement.scratch_bytes + (lowered.members > 1) * min(
+        max(y.size for y in lowered.network.outputs.values()), e.LONGEST
+    )
     check_reach(scratch)
     return Schedule(lowered.members, image.keep_list(commands), tasks, scratch)
 
@@ -84,21 +89,19 @@ class _Ring:
     def __init__(self, units: int, sizes: Mapping[CommandKind, int], step: int = 1) -> None:
         self.sizes, self.step, self.needed = sizes, step, np.zeros(units, np.int64)
         """For each unit, how many records must have ended before it may change."""
-        self.end, self.starts = 0, dict[tuple[bytes, ...], int]()
+        self.end, self.starts = 0, dict[Hashable, int]()
 
     @property
     def has_wrapped(self) -> bool:
         return self.end > len(self.needed)
 
-    def hold(self, contents: tuple[bytes, ...], record: int) -> tuple[int, int | None]:
-        """The block's first unit; and unless it is there already, how many records its load waits for."""
-        start, capacity = self.starts.get(contents), len(self.needed)
-        size, fresh = (
-            len(contents[0]) // next(iter(self.sizes.values())),
-            start is None or start < self.end - capacity,
-        )
+    def hold(self, block: Hashable, size: int, record: int) -> tuple[int, int | None]:
+        """The first of the block's `size` units; and unless it is there already, how many records its load
+        waits for."""
+        start, capacity = self.starts.get(block), len(self.needed)
+        fresh = start is None or start < self.end - capacity
         if start is None or fresh:
-            start = self.starts[contents] = self.end
+            start = self.starts[block] = self.end
             self.end += size
         units = np.arange(start, start + size) % capacity
         after = int(self.needed[units].max())
@@ -124,17 +127,19 @@ class _Planner:
         self.used, self.emptied = np.zeros((2, engine.activation_bytes), np.int32)
         """For each byte on chip: the records that must end before a load writes it, and the stores before
         anything does."""
-        sizes = {e.SCRATCH: self.placement.scratch_bytes, e.FIRST_DATA + 1: lowered.size(lowered.network.y)}
+        sizes = dict(enumerate(map(lowered.size, lowered.network.ends.values()), e.FIRST_DATA))
+        sizes[e.SCRATCH] = self.placement.scratch_bytes
+        self.initial = {each.before: each.initial.tobytes() for each in lowered.network.state}
         self.filled = {base: np.zeros(size // LINE_BYTES + 1, np.int32) for base, size in sizes.items()}
         """For each line of memory, the stores that must end before a load reads it."""
-        self.free = 0
+        self.weight_zero = self.free = 0
         """Where the next tile may begin in its stage."""
         self.lead = 0.0
         """About how many cycles of work the records that have been loaded still hold."""
 
     def add(self, work: Work, *, first: bool, last: bool) -> None:
         """It may be the `first` and the `last` of its layer."""
-        self.layer = work.layer
+        self.layer, self.weight_zero = work.layer, records.weight_zero(work)
         engine, rates, slices = self.engine, self.lowered.rates, self._slices(work)
         blocks = [records.constants(work, each, engine) for each in slices]
         outside = [
@@ -201,7 +206,7 @@ class _Planner:
             )
             tile = staged(tile, name, each) if name in outside else tile
         for channels, block in zip(slices, blocks, strict=True):
-            held = self._constants(block)
+            held = self._constants(tile, channels, block)
             for name in outside * (not channels.start):
                 if name != "target":
                     self._move(CommandKind.ACTIVATIONS, laid[name], spans[name])
@@ -240,24 +245,30 @@ class _Planner:
             self.free += each.size * (name in outside)
         return spans
 
-    def _constants(self, block: Mapping[CommandKind, bytes]) -> dict[str, int]:
+    def _constants(self, work: Work, channels: range, block: Mapping[CommandKind, bytes]) -> dict[str, int]:
         """Loads what is not on chip, and gives the fields that say where it is."""
-        fields = {}
+        loads = {
+            kind: Command(self.layer, kind, e.IMAGE, self.image.keep(content), len(content))
+            for kind, content in block.items()
+        }
+        if isinstance(work.weights, Location):
+            size, width, kind = work.group_bytes(self.engine), self.engine.channels, CommandKind.WEIGHTS
+            _, offset = self._home(work.weights.after(channels.start // width * size))
+            length = ceil_div(len(channels), width) * size
+            stores = int(
+                self.filled[e.SCRATCH][offset // LINE_BYTES : ceil_div(offset + length, LINE_BYTES)].max()
+            )
+            loads[kind] = Command(self.layer, kind, e.SCRATCH, offset, length, stores=stores)
+        loads[CommandKind.WEIGHTS], fields = replace(loads[CommandKind.WEIGHTS], zero=self.weight_zero), {}
         for name, ring in self.rings.items():
-            if contents := tuple(block[kind] for kind in ring.sizes if kind in block):
-                start, after = ring.hold(contents, len(self.tasks))
+            if own := [loads[kind] for kind in ring.sizes if kind in loads]:
+                key = tuple(replace(each, layer=0) for each in own)
+                start, after = ring.hold(key, own[0].length // ring.sizes[own[0].kind], len(self.tasks))
                 fields[name] = start * ring.step
-                for (kind, size), content in zip(ring.sizes.items(), contents, strict=True):
-                    first = Command(
-                        self.layer,
-                        kind,
-                        e.IMAGE,
-                        self.image.keep(content),
-                        len(content),
-                        start * size,
-                        after or 0,
-                    )
-                    for command in transfers(first, []) if after is not None else ():
+                for first in own if after is not None else ():
+                    for command in transfers(
+                        replace(first, address=start * ring.sizes[first.kind], records=after or 0), []
+                    ):
                         self.list.add(command)
         return fields
 
@@ -274,9 +285,18 @@ class _Planner:
             self.layer, kind, base, offset, laid.run, span.start, int(self.used[span].max(initial=0))
         )
         first = replace(first, stores=0 if stores else max(int(each.max(initial=0)) for each in waits))
+        if initial := self.initial.get(laid.start.activation):
+            afresh = replace(
+                first, when=When.AFRESH, base=e.IMAGE, offset=self.image.keep(initial) + laid.start.offset
+            )
+            for command in transfers(afresh, laid.repeats):
+                self.list.add(command)
+            first = replace(first, when=When.CARRIED)
         for command in transfers(first, laid.repeats):
             if base >= e.FIRST_DATA and self.lowered.members > 1:
-                for each in by_member(command, laid.start.activation.size, self.placement.scratch_bytes):
+                for each in by_member(
+                    command, self.lowered.owner(laid.start.activation).size, self.placement.scratch_bytes
+                ):
                     self.list.add(each)
             else:
                 self.list.add(command)

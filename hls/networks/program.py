@@ -10,6 +10,7 @@ from tilewright.hls.networks.engine import MOST_MEMBERS, Engine
 from tilewright.hls.networks.fusion import Lowered
 from tilewright.hls.networks.placement import TooSmall
 from tilewright.hls.networks.planner import Schedule, plan
+from tilewright.hls.networks.work import Location
 
 _WORTH = 1.1
 """More inferences run at once only if that makes each so many times as fast."""
@@ -52,6 +53,8 @@ def compile_network(lowered: Lowered, engine: Engine) -> NetworkProgram:
 def _groups(lowered: Lowered, engine: Engine) -> list[Lowered]:
     """The network for more and more inferences at once, while each doubling is worth it."""
     found = [lowered]
+    if lowered.network.state or any(isinstance(work.weights, Location) for work in lowered.every_work):
+        return []
     while lowered.weight_bytes()[1] > engine.weight_bytes and (last := found[-1]).members < MOST_MEMBERS:
         if _estimate(last, engine) < _WORTH * _estimate(last, engine, loads=0.5):
             break
@@ -66,6 +69,5 @@ def _estimate(lowered: Lowered, engine: Engine, loads: float = 1) -> float:
             effort(work, engine, lowered.rates).cycles,
             loads * work.weight_bytes(engine) / lowered.rates.bus_bytes,
         )
-        for works in lowered.works
-        for work in works
+        for work in lowered.every_work
     )

@@ -8,22 +8,25 @@ from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.networks import engine as e
 from tilewright.hls.networks.cost import holds
 from tilewright.hls.networks.engine import CommandKind, Engine
-from tilewright.hls.networks.work import PixelLoop, Taps, Work
+from tilewright.hls.networks.work import Location, PixelLoop, Work
 
 
 def constants(work: Work, channels: range, engine: Engine) -> dict[CommandKind, bytes]:
-    """What must be on chip for some of its channels."""
+    """What must be on chip for some of its channels, and is in the image."""
 
     def each(values: Sequence[int], dtype: str) -> bytes:
         own = np.array(values[channels.start : channels.stop] if len(values) > 1 else values).astype(dtype)
         return np.pad(own, (0, -len(own) % engine.scale_word), "edge").tobytes()
 
     found = {
-        CommandKind.WEIGHTS: _weights(work, channels, engine),
         CommandKind.BIASES: each(work.bias, "<i4"),
         CommandKind.MULTIPLIERS: each([scale.multiplier for scale in work.scales], "<i4"),
         CommandKind.SHIFTS: each([scale.code for scale in work.scales], "u1"),
     }
+    if not isinstance(work.weights, Location):
+        found[CommandKind.WEIGHTS] = (
+            (_weights(work, channels, engine) + weight_zero(work)).astype(np.int8).tobytes()
+        )
     if work.table:
         # By a result's bits, and not by its value.
         entries = np.roll(np.array(work.table, np.int8), 128).reshape(-1, e.TABLE_WORD)
@@ -33,23 +36,30 @@ def constants(work: Work, channels: range, engine: Engine) -> dict[CommandKind, 
     return found
 
 
-def _weights(work: Work, channels: range, engine: Engine) -> bytes:
+def weight_zero(work: Work) -> int:
+    """What is added to its weights in memory, so that they are int8."""
+    if isinstance(work.weights, Location):
+        return work.weights.activation.zero
+    return min(127 - int(np.max(work.weights)), 0) + max(-128 - int(np.min(work.weights)), 0)
+
+
+def _weights(work: Work, channels: range, engine: Engine) -> np.ndarray:
     """Words of (channels, terms), in the order of the passes and their steps, with zeros for idle multipliers."""
-    if isinstance(work.weights, int):
-        return np.full(engine.weight_word, work.weights, np.int8).tobytes()
+    if not isinstance(work.weights, np.ndarray):
+        return np.full(engine.weight_word, work.weights, np.int8)
     width, weights = work.width(engine), work.weights[channels.start : channels.stop]
-    groups, (reads, columns, _) = ceil_div(len(weights), width), work.tap_trips(engine)
+    groups, reads, columns = ceil_div(len(weights), width), work.tap_trips(engine)[0], weights.shape[2]
     if not work.lanewise:
         padded = np.pad(weights, [(0, -len(weights) % width), (0, 0), (0, 0), (0, -work.run % engine.chunk)])
-        return padded.reshape(groups, width, -1, engine.terms).swapaxes(1, 2).tobytes()
+        return padded.reshape(groups, width, -1, engine.terms).swapaxes(1, 2)
     lanes = np.pad(weights, [(0, -len(weights) % width), (0, 0), (0, 0)])
     lanes = lanes.reshape(groups, engine.pixels, engine.channels, *weights.shape[1:]).transpose(3, 0, 4, 2, 1)
     words = np.zeros(
-        (groups, reads, columns, engine.channels, engine.terms // engine.pixels, engine.pixels), np.int8
+        (groups, reads, columns, engine.channels, engine.terms // engine.pixels, engine.pixels), weights.dtype
     )
     for (read, age), row in work.slide.rows.items() if work.slide else (((n, 0), n) for n in range(reads)):
         words[:, read, :, :, age] = lanes[row]
-    return words.tobytes()
+    return words
 
 
 def record(
@@ -68,7 +78,7 @@ def record(
         "source": addresses["source"],
         "down": tile.top,
         "across": tile.left + channels.start * tile.lanewise,
-        "target": addresses["target"] + channels.start,
+        "target": addresses["target"] + tile.results(channels.start),
         "second": addresses.get("second", 0) + channels.start * (not tile.splat),
     }
     first, reads, warm = (*tile.slide[:2], tile.slide.warm) if tile.slide else (0, tile.tap_rows, 0)
@@ -77,9 +87,10 @@ def record(
     }
     starts["down"] += first
     loops[-1] = loops[-1]._replace(trips=loops[-1].trips + warm)
+    chunked = (trips[2] - 1) * engine.chunk * (not tile.lanewise)
     reaches = {
         "down": reads.reach * tile.pitch,
-        "across": tile.tap_columns.reach + Taps(trips[2], engine.chunk).reach + tile.lanewise * len(channels),
+        "across": tile.tap_columns.reach + chunked + tile.lanewise * len(channels),
     }
     fields = dict.fromkeys(engine.record, 0)
     for name, start in starts.items():
@@ -99,7 +110,7 @@ def record(
         **(tile.vector.fields if tile.vector else {}),
         "operation": tile.operation,
         "tap_down": reads.spacing * tile.pitch,
-        "tap_across": tile.tap_columns.spacing - (trips[2] - 1) * engine.chunk,
+        "tap_across": tile.tap_columns.spacing - chunked,
         "extent": tile.rows * tile.pitch,
         "row_bytes": tile.row_bytes,
         "last_lane": (len(channels) - 1) % width,

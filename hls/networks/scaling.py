@@ -10,10 +10,6 @@ from tilewright.hls.networks.engine import TOP_EXPONENT
 
 POOL_WEIGHT = 64
 """Of each tap of an average pool. It keeps the requantiser's nudge far below a step of the sum."""
-_LARGEST = (1 << 31) - 1
-_EXP_OF_POWERS = (1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242)
-"""exp(-1/4), exp(-1/2) and so on to exp(-16), with 31 fraction bits."""
-_EXP_OF_EIGHTH, _THIRD = 1895147668, 715827883
 
 
 class Scale(NamedTuple):
@@ -46,6 +42,11 @@ class Scale(NamedTuple):
         """The byte that the engine reads."""
         return max(TOP_EXPONENT + self.shift - 31, 0) | self.twice << 6
 
+    @property
+    def fields(self) -> dict[str, int]:
+        """Those of a record that give it to the vector unit."""
+        return {"y_multiplier": self.multiplier, "y_shift": self.code}
+
     def times(self, value: int) -> int:
         nudge = (-1 if value < 0 else 1) * self.twice << 30
         return ((value * self.multiplier + nudge << 32 >> self.shift + 31) + 1) >> 1
@@ -66,9 +67,8 @@ def limits(layer: layers.Layer) -> tuple[int, int]:
     return word(layer.clip[0]), word(layer.clip[1])
 
 
-def channel_scales(layer: layers.Weighted) -> list[Scale]:
-    steps = [layer.x.scale * scale for scale in layer.scales.tolist()]
-    return [Scale.of(step / layer.output.scale) for step in steps] * (len(layer.weights) // len(steps))
+def channel_scales(layer: layers.Layer, weight_scales: np.ndarray) -> list[Scale]:
+    return [Scale.of(layer.x.scale * scale / layer.output.scale) for scale in weight_scales.tolist()]
 
 
 def quantize_table(layer: layers.Quantize) -> list[int]:
@@ -86,28 +86,3 @@ def quantize_table(layer: layers.Quantize) -> list[int]:
         above, below = (Scale.of(x.scale * slope / y.scale) for slope in (1, layer.slope))
         results = [(below if step < 0 else above).times(step) for step in steps]
     return [(min(max(result + y.zero, low), high) + 128) % 256 - 128 for result in results]
-
-
-def exponentials(layer: layers.Softmax) -> list[int]:
-    """For each value from 255 below the row's largest up to it, with 31 fraction bits."""
-    scale = Scale.of(min(layer.beta * layer.x.scale * 2**26, _LARGEST))
-    furthest = 31 << 26 >> 31 - scale.shift
-    return [_exp(-scale.times(-below)) if below <= furthest else 0 for below in range(255, -1, -1)]
-
-
-def _exp(size: int) -> int:
-    """Of minus `size`, which has 26 fraction bits: a series about -1/8, times a factor for each higher bit."""
-
-    def product(a: int, b: int) -> int:
-        return Scale(b, 31, False).times(a)
-
-    if not size:
-        return _LARGEST
-    quarters, rest = divmod(size - 1, 1 << 24)
-    x = (1 << 28) - (rest + 1 << 5)
-    x2 = product(x, x)
-    doubled = product((product(x2, x2) + 2 >> 2) + product(x2, x), _THIRD) + x2
-    result = _EXP_OF_EIGHTH + product(_EXP_OF_EIGHTH, x + (doubled + (doubled >= 0) >> 1))
-    for bit, factor in enumerate(_EXP_OF_POWERS):
-        result = product(result, factor) if quarters >> bit & 1 else result
-    return result

@@ -39,7 +39,7 @@ class Footprint(NamedTuple):
 def footprint(tile: Work, operand: str) -> Footprint:
     """The tile has been `clipped`."""
     axes, start = [(loop.trips, getattr(loop, operand)) for loop in tile.loops], getattr(tile, operand)
-    run = 1 if operand == "second" and tile.splat else tile.channels
+    run = tile.results(tile.channels) if operand == "target" else 1 if tile.splat else tile.channels
     if operand == "source":
         axes, run = [*axes, (max(tile.rows, 1), tile.pitch)], tile.row_bytes * bool(tile.rows)
     size, steps, repeats = run, [0] * len(axes), list[tuple[int, int]]()

@@ -9,7 +9,7 @@ from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.graph.port_timing import ReadPortTiming, SharedPort, WritePortTiming
 from tilewright.hls.networks import engine as e
 from tilewright.hls.networks.commands import Command
-from tilewright.hls.networks.engine import CommandKind, VectorOperation, When
+from tilewright.hls.networks.engine import CommandKind, VectorOperation
 from tilewright.hls.networks.hardware.fetcher import COMMAND_CYCLES, REPEAT_CYCLES
 from tilewright.hls.networks.hardware.graph import EngineNodes
 from tilewright.hls.networks.hardware.part import Blueprint
@@ -51,8 +51,9 @@ class ScheduleTiming:
         arrivals = deque([time])
         for command in self.schedule.commands:
             time = max(time, arrivals.popleft()) + COMMAND_CYCLES
-            runs = {When.FIRST: first, When.MANY: left > command.least, When.FEW: left <= command.least}
-            if command.kind == CommandKind.REPEAT or not runs.get(command.when, True):
+            if command.kind == CommandKind.REPEAT or not command.when.holds(
+                command.least, left, first=first, resume=False
+            ):
                 time -= 1
                 continue
             time = max(

@@ -1,6 +1,7 @@
 """What every layer becomes: loops over pixels, each with a weighted sum of taps for every channel."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -67,6 +68,10 @@ class VectorStep:
     fields: Mapping[str, int] = field(default_factory=dict)
     exponentials: Sequence[int] | None = None
 
+    @property
+    def record(self) -> Mapping[str, int]:
+        return defaultdict(int, self.fields, operation=self.operation)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Work:
@@ -91,8 +96,11 @@ class Work:
     slide: SlidingWindow | None = None
     """Along the innermost loop."""
     channels: int
-    weights: np.ndarray | int = 1
-    """(channels, tap rows, tap columns), and for a dot product the run; or one for all."""
+    weights: np.ndarray | Location | int = 1
+    """(channels, tap rows, tap columns), and for a dot product the run; or one for all. Those that are an activation
+    are (channels, run) until they are `mapped`, and then lie as the engine reads them."""
+    digits: int = 1
+    """Of each lanewise weight. They follow each other along the tap columns."""
     largest: bool = False
     source_zero: int = 0
     bias: Sequence[int] = (0,)
@@ -121,14 +129,24 @@ class Work:
     def operation(self) -> VectorOperation:
         return self.vector.operation if self.vector else VectorOperation.NONE
 
+    @property
+    def is_wide(self) -> bool:
+        return self.digits > 1 or self.operation == VectorOperation.WIDE
+
+    def results(self, channels: int) -> int:
+        """The bytes that so many channels give. The wide lane takes two as one value, unless they are sums."""
+        if not self.vector or self.operation != VectorOperation.WIDE:
+            return channels
+        return (channels if self.lanewise else 2 * channels) >> self.vector.record["narrows"]
+
     def width(self, engine: Engine) -> int:
         """The channels of one pass."""
         return engine.lanes if self.lanewise else engine.channels
 
     def tap_trips(self, engine: Engine) -> tuple[int, int, int]:
-        """The reads of one pixel in one pass: down, across, and along the run."""
+        """The reads of one pixel in one pass: down, across, and along the run or the digits."""
         down = self.slide.reads if self.slide else self.tap_rows
-        return down.trips, self.tap_columns.trips, max(ceil_div(self.run, engine.chunk), 1)
+        return down.trips, self.tap_columns.trips, max(ceil_div(self.run, engine.chunk), self.digits)
 
     def group_bytes(self, engine: Engine) -> int:
         """The weights of one pass, or 0 if one word serves all."""

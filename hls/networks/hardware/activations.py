@@ -1,7 +1,6 @@
 """The activations' RAM. Any run of bytes can be read or written in a clock."""
 
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.utils import exact_log2
 
 from tilewright.formats.documents import Json
 from tilewright.hdl.byte_ram import ByteRam
@@ -21,10 +20,10 @@ class ActivationRam(EnginePart):
         lanes, count = blueprint.engine.lanes, blueprint.rates.finishers
         outputs = {"lanes": 9 * lanes, "marks": MARKS}, {"data": 8 * count}, {"data": 8 * lanes}
         super().__init__("activations", blueprint, [reads, loads], *outputs)
-        self.latency = ByteRam.LATENCY + self.kernels.align.latency + 1
+        self.latency = ByteRam.latency(lanes) + 1
 
     def report(self) -> dict[str, list[Json]]:
-        return self.entries([self.kernels.align], activations=8 * self.engine.activation_bytes)
+        return self.entries([], activations=8 * self.engine.activation_bytes)
 
     def wire(self, m: Module, site: Site, inputs: list[Port], outputs: list[Port]) -> None:
         engine, read, loads, (operands, seconds, stores) = self.engine, inputs[0].payload, inputs[1], outputs
@@ -42,9 +41,7 @@ class ActivationRam(EnginePart):
             m.d.sync += write[name].eq(Cat(Mux(writes, ours, loaded)[:shared], rest))
         m.d.comb += [ram.write.eq(write), ram.address.eq(read.address)]
 
-        offset = delayed(m, read.address[: exact_log2(engine.lanes)], ByteRam.LATENCY, "offset")
-        run = self.run(m, self.kernels.align, banks=ram.bytes, offset=offset).y
-        wait = self.latency - 1
+        run, wait = ram.bytes, self.latency - 1
         give(m, seconds, delayed(m, read.second, wait, "second", reset=True), data=run)
         give(m, stores, delayed(m, read.store, wait, "store", reset=True), data=run)
 

@@ -11,7 +11,7 @@ from tilewright.hdl.streams import link, pick
 from tilewright.hdl.wide_ram import WideRam
 from tilewright.hdl.words import lanes_of
 from tilewright.hls.graph import Ports, Site, Stream
-from tilewright.hls.networks.engine import DELAY_STEPS
+from tilewright.hls.networks.engine import DELAY_STEPS, DIGIT_BITS, DIGITS
 from tilewright.hls.networks.hardware.part import Blueprint, EnginePart, Port, delayed, give
 
 _PHASE = data.StructLayout(dict.fromkeys(["valid", "ends_pass", "gives", "ends_block"], 1))
@@ -149,6 +149,18 @@ class MacArray(EnginePart):
         """From the cycle after `gives`, the sums of that pass, some in each clock."""
         count = self.blueprint.rates.finishers
         held = [Signal(32, name=f"held{lane}", reset_less=True) for lane in range(len(addends))]
+        if self.engine.wide:
+            digit, spreads = (
+                Signal(range(DIGITS), reset_less=True),
+                delayed(m, self.record.lanewise & self.record.last_chunks[1], 1, "spreads"),
+            )
+            with m.If(clears | adds):
+                m.d.sync += digit.eq(Mux(clears | ~spreads | (digit == DIGITS - 1), 0, digit + 1))
+            # A digit's products have 17 bits.
+            raised = ([each[:17].as_signed() << n * DIGIT_BITS for n in range(1, DIGITS)] for each in addends)
+            addends = [
+                pick([each.as_signed(), *more], digit) for each, more in zip(addends, raised, strict=True)
+            ]
         for lane, addend in enumerate(addends):
             total = Signal(signed(32), name=f"total{lane}", reset_less=True)
             following = (total + addend.as_signed())[:32]

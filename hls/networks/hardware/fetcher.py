@@ -27,9 +27,10 @@ class Fetcher(wiring.Component):
     """
 
     def __init__(
-        self, engine: Engine, batch: Value, bases: Sequence[Value], strides: Sequence[Value]
+        self, engine: Engine, batch: Value, resume: Value, bases: Sequence[Value], strides: Sequence[Value]
     ) -> None:
         self.engine, self.batch, self.bases, self.strides = engine, batch, bases, strides
+        self.resume = resume
         issued = data.StructLayout({"note": NOTE, "to": len(bases[0]), "stores": 1, "counts": 1})
         ports = {"i": In(stream.Signature(_BITS)), "o": Out(stream.Signature(issued))}
         events = {"ended": In(1), "stored": In(1), "abort": In(1)}
@@ -50,6 +51,7 @@ class Fetcher(wiring.Component):
         records, stores = Signal(COMMAND["records"]), Signal(COMMAND["stores"])
         first, signs, due, repeating, known, runs = (Signal(name=name) for name in _FLAGS)
         counted, many = fired(self.o) & issued.counts, left > command.least
+        afresh = first & ~self.resume
         signature = int.from_bytes(self.engine.signature, "little")
         m.d.sync += [
             records.eq(records + (counted & (command.kind == CommandKind.RECORD)) - self.ended),
@@ -57,7 +59,7 @@ class Fetcher(wiring.Component):
             due.eq((records <= command.records) & (stores <= command.stores)),
             repeating.eq(repeats.any()),
             known.eq(Mux(signs, words == signature, command.mark == e.MARK)),
-            runs.eq(pick([Const(1), first, many, ~many], command.when[:2]) & ~signs),
+            runs.eq(pick([Const(1), first, many, ~many, afresh, ~afresh], command.when) & ~signs),
             issued.stores.eq(command.kind == CommandKind.STORE),
         ]
         m.d.comb += [issued.note[name].eq(command[name]) for name, _ in NOTE]

@@ -5,6 +5,7 @@ from amaranth.lib import data
 from amaranth.utils import exact_log2
 
 from tilewright.formats.documents import Json
+from tilewright.hdl.streams import delayer
 from tilewright.hdl.wide_ram import WideRam
 from tilewright.hdl.words import lanes_of
 from tilewright.hls.graph import Site, Stream
@@ -14,11 +15,15 @@ from tilewright.hls.networks.hardware.part import Blueprint, EnginePart, Port, d
 
 
 class Finisher(EnginePart):
-    """Takes a beat of sums in every clock. It asks for the second operands that the vector unit will need for them."""
+    """Takes a beat of sums in every clock. It asks for the second operands that the vector unit will need for them.
+
+    A wide engine has a second output, on which the sums for the wide lane leave with only their biases added.
+    """
 
     def __init__(self, blueprint: Blueprint, sums: Stream, constants: Stream) -> None:
         results = {"data": 8 * blueprint.rates.finishers, "beat": data.StructLayout(beat_fields(blueprint))}
-        super().__init__("finisher", blueprint, [sums, constants], results)
+        totals = results | {"data": 32 * blueprint.rates.finishers, "channel": blueprint.engine.address_bits}
+        super().__init__("finisher", blueprint, [sums, constants], results, *[totals] * blueprint.engine.wide)
         self.latency = 2 * WideRam.LATENCY + self.kernels.requantise.latency + 2
 
     def report(self) -> dict[str, list[Json]]:
@@ -47,11 +52,30 @@ class Finisher(EnginePart):
             return memory.word
 
         multipliers = stored(CommandKind.MULTIPLIERS, 4, record.scales, record.one_scale)
+        # With an enable of its own, this register is not merged with its neighbours into a shift register of LUTs.
+        totals = delayed(m, delayer(m, sums.valid)(sums.payload.sums, "taken"), WideRam.LATENCY, "sums")
+        biases = stored(CommandKind.BIASES, 4, record.biases, record.one_bias)
+        for port in outputs[1:]:
+            biased = Cat(
+                (a + b)[:32] for a, b in zip(lanes_of(totals, 32), lanes_of(biases, 32), strict=True)
+            )
+            wide = sums.valid & (record.operation == VectorOperation.WIDE)
+            beside = {
+                name: delayed(m, Value.cast(sums.payload[name]), 2 + WideRam.LATENCY, f"wide_{name}")
+                for name in ("beat", "channel")
+            }
+            give(
+                m,
+                port,
+                delayed(m, wide, 2 + WideRam.LATENCY, "wide", reset=True),
+                data=delayed(m, biased, 1, "biased"),
+                **beside,
+            )
         results = self.run(
             m,
             self.kernels.requantise,
-            total=delayed(m, sums.payload.sums, 1 + WideRam.LATENCY, "sums"),
-            bias=stored(CommandKind.BIASES, 4, record.biases, record.one_bias),
+            total=totals,
+            bias=biases,
             multiplier=Cat(each[:31] for each in lanes_of(multipliers, 32)),
             shift=Cat(
                 each[:7]
@@ -72,7 +96,9 @@ class Finisher(EnginePart):
         give(
             m,
             outputs[0],
-            delayed(m, sums.valid, self.latency, "valid", reset=True),
+            delayed(
+                m, sums.valid & (record.operation != VectorOperation.WIDE), self.latency, "valid", reset=True
+            ),
             data=delayed(m, chosen, 1, "bytes"),
             beat=delayed(m, sums.payload.beat.as_value(), self.latency, "beat"),
         )

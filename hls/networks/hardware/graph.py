@@ -14,8 +14,9 @@ from tilewright.hls.networks.hardware.part import Blueprint
 from tilewright.hls.networks.hardware.sequencer import Sequencer
 from tilewright.hls.networks.hardware.storer import ActivationStorer
 from tilewright.hls.networks.hardware.vector import VectorUnit
+from tilewright.hls.networks.hardware.wide import WideLane
 from tilewright.hls.networks.hardware.writer import WriteBack
-from tilewright.hls.values.expr import Register
+from tilewright.hls.values.expr import Expr, Register
 from tilewright.hls.values.tensor import Tensor
 
 _TURN_ROUND = 7
@@ -32,13 +33,14 @@ class EngineNodes(NamedTuple):
 def engine_nodes(
     blueprint: Blueprint,
     batch: Register,
+    resume: Expr,
     image: Tensor,
     scratch: Tensor,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
 ) -> EngineNodes:
     memory = MemoryUse((*inputs, image, scratch), tuple(outputs), [(LONGEST, 1)])
-    loader = CommandLoader(blueprint, memory, [image, scratch, *inputs, *outputs], batch)
+    loader = CommandLoader(blueprint, memory, [image, scratch, *inputs, *outputs], batch, resume)
     weights, loads, constants, records, stores = loader.outputs
     reads, runs = Sequencer(blueprint, records).outputs
     activations = ActivationRam(blueprint, reads, loads)
@@ -50,5 +52,11 @@ def engine_nodes(
     plain = _TURN_ROUND + read + array.latency + finisher.latency
     latency = dict.fromkeys(VectorOperation, plain + vector.latency) | {VectorOperation.NONE: plain + 1}
     latency[VectorOperation.SOFTMAX] -= blueprint.kernels.combine.latency
-    ends = [WriteBack(blueprint, vector.outputs[0]), ActivationStorer(blueprint, words, stores)]
+    lanes = [WideLane(blueprint, totals, seconds) for totals in finisher.outputs[1:]]
+    for lane in lanes:
+        latency[VectorOperation.WIDE] = plain - finisher.latency + read + lane.latency + 1
+    ends = [
+        WriteBack(blueprint, *(each.outputs[0] for each in (vector, *lanes))),
+        ActivationStorer(blueprint, words, stores),
+    ]
     return EngineNodes(ends, latency, read + 4)

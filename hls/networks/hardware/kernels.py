@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 from amaranth.utils import exact_log2
 
@@ -16,18 +17,20 @@ from tilewright.hls.kernel import (
     cast,
     compile_kernel,
     kernel,
+    lookup,
     maximum,
     minimum,
     select,
 )
 from tilewright.hls.library.mac import mac_array
 from tilewright.hls.library.requantise import HEADROOM, SQUARE_HEADROOM, scaled
-from tilewright.hls.networks.engine import TOP_EXPONENT, Engine, Rates, VectorOperation
+from tilewright.hls.networks.engine import TOP_EXPONENT, Engine, Rates, VectorOperation, WideOperation
+from tilewright.hls.networks.fixed_point import sigmoid_table
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.types import Signed, Type, Unsigned
 
-BYTE, FLAG = Signed(8), Unsigned(1)
+BYTE, SHORT = Signed(8), Signed(16)
 OPERAND = Signed(9)
 """A byte less its zero point. It is never -256."""
 
@@ -57,27 +60,17 @@ def locate(
 
 
 @kernel
-def align(banks: Sequence[Value], offset: Value) -> list[Value]:
-    """Rotates what the RAM gave."""
-    banks = list(banks)
-    for bit in range(exact_log2(len(banks))):
-        turned = banks[1 << bit :] + banks[: 1 << bit]
-        banks = [select(offset.bits(bit, bit + 1), a, b) for a, b in zip(turned, banks, strict=True)]
-    return banks
-
-
-@kernel
 def multiply(shared: Array, own: Array, weights: Array, spacing: int, chained: bool) -> list[Array]:
     """The sums of each pixel and channel. `shared` has each pixel's terms, and `own` each lane's, for each row of its
     window. One of the two is all zeros. A lane's terms take the places that no other pixel's lane of its channel does.
     """
     pixels, channels, sums = len(shared), len(weights), []
     for channel, row in enumerate(weights):
-        operands = [list(terms) for terms in shared]
-        for pixel, terms in enumerate(operands):
+        lanewise: list[list[Value | int]] = [[0] * len(row) for _ in range(pixels)]
+        for pixel, terms in enumerate(lanewise):
             for age, lanes in enumerate(own):
-                terms[age * pixels + pixel] |= lanes[pixel * channels + channel]
-        sums.append(mac_array(row, [array(terms) for terms in operands], spacing, chained))
+                terms[age * pixels + pixel] = lanes[pixel * channels + channel]
+        sums.append(mac_array(row, shared, spacing, chained, [array(terms) for terms in lanewise]))
     return [array([each[pixel] for each in sums]) for pixel in range(pixels)]
 
 
@@ -137,14 +130,48 @@ def rescale(
     return _byte(value, multiplier, shift, (y_zero, y_low, y_high), sliver)
 
 
+def _curve(value: Value, tanh: Value) -> Value:
+    """TFLite's sigmoid or tanh of `value / (3 * 4096)`, with 15 fraction bits, by lines between a table's entries."""
+    table, size = sigmoid_table(), abs(value)
+    size = cast(select(tanh, 2 * size, size), Unsigned(17), overflow="saturate")
+    index, rises = size.bits(9, 17), [*(b - a for a, b in pairwise(table)), 0]
+    line = (lookup(table, index) << 9) + size.bits(0, 9) * lookup(rises, index)
+    above = select(tanh, line >> 1, select(index == 255, 0x7FFF << 10, line)) - select(tanh, 1 << 23, 1 << 24)
+    above = above ^ -(value < 0)
+    return select(tanh, above + 128 >> 8, above + (1 << 24) + 512 >> 10)
+
+
+@kernel
+def widen(
+    first: Value,
+    second: Value,
+    wide_operation: Value,
+    y_multiplier: Value,
+    y_shift: Value,
+    y_zero: Value,
+    wide_low: Value,
+    wide_high: Value,
+) -> Value:
+    a = cast(first, SHORT)
+    value = select(
+        wide_operation == WideOperation.MULTIPLY, a * second, cast(a + second, SHORT, overflow="saturate")
+    )
+    value = select(wide_operation == WideOperation.SCALE, first, value)
+    value = scaled(value, y_multiplier, y_shift.bits(0, 6), y_shift.bits(6, 7), TOP_EXPONENT, 20)
+    value = select(
+        wide_operation >= WideOperation.SIGMOID, _curve(value, wide_operation == WideOperation.TANH), value
+    )
+    return cast(minimum(maximum(value + y_zero, wide_low), wide_high), SHORT)
+
+
 @dataclass(frozen=True)
 class Kernels:
     locate: Pipeline
-    align: Pipeline
     multiply: Pipeline
     requantise: Pipeline
     combine: Pipeline
     rescale: Pipeline
+    widen: Pipeline | None
 
     @classmethod
     @lru_cache(maxsize=8)
@@ -153,7 +180,7 @@ class Kernels:
             """The arguments that are not given are the record's fields."""
             statics = {
                 name: Static(
-                    BYTE if name.endswith(("zero", "low", "high")) else Unsigned(engine.record[name])
+                    (Signed if name.endswith(("zero", "low", "high")) else Unsigned)(engine.record[name])
                 )
                 for name in function.signature.parameters.keys() - arguments.keys()
             }
@@ -174,9 +201,9 @@ class Kernels:
         scale: dict[str, Type | int] = {"multiplier": Unsigned(31), "shift": Unsigned(7), "sliver": sliver}
         return cls(
             compiled(locate, source=address, channel=address, lanes=lanes, **places),
-            compiled(align, banks=BYTE[lanes], offset=Unsigned(exact_log2(lanes))),
             compiled(multiply, **operands, spacing=target.packed_spacing or 0, chained=target.post_adder),
             compiled(requantise, rates.finishers, total=Signed(32), bias=Signed(32), **scale),
             compiled(combine, rates.vector_lanes, first=BYTE, second=BYTE),
             compiled(rescale, rates.vector_lanes, value=Signed(32), **scale),
+            compiled(widen, first=Signed(32), second=SHORT) if engine.wide else None,
         )

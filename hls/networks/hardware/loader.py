@@ -32,7 +32,12 @@ class CommandLoader(EnginePart):
     role = "load"
 
     def __init__(
-        self, blueprint: Blueprint, memory: MemoryUse, tensors: Sequence[Tensor], batch: Register
+        self,
+        blueprint: Blueprint,
+        memory: MemoryUse,
+        tensors: Sequence[Tensor],
+        batch: Register,
+        resume: Expr,
     ) -> None:
         address, word = {"address": COMMAND["address"]}, blueprint.activation_word
         super().__init__(
@@ -45,11 +50,11 @@ class CommandLoader(EnginePart):
             {"data": 8 * WORD, "last": 1},
             address | {"to": tensors[0].address.type.width, "last_byte": COMMAND["last_byte"], "counts": 1},
         )
-        self.memory, self.tensors, self.batch = memory, tensors, batch
+        self.memory, self.tensors, self.batch, self.resume = memory, tensors, batch, resume
 
     def expressions(self) -> Iterable[Expr]:
         strides = (each.strides[0] for each in self.tensors[e.FIRST_DATA :])
-        return [self.batch, *(each.address for each in self.tensors), *strides]
+        return [self.batch, *(each.address for each in self.tensors), *strides, self.resume]
 
     def wire(self, m: Module, site: Site, inputs: list[Port], outputs: list[Port]) -> None:
         assert self.graph.memory_ports
@@ -58,7 +63,9 @@ class CommandLoader(EnginePart):
         site.readers.append((0, port))
         bases = [site.value(each.address) for each in self.tensors]
         strides = [site.value(each.strides[0]) for each in self.tensors[e.FIRST_DATA :]]
-        m.submodules.fetcher = fetcher = Fetcher(self.engine, site.value(self.batch), bases, strides)
+        m.submodules.fetcher = fetcher = Fetcher(
+            self.engine, site.value(self.batch), site.value(self.resume), bases, strides
+        )
         m.submodules.notes = notes = Fifo(NOTE, ROWS_IN_FLIGHT)
         request = port.request
 

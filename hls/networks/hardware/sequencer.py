@@ -142,7 +142,11 @@ class Sequencer(EnginePart):
             m.d.sync += [wait.eq(more), spaced.eq(more == 0)]
         with m.Elif(~spaced):
             m.d.sync += [wait.eq(wait - 1), spaced.eq(wait == 1)]
-        credits, room, back = Signal(range(most + 1)), Signal(), site.feedback("credit", 1)
+        credits, room, back = (
+            Signal(range(most + 1)),
+            Signal(),
+            site.feedback("credit", 1) | site.feedback("wide_credit", 1),
+        )
         with m.If(gives != back):
             m.d.sync += [credits.eq(credits + Mux(back, 1, -1)), room.eq(back | (credits != 1))]
         with m.If(~running | (record.operation == e.VectorOperation.NONE)):
@@ -182,7 +186,12 @@ class Sequencer(EnginePart):
         )
         channel = Signal(engine.address_bits, reset_less=True)
         for place, restarts, advances, delta in (
-            (across, "tap_columns", None, Mux(ends["chunks"], record.tap_across, engine.chunk)),
+            (
+                across,
+                "tap_columns",
+                None,
+                Mux(ends["chunks"], record.tap_across, Mux(record.lanewise, 0, engine.chunk)),
+            ),
             (down, "tap_rows", "tap_columns", record.tap_down),
             (channel, "groups", "tap_rows", Mux(record.lanewise, engine.lanes, engine.channels)),
         ):

@@ -10,10 +10,9 @@ from tilewright.hdl.fifo import Fifo
 from tilewright.hdl.streams import fired
 from tilewright.hdl.wide_ram import WideRam
 from tilewright.hls.networks.engine import EXPONENTIAL_TABLES, TABLE, TOP_EXPONENT
+from tilewright.hls.networks.fixed_point import FIRST_GUESS
 from tilewright.hls.networks.hardware.part import Port, delayed
 
-FIRST_GUESS = (1515870810, -1010580540)
-"""48/17 and -32/17 with 29 fraction bits: the line from which Newton's method starts."""
 _PRODUCTS, _STEPS = 7, 16
 ROW_CYCLES = _PRODUCTS * (_STEPS + 3) + 12
 """About how long a row's reciprocal takes. Normalising its sum adds or saves a few."""

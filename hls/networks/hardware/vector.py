@@ -42,7 +42,10 @@ class VectorUnit(EnginePart):
         m.submodules.firsts = firsts = Fifo(results.payload.shape(), RESULT_QUEUE + 1)
         m.submodules.seconds = others = Fifo(seconds.payload.shape(), RESULT_QUEUE + 1)
         m.d.comb += [firsts.i.valid.eq(results.valid & ~passes), firsts.i.payload.eq(results.payload)]
-        link(m, seconds, others.i)
+        m.d.comb += [
+            others.i.valid.eq(seconds.valid & (record.operation != VectorOperation.WIDE)),
+            others.i.payload.eq(seconds.payload),
+        ]
         beat, bits = firsts.o.payload.beat, 8 * rates.vector_lanes
 
         # Each beat is cut into pieces for the lanes, and for a softmax each piece into bytes.

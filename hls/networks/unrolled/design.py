@@ -16,6 +16,7 @@ from tilewright.hls.interface.design import Arrays, Job
 from tilewright.hls.interface.insight import Rate
 from tilewright.hls.kernel import Array, array, cast, kernel
 from tilewright.hls.networks import reference
+from tilewright.hls.networks.ends import doc_of, shape_of, type_of
 from tilewright.hls.networks.inputs import input_bytes
 from tilewright.hls.networks.unrolled.layers import unroll_network
 from tilewright.hls.nodes.sink import Sink
@@ -23,7 +24,7 @@ from tilewright.hls.nodes.source import Source
 from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.stream_port import MOST_BEAT_BYTES, StreamPort
-from tilewright.hls.values.types import Type, Words
+from tilewright.hls.values.types import Words
 
 MOST_OPERATIONS = 20_000
 _PER_VALUE = 4
@@ -39,7 +40,7 @@ class UnrolledDesign(GraphDesign):
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
         if "x" not in inputs:
             return super().job(inputs, settings, seed=seed)
-        (x, warnings), shape = input_bytes(inputs["x"], self.network), _type(self.network.x).shape
+        (x, warnings), shape = input_bytes(inputs["x"], self.network, "x"), shape_of(self.network.inputs["x"])
         if not x.size or x.shape[-len(shape) :] != shape or x.ndim > len(shape) + 2:
             raise InputError(
                 f"Input x must have shape {shape}, or for several inferences one more axis in front. It has {x.shape}."
@@ -56,35 +57,32 @@ def unrolled_design(
     name: str, network: Network, platform: Platform, *, ii: int = 1, multipliers: str = "auto"
 ) -> UnrolledDesign:
     """Raises `InputError`, before any work, if the network is too large."""
+    if len(network.ends) > 2 or network.state:
+        raise InputError(
+            f"Only a network with one input, one output and no state can be unrolled. Give {name} -p arch=engine."
+        )
     _check_size(name, network)
-    x_type, y_type = _type(network.x), _type(network.y)
+    x_type, y_type = (type_of(end)[shape_of(end)] for end in network.ends.values())
 
     @kernel(shallow=True)
     def infer(x: Array) -> Array:
-        y = unroll_network(network, np.array(list(x.flat), object))
+        (y,) = unroll_network(network, [np.array(list(x.flat), object)])
         return cast(array(list(y.flat)).reshape(y_type.shape), y_type.scalar)
 
     def expected(job: Job) -> Arrays:
-        return {"y": np.stack([reference.infer(network, x)[network.y] for x in job.inputs["x"]])}
+        return reference.infer_each(network, job.inputs)
 
-    source = Source(_quantised(StreamPort("x", x_type), network.x), Framing())
+    source = Source(_quantised(StreamPort("x", x_type), network.inputs["x"]), Framing())
     sink = Sink("y", infer(source.outputs[0]))
-    sink.port = _quantised(sink.port, network.y)
+    sink.port = _quantised(sink.port, network.outputs["y"])
     graph = Graph([source, sink], platform, multipliers=multipliers, ii=ii)
     return UnrolledDesign(
         name=name, graph=graph, network=network, reference=lambda job: by_signal(graph, expected, job)
     )
 
 
-def _type(of: Activation) -> Type:
-    """Without the batch axis."""
-    shape = (of.shape[1:] if len(of.shape) > 1 and of.shape[0] == 1 else of.shape) or (1,)
-    return Type(8, 0, of.signed)[shape]
-
-
 def _quantised(port: StreamPort, of: Activation) -> StreamPort:
-    doc = f"Each byte stands for {of.scale:.9g} x (byte {'+' if of.zero < 0 else '-'} {abs(of.zero)})"
-    return replace(port, doc=doc, steps=(of.scale, of.zero))
+    return replace(port, doc=doc_of(of), steps=(of.scale, of.zero))
 
 
 def _operations(layer: Layer) -> int:
@@ -99,7 +97,7 @@ def _check_size(name: str, network: Network) -> None:
             f"{name} is too large to unroll: it has {count:,} operations, and may have {MOST_OPERATIONS:,}. "
             "Use -p arch=engine."
         )
-    for port, of in (("x", network.x), ("y", network.y)):
+    for port, of in network.ends.items():
         if of.size > MOST_BEAT_BYTES:
             raise InputError(
                 f"{name} is too large to unroll: {port} has {of.size:,} bytes, and a beat may have "

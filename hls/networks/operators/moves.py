@@ -1,0 +1,555 @@
+"""Layers that only move bytes. On integer constants, such as shapes, the same operators are worked out while
+reading."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from tilewright.formats.networks.layers import (
+    UNCLIPPED,
+    Activation,
+    Layer,
+    Pair,
+    Reshape,
+    Transpose,
+    Unsupported,
+    require,
+)
+from tilewright.formats.networks.onnx_graph import (
+    OnnxGraph,
+    Proto,
+    StoredTensor,
+    attributes,
+    plain,
+)
+from tilewright.formats.networks.onnx_operands import beside, onnx_axes
+from tilewright.formats.networks.operators import reads_onnx, reads_tflite
+from tilewright.formats.networks.tflite_operator import TfliteOperator
+from tilewright.hls.networks.lowering import (
+    FLAT_ROW,
+    copying,
+    expand,
+    lower,
+    strides,
+    tabulate,
+)
+from tilewright.hls.networks.reference import (
+    Array,
+    meaning,
+)
+from tilewright.hls.networks.work import Location, PixelLoop, Taps, Work, merged
+
+_FEW_PLANES = 8
+"""Up to so many are interleaved by dot products."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class View(Layer):
+    """What `view` makes of its input: a NumPy view, with the values in the output's order."""
+
+    view: Callable[[Array], Array]
+    name: str = "slice"
+    takes_unsigned = True
+
+    def shape(self) -> None:
+        try:
+            size = self.view(np.empty(self.x.shape, np.int8)).size
+        except (ValueError, IndexError) as error:
+            raise Unsupported(f"it does not suit the shape {self.x.shape}") from error
+        require(size == self.output.size, f"it gives {size} values, and not the shape {self.output.shape}")
+        require(self.x.signed == self.output.signed, "its input and output must have one type")
+
+    @property
+    def kind(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Take(Layer):
+    """The input at constant `places` along an axis."""
+
+    axis: int
+    places: Array
+    name: str = "gather"
+
+    def shape(self) -> None:
+        require(0 <= self.axis < len(self.x.shape), f"there is no axis {self.axis}")
+        length = self.x.shape[self.axis]
+        require(
+            ((self.places >= 0) & (self.places < length)).all(), f"an index is not from 0 to {length - 1}"
+        )
+        require(
+            self.x.size // length * self.places.size == self.output.size,
+            f"it cannot give {self.output.shape}",
+        )
+
+    @property
+    def kind(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pad(Layer):
+    widths: tuple[Pair, ...]
+    """Before and after, for each axis."""
+    fill: int
+
+    def shape(self) -> tuple[int, ...]:
+        fits = len(self.widths) == len(self.x.shape) and all(min(pair) >= 0 for pair in self.widths)
+        require(fits, "it needs two widths of 0 or more for each axis")
+        return tuple(n + sum(pair) for n, pair in zip(self.x.shape, self.widths, strict=True))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Concatenate(Layer):
+    axis: int
+
+    def shape(self) -> tuple[int, ...]:
+        require(0 <= self.axis < len(self.x.shape), f"there is no axis {self.axis}")
+        others = {each.shape[: self.axis] + each.shape[self.axis + 1 :] for each in self.inputs}
+        require(len(others) == 1, "its inputs differ in shape")
+        require(all(map(self.output.same_steps, self.inputs)), "its inputs and output must share one scale")
+        length = sum(each.shape[self.axis] for each in self.inputs)
+        return (*self.x.shape[: self.axis], length, *self.x.shape[self.axis + 1 :])
+
+
+def takes(x: Activation, y: Activation, places: dict[int, Array], name: str) -> list[Layer]:
+    """Along each of several axes in turn."""
+    layers = list[Layer]()
+    for number, (axis, own) in enumerate(places.items(), 1):
+        result = (
+            y
+            if number == len(places)
+            else x.like([len(own) if n == axis else size for n, size in enumerate(x.shape)])
+        )
+        layers.append(Take(inputs=(x,), output=result, axis=axis, places=own, name=name))
+        x = result
+    return layers
+
+
+def _viewed(
+    op: TfliteOperator, view: Callable[[Array], Array], place: int = 0, number: int = 0
+) -> list[Layer]:
+    """Output `number` as a view of the input at `place`."""
+    if op.gives("int32", "int64"):
+        op.fold(view(op.integers(place)), number)
+        return []
+    name = op.name.lower().removesuffix("_nd").removesuffix("_v").replace("_", " ")
+    return [View(inputs=(op.activation(place),), output=op.output(number), view=view, name=name)]
+
+
+@reads_tflite("SHAPE")
+def _tflite_shape(op: TfliteOperator) -> None:
+    op.fold(np.array(op.reader.shape(op.inputs[0])))
+
+
+@reads_tflite("CAST")
+def _tflite_cast(op: TfliteOperator) -> None:
+    op.fold(op.integers(0).astype(op.reader.check_type(op.outputs[0], "int32", "int64")))
+
+
+@reads_tflite("RESHAPE", "SQUEEZE", "EXPAND_DIMS", inputs=(1, 2))
+def _tflite_reshape(op: TfliteOperator) -> Layer | None:
+    if op.gives("int32", "int64") and op.inputs[0] in op.reader.activations:
+        op.reader.indices(op.outputs[0])
+    elif op.gives("int32", "int64"):
+        return op.fold(op.integers(0))
+    return Reshape(**op.ends())
+
+
+@reads_tflite("TRANSPOSE", inputs=(2, 2))
+def _tflite_transpose(op: TfliteOperator) -> Layer:
+    return Transpose(**op.ends(), order=tuple(op.integers(1).tolist()))
+
+
+@reads_tflite("SLICE", inputs=(3, 3))
+def _tflite_slice(op: TfliteOperator) -> list[Layer]:
+    spans = zip(op.integers(1).tolist(), op.integers(2).tolist(), strict=True)
+    key = tuple(slice(start, None if size == -1 else start + size) for start, size in spans)
+    return _viewed(op, lambda x: x[key])
+
+
+@reads_tflite("STRIDED_SLICE", inputs=(4, 4))
+def _tflite_strided_slice(op: TfliteOperator) -> list[Layer]:
+    options, key = op.options("StridedSliceOptions", 6), list[slice]()
+    require(
+        not options.EllipsisMask() | options.NewAxisMask(), "TFLite Micro has no ellipsis and no new axis"
+    )
+    starts, ends, steps = (op.integers(place).tolist() for place in (1, 2, 3))
+    for axis, (start, end, step, size) in enumerate(
+        zip(starts, ends, steps, op.reader.shape(op.inputs[0]), strict=False)
+    ):
+        begins, finishes, shrinks = (
+            mask >> axis & 1 for mask in (options.BeginMask(), options.EndMask(), options.ShrinkAxisMask())
+        )
+        require(step, "a stride is 0")
+        first = slice(None if begins else start, None, step).indices(size)[0]
+        end = end + first if options.Offset() else end
+        key.append(
+            slice(first, first + 1)
+            if shrinks
+            else slice(None if begins else start, None if finishes else end, step)
+        )
+    return _viewed(op, lambda x: x[tuple(key)])
+
+
+@reads_tflite("SPLIT", "SPLIT_V", "UNPACK", inputs=(1, 3), outputs=(1, math.inf))
+def _tflite_split(op: TfliteOperator) -> list[Layer]:
+    place = int(op.name == "SPLIT")
+    axis = (
+        op.options("UnpackOptions", 2).Axis()
+        if op.name == "UNPACK"
+        else op.integers(0 if place else 2).item()
+    )
+    length, count = op.reader.shape(op.inputs[place])[axis], len(op.outputs)
+    sizes = op.integers(1).ravel() if op.name == "SPLIT_V" else np.full(count, length // count)
+    ends = np.where(sizes < 0, length - sizes[sizes >= 0].sum(), sizes).cumsum().tolist()
+    require(
+        len(ends) == count and ends[-1] == length, f"it cannot cut {length} values into those {count} parts"
+    )
+
+    def part(number: int) -> Callable[[Array], Array]:
+        return lambda x: np.split(x, ends, axis)[number]
+
+    return [layer for number in range(count) for layer in _viewed(op, part(number), place, number)]
+
+
+@reads_tflite("CONCATENATION", "PACK", inputs=(1, math.inf))
+def _tflite_concatenate(op: TfliteOperator) -> list[Layer]:
+    packs, count = op.name == "PACK", len(op.inputs)
+    options = op.options("PackOptions" if packs else "ConcatenationOptions", 2)
+    require(packs or not options.FusedActivationFunction(), "it cannot have a fused activation")
+    axis = options.Axis() + len(op.reader.shape(op.outputs[0])) * (options.Axis() < 0)
+    if op.gives("int32", "int64"):
+        op.fold((np.stack if packs else np.concatenate)([op.integers(n) for n in range(count)], axis))
+        return []
+    ends = op.ends(count)
+    if not packs:
+        return [Concatenate(**ends, axis=axis)]
+    y = ends["output"]
+    parts = [
+        Reshape(inputs=(x,), output=y.like((*x.shape[:axis], 1, *x.shape[axis:]))) for x in ends["inputs"]
+    ]
+    return [*parts, Concatenate(inputs=tuple(each.output for each in parts), output=y, axis=axis)]
+
+
+@reads_tflite("GATHER", inputs=(2, 2))
+def _tflite_gather(op: TfliteOperator) -> Layer | None:
+    options, places = op.options("GatherOptions", 2), op.integers(1)
+    require(not options.BatchDims(), "it cannot have batch_dims")
+    axis = options.Axis() + len(op.reader.shape(op.inputs[0])) * (options.Axis() < 0)
+    if op.gives("int32", "int64"):
+        return op.fold(np.take(op.integers(0), places, axis))
+    return Take(**op.ends(), axis=axis, places=places.ravel())
+
+
+@reads_tflite("BROADCAST_TO", "REVERSE_V2", inputs=(2, 2))
+def _tflite_broadcast(op: TfliteOperator) -> list[Layer]:
+    given = op.integers(1).ravel().tolist()
+    return _viewed(
+        op, lambda x: np.broadcast_to(x, given) if op.name == "BROADCAST_TO" else np.flip(x, given)
+    )
+
+
+@reads_tflite("SPACE_TO_DEPTH", "DEPTH_TO_SPACE")
+def _tflite_depth(op: TfliteOperator) -> list[Layer]:
+    deepens = op.name == "SPACE_TO_DEPTH"
+    block = op.options("SpaceToDepthOptions" if deepens else "DepthToSpaceOptions", 1).BlockSize()
+    require(block > 0 and len(op.activation(0).shape) == 4, "it takes a 2-D map, and a block size above 0")
+    count, height, width, _ = op.activation(0).shape
+    shape = (
+        (count, height // block, block, width // block, block, -1)
+        if deepens
+        else (count, height, width, block, block, -1)
+    )
+    return _viewed(op, lambda x: x.reshape(shape).swapaxes(2, 3))
+
+
+@reads_tflite("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND", inputs=(3, 3))
+def _tflite_batch(op: TfliteOperator) -> list[Layer]:
+    x, y, blocks, edges = (
+        op.activation(0),
+        op.output(),
+        op.integers(1).tolist(),
+        op.integers(2).reshape(-1, 2).tolist(),
+    )
+    rank = len(blocks)
+    require(
+        rank == len(edges) == len(x.shape) - 2 and min(blocks) > 0,
+        "it needs a block for each axis of its map",
+    )
+    widths = ((0, 0), *map(tuple, edges), (0, 0))
+    # From (blocks, batch, places, channels) to (batch, each axis's places and its block, channels).
+    order = (rank, *(axis for n in range(rank) for axis in (rank + 1 + n, n)), 2 * rank + 1)
+    if op.name == "BATCH_TO_SPACE_ND":
+        whole = x.like([size + sum(pair) for size, pair in zip(y.shape, widths, strict=True)])
+        key = tuple(slice(before, before + size) for size, (before, _) in zip(y.shape, widths, strict=True))
+        return [
+            View(
+                inputs=(x,),
+                output=whole,
+                view=lambda a: a.reshape(*blocks, -1, *x.shape[1:]).transpose(order),
+                name="batch to space",
+            ),
+            View(inputs=(whole,), output=y, view=lambda a: a[key]),
+        ]
+    whole = x.like([size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)])
+    shape = (x.shape[0], *(n for pair in zip(y.shape[1:], blocks, strict=False) for n in pair), -1)
+    return [
+        Pad(inputs=(x,), output=whole, widths=widths, fill=y.zero),
+        View(
+            inputs=(whole,),
+            output=y,
+            view=lambda a: a.reshape(shape).transpose(np.argsort(order)),
+            name="space to batch",
+        ),
+    ]
+
+
+@reads_tflite("PAD", "PADV2", inputs=(2, 3))
+def _tflite_pad(op: TfliteOperator) -> Layer:
+    ends = op.ends()
+    fill = ends["output"].zero
+    if op.inputs[2:]:
+        fill = op.reader.constant(op.inputs[2], "int8").item()
+        same = op.reader.activation(op.inputs[2]).same_steps(ends["output"])
+        require(same, "its constant and its output must share one scale")
+    return Pad(**ends, widths=tuple(map(tuple, op.integers(1).reshape(-1, 2).tolist())), fill=fill)
+
+
+@reads_tflite("MIRROR_PAD", inputs=(2, 2))
+def _tflite_mirror_pad(op: TfliteOperator) -> list[Layer]:
+    x, mode = op.activation(0), "symmetric" if op.options("MirrorPadOptions", 1).Mode() else "reflect"
+    pairs = zip(x.shape, op.integers(1).reshape(-1, 2).tolist(), strict=True)
+    places = {
+        axis: np.pad(np.arange(size), pair, mode)
+        for axis, (size, pair) in enumerate(pairs)
+        if any(pair) or not axis
+    }  # type: ignore[call-overload]
+    return takes(x, op.output(), places, "mirror pad")
+
+
+@reads_onnx("Concat", attributes=("axis",))
+def _onnx_concatenate(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    inputs, clip = [beside(graph, name, x) for name in node.input], UNCLIPPED
+    if x.integers:
+        inputs = [graph.relabelled(each, x.steps) for each in inputs]
+    elif graph.steps_for(node.output[0]) or len({each.steps for each in inputs}) > 1:
+        steps, clip = graph.result(node)
+        inputs = [graph.rescaled(each, steps) for each in inputs]
+    axis, shape = x.order[attributes(node)["axis"]], list(x.activation.shape)
+    shape[axis] = sum(each.activation.shape[axis] for each in inputs)
+    y = graph.add(Concatenate, inputs, shape, axis=axis)
+    return y if clip == UNCLIPPED else graph.mapped(y, None, clip=clip)
+
+
+@reads_onnx("Pad", attributes=("mode", "pads", "value"))
+def _onnx_pad(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    given, rank = attributes(node), len(x.shape)
+    require(given.get("mode", b"constant") == b"constant", "it can only pad with a constant")
+    pads, widths = np.reshape(graph.operand(node, 1, given.get("pads")), (2, -1)), [(0, 0)] * rank
+    for axis, before, after in zip(
+        onnx_axes(graph, node, rank, 3) or range(rank), *pads.tolist(), strict=True
+    ):
+        widths[x.order[axis]] = before, after
+    value = x.real(graph.number(node, 2, "value", 0))
+    # The constant is rounded, and saturates, where the padded map is quantised.
+    steps = None if x.integers else graph.steps_for(node.output[0])
+    x = graph.rescaled(x, steps)
+    fill = x.steps.nearest(value) + x.steps.zero
+    exact = -128 <= fill < 128 and (x.steps.holds(value) or graph.is_last(node))
+    never_largest = fill < -128 and all(
+        "MaxPool" in reader.op_type for reader in graph.value_readers(node.output[0]) or [node]
+    )
+    require(
+        steps or exact or never_largest,
+        f"its result is not quantised, and its input's bytes cannot hold its constant, {value:g}",
+    )
+    shape = [size + sum(pair) for size, pair in zip(x.activation.shape, widths, strict=True)]
+    return graph.add(Pad, [x], shape, widths=tuple(widths), fill=int(min(max(fill, -128), 127)))
+
+
+@reads_onnx("Reshape", "Flatten", "Squeeze", "Unsqueeze", attributes=("allowzero", "axis", "axes"))
+def _onnx_reshape(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    like, given = np.broadcast_to(np.int8(0), x.shape), attributes(node)
+    if node.op_type == "Flatten":
+        like = like.reshape(math.prod(x.shape[: given.get("axis", 1)]), -1)
+    elif node.op_type == "Reshape":
+        sizes = graph.operand(node, 1).tolist()
+        like = like.reshape(
+            sizes if given.get("allowzero") else [size or x.shape[axis] for axis, size in enumerate(sizes)]
+        )
+    else:
+        axes = tuple(np.ravel(graph.operand(node, 1, given.get("axes", ()))).tolist())
+        like = like.squeeze(axes or None) if node.op_type == "Squeeze" else np.expand_dims(like, axes)
+    return graph.reshaped(x, like.shape)
+
+
+@reads_onnx("Transpose", attributes=("perm",))
+def _onnx_transpose(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    rank = len(x.order)
+    order = normalize_axis_tuple(attributes(node).get("perm", plain(rank)[::-1]), rank)
+    require(len(order) == rank, f"{order} is no order of {rank} axes")
+    return replace(x, order=tuple(x.order[axis] for axis in order))
+
+
+@reads_onnx("Identity", "Dropout", attributes=("ratio", "seed"))
+def _onnx_dropout(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    require(not graph.operand(node, 2), "it is in training mode. Export the model for inference")
+    return x
+
+
+@meaning.register
+def _(layer: Pad, x: Array) -> Array:
+    return np.pad(x, layer.widths, constant_values=layer.fill)
+
+
+@meaning.register
+def _(layer: Transpose, x: Array) -> Array:
+    return x.transpose(layer.order)
+
+
+@meaning.register
+def _(layer: Concatenate, *inputs: Array) -> Array:
+    return np.concatenate(inputs, layer.axis)
+
+
+@meaning.register
+def _(layer: View, x: Array) -> Array:
+    return layer.view(x)
+
+
+@meaning.register
+def _(layer: Take, x: Array) -> Array:
+    return np.take(x, layer.places, layer.axis)
+
+
+@tabulate.register
+def _(layer: Reshape, x: Array) -> Array:
+    return x
+
+
+def _walk(layer: View | Transpose) -> tuple[int, tuple[PixelLoop, ...]]:
+    """Where its first value lies in its input, and the loops over its values."""
+    x = np.empty(layer.x.shape, np.int8)
+    seen = layer.view(x) if isinstance(layer, View) else x.transpose(layer.order)
+    assert np.may_share_memory(x, seen)
+    steps = zip(seen.shape, seen.strides, strides(seen.shape), strict=True)
+    return seen.ctypes.data - x.ctypes.data, merged(
+        [PixelLoop(size, step, target=to) for size, step, to in steps]
+    )
+
+
+@expand.register
+def _(layer: View | Transpose | Take | Pad) -> list[Layer]:
+    """One that moves nothing is a reshape."""
+    if isinstance(layer, View | Transpose):
+        still = all(loop.source == 1 for loop in _walk(layer)[1])
+    else:
+        still = isinstance(layer, Pad) or np.array_equal(layer.places, np.arange(layer.places.size))
+    return (
+        [Reshape(inputs=layer.inputs, output=layer.output)]
+        if still and layer.x.size == layer.output.size
+        else []
+    )
+
+
+@lower.register
+def _(layer: View | Transpose) -> Iterator[Work]:
+    (start, loops), y = _walk(layer), Location(layer.output)
+    *outer, inner = loops or [PixelLoop(1)]
+    if inner.source <= 1 or inner.trips > _FEW_PLANES:
+        yield from copying(Location(layer.x, start), y, loops)
+        return
+    # Each plane is a tap, and its weights are 0 or 1. Wider pixels then take several bytes of each plane in one read.
+    yield Work(
+        source=Location(layer.x, start),
+        rows=inner.trips,
+        row_bytes=1,
+        pitch=inner.source,
+        loops=tuple(outer),
+        tap_rows=Taps(inner.trips),
+        run=1,
+        channels=inner.trips,
+        weights=np.eye(inner.trips, dtype=np.int8)[:, :, None, None],
+        target=y,
+    )
+
+
+@lower.register
+def _(layer: Take) -> Iterator[Work]:
+    """Cuts the places into runs of one step, and takes together the runs that repeat at even steps."""
+    x, y, places, done = layer.x, layer.output, layer.places.tolist(), 0
+    planes, inner = math.prod(x.shape[: layer.axis]), math.prod(x.shape[layer.axis + 1 :])
+
+    def repeats(length: int) -> tuple[int, int]:
+        """How often the next `length` places come in a row, each time so much further on."""
+        step, count = places[min(done + length, len(places) - 1)] - places[done], 1
+        while places[done + count * length :][:length] == [
+            each + count * step for each in places[done:][:length]
+        ]:
+            count += 1
+        return count, step
+
+    while done < len(places):
+        (length, near), whole = repeats(1), PixelLoop(planes, x.size // planes, target=y.size // planes)
+        count, far = repeats(length)
+        runs = (
+            PixelLoop(count, far * inner, target=length * inner),
+            PixelLoop(length, near * inner, target=inner),
+        )
+        yield from copying(
+            Location(x, places[done] * inner),
+            Location(y, done * inner),
+            [whole, *runs, PixelLoop(inner, 1, target=1)],
+        )
+        done += count * length
+
+
+@lower.register
+def _(layer: Pad) -> Iterator[Work]:
+    """Two neighbouring axes at a time: one as the rows, and the next as the start of each row."""
+    x, widths = layer.x, [*layer.widths, (0, 0)]
+    pending = [axis for axis, pair in enumerate(widths) if any(pair)]
+    while pending:
+        # The last axis is never the rows, so that a row is more than a byte.
+        axis, before = min(pending[0], len(x.shape) - 2), [*x.shape, 1]
+        pairs = [widths[n] if n in pending else (0, 0) for n in (axis, axis + 1)]
+        rows, columns = (before[n] + sum(pair) for n, pair in zip((axis, axis + 1), pairs, strict=True))
+        inner, planes = math.prod(before[axis + 2 :]), math.prod(before[: max(axis, 0)])
+        pending, length = [later for later in pending if later > axis + 1], columns * inner
+        shape = (*x.shape[:axis], rows, columns, *x.shape[axis + 2 :])
+        y = replace(x, shape=shape, constant=None) if pending else layer.output
+        cut = inner if length > 2 * FLAT_ROW <= 64 * inner else length
+        yield Work(
+            source=Location(x),
+            rows=before[axis],
+            row_bytes=before[axis + 1] * inner,
+            pitch=before[axis + 1] * inner,
+            top=-pairs[0][0],
+            left=-pairs[1][0] * inner,
+            loops=(
+                PixelLoop(planes, x.size // planes, target=rows * length),
+                PixelLoop(rows, down=1, target=length),
+                PixelLoop(length // cut, across=cut, target=cut),
+            ),
+            channels=cut,
+            source_zero=layer.fill,
+            zero=layer.fill,
+            target=Location(y),
+        )
+        x = y
+
+
+@lower.register
+def _(layer: Concatenate) -> Iterator[Work]:
+    y, offset = layer.output, 0
+    rows = math.prod(y.shape[: layer.axis])
+    for x in layer.inputs:
+        length = x.size // rows
+        loops = [PixelLoop(rows, length, target=y.size // rows), PixelLoop(length, 1, target=1)]
+        yield from copying(Location(x), Location(y, offset), loops)
+        offset += length
