@@ -29,6 +29,7 @@ GROUPS = (
     "language",
     "networks",
     "large_networks",
+    "onnx_models",
     "unrolled",
     "soc",
     "litex",

@@ -7,7 +7,7 @@ ONNX keeps channels first, so each tensor notes how its axes are stored, and is 
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -22,9 +22,46 @@ Proto = Any
 """A message of ONNX's generated classes."""
 
 CLIPS = ("Relu", "Clip")
-MOVES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Dropout")
-KEEP_ORDER = (*CLIPS, *MOVES, "Pad", "MaxPool", "GlobalMaxPool")
+MOVES = (
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Dropout"),
+    *("Slice", "Split", "Gather", "Expand", "DepthToSpace", "SpaceToDepth"),
+)
+RESIZES = ("Resize", "Upsample")
+KEEP_ORDER = (*CLIPS, *MOVES, "Pad", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin")
 """These only pick among values, so they give the same result before rounding as after it, and also work on integers."""
+ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Max", "Min")
+FUNCTIONS = (
+    *(
+        "Sigmoid",
+        "Tanh",
+        "HardSwish",
+        "HardSigmoid",
+        "Gelu",
+        "Erf",
+        "Exp",
+        "Log",
+        "Sqrt",
+        "Pow",
+        "Reciprocal",
+        "Neg",
+    ),
+    *(
+        "Abs",
+        "Elu",
+        "Selu",
+        "Celu",
+        "Softplus",
+        "Softsign",
+        "Mish",
+        "Sin",
+        "Cos",
+        "Floor",
+        "Ceil",
+        "Round",
+        "Sign",
+    ),
+)
+ON_EACH_VALUE = (*FUNCTIONS, *ARITHMETIC, *CLIPS, "LeakyRelu", "PRelu", "Cast")
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
 BYTES = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
 
@@ -57,7 +94,7 @@ class QuantisedConstant(NamedTuple):
     zeros: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StoredTensor:
     """The tensor is `activation`, transposed by `order`."""
 
@@ -66,6 +103,18 @@ class StoredTensor:
     unsigned: bool = False
     integers: bool = False
     """Whether the file sees the bytes themselves, as between `QuantizeLinear` and `DequantizeLinear`."""
+    values: np.ndarray | None = None
+    """If it is floats that no `QuantizeLinear` has rounded yet: what each byte stands for, from the lowest up."""
+
+    @property
+    def reals(self) -> np.ndarray:
+        """What each byte stands for, from the lowest up."""
+        x = self.activation
+        return (
+            (x.every_byte - x.zero).astype(np.float32) * np.float32(x.scale)
+            if self.values is None
+            else self.values
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -92,13 +141,34 @@ class OnnxGraph:
         self.quantised: dict[str, QuantisedConstant] = {}
         self.tensors: dict[str, StoredTensor] = {}
         self.layers: list[Layer] = []
-        self.clipped: set[str] = set()
-        """The outputs of the ReLUs that the layer before them has taken on."""
+        self.absorbed: set[str] = set()
+        """The outputs of the nodes that the layer before them has taken on."""
         self.readers: dict[str, list[Proto]] = defaultdict(list)
-        for node in model.graph.node:
+        self.outputs = [each.name for each in model.graph.output]
+
+    def connect(self, nodes: Iterable[Proto]) -> None:
+        """Notes which nodes read each tensor."""
+        self.readers.clear()
+        for node in nodes:
             for name in node.input:
                 self.readers[name].append(node)
-        self.outputs = [each.name for each in model.graph.output]
+
+    def is_constant(self, name: str) -> bool:
+        return name in self.constants or name in self.quantised
+
+    def evaluated(self, node: Proto, given: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """Its outputs, by ONNX's own reference."""
+        from onnx.reference import ReferenceEvaluator
+
+        ends = ([*map(onnx.helper.make_empty_tensor_value_info, names)] for names in (given, node.output))
+        alone = onnx.helper.make_graph([node], "node", *ends)
+        for port, value in zip(alone.input, given.values(), strict=True):
+            port.type.tensor_type.elem_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+        try:
+            with np.errstate(all="ignore"):
+                return [*map(np.asarray, ReferenceEvaluator(alone, opsets={"": self.opset}).run(None, given))]
+        except Exception as error:
+            raise Unsupported(f"its result cannot be worked out ({error})") from error
 
     def operand(self, node: Proto, place: int, default: object = None) -> Any:
         """A constant input, or `default` if the node has none there."""
@@ -140,18 +210,29 @@ class OnnxGraph:
     def followed(self, name: str) -> str:
         """The last tensor that `name` becomes through nothing but operators that keep the order of values."""
         while name not in self.outputs and len(readers := self.value_readers(name)) == 1:
-            if readers[0].op_type not in KEEP_ORDER:
+            if not _keeps_order(readers[0]) or readers[0].op_type == "Split":
                 break
             name = readers[0].output[0]
         return name
 
     def steps_for(self, name: str) -> Quantisation | None:
-        """Those to which the float tensor `name` is next quantised."""
-        if (name := self.followed(name)) in self.outputs:
-            return None
-        readers = self.value_readers(name)
-        found = {self.stated(node) if node.op_type == "QuantizeLinear" else None for node in readers}
+        """Those to which the float tensor `name` is next quantised, wherever it goes."""
+        found = self._next_steps(name)
         return found.pop() if len(found) == 1 else None
+
+    def _next_steps(self, name: str) -> set[Quantisation | None]:
+        found: set[Quantisation | None] = {None} if name in self.outputs else set()
+        for node in self.value_readers(name):
+            if _keeps_order(node) or node.op_type == "Concat":
+                found.update(*map(self._next_steps, filter(None, node.output)))
+            else:
+                found.add(self.stated(node) if node.op_type == "QuantizeLinear" else None)
+        return found
+
+    def only_reader(self, node: Proto) -> Proto | None:
+        """The one node that reads its result, if nothing else does."""
+        readers = self.value_readers(node.output[0])
+        return readers[0] if len(readers) == 1 and node.output[0] not in self.outputs else None
 
     def is_last(self, node: Proto) -> bool:
         """Whether its result only goes to the model's output, so that no later layer magnifies its rounding."""
@@ -170,14 +251,27 @@ class OnnxGraph:
         # Where the bounds cross, ONNX gives the upper one.
         return min(low, high), high
 
+    def steps_of(self, node: Proto) -> Quantisation:
+        """Those in which to give what a node computes. A constant factor after it only changes their scale."""
+        if steps := self.steps_for(node.output[0]):
+            return steps
+        after = self.only_reader(node)
+        if after and after.op_type in ("Mul", "Div"):
+            place = 1 if after.op_type == "Div" or after.input[0] == node.output[0] else 0
+            factor = np.ravel(self.operand(after, place) if self.is_constant(after.input[place]) else [])
+            if factor.size == 1 and 0 < factor[0] < math.inf:
+                steps = self.steps_of(after)
+                return steps._replace(
+                    scale=steps.scale * float(factor[0]) ** (1 if after.op_type == "Div" else -1)
+                )
+        raise Unsupported("its result is not quantised")
+
     def result(self, node: Proto) -> tuple[Quantisation, Clip]:
         """The steps of what a node computes, and the ReLU that follows it."""
-        steps, readers = self.steps_for(node.output[0]), self.readers[node.output[0]]
-        if steps is None:
-            raise Unsupported("its result is not quantised")
-        if len(readers) == 1 and readers[0].op_type in CLIPS:
-            self.clipped.add(readers[0].output[0])
-            return steps, steps.rounded(self.clip_of(readers[0]))
+        steps, after = self.steps_of(node), self.only_reader(node)
+        if after and after.op_type in CLIPS:
+            self.absorbed.add(after.output[0])
+            return steps, steps.rounded(self.clip_of(after))
         return steps, layers.UNCLIPPED
 
     def add(
@@ -200,14 +294,14 @@ class OnnxGraph:
         if x.order == tuple(order):
             return x
         moves = tuple(x.order[axis] for axis in np.argsort(order))
-        return self.add(
-            layers.Transpose, [x], [x.activation.shape[n] for n in moves], stored=order, order=moves
-        )
+        y = self.add(layers.Transpose, [x], [x.activation.shape[n] for n in moves], stored=order, order=moves)
+        return replace(y, values=x.values)
 
     def reshaped(self, x: StoredTensor, shape: Sequence[int]) -> StoredTensor:
-        return self.add(
+        y = self.add(
             layers.Reshape, [self.stored_as(x, plain(len(x.order)))], shape, stored=plain(len(shape))
         )
+        return replace(y, values=x.values)
 
     def rescaled(self, x: StoredTensor, steps: Quantisation | None) -> StoredTensor:
         if steps is None or steps[:2] == x.steps[:2]:
@@ -221,6 +315,11 @@ class OnnxGraph:
     def relabelled(self, x: StoredTensor, steps: Quantisation) -> StoredTensor:
         """The same bytes, standing for other real values."""
         return x if steps == x.steps else self.add(layers.Reshape, [x], x.activation.shape, steps)
+
+
+def _keeps_order(node: Proto) -> bool:
+    nearest = node.op_type in RESIZES and attributes(node).get("mode", b"nearest") == b"nearest"
+    return nearest or node.op_type in KEEP_ORDER
 
 
 def type_name(kind: int) -> str:

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tilewright.formats.networks.layers import Activation, Reshape, Window, require
-from tilewright.formats.networks.onnx_graph import OnnxGraph, Proto, StoredTensor, attributes
+from tilewright.formats.networks.onnx_graph import OnnxGraph, Proto, Quantisation, StoredTensor, attributes
 
 SLIDING = ("auto_pad", "dilations", "kernel_shape", "pads", "strides")
+NORM_ATTRIBUTES = ("epsilon", "momentum", "training_mode")
 _CHANNELS_LAST = (0, 3, 1, 2)
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
@@ -70,14 +71,20 @@ def onnx_axes(graph: OnnxGraph, node: Proto, rank: int, place: int = 1) -> list[
     return [normalize_axis_index(int(axis), rank) for axis in axes]
 
 
-def beside(graph: OnnxGraph, name: str, x: StoredTensor) -> StoredTensor:
-    """Another input, stored as `x` is."""
+def beside(graph: OnnxGraph, name: str, x: StoredTensor, steps: Quantisation | None = None) -> StoredTensor:
+    """Another input, stored as `x` is. With `steps`, it may be a float constant, which is rounded to those."""
     if name in graph.tensors:
         other = graph.tensors[name]
+        if len(other.shape) < len(x.shape):
+            other = graph.reshaped(other, (1,) * (len(x.shape) - len(other.shape)) + other.shape)
         require(len(other.shape) == len(x.shape), "its inputs differ in rank")
         alike = other.integers == x.integers and (other.unsigned == x.unsigned or not x.integers)
         require(alike, "its inputs differ in type")
         return graph.stored_as(other, x.order)
+    if name in graph.constants and not x.integers and steps:
+        rounded = np.rint(graph.constants[name].astype(np.float32) / np.float32(steps.scale)) + steps.zero
+        words = np.array(rounded.clip(-128, 127), np.int8, ndmin=len(x.shape)).transpose(np.argsort(x.order))
+        return StoredTensor(Activation(name, words.shape, *steps[:2], True, words), x.order, steps.unsigned)
     require(name in (graph.constants if x.integers else graph.quantised), f"{name} is not quantised")
     words, scales, zeros = graph.quantised.get(name) or (graph.constants[name], np.ones(1), np.zeros(1, int))
     require(scales.size == 1 and words.ndim <= len(x.shape), f"{name} must have one scale, and no more axes")
@@ -88,3 +95,53 @@ def beside(graph: OnnxGraph, name: str, x: StoredTensor) -> StoredTensor:
     )
     constant = Activation(name, words.shape, scales.item(), zeros.item() - 128 * unsigned, True, words)
     return StoredTensor(constant, x.order, unsigned, x.integers)
+
+
+def widest(graph: OnnxGraph, node: Proto) -> StoredTensor:
+    """The largest of its inputs that is no constant, with as many axes as any has."""
+    shapes = [
+        graph.tensors[name].shape if name in graph.tensors else np.shape(graph.operand(node, place))
+        for place, name in enumerate(node.input)
+    ]
+    known = (graph.tensors[name] for name in node.input if name in graph.tensors)
+    x, rank = max(known, key=lambda each: (each.activation.size, len(each.shape))), max(map(len, shapes))
+    return x if len(x.shape) == rank else graph.reshaped(x, (1,) * (rank - len(x.shape)) + x.shape)
+
+
+def affine(graph: OnnxGraph, node: Proto, rank: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The gain and the offset, if all that the node does to its one varying input is to apply them."""
+    varying = [place for place, name in enumerate(node.input) if not graph.is_constant(name)]
+    kind, given = node.op_type, attributes(node)
+    if node.domain or len(varying) != 1:
+        return None
+    if kind == "BatchNormalization" and varying == [0] and given.keys() <= {*NORM_ATTRIBUTES}:
+        require(not given.get("training_mode"), "it is in training mode. Export the model for inference")
+        gain, offset, mean, variance = (
+            np.asarray(graph.operand(node, n), np.float64).reshape(-1, *[1] * (rank - 2)) for n in range(1, 5)
+        )
+        gain = gain / np.sqrt(variance + given.get("epsilon", 1e-5))
+        return gain, offset - mean * gain
+    if given or not (kind in ("Add", "Sub", "Mul") or (kind, varying) == ("Div", [0])):
+        return None
+    value = np.asarray(graph.operand(node, 1 - varying[0]), np.float64)
+    require(np.isfinite(value).all() and (kind != "Div" or value.all()), "its result is not finite")
+    if kind in ("Mul", "Div"):
+        return value if kind == "Mul" else 1 / value, np.zeros(())
+    sign = -1 if kind == "Sub" else 1
+    return (np.array(sign), value) if varying[0] else (np.ones(()), sign * value)
+
+
+def affine_after(
+    graph: OnnxGraph, node: Proto, shape: tuple[int, ...]
+) -> tuple[Proto, np.ndarray, np.ndarray]:
+    """Absorbs the nodes after this one that scale and shift it by constants that are broadcast to `shape`.
+
+    Gives the last of them, and their gain and offset, flattened.
+    """
+    gain, offset = np.ones(shape), np.zeros(shape)
+    while (after := graph.only_reader(node)) and (pair := affine(graph, after, len(shape))):
+        if np.broadcast_shapes(shape, pair[0].shape, pair[1].shape) != shape:
+            break
+        node, gain, offset = after, gain * pair[0], offset * pair[0] + pair[1]
+        graph.absorbed.add(node.output[0])
+    return node, gain.ravel(), offset.ravel()

@@ -16,7 +16,7 @@ class TfliteForm(NamedTuple):
 
 class OnnxForm(NamedTuple):
     read: Callable[..., Any]
-    """Takes the `OnnxGraph`, the node and its first input, and gives its output."""
+    """Takes the `OnnxGraph`, the node and its first input, and gives its output, or a list of them."""
     attributes: Sequence[str]
     """Those that `read` obeys, or that cannot change its result. Any other is refused."""
 

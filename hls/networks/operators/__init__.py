@@ -12,6 +12,7 @@ from tilewright.hls.networks.operators import (  # noqa: F401
     lstm,
     matmul,
     moves,
+    normalisation,
     pools,
     products,
     reductions,
@@ -19,4 +20,5 @@ from tilewright.hls.networks.operators import (  # noqa: F401
     softmax,
     tables,
     variables,
+    wide,
 )

@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 
 import numpy as np
 
 from tilewright.formats.networks.layers import (
+    UNCLIPPED,
     Activation,
+    Clip,
     Layer,
     Quantize,
     broadcast,
@@ -17,14 +20,15 @@ from tilewright.formats.networks.layers import (
 from tilewright.formats.networks.onnx_graph import (
     OnnxGraph,
     Proto,
+    Quantisation,
     StoredTensor,
 )
-from tilewright.formats.networks.onnx_operands import beside
+from tilewright.formats.networks.onnx_operands import beside, widest
 from tilewright.formats.networks.operators import reads_onnx, reads_tflite
 from tilewright.formats.networks.tflite_operator import TfliteOperator
 from tilewright.hls.library.requantise import HEADROOM, SQUARE_HEADROOM
 from tilewright.hls.networks import scaling
-from tilewright.hls.networks.engine import VectorOperation
+from tilewright.hls.networks.engine import VectorOperation, WideOperation
 from tilewright.hls.networks.lowering import (
     copying,
     expand,
@@ -34,6 +38,9 @@ from tilewright.hls.networks.lowering import (
     strides,
     tabulate,
 )
+from tilewright.hls.networks.operators.products import onnx_affine, scaled_and_shifted
+from tilewright.hls.networks.operators.tables import in_steps, of_one_value, onnx_function
+from tilewright.hls.networks.operators.wide import TOP, Composite, Recipe
 from tilewright.hls.networks.reference import (
     Array,
     meaning,
@@ -105,11 +112,80 @@ def _tflite_prelu(op: TfliteOperator) -> Layer:
     return Prelu(**op.ends(2))
 
 
-@reads_onnx("Add")
-def _onnx_add(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
-    inputs, (steps, clip) = [beside(graph, name, x) for name in node.input], graph.result(node)
-    shape = np.broadcast_shapes(*(each.activation.shape for each in inputs))
-    return graph.add(Binary, inputs, shape, steps, clip=clip, operation=BinaryOperation.ADD)
+def _onnx_pair(
+    graph: OnnxGraph,
+    inputs: list[StoredTensor],
+    steps: Quantisation,
+    operation: BinaryOperation,
+    clip: Clip = UNCLIPPED,
+) -> StoredTensor:
+    shape = broadcast(*(each.activation.shape for each in inputs))
+    return graph.add(Binary, inputs, shape, steps, clip=clip, operation=operation)
+
+
+def _is_bytes(graph: OnnxGraph, name: str) -> bool:
+    known = graph.quantised.get(name)
+    return name in graph.tensors or bool(known and known.scales.size == known.words.itemsize == 1)
+
+
+@reads_onnx("Add", "Sub", "Mul", "Div")
+def _onnx_arithmetic(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    if of_one_value(graph, node, x):
+        return onnx_function(graph, node, x)
+    x = widest(graph, node)
+    if node.op_type == "Div" or not all(_is_bytes(graph, name) for name in node.input):
+        return onnx_affine(graph, node, x)
+    inputs = [beside(graph, name, x) for name in node.input]
+    if all(each.values is None for each in inputs):
+        steps, clip = graph.result(node)
+        return _onnx_pair(graph, inputs, steps, BinaryOperation[node.op_type.upper()], clip)
+    compose = partial(
+        _in_16_bits, kind=node.op_type, values=[each.reals.astype(np.float64) for each in inputs]
+    )
+    shape = broadcast(*(each.activation.shape for each in inputs))
+    return graph.add(
+        Composite, inputs, shape, graph.steps_of(node), name=node.op_type.lower(), compose=compose
+    )
+
+
+def _in_16_bits(r: Recipe, y: Activation, *inputs: Activation, kind: str, values: list[Array]) -> None:
+    """For inputs whose bytes stand for `values`, which need not be evenly spaced."""
+    largest = [float(np.abs(each).max()) or 1 for each in values]
+    reach = math.prod(largest) if kind == "Mul" else sum(largest)
+    require(reach < TOP / 2 * y.scale, "an input is not quantised, and 16 bits cannot hold it")
+    units = largest if kind == "Mul" else [reach, -reach if kind == "Sub" else reach]
+    a, b = (r.wide_table(x, TOP * own / unit) for x, own, unit in zip(inputs, values, units, strict=True))
+    if kind == "Mul":
+        r.product(a, b, reach / TOP**2 / y.scale, y)
+    else:
+        r.pairs(WideOperation.ADD, a, b, reach / TOP / y.scale, y)
+
+
+@reads_onnx("Max", "Min")
+def _onnx_pick(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    """Rounding keeps the order of values, so each input is rounded to the result's steps first."""
+    if of_one_value(graph, node, x):
+        return onnx_function(graph, node, x)
+    x, steps = widest(graph, node), graph.steps_of(node)
+    operation = BinaryOperation.MAXIMUM if node.op_type == "Max" else BinaryOperation.MINIMUM
+    y, *others = (in_steps(graph, beside(graph, name, x, steps), steps) for name in node.input)
+    for other in others:
+        y = _onnx_pair(graph, [y, other], steps, operation)
+    return y
+
+
+@reads_onnx("PRelu")
+def _onnx_prelu(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    """The sum of its two sides. The slopes keep their precision, as the scales of a depthwise layer."""
+    if np.size(slopes := graph.operand(node, 1)) == 1:
+        return onnx_function(graph, node, x)
+    require(x.values is None, f"{node.input[0]} is not quantised")
+    steps, negative = graph.steps_of(node), graph.mapped(x, None, clip=(-math.inf, 0))
+    sides = [
+        scaled_and_shifted(graph, negative, slopes, np.zeros(()), steps),
+        graph.mapped(x, steps, clip=(0, math.inf)),
+    ]
+    return _onnx_pair(graph, sides, steps, BinaryOperation.ADD)
 
 
 @meaning.register

@@ -12,6 +12,8 @@ from tilewright.formats.networks.layers import (
     broadcast,
     require,
 )
+from tilewright.formats.networks.onnx_graph import OnnxGraph, Proto, StoredTensor, plain
+from tilewright.formats.networks.onnx_operands import beside, widest
 from tilewright.formats.networks.operators import reads_tflite
 from tilewright.formats.networks.tflite_operator import TfliteOperator
 from tilewright.hls.networks import scaling
@@ -61,6 +63,23 @@ def _tflite_matmul(op: TfliteOperator) -> list[Layer]:
             layers.append(swapped(operands[place]))
             operands[place] = layers[-1].output
     return [*layers, MatMul(**ends | {"inputs": tuple(operands)})]
+
+
+def onnx_matmul(graph: OnnxGraph, node: Proto) -> StoredTensor:
+    """A `MatMul` whose second input is not one constant matrix."""
+    shapes = [
+        graph.tensors[name].shape if name in graph.tensors else np.shape(graph.operand(node, place))
+        for place, name in enumerate(node.input)
+    ]
+    require(min(map(len, shapes)) > 1, "its inputs must be matrices")
+    x, (steps, clip) = widest(graph, node), graph.result(node)
+    order = plain(len(x.shape))
+    orders = order, (*order[:-2], order[-1], order[-2])
+    inputs = [
+        beside(graph, name, replace(x, order=own)) for name, own in zip(node.input, orders, strict=True)
+    ]
+    shape = (*broadcast(shapes[0][:-2], shapes[1][:-2]), shapes[0][-2], shapes[1][-1])
+    return graph.add(MatMul, inputs, shape, steps, clip=clip)
 
 
 @meaning.register

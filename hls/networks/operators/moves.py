@@ -334,10 +334,11 @@ def _tflite_mirror_pad(op: TfliteOperator) -> list[Layer]:
 
 @reads_onnx("Concat", attributes=("axis",))
 def _onnx_concatenate(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
-    inputs, clip = [beside(graph, name, x) for name in node.input], UNCLIPPED
+    steps = None if x.integers else graph.steps_for(node.output[0])
+    inputs, clip = [beside(graph, name, x, steps) for name in node.input], UNCLIPPED
     if x.integers:
         inputs = [graph.relabelled(each, x.steps) for each in inputs]
-    elif graph.steps_for(node.output[0]) or len({each.steps for each in inputs}) > 1:
+    elif steps or len({each.steps for each in inputs}) > 1:
         steps, clip = graph.result(node)
         inputs = [graph.rescaled(each, steps) for each in inputs]
     axis, shape = x.order[attributes(node)["axis"]], list(x.activation.shape)
@@ -394,6 +395,84 @@ def _onnx_transpose(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTen
     order = normalize_axis_tuple(attributes(node).get("perm", plain(rank)[::-1]), rank)
     require(len(order) == rank, f"{order} is no order of {rank} axes")
     return replace(x, order=tuple(x.order[axis] for axis in order))
+
+
+def _onnx_view(
+    graph: OnnxGraph, x: StoredTensor, view: Callable[[Array], Array], name: str = "slice"
+) -> StoredTensor:
+    """`view` takes the file's order of axes, and keeps their number. The result is stored as `x` is."""
+
+    def stored(array: Array) -> Array:
+        return view(array.transpose(x.order)).transpose(np.argsort(x.order))
+
+    shape = stored(np.broadcast_to(np.int8(0), x.activation.shape)).shape
+    return graph.add(View, [x], shape, view=stored, name=name)
+
+
+@reads_onnx("Slice", attributes=("starts", "ends", "axes"))
+def _onnx_slice(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    given, key = attributes(node), [slice(None)] * len(x.shape)
+    starts, ends = graph.operand(node, 1, given.get("starts")), graph.operand(node, 2, given.get("ends"))
+    axes, steps = (
+        onnx_axes(graph, node, len(key), 3) or range(len(starts)),
+        graph.operand(node, 4, [1] * len(starts)),
+    )
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        key[axis] = slice(max(int(start), -x.shape[axis]), int(end), int(step))
+    return _onnx_view(graph, x, lambda array: array[tuple(key)])
+
+
+@reads_onnx("Split", attributes=("axis", "split", "num_outputs"))
+def _onnx_split(graph: OnnxGraph, node: Proto, x: StoredTensor) -> list[StoredTensor]:
+    given, count = attributes(node), len(node.output)
+    length = x.shape[axis := given.get("axis", 0)]
+    even = np.diff(np.minimum(np.arange(count + 1) * math.ceil(length / count), length))
+    ends = np.cumsum(graph.operand(node, 1, given.get("split", even))).tolist()
+    require(
+        len(ends) == count and ends[-1] == length, f"it cannot cut {length} values into those {count} parts"
+    )
+
+    def part(number: int) -> StoredTensor:
+        return _onnx_view(graph, x, lambda array: np.split(array, ends, axis)[number], "split")
+
+    return [*map(part, range(count))]
+
+
+@reads_onnx("Gather", attributes=("axis",))
+def _onnx_gather(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    axis, places = plain(len(x.shape))[attributes(node).get("axis", 0)], graph.operand(node, 1)
+    shape, own = list(x.activation.shape), np.ravel(places + x.shape[axis] * (places < 0))
+    shape[x.order[axis]] = own.size
+    y = graph.add(Take, [x], shape, axis=x.order[axis], places=own)
+    return (
+        y if places.ndim == 1 else graph.reshaped(y, (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :]))
+    )
+
+
+@reads_onnx("Expand")
+def _onnx_expand(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    shape = np.broadcast_shapes(x.shape, tuple(graph.operand(node, 1).tolist()))
+    if more := len(shape) - len(x.shape):
+        x = graph.reshaped(x, (1,) * more + x.shape)
+    return _onnx_view(graph, x, lambda array: np.broadcast_to(array, shape), "expand")
+
+
+@reads_onnx("DepthToSpace", "SpaceToDepth", attributes=("blocksize", "mode"))
+def _onnx_depth(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    block, mode = attributes(node)["blocksize"], attributes(node).get("mode", b"DCR")
+    require(block > 0 and len(x.shape) == 4, "it takes a 2-D map, and a block size above 0")
+    require(mode in (b"DCR", b"CRD"), "its mode must be DCR or CRD")
+    x, (count, depth, height, width) = graph.stored_as(x, (0, 3, 1, 2)), x.shape
+    if node.op_type == "SpaceToDepth":
+        name, shape = "space to depth", (count, height // block, width // block, depth * block**2)
+        cut, order = (count, shape[1], block, shape[2], block, depth), (0, 1, 3, 2, 4, 5)
+        order = order if mode == b"DCR" else (0, 1, 3, 5, 2, 4)
+    else:
+        name, shape = "depth to space", (count, height * block, width * block, depth // block**2)
+        cut, order = (count, height, width, block, block, shape[3]), (0, 1, 3, 2, 4, 5)
+        if mode == b"CRD":
+            cut, order = (count, height, width, shape[3], block, block), (0, 1, 4, 2, 5, 3)
+    return graph.add(View, [x], shape, view=lambda array: array.reshape(cut).transpose(order), name=name)
 
 
 @reads_onnx("Identity", "Dropout", attributes=("ratio", "seed"))

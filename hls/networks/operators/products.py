@@ -9,18 +9,31 @@ from numpy.typing import ArrayLike
 
 from tilewright.formats.networks.layers import (
     MOST_ELEMENTS,
+    UNCLIPPED,
+    Clip,
     Layer,
+    Reshape,
+    Unsupported,
     Window,
+    broadcast,
     require,
 )
 from tilewright.formats.networks.onnx_graph import (
     OnnxGraph,
     Proto,
+    Quantisation,
     StoredTensor,
     attributes,
     plain,
 )
-from tilewright.formats.networks.onnx_operands import SLIDING, on_map, onnx_window
+from tilewright.formats.networks.onnx_operands import (
+    NORM_ATTRIBUTES,
+    SLIDING,
+    affine,
+    affine_after,
+    on_map,
+    onnx_window,
+)
 from tilewright.formats.networks.operators import reads_onnx, reads_tflite
 from tilewright.formats.networks.tflite_operator import TfliteOperator
 from tilewright.hdl.sizes import ceil_div
@@ -30,6 +43,7 @@ from tilewright.hls.networks.lowering import (
     per_row,
     sliding,
 )
+from tilewright.hls.networks.operators.matmul import onnx_matmul
 from tilewright.hls.networks.reference import (
     Array,
     meaning,
@@ -37,6 +51,9 @@ from tilewright.hls.networks.reference import (
     taps_of,
 )
 from tilewright.hls.networks.work import PixelLoop, Taps, Work
+
+_UNIT_WEIGHT = 64
+"""Stands for a gain alone. It makes the steps of the bias that much finer than the input's."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -151,34 +168,92 @@ def _tflite_transposed_conv(op: TfliteOperator) -> Layer:
     return TransposedConv(**given, stride=window.stride, before=window.before)
 
 
-def _weighted(graph: OnnxGraph, node: Proto, x: StoredTensor, channel_axis: int) -> dict[str, Any]:
-    """The weights with their output channels first, their scales, and the bias as one row or several."""
+def _weighted(
+    graph: OnnxGraph, node: Proto, x: StoredTensor, channel_axis: int, groups: int = 1
+) -> dict[str, Any]:
+    """The weights with their output channels first, their scales, the bias as one row or several, and the result's
+    steps and clip. A batch norm or the like that follows in floats is folded in.
+
+    With `groups`, the weights' first axis has the inputs of all, and `channel_axis` the outputs of one.
+    """
     require(node.input[1] in graph.quantised, "its weights are not quantised constants")
     words, scales, zeros = graph.quantised[node.input[1]]
     weights = np.moveaxis(words - zeros, channel_axis, 0)
-    require(
-        max(weights.max(), 0) - min(weights.min(), 0) < 256, "its weights are not int8 with one zero point"
-    )
-    require(scales.size in (1, scales.shape[channel_axis]), "its weights' scales run along another axis")
-    scales, real = scales.ravel(), np.atleast_2d(np.asarray(graph.operand(node, 2, 0.0), np.float64))
-    require(
-        real.ndim == 2 and real.shape[1] in (1, len(weights)), "its bias is not one value for each channel"
-    )
+    scales = np.broadcast_to(np.moveaxis(scales, channel_axis, 0), weights.shape)
+    weights, scales = (np.concatenate(np.split(each, groups, 1)) for each in (weights, scales))
+    scales, count = scales.reshape(len(weights), -1), len(weights)
+    require((scales == scales[:, :1]).all(), "its weights' scales run along another axis")
     require((scales > 0).all(), "a scale of its weights is not above 0")
-    bias = np.rint(real / (x.activation.scale * scales)) * np.ones(len(weights))
+    real = np.atleast_2d(np.asarray(graph.operand(node, 2, 0.0), np.float64))
+    require(real.ndim == 2 and real.shape[1] in (1, count), "its bias is not one value for each channel")
+    rank = len(graph.tensors[node.input[0]].shape)
+    shape = (1, count, *[1] * (rank - 2)) if "Conv" in node.op_type else (*[1] * (rank - 1), count)
+    last, gain, offset = affine_after(graph, node, shape)
+    steps, clip = graph.result(last)
+    return _with_gain(x, weights, scales[:, 0] * gain, real * gain + offset, steps) | {
+        "steps": steps,
+        "clip": clip,
+    }
+
+
+def _with_gain(
+    x: StoredTensor, weights: Array, scales: Array, real: Array, steps: Quantisation
+) -> dict[str, Any]:
+    """For `scales` of either sign, and a `real` bias with an axis for rows."""
+    rows, unit = weights.reshape(len(weights), -1), steps.scale / x.activation.scale
+    # A channel whose weights move its result by next to nothing is its bias alone, which then needs fewer bits.
+    idle = 255 * np.abs(rows).sum(axis=1) * np.abs(scales) < unit / 64
+    rows = rows * np.where(idle, 0, np.sign(scales)).astype(int)[:, None]
+    require(max(rows.max(), 0) - min(rows.min(), 0) < 256, "its weights are not int8 with one zero point")
+    scales = np.where(idle, unit / 256, np.abs(scales))
+    bias = np.rint(real / (x.activation.scale * scales))
     bias = bias[0] if (bias == bias[0]).all() else bias
     require((np.abs(bias) < 2**31 + 256).all(), "its bias does not fit 32 bits")
     return {
-        "weights": weights.astype(np.int16),
-        "scales": scales,
+        "weights": rows.reshape(weights.shape).astype(np.int16),
+        "scales": scales[:1] if (scales == scales[0]).all() else scales,
         "bias": bias.clip(-(2**31), 2**31 - 1).astype(np.int32),
     }
+
+
+def scaled_and_shifted(
+    graph: OnnxGraph, x: StoredTensor, gain: Array, offset: Array, steps: Quantisation, clip: Clip = UNCLIPPED
+) -> StoredTensor:
+    """A depthwise 1 x 1 layer, whose channels are the axes from the first along which the constants vary."""
+    require(
+        broadcast(x.shape, gain.shape, offset.shape) == x.shape,
+        "its constant is not quantised, and is the larger",
+    )
+    both, shape = np.broadcast_arrays(gain, offset), x.activation.shape
+    gain, offset = (np.array(each, ndmin=len(shape)).transpose(np.argsort(x.order)) for each in both)
+    first = next((axis for axis, size in enumerate(gain.shape) if size > 1), len(shape))
+    gain, offset = (np.broadcast_to(each[(0,) * first], shape[first:]).ravel() for each in (gain, offset))
+    given = _with_gain(
+        x, np.full((len(gain), 1, 1, 1), _UNIT_WEIGHT), gain / _UNIT_WEIGHT, offset[None], steps
+    )
+    rows = graph.add(Reshape, [x], (1, 1, x.activation.size // len(gain), len(gain)))
+    y = graph.add(Conv, [rows], rows.activation.shape, steps, clip=clip, window=Window((1, 1)), **given)
+    return graph.add(Reshape, [y], shape)
+
+
+@reads_onnx("BatchNormalization", attributes=NORM_ATTRIBUTES)
+def onnx_affine(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    """Also reads arithmetic with a constant that is not bytes."""
+    if not (pair := affine(graph, node, len(x.shape))):
+        raise Unsupported(
+            "it can only divide by a constant" if node.op_type == "Div" else "it needs constants"
+        )
+    require(x.values is None, "its input is not quantised")
+    shape = broadcast((1,) * len(x.shape), *(each.shape for each in pair))
+    last, *after = affine_after(graph, node, shape)
+    gain, offset = (each.reshape(shape) for each in after)
+    return scaled_and_shifted(graph, x, pair[0] * gain, pair[1] * gain + offset, *graph.result(last))
 
 
 @reads_onnx("Conv", attributes=(*SLIDING, "group"))
 @on_map
 def _onnx_conv(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
-    given, (steps, clip) = _weighted(graph, node, x, 0), graph.result(node)
+    given = _weighted(graph, node, x, 0)
     weights, groups = given.pop("weights"), attributes(node).get("group", 1)
     require(
         weights.shape[1] * groups == x.shape[1],
@@ -187,7 +262,38 @@ def _onnx_conv(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     window = onnx_window(node, weights.shape[2:], x)
     weights = weights.reshape(*weights.shape[:2], *window.size).transpose(0, 2, 3, 1)
     shape = (x.shape[0], *window.places(x.activation.shape), len(weights))
-    return graph.add(Conv, [x], shape, steps, clip=clip, weights=weights, window=window, **given)
+    return graph.add(Conv, [x], shape, weights=weights, window=window, **given)
+
+
+@reads_onnx("ConvTranspose", attributes=(*SLIDING, "group", "output_padding"))
+@on_map
+def _onnx_transposed_conv(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    """Groups and dilations become zeros among the weights."""
+    options = attributes(node)
+    require(
+        not options.get("auto_pad", b"").startswith(b"SAME"), "its auto_pad cannot be SAME. Give its pads"
+    )
+    given = _weighted(graph, node, x, 1, groups := options.get("group", 1))
+    own, more = given.pop("weights"), [*options.get("output_padding", []), 0, 0]
+    window = onnx_window(node, own.shape[2:], x)
+    own = own.reshape(*own.shape[:2], *window.size).transpose(0, 2, 3, 1)
+    weights = np.zeros((len(own), window.reach(0), window.reach(1), groups, own.shape[3]), own.dtype)
+    for channel, kernel in enumerate(own):
+        weights[channel, :: window.dilation[0], :: window.dilation[1], channel * groups // len(own)] = kernel
+    size = [
+        (x.shape[2 + n] - 1) * window.stride[n]
+        + window.reach(n)
+        + more[n]
+        - window.before[n]
+        - window.after[n]
+        for n in (0, 1)
+    ]
+    given |= {
+        "weights": weights.reshape(*weights.shape[:3], -1),
+        "stride": window.stride,
+        "before": window.before,
+    }
+    return graph.add(TransposedConv, [x], (x.shape[0], *size, len(own)), **given)
 
 
 def _with_bias_by_row(
@@ -209,12 +315,14 @@ def _onnx_dense(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     options = attributes(node)
     simple = options.get("alpha", 1) == options.get("beta", 1) == 1 and not options.get("transA")
     require(simple, "alpha and beta must be 1, and transA 0")
+    if node.op_type == "MatMul" and (node.input[1] in graph.tensors or np.ndim(graph.operand(node, 1)) > 2):
+        return onnx_matmul(graph, node)
     require(np.ndim(graph.operand(node, 1)) == 2, "its weights must be a matrix")
-    given, (steps, clip) = _weighted(graph, node, x, 0 if options.get("transB") else 1), graph.result(node)
+    given = _weighted(graph, node, x, 0 if options.get("transB") else 1)
     shape = (*x.shape[:-1], len(given["weights"]))
     if given["bias"].ndim == 2:
-        given = _with_bias_by_row(x, **given)
-    return graph.add(Dense, [graph.stored_as(x, plain(len(shape)))], shape, steps, clip=clip, **given)
+        given |= _with_bias_by_row(x, given["weights"], given["scales"], given["bias"])
+    return graph.add(Dense, [graph.stored_as(x, plain(len(shape)))], shape, **given)
 
 
 def _biased(sums: Array, layer: Weighted, ratio: ArrayLike) -> Array:

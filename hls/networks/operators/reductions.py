@@ -19,6 +19,7 @@ from tilewright.formats.networks.onnx_graph import (
     Proto,
     StoredTensor,
     attributes,
+    plain,
 )
 from tilewright.formats.networks.onnx_operands import onnx_axes
 from tilewright.formats.networks.operators import reads_onnx, reads_tflite
@@ -120,16 +121,39 @@ def _tflite_reduction(op: TfliteOperator) -> Layer:
     )
 
 
-@reads_onnx("GlobalAveragePool", "ReduceMean", attributes=("axes", "keepdims", "noop_with_empty_axes"))
-def _onnx_mean(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+@reads_onnx("ArgMax", "ArgMin", attributes=("axis", "keepdims", "select_last_index"))
+def _onnx_place(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    given, order = attributes(node), plain(len(x.shape))
+    require(
+        not given.get("select_last_index"),
+        "it gives the first of equal values, so select_last_index must be 0",
+    )
+    axis = order[given.get("axis", 0)]
+    others = [x.order[n] for n in order if n != axis]
+    x = x if others == sorted(others) else graph.stored_as(x, order)
+    shape = (*x.shape[:axis], *[1] * given.get("keepdims", 1), *x.shape[axis + 1 :])
+    y = Activation(node.output[0], shape, 1, 0, index_bytes=8)
+    least = node.op_type == "ArgMin"
+    graph.layers.append(ArgExtreme(inputs=(x.activation,), output=y, axes=(x.order[axis],), least=least))
+    return StoredTensor(y, plain(len(shape)))
+
+
+@reads_onnx(
+    *("GlobalAveragePool", "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin"),
+    attributes=("axes", "keepdims", "noop_with_empty_axes"),
+)
+def _onnx_reduction(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     given, rank = attributes(node), len(x.shape)
     if not (axes := onnx_axes(graph, node, rank)) and given.get("noop_with_empty_axes"):
         return x
-    axes = axes or list(range(rank) if node.op_type == "ReduceMean" else range(2, rank))
-    steps, clip = graph.result(node)
+    axes = axes or list(range(2 * (node.op_type == "GlobalAveragePool"), rank))
     stored = tuple(x.order[axis] for axis in axes)
     shape = [1 if axis in stored else size for axis, size in enumerate(x.activation.shape)]
-    y = graph.add(Mean, [x], shape, steps, clip=clip, axes=stored)
+    if node.op_type in ("ReduceMax", "ReduceMin"):
+        y = graph.add(Extreme, [x], shape, axes=stored, least=node.op_type == "ReduceMin")
+    else:
+        steps, clip = graph.result(node)
+        y = graph.add(Mean, [x], shape, steps, clip=clip, axes=stored, sums=node.op_type == "ReduceSum")
     return (
         y
         if given.get("keepdims", 1)

@@ -27,6 +27,8 @@ from tilewright.hls.networks.lowering import (
     lower,
     per_row,
 )
+from tilewright.hls.networks.operators.normalisation import fine_softmax
+from tilewright.hls.networks.operators.wide import Composite
 from tilewright.hls.networks.reference import (
     LARGEST,
     Array,
@@ -68,6 +70,10 @@ def _onnx_softmax(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTenso
     axis = normalize_axis_index(axis, rank)
     require(graph.opset >= 13 or math.prod(x.shape[axis + 1 :]) == 1, "it must run along one axis")
     x = graph.stored_as(x, [*range(axis), rank - 1, *range(axis, rank - 1)])
+    steps = graph.steps_for(node.output[0])
+    if steps and steps.scale < 1 / 256:
+        return graph.add(Composite, [x], x.activation.shape, steps, name="softmax", compose=fine_softmax)
+    require(steps or graph.is_last(node), "its result is not quantised")
     return graph.add(Softmax, [x], x.activation.shape, Quantisation(1 / 256, -128, x.unsigned))
 
 

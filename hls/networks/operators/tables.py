@@ -13,8 +13,12 @@ from tilewright.formats.networks.layers import (
 )
 from tilewright.formats.networks.onnx_graph import (
     CLIPS,
+    FLOATS,
+    FUNCTIONS,
+    ON_EACH_VALUE,
     OnnxGraph,
     Proto,
+    Quantisation,
     StoredTensor,
     attributes,
 )
@@ -130,9 +134,66 @@ def _tflite_leaky_relu(op: TfliteOperator) -> Layer:
     return Quantize(**op.ends(), slope=op.options("LeakyReluOptions", 1).Alpha())
 
 
+def _rounded(graph: OnnxGraph, x: StoredTensor, steps: Quantisation) -> StoredTensor:
+    with np.errstate(over="ignore"):
+        results = np.nan_to_num(np.rint(x.reals / np.float32(steps.scale)), nan=-512)
+    table = np.clip(results.astype(np.float64) + steps.zero, -128, 127).astype(int).tolist()
+    return graph.add(Lookup, [x], x.activation.shape, steps, table=table)
+
+
+def in_steps(graph: OnnxGraph, x: StoredTensor, steps: Quantisation) -> StoredTensor:
+    return graph.rescaled(x, steps) if x.values is None else _rounded(graph, x, steps)
+
+
+def of_one_value(graph: OnnxGraph, node: Proto, x: StoredTensor) -> bool:
+    """Whether each of the node's inputs is one number, or a function of the bytes of `x`."""
+    return all(
+        (each.activation, each.order) == (x.activation, x.order)
+        if (each := graph.tensors.get(name))
+        else np.size(value := graph.operand(node, place, 0)) == 1 and np.ndim(value) <= len(x.shape)
+        for place, name in enumerate(node.input)
+    )
+
+
+@reads_onnx(*FUNCTIONS, attributes=("alpha", "beta", "gamma", "approximate"))
+def onnx_function(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    """Works the node out for each byte. A chain of such nodes becomes one table where it is quantised."""
+    require(of_one_value(graph, node, x), "its other input must be one number")
+    given = {
+        name: graph.tensors[name].reals
+        if name in graph.tensors
+        else np.float32(graph.operand(node, n)).reshape(())
+        for n, name in enumerate(node.input)
+        if name
+    }
+    y = replace(x, values=graph.evaluated(node, given)[0].astype(np.float32))
+    if steps := graph.steps_for(node.output[0]):
+        return _rounded(graph, y, steps)
+    if not graph.is_last(node):
+        return y
+    # The file gives floats, so the output's steps are those that span every result.
+    require(np.isfinite(y.reals).all(), "its result is not quantised, and has no bounds")
+    low, high = float(y.reals.min(initial=0)), float(y.reals.max(initial=0))
+    scale = float(np.float32((high - low) / 255)) or 1
+    return _rounded(graph, y, Quantisation(scale, round(-low / scale) - 128, x.unsigned))
+
+
+def _in_a_chain(graph: OnnxGraph, node: Proto, x: StoredTensor) -> bool:
+    """Whether it takes or gives floats that only a table can hold."""
+    readers = {each.op_type for each in graph.value_readers(node.output[0])}
+    feeds = readers and readers <= {*ON_EACH_VALUE} and not graph.steps_for(node.output[0])
+    return x.values is not None or bool(feeds and not x.integers and node.op_type != "Relu")
+
+
+@reads_onnx("Cast", attributes=("to", "saturate"))
+def _onnx_cast(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    require(attributes(node)["to"] == FLOATS[0], "it can only cast a constant, or floats to float32")
+    return x
+
+
 @reads_onnx("QuantizeLinear", attributes=("axis", "block_size", "output_dtype", "precision", "saturate"))
 def _onnx_quantize(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
-    return replace(graph.rescaled(x, graph.stated(node)), integers=True)
+    return replace(in_steps(graph, x, graph.stated(node)), integers=True)
 
 
 @reads_onnx("DequantizeLinear", attributes=("axis", "block_size", "output_dtype"))
@@ -143,8 +204,8 @@ def _onnx_dequantize(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTe
 
 @reads_onnx(*CLIPS, attributes=("min", "max"))
 def _onnx_clip(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
-    if node.output[0] in graph.clipped:
-        return x
+    if _in_a_chain(graph, node, x):
+        return onnx_function(graph, node, x)
     steps = None if x.integers else graph.steps_for(node.output[0])
     low, high = map(x.real, graph.clip_of(node))
     if steps is None:
@@ -158,6 +219,8 @@ def _onnx_clip(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
 
 @reads_onnx("LeakyRelu", attributes=("alpha",))
 def _onnx_leaky_relu(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
+    if _in_a_chain(graph, node, x) or attributes(node).get("alpha", 0) < 0:
+        return onnx_function(graph, node, x)
     steps, slope = graph.steps_for(node.output[0]), attributes(node).get("alpha", 0.01)
     require(steps or (slope <= 1 and graph.is_last(node)), "its result is not quantised")
     return graph.mapped(x, steps, slope=slope)

@@ -2,65 +2,12 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx_models import INT8, UINT8, Floats, every_tensor, layer_errors, transformer_block
 from onnxruntime import quantization
 
 from tilewright import flow
 from tilewright.errors import InputError
-from tilewright.formats.networks.onnx_file import read_graph
-from tilewright.hls.networks import reference
-
-INT8, UINT8 = quantization.QuantType.QInt8, quantization.QuantType.QUInt8
-
-
-class Floats:
-    """A float model with seeded weights."""
-
-    def __init__(self, shape):
-        self.shape, self.nodes, self.constants, self.rng = shape, [], [], np.random.default_rng(0)
-
-    def constant(self, array):
-        self.constants.append(numpy_helper.from_array(np.asarray(array), f"c{len(self.constants)}"))
-        return self.constants[-1].name
-
-    def weights(self, *shape):
-        return self.constant(
-            (self.rng.normal(size=shape) / np.sqrt(np.prod(shape[1:]) or 1)).astype(np.float32)
-        )
-
-    def __call__(self, kind, *inputs, **options):
-        name = f"t{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, inputs, [name], f"{kind}_{name}", **options))
-        return name
-
-    def conv(self, x, *shape, **options):
-        return self("Conv", x, self.weights(*shape), self.weights(shape[0]), **options)
-
-    def save(self, path):
-        x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", *self.shape])
-        y = helper.make_empty_tensor_value_info(self.nodes[-1].output[0])
-        graph = helper.make_graph(self.nodes, "model", [x], [y], self.constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-        onnx.save(onnx.shape_inference.infer_shapes(model), path)
-        return path
-
-    def example(self):
-        return self.rng.normal(size=(1, *self.shape)).astype(np.float32)
-
-    def quantised(self, folder, **options):
-        class Calibration(quantization.CalibrationDataReader):
-            batches = iter([{"x": self.example()} for _ in range(8)])
-
-            def get_next(self):
-                return next(self.batches, None)
-
-        options.setdefault("quant_format", quantization.QuantFormat.QDQ)
-        quantization.quantize_static(
-            self.save(folder / "float.onnx"), folder / "int8.onnx", Calibration(), **options
-        )
-        return folder / "int8.onnx"
 
 
 def classifier():
@@ -105,16 +52,74 @@ def one_dimensional():
     return m
 
 
-def every_tensor(path, x):
-    """What onnxruntime gives after each QuantizeLinear, and the model's output."""
-    model, options = onnx.load(path), onnxruntime.SessionOptions()
-    names = [node.output[0] for node in model.graph.node if node.op_type == "QuantizeLinear"]
-    model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    y, *results = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})
-    return y, dict(zip(names, results, strict=True))
+def u_net():
+    m = Floats((3, 12, 10))
+    top = m("PRelu", m.norm(m.conv("x", 6, 3, 3, 3, pads=[1] * 4), 6), m.weights(6, 1, 1))
+    middle = m(
+        "HardSwish", m.conv(m("MaxPool", top, kernel_shape=[2, 2], strides=[2, 2]), 8, 6, 3, 3, pads=[1] * 4)
+    )
+    low = m("Tanh", m.conv(m("SpaceToDepth", top, blocksize=2), 8, 24, 1, 1))
+    ups = [
+        m("ConvTranspose", middle, m.weights(8, 4, 2, 2), m.weights(4), strides=[2, 2]),
+        m("Resize", m("Sub", low, middle), "", m.floats(1, 1, 2, 2), mode="linear"),
+        m("DepthToSpace", m("Max", low, middle), blocksize=2, mode="CRD"),
+    ]
+    scores = m.conv(m("Concat", top, *ups, axis=1), 3, 20, 1, 1)
+    m.outputs = [m("Sigmoid", scores), m("ArgMax", scores, axis=1, keepdims=0)]
+    return m
 
 
+def yolo_head():
+    m = Floats((8, 4, 4), (4, 8, 8))
+
+    def silu(x):
+        return m("Mul", x, m("Sigmoid", x))
+
+    coarse = silu(m.conv("x0", 8, 8, 1, 1))
+    gate = m("HardSigmoid", m.conv(m("ReduceMean", coarse, axes=[2, 3]), 8, 8, 1, 1), alpha=1 / 6)
+    up = m("Resize", m("Mul", coarse, gate), "", m.floats(1, 1, 2, 2), **NEAREST)
+    x = m(
+        "Reshape", m.conv(m("Concat", up, "x1", axis=1), 19, 12, 3, 3, pads=[1] * 4), m.constant([1, 19, -1])
+    )
+    boxes, classes = m("Split", x, m.constant([16, 3]), axis=1, outputs=2)
+    bins = m(
+        "Softmax", m("Transpose", m("Reshape", boxes, m.constant([1, 4, 4, 64])), perm=[0, 2, 1, 3]), axis=1
+    )
+    reach = m("Reshape", m.conv(bins, 1, 4, 1, 1), m.constant([1, 4, 64]))
+    near, far = (m("Slice", reach, *map(m.constant, ([n], [n + 2], [1]))) for n in (0, 2))
+    near, far = m("Sub", m.weights(1, 2, 64), near), m("Add", m.weights(1, 2, 64), far)
+    centres = m("Div", m("Add", near, far), m.constant(np.float32(2)))
+    m.outputs = [
+        m("Mul", m("Concat", centres, m("Sub", far, near), axis=1), m.weights(1, 64)),
+        m("Sigmoid", classes),
+    ]
+    return m
+
+
+def transformer(decomposed=False):
+    m = Floats((9, 24))
+    shapes = {"attn.qkv": (72, 24), "attn.proj": (24, 24), "mlp.fc1": (40, 24), "mlp.fc2": (24, 40)}
+    tensors = {}
+    for name, shape in (shapes | {"norm1": (24,), "norm2": (24,)}).items():
+        tensors |= {f"{name}.weight": m.normal(*shape), f"{name}.bias": m.normal(shape[0])}
+    m("Gather", transformer_block(m, "x", tensors, "", 3, decomposed=decomposed), m.constant(0), axis=1)
+    return m
+
+
+def older_transformer():
+    return transformer(decomposed=True)
+
+
+def check(model, path):
+    feed = model.example()
+    errors = layer_errors(path, feed)
+    assert len(errors) >= 5 and [each for each in errors if each[1] > 1] == []
+    design = flow.build(path).design
+    job = design.job({name: x[0] for name, x in feed.items()}, {})
+    np.testing.assert_equal(design.model(job).outputs, design.reference(job))
+
+
+NEAREST = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 OPTIONS = [
     {"activation_type": INT8, "per_channel": True},
     {"activation_type": UINT8},
@@ -126,27 +131,39 @@ OPTIONS = [
 @pytest.mark.parametrize("make", [classifier, from_channels_last, one_dimensional])
 def test_each_layer_is_within_a_step(make, options, tmp_path):
     model = make()
-    path, x = model.quantised(tmp_path, **options), model.example()
-    (network, stored), (y, wanted) = read_graph(path, path.read_bytes()), every_tensor(path, x)
-    theirs = {
-        stored[name].activation: (words.astype(int) - 128 * stored[name].unsigned).transpose(
-            np.argsort(stored[name].order)
-        )
-        for name, words in wanted.items()
-        if name in stored
-    }
-    assert len(theirs) >= 5
-    design = flow.build(path).design
-    job = design.job({"x": x[0]}, {})
-    known = {network.x: job.inputs["x"][None]}
-    for layer in network.layers:
-        ours = reference.run_layer(layer, *(known.get(each, each.constant) for each in layer.inputs))
-        known[layer.output] = theirs.get(layer.output, ours)
-        assert np.abs(known[layer.output] - ours.astype(int)).max() <= 1, layer.kind
-    assert np.allclose(
-        (known[network.y].astype(int) - network.y.zero) * network.y.scale, y, atol=1.01 * network.y.scale
+    check(model, model.quantised(tmp_path, **options))
+
+
+@pytest.mark.parametrize(
+    "options", [OPTIONS[0], *(pytest.param(each, marks=pytest.mark.full) for each in OPTIONS[1:])]
+)
+@pytest.mark.parametrize("make", [u_net, yolo_head, transformer, older_transformer])
+def test_the_shapes_of_other_networks(make, options, tmp_path):
+    model = make()
+    check(model, model.quantised(tmp_path, **options))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        classifier,
+        yolo_head,
+        *(pytest.param(each, marks=pytest.mark.full) for each in (one_dimensional, transformer, u_net)),
+    ],
+)
+def test_operators_with_their_quantisation_built_in(make, tmp_path):
+    model = make()
+    check(
+        model,
+        model.quantised(tmp_path, quant_format=quantization.QuantFormat.QOperator, activation_type=UINT8),
     )
-    assert np.array_equal(design.model(job).outputs["y"], design.reference(job)["y"])
+
+
+@pytest.mark.full
+def test_the_verilog_runs_a_transformer(tmp_path):
+    model = transformer()
+    built = flow.build(model.quantised(tmp_path), {"macs": 32}, name="npu")
+    assert flow.sim(built, {"x": model.example()["x"][0]}, stall=0.2).passed
 
 
 @pytest.mark.full
@@ -154,21 +171,27 @@ def test_the_verilog_runs_it(tmp_path):
     model = classifier()
     path, x = model.quantised(tmp_path, activation_type=UINT8), model.example()
     built = flow.build(path, {"macs": 32, "activation_bytes": 4096, "weight_bytes": 16384}, name="npu")
-    result = flow.sim(built, {"x": x}, stall=0.2)
+    result = flow.sim(built, x, stall=0.2)
     assert result.passed and result.outputs["y"].dtype == np.uint8
     assert (
-        np.abs(result.outputs["y"] * built.manifest["outputs"]["y"]["scale"] - every_tensor(path, x)[0]).max()
+        np.abs(
+            result.outputs["y"] * built.manifest["outputs"]["y"]["scale"] - every_tensor(path, x)[0][0]
+        ).max()
         < 0.05
     )
 
 
-def test_a_float_model_and_the_other_form_are_told_how_to_quantise(tmp_path):
-    other = classifier().quantised(
-        tmp_path, quant_format=quantization.QuantFormat.QOperator, activation_type=UINT8
-    )
-    for path in (tmp_path / "float.onnx", other):
-        with pytest.raises(InputError, match=r"quantize_static, with quant_format=QuantFormat.QDQ"):
-            flow.build(path)
+def test_other_kinds_of_quantisation_are_told_what_to_do(tmp_path):
+    model = classifier()
+    with pytest.raises(InputError, match=r"is a float model.*--calibration FILE"):
+        flow.build(path := model.save(tmp_path / "float.onnx"))
+    quantization.quantize_dynamic(path, tmp_path / "dynamic.onnx")
+    with pytest.raises(InputError, match="Use static quantisation"):
+        flow.build(tmp_path / "dynamic.onnx")
+    model.nodes[1].op_type, model.nodes[1].domain = "Quant", "qonnx.custom_op.general"
+    onnx.save(model.proto(), path)
+    with pytest.raises(InputError, match=r"is a QONNX model\. Export it as QCDQ"):
+        flow.build(path)
 
 
 def test_a_cut_off_file(tmp_path):
@@ -189,8 +212,8 @@ def test_every_unsupported_layer_is_named(tmp_path):
         m.weights(1, 8, 2),
         hidden_size=2,
     )
-    m("Tanh", m("Relu", x))
+    m("Hardmax", m("Relu", x))
     with pytest.raises(
-        InputError, match=r"(?s)2 cannot be run.*LSTM.*not supported.*Tanh.*Replace those layers"
+        InputError, match=r"(?s)2 cannot be run.*LSTM.*not supported.*Hardmax.*Replace those layers"
     ):
         flow.build(m.quantised(tmp_path))

@@ -163,7 +163,10 @@ CONV = "v = DequantizeLinear(kernel, one) r = Conv"
         ),
         (START + "r = Add(d_q, d_q)" + END, "it takes integers"),
         (START + "r = Dropout(d, point3, yes)" + END, "training mode"),
-        (START + "n = RandomNormal<shape = [1]>() r = Clip(d, n)" + END, "RandomNormal: .* not supported"),
+        (
+            START + "n = RandomNormal<shape = [1]>() r = Clip(d, n)" + END,
+            "RandomNormal, layer .: .* not supported",
+        ),
         (START + "r = Pad(d, pads, nan)" + END, "must be one number"),
         (
             START
@@ -177,8 +180,11 @@ CONV = "v = DequantizeLinear(kernel, one) r = Conv"
         (START + CONV + '<auto_pad = "SAME">(d, v)' + END, "auto_pad is SAME"),
         (START + CONV + '<auto_pad = "VALID", pads = [1, 1]>(d, v)' + END, "both pads and auto_pad"),
         (START + CONV + "<strides = [2, 2]>(d, v)" + END, "the axes of its map"),
-        (START + "p = Clip(d, point3)" + CONV + "(p, v)" + END, "Clip: its result is not quantised"),
-        (START + "p = LeakyRelu(d)" + CONV + "(p, v)" + END, "LeakyRelu: its result is not quantised"),
+        (START + "p = Clip(d, point3)" + CONV + "(p, v)" + END, "Clip, layer .: its result is not quantised"),
+        (
+            START + "p = LeakyRelu(d)" + CONV + "(p, v)" + END,
+            "LeakyRelu, layer .: its result is not quantised",
+        ),
         (START + "p = Pad(d, pads, point3)" + CONV + "(p, v)" + END, "cannot hold its constant, 0.3"),
         (START + "p = Pad(d, pads, lowest)" + CONV + "(p, v)" + END, "cannot hold its constant, -inf"),
         (START + "y = LeakyRelu<alpha = 2.5>(d)", "its result is not quantised"),
