@@ -61,6 +61,7 @@ def list_designs(
     config: o.Config = None,
     target: o.Target = o.TARGET,
     clock: o.Clock = None,
+    calibration: o.Calibration = None,
     settings: o.ExampleSettings = None,
     inputs: o.ExampleInputs = None,
     ir: Annotated[
@@ -85,13 +86,17 @@ def list_designs(
             summaries = flow.list_designs()
             console.show({"designs": summaries}, tables.designs(summaries))
         elif ir:
-            steps = flow.forms(design, given, config=config, example=example, **choices)
+            steps = flow.forms(
+                design, given, calibration=calibration, config=config, example=example, **choices
+            )
             console.show(
                 {"forms": [{"step": name, "text": text} for name, text in steps]},
                 "\n".join(f"# {name}\n{text}" for name, text in steps).rstrip(),
             )
         else:
-            found = flow.describe(design, given, config=config, example=example, **choices)
+            found = flow.describe(
+                design, given, calibration=calibration, config=config, example=example, **choices
+            )
             console.show(found.to_json(), tables.description(found))
 
 
@@ -129,7 +134,10 @@ def model(
         result = flow.model(built, inputs, settings, seed=job.seed, max_cycles=max_cycles)
         data, shown = result.to_json(), tables.modelled(result)
         if accuracy:
-            choices = {**hardware.choices(), "example": job.choices(hardware.design)["example"]}
+            choices = {
+                **hardware.choices(),
+                "example": job.choices(hardware.design, hardware.calibration)["example"],
+            }
             found = flow.accuracy(**choices, inputs=inputs, settings=settings, seed=job.seed)
             data, shown = data | {"accuracy": found.to_json()}, tables.with_accuracy(shown, found)
         console.show(data, tables.with_files(shown, job.write(built, result.outputs)))

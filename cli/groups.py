@@ -30,11 +30,11 @@ class ExampleOptions:
         files = {name: list(map(Path, names)) for name, names in o.grouped("--in", self.inputs).items()}
         return files, o.registers(self.settings)
 
-    def choices(self, design: str) -> Json:
-        """The `design` and the `example` for `flow.build`."""
+    def choices(self, design: str, calibration: Path | None = None) -> Json:
+        """The `design`, its `calibration` and the `example` for `flow.build`."""
         from tilewright.flow.examples import merged
 
-        return {"design": design, "example": merged(*self.parts())}
+        return {"design": design, "calibration": calibration, "example": merged(*self.parts())}
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,12 @@ class HardwareOptions:
     target: o.Target = o.TARGET
     clock: o.Clock = None
     closure: o.Closure = None
+    calibration: o.Calibration = None
 
     def build(self, data: ExampleOptions, *, dma: bool = False) -> "Accelerator":
         from tilewright import flow
 
-        return flow.build(**{**self.choices(), **data.choices(self.design)}, dma=dma)
+        return flow.build(**{**self.choices(), **data.choices(self.design, self.calibration)}, dma=dma)
 
     def choices(self) -> Json:
         """The arguments of `flow.build`."""
@@ -81,7 +82,9 @@ class BoardOptions:
         if choices.pop("socket") != "axi" or choices.pop("closure"):
             raise InputError("A board has its own bus and its own routing. Leave --socket and --closure out.")
         del choices["target"]
-        system = flow.build_board(**{**choices, **data.choices(hardware.design)}, **given)
+        system = flow.build_board(
+            **{**choices, **data.choices(hardware.design, hardware.calibration)}, **given
+        )
         if hardware.target not in (None, system.board.target):
             raise InputError(
                 f"The {system.board.title}'s target is {system.board.target}. Leave --target out."
@@ -96,13 +99,13 @@ class JobOptions(ExampleOptions):
     outputs: o.Outputs = None
     seed: o.Seed = 0
 
-    def choices(self, design: str) -> Json:
+    def choices(self, design: str, calibration: Path | None = None) -> Json:
         """Only a plain function takes the job as its example."""
         from tilewright.flow.examples import split
         from tilewright.flow.sources import find_generator
 
-        generator = find_generator(design)
-        return {"design": generator, "example": split(generator, *self.parts())[0]}
+        generator = find_generator(design, calibration)
+        return {"design": generator, "calibration": None, "example": split(generator, *self.parts())[0]}
 
     def read(
         self, built: "Accelerator", config: Path | None

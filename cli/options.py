@@ -69,6 +69,14 @@ Closure = Annotated[
     Path | None,
     Option(metavar="FILE.json", help="Build the Verilog that --close chose.", rich_help_panel=_BUILD),
 ]
+Calibration = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Typical inputs, .npy or .npz, to quantise a float .onnx model.",
+        rich_help_panel=_BUILD,
+    ),
+]
 
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A run-time register.", rich_help_panel=_JOB)

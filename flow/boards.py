@@ -73,6 +73,7 @@ def build_board(
     baud: int = BAUD,
     memory: int | None = None,
     example: Example = None,
+    calibration: str | Path | None = None,
 ) -> BoardSystem:
     """Compile `design`, as `build` does, for `board`. `board` and `sim` take the result.
 
@@ -84,7 +85,14 @@ def build_board(
     pll = choose_pll(chosen.target, chosen.oscillator_mhz, chosen.clock_mhz if clock is None else clock)
     scheduled = round(pll.mhz * chosen.headroom, 3)
     built = build(
-        design, parameters, config=config, name=name, target=chosen.target, clock=scheduled, example=example
+        design,
+        parameters,
+        config=config,
+        name=name,
+        target=chosen.target,
+        clock=scheduled,
+        example=example,
+        calibration=calibration,
     )
     with blaming_user_code():
         return BoardSystem(built, chosen, pll, baud, memory)

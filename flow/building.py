@@ -39,6 +39,7 @@ def build(
     dma: bool = False,
     closure: Closure | str | Path | None = None,
     example: Example = None,
+    calibration: str | Path | None = None,
 ) -> Accelerator:
     """Compile `design`: a shipped name, `FILE.py[:NAME]`, a model's file, a function, a kernel or a `Generator`.
 
@@ -47,6 +48,7 @@ def build(
     `parameters` win over those in the TOML file `config`. `clock` is in MHz. `dma` acts as that parameter.
     `closure` is what `synth` or `run` found with `close`, or its file, and gives the Verilog that was routed.
     If the design or Tilewright has changed since, it is still applied, with an `InputWarning`.
+    `calibration` is a .npy or .npz file of typical inputs, with which a float ONNX model is quantised.
     """
     if socket not in SOCKETS:
         raise InputError(f"The socket must be one of {', '.join(SOCKETS)}, not {socket!r}.")
@@ -57,7 +59,7 @@ def build(
     if name is not None:
         check_name(name, "module")
 
-    generator = with_example(find_generator(design), example, config)
+    generator = with_example(find_generator(design, calibration), example, config)
     own = generator.parameters.model_fields
     values = anchor_paths(generator.parameters, read_config(config), Path(config).parent) if config else {}
     values |= parameters or {}
@@ -109,7 +111,7 @@ def for_job(
     """`design`, built unless it is, and what is left of the job once a plain function has taken its example."""
     if isinstance(design, Accelerator):
         return design, inputs, settings
-    if not isinstance(generator := find_generator(design), PlainFunction):
+    if not isinstance(generator := find_generator(design, choices.pop("calibration", None)), PlainFunction):
         return build(generator, **choices), inputs, settings
     example, addresses = split(generator, inputs, settings)
     example = {**(choices.pop("example", None) or {}), **example}

@@ -38,7 +38,8 @@ def list_designs() -> dict[str, str]:
 
 def describe(design: object, parameters: Mapping[str, object] | None = None, **choices: Any) -> Description:
     """Takes the arguments of `build`."""
-    generator = with_example(find_generator(design), choices.pop("example", None), choices.get("config"))
+    design = find_generator(design, choices.pop("calibration", None))
+    generator = with_example(design, choices.pop("example", None), choices.get("config"))
     accelerator = build(generator, parameters, **choices)
     listed = list_parameters(generator.parameters)
     wrapping = list_parameters(DmaParameters) if takes_dma(accelerator.design.origin) else []

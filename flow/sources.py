@@ -29,8 +29,14 @@ def shipped_names() -> list[str]:
     return sorted(module.name for module in pkgutil.iter_modules(generators.__path__) if module.ispkg)
 
 
-def find_generator(design: object) -> Generator:
+def find_generator(design: object, calibration: str | Path | None = None) -> Generator:
     """The generator for a shipped name, `FILE.py`, `FILE.py:NAME`, an object from such a file, or a model's file."""
+    if calibration is not None:
+        if not (isinstance(design, str | Path) and str(design).lower().endswith(".onnx")):
+            raise InputError("--calibration is for a float .onnx model. Leave it out.")
+        from tilewright.hls.networks.generator import calibrated_generator
+
+        return calibrated_generator(Path(design).expanduser(), Path(calibration).expanduser())
     if not isinstance(design, str | Path):
         generator = _as_generator(design) or _as_plain(design)
         if generator is None:

@@ -168,6 +168,8 @@ class Accelerator:
             "inputs": {p.name: p.describe() | padded.get((True, p.name), {}) for p in design.inputs},
             "outputs": {p.name: p.describe() | padded.get((False, p.name), {}) for p in design.outputs},
         }
+        if design.quantisation:
+            manifest["quantisation"] = design.quantisation
         for ports, entries in ((design.inputs, manifest["inputs"]), (design.outputs, manifest["outputs"])):
             for port in (port for port in ports if isinstance(port, Tensor)):
                 dtype = design.dtypes.get(port.label)

@@ -45,6 +45,7 @@ def explore(
     target: str = "xcup",
     clock: float | None = None,
     socket: str = "axi",
+    calibration: str | Path | None = None,
     budgets: Mapping[str, float] | None = None,
     prune: bool = True,
     pnr: bool = False,
@@ -67,7 +68,10 @@ def explore(
         )
     budgets, chosen = dict(budgets or {}), Options(**options)  # type: ignore[arg-type]
     _check_limits(budgets, jobs, timeout)
-    generator, given = find_generator(design), read_whole_config(config) if config else Config({})
+    generator, given = (
+        find_generator(design, calibration),
+        read_whole_config(config) if config else Config({}),
+    )
     fields = generator.parameters.model_fields
     fixed = anchor_paths(generator.parameters, given.parameters, Path(config or "").parent)
     named = fixed | dict(sweep)
@@ -86,6 +90,7 @@ def explore(
     data = {name: _data(value) for name, value in {**given.inputs, **(inputs or {})}.items()}
     registers, routed_on = given.settings | dict(settings or {}), routed_device(target, pnr, device, speed)
     common = Task(str(design), fixed, choices, data, registers, chosen, routed_on, budgets if prune else {})
+    common = replace(common, calibration=None if calibration is None else str(calibration))
     combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     check_replaceable(Path(folder), dict.fromkeys(output.FILES, ""))
 

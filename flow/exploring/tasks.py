@@ -46,7 +46,8 @@ class Task:
     content: str = ""
     """Names the Verilog, the job and its right outputs, once they are known."""
     files: dict[str, bytes] = field(default_factory=dict)
-    """The user's files that building needs, by the names that the fields above use."""
+    """The user's files that building needs, by the names that the other fields use."""
+    calibration: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def _planned(task: Task, imported: set[Path]) -> PointPlan:
     files = {
         name: value for name, value in task.inputs.items() if isinstance(value, str | Path | list | tuple)
     }
-    generator = find_generator(task.design)
+    generator = find_generator(task.design, task.calibration)
     # A plain function needs its data to be built, and any other design must be built to read its data.
     reader = (
         generator
@@ -95,7 +96,7 @@ def _planned(task: Task, imported: set[Path]) -> PointPlan:
 
 def measure(task: Task) -> Json:
     """Fields of `Point`, and `tools`. A task's own files must be in the working folder."""
-    accelerator, job = _built(task.design, task)
+    accelerator, job = _built(find_generator(task.design, task.calibration), task)
     if _content(accelerator, job) != task.content:
         raise ToolError(
             "This point built differently the second time. Keep the design's files unchanged during a sweep, "
@@ -164,7 +165,9 @@ def _with_files(task: Task, imported: set[Path]) -> Task:
         design, home = f"design/{path.name}{colon}{wanted}", path.resolve().parent
         sources[f"design/{path.name}"] = path
         sources |= {f"design/{file.relative_to(home)}": file for file in imported if home in file.parents}
-    fields = find_generator(task.design).parameters.model_fields
+    if calibration := task.calibration and f"calibration/{Path(task.calibration).name}":
+        sources[calibration] = Path(str(task.calibration)).expanduser()
+    fields = find_generator(task.design, task.calibration).parameters.model_fields
     for key, value in task.parameters.items():
         is_file = key in fields and names_file(fields[key]) and isinstance(value, str | Path)
         if is_file and os.path.isfile(path := DataFile.of(value).path):
@@ -174,4 +177,4 @@ def _with_files(task: Task, imported: set[Path]) -> Task:
     for name, source in sources.items():
         with reading(source):
             files[name] = source.read_bytes()
-    return replace(task, design=design, parameters=parameters, files=files)
+    return replace(task, design=design, parameters=parameters, files=files, calibration=calibration)

@@ -35,6 +35,7 @@ _DYNAMIC = ("DynamicQuantize", "ConvInteger", "MatMulInteger", "MatMulNBits")
 _ON_INTEGERS = (*KEEP_ORDER, *RESIZES, "Concat", "ArgMax", "ArgMin", "DequantizeLinear")
 _ON_FLOATS = (*ON_EACH_VALUE, *MOVES, "QuantizeLinear", CENTRED_QUOTIENT)
 """These can take a function of a byte that has not been rounded."""
+_ON_SUMS = ("Add", "Sub", "Mul", "Div", "QuantizeLinear")
 _MALFORMED = (Unsupported, ValueError, IndexError, TypeError)
 """What a node raises if its inputs or attributes do not suit it."""
 
@@ -139,6 +140,7 @@ def _read(graph: OnnxGraph, node: Proto) -> None:
         each = graph.tensors[name]
         require(not each.activation.index_bytes, f"{name} holds indices, which no layer takes")
         require(each.values is None or node.op_type in _ON_FLOATS, f"{name} is not quantised")
+        require(not each.total or node.op_type in _ON_SUMS, f"{name} is not quantised")
         require(
             not each.integers or node.op_type in _ON_INTEGERS,
             "it takes integers, with no DequantizeLinear before it",

@@ -7,7 +7,7 @@ ONNX keeps channels first, so each tensor notes how its axes are stored, and is 
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -105,6 +105,8 @@ class StoredTensor:
     """Whether the file sees the bytes themselves, as between `QuantizeLinear` and `DequantizeLinear`."""
     values: np.ndarray | None = None
     """If it is floats that no `QuantizeLinear` has rounded yet: what each byte stands for, from the lowest up."""
+    total: "FloatSum | None" = None
+    """If it is such floats, and a sum of several tensors. Then only its shape and its order count."""
 
     @property
     def reals(self) -> np.ndarray:
@@ -128,6 +130,14 @@ class StoredTensor:
         """The real value of a number that an operator compares with this tensor, or puts into it."""
         scale, zero, unsigned = self.steps
         return (value - 128 * unsigned - zero) * scale if self.integers else value
+
+
+class FloatSum(NamedTuple):
+    """The `terms` and the constant are stored alike. `rounded` adds the layer that gives the sum in some steps."""
+
+    terms: Sequence[StoredTensor]
+    constant: np.ndarray
+    rounded: Callable[[Quantisation], StoredTensor]
 
 
 def plain(rank: int) -> tuple[int, ...]:

@@ -71,12 +71,22 @@ def onnx_axes(graph: OnnxGraph, node: Proto, rank: int, place: int = 1) -> list[
     return [normalize_axis_index(int(axis), rank) for axis in axes]
 
 
+def with_rank(graph: OnnxGraph, x: StoredTensor, rank: int) -> StoredTensor:
+    """With axes of 1 in front, if it has fewer."""
+    return graph.reshaped(x, (1,) * (rank - len(x.shape)) + x.shape) if len(x.shape) < rank else x
+
+
+def input_shapes(graph: OnnxGraph, node: Proto) -> list[tuple[int, ...]]:
+    return [
+        graph.tensors[name].shape if name in graph.tensors else np.shape(graph.operand(node, place))
+        for place, name in enumerate(node.input)
+    ]
+
+
 def beside(graph: OnnxGraph, name: str, x: StoredTensor, steps: Quantisation | None = None) -> StoredTensor:
     """Another input, stored as `x` is. With `steps`, it may be a float constant, which is rounded to those."""
     if name in graph.tensors:
-        other = graph.tensors[name]
-        if len(other.shape) < len(x.shape):
-            other = graph.reshaped(other, (1,) * (len(x.shape) - len(other.shape)) + other.shape)
+        other = with_rank(graph, graph.tensors[name], len(x.shape))
         require(len(other.shape) == len(x.shape), "its inputs differ in rank")
         alike = other.integers == x.integers and (other.unsigned == x.unsigned or not x.integers)
         require(alike, "its inputs differ in type")
@@ -99,13 +109,10 @@ def beside(graph: OnnxGraph, name: str, x: StoredTensor, steps: Quantisation | N
 
 def widest(graph: OnnxGraph, node: Proto) -> StoredTensor:
     """The largest of its inputs that is no constant, with as many axes as any has."""
-    shapes = [
-        graph.tensors[name].shape if name in graph.tensors else np.shape(graph.operand(node, place))
-        for place, name in enumerate(node.input)
-    ]
+    shapes = input_shapes(graph, node)
     known = (graph.tensors[name] for name in node.input if name in graph.tensors)
     x, rank = max(known, key=lambda each: (each.activation.size, len(each.shape))), max(map(len, shapes))
-    return x if len(x.shape) == rank else graph.reshaped(x, (1,) * (rank - len(x.shape)) + x.shape)
+    return with_rank(graph, x, rank)
 
 
 def affine(graph: OnnxGraph, node: Proto, rank: int) -> tuple[np.ndarray, np.ndarray] | None:

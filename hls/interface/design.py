@@ -160,6 +160,8 @@ class Design(ABC):
     """If it was built to one: rows for its estimated area, for the budget, and for what larger ones would buy."""
     most_area: Mapping[str, int] = field(default_factory=dict)
     """The parts of that budget that were given: `luts`, `dsps` or `brams`."""
+    quantisation: Json | None = None
+    """If it was made from a float model: with which inputs, and how far its outputs are from that model's."""
     chosen: Mapping[str, int] = field(default_factory=dict)
     """The parameters whose values the compiler chose."""
     forms: Callable[[], Sequence[tuple[str, str]]] | None = None

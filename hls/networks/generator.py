@@ -1,6 +1,7 @@
 """A model file as a generator, whose parameters default to sizes that suit it."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from tilewright.errors import InputError
 from tilewright.formats.networks import read_network
+from tilewright.formats.networks.layers import Network
 from tilewright.hdl.keywords import KEYWORDS
 from tilewright.hls.interface.design import Design, Generator
 from tilewright.hls.networks import operators  # noqa: F401 (it tells the readers of each)
@@ -28,8 +30,23 @@ _BLOCK_DEPTH = 512
 """A RAM of fewer words takes as many blocks."""
 
 
-def network_generator(path: Path) -> Generator:
-    network = read_network(path)
+def calibrated_generator(path: Path, calibration: Path) -> Generator:
+    """For a float ONNX model. Its designs say how far they are from that."""
+    from tilewright.hls.networks.calibration import quantise
+
+    network, errors = quantise(path, calibration)
+    generator = network_generator(path, network)
+
+    def build(parameters: BaseModel, platform: Platform) -> Design:
+        design = generator.build(parameters, platform)
+        design.quantisation = errors
+        return design
+
+    return replace(generator, build=build)
+
+
+def network_generator(path: Path, given: Network | None = None) -> Generator:
+    network = given or read_network(path)
 
     @cache
     def lowered(macs: int, rates: Rates) -> Lowered:

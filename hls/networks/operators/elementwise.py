@@ -18,12 +18,13 @@ from tilewright.formats.networks.layers import (
     require,
 )
 from tilewright.formats.networks.onnx_graph import (
+    FloatSum,
     OnnxGraph,
     Proto,
     Quantisation,
     StoredTensor,
 )
-from tilewright.formats.networks.onnx_operands import beside, widest
+from tilewright.formats.networks.onnx_operands import affine, beside, widest, with_rank
 from tilewright.formats.networks.operators import reads_onnx, reads_tflite
 from tilewright.formats.networks.tflite_operator import TfliteOperator
 from tilewright.hls.library.requantise import HEADROOM, SQUARE_HEADROOM
@@ -58,6 +59,8 @@ class BinaryOperation(Enum):
 
 
 _PICKS = (BinaryOperation.MAXIMUM, BinaryOperation.MINIMUM)
+_MOST_TERMS = 16
+"""Of a sum that an ONNX file leaves in floats."""
 _OPTIONS = {"ADD": ("AddOptions", 2), "SUB": ("SubOptions", 2), "MUL": ("MulOptions", 1)}
 
 
@@ -132,33 +135,77 @@ def _is_bytes(graph: OnnxGraph, name: str) -> bool:
 def _onnx_arithmetic(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     if of_one_value(graph, node, x):
         return onnx_function(graph, node, x)
+    adds, after = node.op_type in ("Add", "Sub"), graph.only_reader(node)
+    known = [graph.tensors[name] for name in node.input if name in graph.tensors]
+    rounded = all(each.values is None for each in known)
+    ends = graph.steps_for(node.output[0]) or (
+        len(known) == 1 and after and affine(graph, after, len(x.shape))
+    )
+    if any(each.total for each in known) or (adds and not (rounded and ends)):
+        return _onnx_sum(graph, node)
     x = widest(graph, node)
     if node.op_type == "Div" or not all(_is_bytes(graph, name) for name in node.input):
         return onnx_affine(graph, node, x)
     inputs = [beside(graph, name, x) for name in node.input]
-    if all(each.values is None for each in inputs):
+    if rounded:
         steps, clip = graph.result(node)
         return _onnx_pair(graph, inputs, steps, BinaryOperation[node.op_type.upper()], clip)
-    compose = partial(
-        _in_16_bits, kind=node.op_type, values=[each.reals.astype(np.float64) for each in inputs]
-    )
+    compose = partial(_product_in_16_bits, values=[each.reals for each in inputs])
     shape = broadcast(*(each.activation.shape for each in inputs))
-    return graph.add(
-        Composite, inputs, shape, graph.steps_of(node), name=node.op_type.lower(), compose=compose
-    )
+    return graph.add(Composite, inputs, shape, graph.steps_of(node), name="mul", compose=compose)
 
 
-def _in_16_bits(r: Recipe, y: Activation, *inputs: Activation, kind: str, values: list[Array]) -> None:
-    """For inputs whose bytes stand for `values`, which need not be evenly spaced."""
-    largest = [float(np.abs(each).max()) or 1 for each in values]
-    reach = math.prod(largest) if kind == "Mul" else sum(largest)
-    require(reach < TOP / 2 * y.scale, "an input is not quantised, and 16 bits cannot hold it")
-    units = largest if kind == "Mul" else [reach, -reach if kind == "Sub" else reach]
-    a, b = (r.wide_table(x, TOP * own / unit) for x, own, unit in zip(inputs, values, units, strict=True))
-    if kind == "Mul":
-        r.product(a, b, reach / TOP**2 / y.scale, y)
+def _onnx_sum(graph: OnnxGraph, node: Proto) -> StoredTensor:
+    """Sums that the file leaves in floats become one layer where they are quantised."""
+    terms, constant = list[StoredTensor](), np.zeros(())
+    known = [graph.tensors[name] for name in node.input if name in graph.tensors]
+    x = max(known, key=lambda each: (each.activation.size, len(each.shape)))
+    if pair := affine(graph, node, len(x.shape)):
+        require(pair[0].size == 1, "its input is not quantised")
+        gains, constant = [pair[0].item()], pair[1]
     else:
-        r.pairs(WideOperation.ADD, a, b, reach / TOP / y.scale, y)
+        require(node.op_type in ("Add", "Sub"), "an input is not quantised")
+        gains = [1, -1 if node.op_type == "Sub" else 1]
+    whole = broadcast(constant.shape, *(each.shape for each in known))
+    require(whole == x.shape, "its result is not quantised, and has the shape of none of its inputs")
+    for each, gain in zip(known, gains, strict=True):
+        own, more = each.total[:2] if each.total else ([each], np.zeros(()))
+        terms += [replace(term, values=term.reals * gain) for term in own]
+        constant = constant + gain * more
+    require(len(terms) <= _MOST_TERMS, "its result is not quantised")
+
+    def rounded(steps: Quantisation) -> StoredTensor:
+        inputs = [graph.stored_as(with_rank(graph, term, len(whole)), x.order) for term in terms]
+        inputs.sort(key=lambda each: -each.activation.size)
+        stored = np.array(constant, ndmin=len(whole)).transpose(np.argsort(x.order))
+        compose = partial(_sum_in_16_bits, values=[each.reals for each in inputs], constant=stored)
+        return graph.add(Composite, inputs, x.activation.shape, steps, name="add", compose=compose)
+
+    steps = graph.steps_for(node.output[0])
+    require(steps or not graph.is_last(node), "its result is not quantised")
+    return rounded(steps) if steps else replace(x, values=x.reals, total=FloatSum(terms, constant, rounded))
+
+
+def _sum_in_16_bits(
+    r: Recipe, y: Activation, *inputs: Activation, values: list[Array], constant: Array
+) -> None:
+    """For inputs whose bytes stand for `values`, which need not be evenly spaced."""
+    unit = (
+        sum(float(np.abs(each).max()) for each in (*values, constant)) / (TOP - _MOST_TERMS) or y.scale / 64
+    )
+    require(unit * (len(inputs) + 1) < 1.5 * y.scale, "an input is not quantised, and 16 bits cannot hold it")
+    total, *others = (r.wide_table(x, own / unit) for x, own in zip(inputs, values, strict=True))
+    *others, last = others if others and not constant.any() else [*others, r.constant(constant / unit)]
+    for other in others:
+        total = r.pairs(WideOperation.ADD, total, other, 1)
+    r.pairs(WideOperation.ADD, total, last, unit / y.scale, y)
+
+
+def _product_in_16_bits(r: Recipe, y: Activation, *inputs: Activation, values: list[Array]) -> None:
+    largest = [float(np.abs(each).max()) or 1 for each in values]
+    require(math.prod(largest) < TOP / 2 * y.scale, "an input is not quantised, and 16 bits cannot hold it")
+    a, b = (r.wide_table(x, TOP * own / top) for x, own, top in zip(inputs, values, largest, strict=True))
+    r.product(a, b, math.prod(largest) / TOP**2 / y.scale, y)
 
 
 @reads_onnx("Max", "Min")

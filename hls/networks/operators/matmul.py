@@ -13,7 +13,7 @@ from tilewright.formats.networks.layers import (
     require,
 )
 from tilewright.formats.networks.onnx_graph import OnnxGraph, Proto, StoredTensor, plain
-from tilewright.formats.networks.onnx_operands import beside, widest
+from tilewright.formats.networks.onnx_operands import beside, input_shapes, widest
 from tilewright.formats.networks.operators import reads_tflite
 from tilewright.formats.networks.tflite_operator import TfliteOperator
 from tilewright.hls.networks import scaling
@@ -67,10 +67,7 @@ def _tflite_matmul(op: TfliteOperator) -> list[Layer]:
 
 def onnx_matmul(graph: OnnxGraph, node: Proto) -> StoredTensor:
     """A `MatMul` whose second input is not one constant matrix."""
-    shapes = [
-        graph.tensors[name].shape if name in graph.tensors else np.shape(graph.operand(node, place))
-        for place, name in enumerate(node.input)
-    ]
+    shapes = input_shapes(graph, node)
     require(min(map(len, shapes)) > 1, "its inputs must be matrices")
     x, (steps, clip) = widest(graph, node), graph.result(node)
     order = plain(len(x.shape))

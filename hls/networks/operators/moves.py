@@ -25,7 +25,7 @@ from tilewright.formats.networks.onnx_graph import (
     attributes,
     plain,
 )
-from tilewright.formats.networks.onnx_operands import beside, onnx_axes
+from tilewright.formats.networks.onnx_operands import beside, onnx_axes, with_rank
 from tilewright.formats.networks.operators import reads_onnx, reads_tflite
 from tilewright.formats.networks.tflite_operator import TfliteOperator
 from tilewright.hls.networks.lowering import (
@@ -452,8 +452,7 @@ def _onnx_gather(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor
 @reads_onnx("Expand")
 def _onnx_expand(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
     shape = np.broadcast_shapes(x.shape, tuple(graph.operand(node, 1).tolist()))
-    if more := len(shape) - len(x.shape):
-        x = graph.reshaped(x, (1,) * more + x.shape)
+    x = with_rank(graph, x, len(shape))
     return _onnx_view(graph, x, lambda array: np.broadcast_to(array, shape), "expand")
 
 

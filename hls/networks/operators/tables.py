@@ -142,13 +142,15 @@ def _rounded(graph: OnnxGraph, x: StoredTensor, steps: Quantisation) -> StoredTe
 
 
 def in_steps(graph: OnnxGraph, x: StoredTensor, steps: Quantisation) -> StoredTensor:
+    if x.total:
+        return x.total.rounded(steps)
     return graph.rescaled(x, steps) if x.values is None else _rounded(graph, x, steps)
 
 
 def of_one_value(graph: OnnxGraph, node: Proto, x: StoredTensor) -> bool:
     """Whether each of the node's inputs is one number, or a function of the bytes of `x`."""
     return all(
-        (each.activation, each.order) == (x.activation, x.order)
+        (each.activation, each.order, each.total) == (x.activation, x.order, None)
         if (each := graph.tensors.get(name))
         else np.size(value := graph.operand(node, place, 0)) == 1 and np.ndim(value) <= len(x.shape)
         for place, name in enumerate(node.input)

@@ -7,7 +7,8 @@ from onnx_models import INT8, UINT8, Floats, every_tensor, layer_errors, transfo
 from onnxruntime import quantization
 
 from tilewright import flow
-from tilewright.errors import InputError
+from tilewright.errors import InputError, InputWarning
+from tilewright.hls.networks.calibration import quantise
 
 
 def classifier():
@@ -61,7 +62,7 @@ def u_net():
     low = m("Tanh", m.conv(m("SpaceToDepth", top, blocksize=2), 8, 24, 1, 1))
     ups = [
         m("ConvTranspose", middle, m.weights(8, 4, 2, 2), m.weights(4), strides=[2, 2]),
-        m("Resize", m("Sub", low, middle), "", m.floats(1, 1, 2, 2), mode="linear"),
+        m("Resize", m("Add", low, middle), "", m.floats(1, 1, 2, 2), mode="linear"),
         m("DepthToSpace", m("Max", low, middle), blocksize=2, mode="CRD"),
     ]
     scores = m.conv(m("Concat", top, *ups, axis=1), 3, 20, 1, 1)
@@ -192,6 +193,58 @@ def test_other_kinds_of_quantisation_are_told_what_to_do(tmp_path):
     onnx.save(model.proto(), path)
     with pytest.raises(InputError, match=r"is a QONNX model\. Export it as QCDQ"):
         flow.build(path)
+
+
+@pytest.mark.parametrize(
+    "make", [yolo_head, *(pytest.param(each, marks=pytest.mark.full) for each in (u_net, classifier))]
+)
+def test_a_float_model_is_quantised_alike_each_time_and_its_error_is_reported(make, tmp_path):
+    model, file = make(), tmp_path / "typical.npz"
+    path, feeds = model.save(tmp_path / "float.onnx"), [model.example() for _ in range(3)]
+    np.savez(file, **{name: np.concatenate([feed[name] for feed in feeds]) for name in model.shapes})
+    with pytest.warns(InputWarning, match="with the 3 inputs of typical.npz.*differs from the float model's"):
+        built, again = (flow.build(path, calibration=file) for _ in range(2))
+    assert built.design.program.image == again.design.program.image
+    name, y = next(iter(built.manifest["outputs"].items()))
+    words = flow.model(built, dict(np.load(file))).outputs[name].astype(int)
+    floats = np.concatenate([every_tensor(path, feed)[0][0] for feed in feeds])
+    largest = np.abs((words - y["zero_point"]) * y["scale"] - floats).max()
+    assert built.manifest["quantisation"]["errors"][name]["largest"] == pytest.approx(largest, rel=0.01)
+    assert largest < 0.2 * np.abs(floats).max()
+
+
+def test_calibration_keeps_a_decomposed_layer_norm_whole(tmp_path):
+    model, file = older_transformer(), tmp_path / "typical.npy"
+    np.save(file, model.normal(4, 9, 24))
+    with pytest.warns(InputWarning):
+        network, _ = quantise(model.save(tmp_path / "float.onnx"), file)
+    assert [each.kind for each in network.layers if each.kind in ("layer norm", "variance")] == [
+        "layer norm"
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x0": np.ones((2, 8, 4, 4))}, "has no array x1"),
+        ({"x0": np.ones((2, 4, 4, 8))}, r"Give inputs of shape \(8, 4, 4\)"),
+        ({"x0": np.ones((2, 8, 4, 4), np.uint8)}, "must be finite floats"),
+        ({"x0": np.full((2, 8, 4, 4), np.nan)}, "must be finite floats"),
+        ({"x0": np.ones((2, 8, 4, 4)), "x1": np.ones((3, 4, 8, 8))}, "differ in length"),
+        ({"x0": np.array([None])}, "is not a whole .npy or .npz file"),
+    ],
+)
+def test_calibration_data_that_do_not_suit(arrays, message, tmp_path):
+    np.savez(tmp_path / "typical.npz", **arrays)
+    with pytest.raises(InputError, match=message):
+        flow.build(yolo_head().save(tmp_path / "float.onnx"), calibration=tmp_path / "typical.npz")
+
+
+def test_only_a_float_onnx_model_is_calibrated(tmp_path):
+    path = one_dimensional().quantised(tmp_path)
+    for design, message in ((path, "is quantised already"), ("gemm", "is for a float .onnx model")):
+        with pytest.raises(InputError, match=message):
+            flow.build(design, calibration=path)
 
 
 def test_a_cut_off_file(tmp_path):
