@@ -57,6 +57,7 @@ nav:
       - NumPy in a function: numpy.md
       - Loop nests: memory.md
       - Networks: networks.md
+      - ONNX models: onnx.md
       - Unrolled networks: unrolled.md
       - Floats: floats.md
       - Coming from Vitis HLS: vitis.md

@@ -45,6 +45,7 @@ class Manifest(TypedDict):
     inputs: Entries
     outputs: Entries
     derived: NotRequired[dict[str, str]]
+    quantisation: NotRequired[dict[str, object]]
 
 
 @dataclass(frozen=True)

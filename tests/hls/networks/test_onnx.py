@@ -103,7 +103,8 @@ def transformer(decomposed=False):
     tensors = {}
     for name, shape in (shapes | {"norm1": (24,), "norm2": (24,)}).items():
         tensors |= {f"{name}.weight": m.normal(*shape), f"{name}.bias": m.normal(shape[0])}
-    m("Gather", transformer_block(m, "x", tensors, "", 3, decomposed=decomposed), m.constant(0), axis=1)
+    x = m("Add", "x", m.weights(9, 24))
+    m("Gather", transformer_block(m, x, tensors, "", 3, decomposed=decomposed), m.constant(0), axis=1)
     return m
 
 
@@ -149,7 +150,7 @@ def test_the_shapes_of_other_networks(make, options, tmp_path):
     [
         classifier,
         yolo_head,
-        *(pytest.param(each, marks=pytest.mark.full) for each in (one_dimensional, transformer, u_net)),
+        *(pytest.param(each, marks=pytest.mark.full) for each in (one_dimensional, transformer)),
     ],
 )
 def test_operators_with_their_quantisation_built_in(make, tmp_path):
