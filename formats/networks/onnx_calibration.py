@@ -28,8 +28,8 @@ _ALSO_QUANTISED = ("Sub", "Max", "Min", "ReduceMean", "ReduceSum", "PRelu")
 
 class Calibrated(NamedTuple):
     network: Network
-    count: int
-    """Of the inputs in the file."""
+    examples: int
+    """How many the file has."""
     inputs: list[np.ndarray]
     outputs: list[np.ndarray]
     """The first `MOST_COMPARED` of each input, and what the float model makes of them."""
@@ -142,7 +142,7 @@ def _quantised(model: Proto, feeds: list[dict[str, np.ndarray]]) -> bytes:
     from onnxruntime import quantization
     from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 
-    class Feeds(quantization.CalibrationDataReader):  # type: ignore[misc]
+    class Feeds(quantization.CalibrationDataReader):  # type: ignore[misc, unused-ignore]
         left = iter(feeds)
 
         def get_next(self) -> dict[str, np.ndarray] | None:

@@ -7,7 +7,7 @@ ONNX keeps channels first, so each tensor notes how its axes are stored, and is 
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -166,7 +166,7 @@ class OnnxGraph:
     def is_constant(self, name: str) -> bool:
         return name in self.constants or name in self.quantised
 
-    def evaluated(self, node: Proto, given: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    def evaluated(self, node: Proto, given: dict[str, np.ndarray]) -> list[np.ndarray]:
         """Its outputs, by ONNX's own reference."""
         from onnx.reference import ReferenceEvaluator
 

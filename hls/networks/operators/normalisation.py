@@ -94,7 +94,7 @@ def _spread(r: Recipe, x: Activation, minus_mean: Activation) -> tuple[Terms, in
     """The sum of squares about the mean, and its bias: that about the nearest byte, less what this adds to it."""
     (rows, length), weight = x.shape, math.ceil(x.shape[1] / 4 / 255)
     averaging = {"weights": np.full((1, length), 64), "scales": np.array([1 / 64 / length])}
-    near = r.add(Dense, [x], (rows, 1), bias=np.zeros(1, np.int32), **averaging)
+    near = r.add(Dense, [x], (rows, 1), 0, bias=np.zeros(1, np.int32), **averaging)
     sides = [_excess(r, x, near), _excess(r, near, x)]
     distance = r.add(Binary, sides, x.shape, UNSIGNED, operation=BinaryOperation.MAXIMUM)
     low = r.add(View, [minus_mean], (rows, 1), view=lambda both: both[..., 0])

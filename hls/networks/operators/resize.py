@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -128,7 +128,7 @@ _NEAREST: dict[str, Callable[[Array], Array]] = {
     ),
 )
 def _onnx_resize(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
-    given = {
+    given: dict[str, Any] = {
         key: value.decode() if isinstance(value, bytes) else value for key, value in attributes(node).items()
     }
     mode, early, rank = given.get("mode", "nearest"), graph.opset < 11, len(x.shape)

@@ -164,7 +164,7 @@ def onnx_function(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTenso
     given = {
         name: graph.tensors[name].reals
         if name in graph.tensors
-        else np.float32(graph.operand(node, n)).reshape(())
+        else np.asarray(graph.operand(node, n), np.float32).reshape(())
         for n, name in enumerate(node.input)
         if name
     }
