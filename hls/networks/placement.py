@@ -41,6 +41,10 @@ class _Block:
     last: int
     start: int = 0
 
+    @property
+    def life(self) -> range:
+        return range(self.first, self.last + 1)
+
     def meets(self, other: "_Block") -> bool:
         return self.first <= other.last and other.first <= self.last
 
@@ -93,29 +97,43 @@ def place(lowered: Lowered, capacity: int) -> Placement:
         whole, row, pixel = (stage_bytes(middle(work, n), staged) for n in (0, 1, len(work.loops)))
         return min(whole, max(pixel, min(2 * row, capacity // 4), capacity // 8))
 
-    def stages_for(kept: Collection[Activation]) -> dict[int, _Block]:
-        sizes = (
-            max(
-                (room(work, tuple(name for name, own in used if own not in kept)) for work, used in each),
-                default=0,
-            )
-            for each in uses
+    alive = [list[Activation]() for _ in uses]
+    for own, block in blocks.items():
+        for number in block.life:
+            alive[number].append(own)
+
+    @cache
+    def stage(number: int, kept: tuple[Activation, ...]) -> int:
+        rooms = (
+            room(work, tuple(name for name, own in used if own not in kept)) for work, used in uses[number]
         )
-        return {number: _Block(size, number, number) for number, size in enumerate(sizes) if size}
+        return max(rooms, default=0)
 
-    def overflow(kept: Collection[Activation]) -> _Block | None:
-        return _fit([*(blocks[each] for each in kept), *stages_for(kept).values()], capacity)
+    def stages_for(kept: Collection[Activation], layers: range = range(len(uses))) -> dict[int, _Block]:
+        sizes = {n: stage(n, tuple(filter(kept.__contains__, alive[n]))) for n in layers}
+        return {number: _Block(size, number, number) for number, size in sizes.items() if size}
 
-    def filled(kept: list[Activation]) -> list[Activation]:
+    def overflow(kept: Collection[Activation], layers: range = range(len(uses))) -> _Block | None:
+        within = (blocks[each] for each in kept if blocks[each].first in layers)
+        return _fit([*within, *stages_for(kept, layers).values()], capacity)
+
+    def around(block: _Block, kept: Collection[Activation]) -> range:
+        """The layers that overlapping lives link to it. What lies outside them cannot take its room."""
+        ends = None
+        while ends != (ends := (block.first, block.last)):
+            linked = [blocks[each] for number in ends for each in alive[number] if each in kept]
+            block = _Block(0, min(each.first for each in linked), max(each.last for each in linked))
+        return block.life
+
+    def filled(start: list[Activation]) -> list[Activation]:
         """With every other activation that then finds room, the most worthwhile first."""
+        kept = dict.fromkeys(start)
         for each in sorted(blocks, key=lambda each: -worth[each]):
-            if (
-                each not in kept
-                and blocks[each].size <= capacity
-                and not overflow(dict.fromkeys([*kept, each]))
-            ):
-                kept = [*kept, each]
-        return kept
+            if each not in kept and blocks[each].size <= capacity:
+                kept[each] = None
+                if overflow(kept, around(blocks[each], kept)):
+                    del kept[each]
+        return list(kept)
 
     # Sends the largest in the way to memory until the rest fit. Keeping those, and sending their neighbours,
     # may be better.
@@ -172,11 +190,13 @@ def _gaps(block: _Block, others: Iterable[_Block], capacity: int) -> list[range]
 
 def _fit(blocks: Iterable[_Block], capacity: int) -> _Block | None:
     """Gives each a start, the largest first. Returns the first that finds no room."""
-    placed: list[_Block] = []
+    placed = defaultdict[int, list[_Block]](list)
     for block in sorted(blocks, key=lambda block: -block.size):
-        gaps = [gap for gap in _gaps(block, placed, capacity) if len(gap) >= block.size]
+        others = dict.fromkeys(other for number in block.life for other in placed[number])
+        gaps = [gap for gap in _gaps(block, others, capacity) if len(gap) >= block.size]
         if not gaps:
             return block
         block.start = gaps[0].start
-        placed.append(block)
+        for number in block.life:
+            placed[number].append(block)
     return None
