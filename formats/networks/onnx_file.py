@@ -33,7 +33,7 @@ _QONNX = ("qonnx.", "finn.", "onnx.brevitas")
 _DYNAMIC = ("DynamicQuantize", "ConvInteger", "MatMulInteger", "MatMulNBits")
 """How the names of operators start whose activations are floats, or get their steps while the model runs."""
 _ON_INTEGERS = (*KEEP_ORDER, *RESIZES, "Concat", "ArgMax", "ArgMin", "DequantizeLinear")
-_ON_FLOATS = (*ON_EACH_VALUE, *MOVES, "QuantizeLinear", CENTRED_QUOTIENT)
+_ON_FLOATS = (*ON_EACH_VALUE, *MOVES, "Cast", "QuantizeLinear", CENTRED_QUOTIENT)
 """These can take a function of a byte that has not been rounded."""
 _ON_SUMS = ("Add", "Sub", "Mul", "Div", "QuantizeLinear")
 _MALFORMED = (Unsupported, ValueError, IndexError, TypeError)

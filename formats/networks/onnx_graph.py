@@ -27,7 +27,7 @@ MOVES = (
     *("Slice", "Split", "Gather", "Expand", "DepthToSpace", "SpaceToDepth"),
 )
 RESIZES = ("Resize", "Upsample")
-KEEP_ORDER = (*CLIPS, *MOVES, "Pad", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin")
+KEEP_ORDER = (*CLIPS, *MOVES, "Cast", "Pad", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin")
 """These only pick among values, so they give the same result before rounding as after it, and also work on integers."""
 ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Max", "Min")
 FUNCTIONS = (
@@ -61,7 +61,7 @@ FUNCTIONS = (
         "Sign",
     ),
 )
-ON_EACH_VALUE = (*FUNCTIONS, *ARITHMETIC, *CLIPS, "LeakyRelu", "PRelu", "Cast")
+ON_EACH_VALUE = (*FUNCTIONS, *ARITHMETIC, *CLIPS, "LeakyRelu", "PRelu")
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
 BYTES = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)
 

@@ -12,6 +12,7 @@ from tilewright.formats.networks.layers import (
     require,
 )
 from tilewright.formats.networks.onnx_graph import (
+    BYTES,
     CLIPS,
     FLOATS,
     FUNCTIONS,
@@ -189,7 +190,8 @@ def _in_a_chain(graph: OnnxGraph, node: Proto, x: StoredTensor) -> bool:
 
 @reads_onnx("Cast", attributes=("to", "saturate"))
 def _onnx_cast(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
-    require(attributes(node)["to"] == FLOATS[0], "it can only cast a constant, or floats to float32")
+    own = BYTES[x.unsigned] if x.integers else FLOATS[0]
+    require(attributes(node)["to"] == own, "it can only cast a constant, or a tensor to its own type")
     return x
 
 

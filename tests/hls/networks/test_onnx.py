@@ -1,12 +1,16 @@
 """Models that onnxruntime has quantised, against onnxruntime."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
 from onnx_models import INT8, UINT8, Floats, every_tensor, layer_errors, transformer_block
 from onnxruntime import quantization
+from typer.testing import CliRunner
 
 from tilewright import flow
+from tilewright.cli.commands import app
 from tilewright.errors import InputError, InputWarning
 from tilewright.hls.networks.calibration import quantise
 
@@ -212,6 +216,15 @@ def test_a_float_model_is_quantised_alike_each_time_and_its_error_is_reported(ma
     largest = np.abs((words - y["zero_point"]) * y["scale"] - floats).max()
     assert built.manifest["quantisation"]["errors"][name]["largest"] == pytest.approx(largest, rel=0.01)
     assert largest < 0.2 * np.abs(floats).max()
+
+
+def test_the_commands_take_calibration(tmp_path):
+    model, file = one_dimensional(), tmp_path / "typical.npy"
+    np.save(file, model.normal(4, 2, 40))
+    for command in ("list", "model"):
+        given = [command, str(model.save(tmp_path / "m.onnx")), "--calibration", str(file), "--json"]
+        (note,) = json.loads(CliRunner().invoke(app, given).stdout)["warnings"]
+        assert "differs from the float model's" in note
 
 
 def test_calibration_keeps_a_decomposed_layer_norm_whole(tmp_path):

@@ -80,6 +80,7 @@ def test_a_clip_between_quantize_and_dequantize_acts_on_integers(tmp_path):
         ("u100", "c = Clip(q, u7, u200)"),
         ("i0", "c = Clip(q, i7, im8)"),
         ("i20", "c = Relu(q)"),
+        ("u100", "c = Cast<to = 2>(q)"),
         ("i20", "c = Pad(q, pads)"),
         ("u100", "c = Pad(q, pads, u7)"),
         ("u100", "p = Pad(q, pads) c = MaxPool<kernel_shape = [2]>(p)"),
