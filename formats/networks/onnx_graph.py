@@ -105,7 +105,7 @@ class StoredTensor:
     """Whether the file sees the bytes themselves, as between `QuantizeLinear` and `DequantizeLinear`."""
     values: np.ndarray | None = None
     """If it is floats that no `QuantizeLinear` has rounded yet: what each byte stands for, from the lowest up."""
-    total: "FloatSum | None" = None
+    total: "PendingSum | None" = None
     """If it is such floats, and a sum of several tensors. Then only its shape and its order count."""
 
     @property
@@ -132,7 +132,7 @@ class StoredTensor:
         return (value - 128 * unsigned - zero) * scale if self.integers else value
 
 
-class FloatSum(NamedTuple):
+class PendingSum(NamedTuple):
     """The `terms` and the constant are stored alike. `rounded` adds the layer that gives the sum in some steps."""
 
     terms: Sequence[StoredTensor]

@@ -1,20 +1,19 @@
 """A float model as a network, and how far that is from it."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 
-from tilewright.errors import InputWarning
 from tilewright.formats.documents import Json
 from tilewright.formats.networks.layers import Activation, Network
 from tilewright.formats.networks.onnx_calibration import calibrated
+from tilewright.formats.notes import note
 from tilewright.hls.networks.inputs import input_bytes
 from tilewright.hls.networks.reference import infer_each
 
 
 def quantise(path: Path, calibration: Path) -> tuple[Network, Json]:
-    """Also gives the manifest's entry for the errors, which an `InputWarning` states too."""
+    """Also gives the manifest's entry for the errors, which a note states too."""
     network, count, inputs, wanted = calibrated(path, calibration)
     words = {name: input_bytes(x, network, name)[0] for name, x in zip(network.inputs, inputs, strict=True)}
     found, compared = infer_each(network, words), len(inputs[0])
@@ -29,8 +28,9 @@ def quantise(path: Path, calibration: Path) -> tuple[Network, Json]:
         f"where its own RMS is {own['float_rms']:.3g}"
         for name, own in errors.items()
     )
-    note = f"{path.name} was quantised with the {count:,} inputs of {calibration.name}. On {compared} of them, {told}."
-    warnings.warn(note, InputWarning, stacklevel=2)
+    note(
+        f"{path.name} was quantised with the {count:,} inputs of {calibration.name}. On {compared} of them, {told}."
+    )
     return network, {"calibration": calibration.name, "inputs": count, "compared": compared, "errors": errors}
 
 

@@ -18,8 +18,8 @@ from tilewright.formats.networks.layers import (
     require,
 )
 from tilewright.formats.networks.onnx_graph import (
-    FloatSum,
     OnnxGraph,
+    PendingSum,
     Proto,
     Quantisation,
     StoredTensor,
@@ -183,7 +183,7 @@ def _onnx_sum(graph: OnnxGraph, node: Proto) -> StoredTensor:
 
     steps = graph.steps_for(node.output[0])
     require(steps or not graph.is_last(node), "its result is not quantised")
-    return rounded(steps) if steps else replace(x, values=x.reals, total=FloatSum(terms, constant, rounded))
+    return rounded(steps) if steps else replace(x, values=x.reals, total=PendingSum(terms, constant, rounded))
 
 
 def _sum_in_16_bits(
