@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import onnx
 from PIL import Image, ImageOps
 from skimage import data
 
 from benchmarks.figure import Figure
 from tests.onnx_models import Floats, every_tensor, layer_errors, layer_norm, transformer_block
 from tilewright import flow
+from tilewright.formats.networks.onnx_calibration import quantised
 from tilewright.formats.weights import read_weights
 
 
@@ -64,10 +66,11 @@ def vit(*, decomposed: bool = False) -> Floats:
     return m
 
 
+_DECOMPOSED = "ViT-Tiny with decomposed layer norms, as `--calibration` quantises it"
 MODELS = {
     "MobileNetV3-Small": (mobilenet_v3, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
     "ViT-Tiny": (vit, 0.5, 0.5),
-    "ViT-Tiny, with decomposed layer norms": (lambda: vit(decomposed=True), 0.5, 0.5),
+    _DECOMPOSED: (lambda: vit(decomposed=True), 0.5, 0.5),
 }
 
 
@@ -78,6 +81,8 @@ def figures() -> Iterator[Figure]:
         feeds = [{"x": np.float32((each - mean) / deviation).transpose(2, 0, 1)[None]} for each in pixels]
         with tempfile.TemporaryDirectory() as folder:
             path = make().quantised(Path(folder), feeds, per_channel=True)
+            if name == _DECOMPOSED:
+                path.write_bytes(quantised(onnx.load(Path(folder, "float.onnx")), feeds))
             errors = [steps for feed in feeds for _, steps in layer_errors(path, feed)]
             yield Figure(f"{name}: layers compared", len(errors) // len(feeds))
             yield Figure("The most steps from onnxruntime in one", max(errors), most=1)

@@ -21,6 +21,7 @@ from tilewright.flow.user_imports import imported_files
 from tilewright.formats.choices import DataFile
 from tilewright.formats.documents import Json
 from tilewright.formats.files import reading
+from tilewright.formats.networks import SUFFIXES
 from tilewright.formats.notes import collecting
 from tilewright.hls.interface.design import Arrays, Job, PlainFunction
 from tilewright.sim import Options, simulate
@@ -160,7 +161,9 @@ def _with_files(task: Task, imported: set[Path]) -> Task:
     sources: dict[str, Path] = {}
     design, parameters = task.design, dict(task.parameters)
     if design not in shipped_names():
-        file, colon, wanted = (design, "", "") if design.lower().endswith(".py") else design.rpartition(":")
+        file, colon, wanted = (
+            (design, "", "") if design.lower().endswith((".py", *SUFFIXES)) else design.rpartition(":")
+        )
         path = Path(file).expanduser()
         design, home = f"design/{path.name}{colon}{wanted}", path.resolve().parent
         sources[f"design/{path.name}"] = path

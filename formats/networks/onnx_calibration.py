@@ -50,7 +50,7 @@ def calibrated(path: Path, calibration: Path) -> Calibrated:
             options.intra_op_num_threads, options.log_severity_level = 1, 4
             session = runtime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
             results = [session.run(None, feed) for feed in feeds[:MOST_COMPARED]]
-            content = _quantised(model, feeds)
+            content = quantised(model, feeds)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"onnxruntime cannot quantise {path}. Export it again. It says: {reason}") from error
@@ -138,7 +138,8 @@ def _inside_layer_norms(model: Proto) -> list[str]:
     return [old.name for old, new in pairs if not new or new.op_type == NORMAL]
 
 
-def _quantised(model: Proto, feeds: list[dict[str, np.ndarray]]) -> bytes:
+def quantised(model: Proto, feeds: list[dict[str, np.ndarray]]) -> bytes:
+    """The file of the model in QDQ form."""
     from onnxruntime import quantization
     from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 

@@ -37,6 +37,9 @@ _LEAST_SPREAD = 8000
 _POWER, _GUARD = 14, 32
 """The largest power of two in 16 bits, and the parts of a step that a result has before its last product."""
 _FULL = 32000
+"""Nearly the most that 16 bits hold."""
+_SATURATING = 256
+"""With this gain or more, any value but 0 saturates a byte."""
 
 Terms = list[tuple[Activation, int]]
 """A sum for each row: unsigned bytes, each with its weight."""
@@ -141,11 +144,10 @@ def _quotient(r: Recipe, y: Activation, x: Activation, divisor: Activation, *, v
     rows, divisor = r.rows(x, x.size // divisor.size), r.rows(divisor, 1)
     with np.errstate(divide="ignore"):
         gains = np.nan_to_num(x.scale / _FINE / y.scale / values.astype(np.float64))
-    largest = min(np.abs(gains[gains != 0]).min(initial=256) * 2**_POWER, 256)
-    gains = np.clip(gains / largest, -1, 1)
+    gains = np.clip(gains / _SATURATING, -1, 1)
     powers = 2 ** np.ceil(np.log2(np.maximum(np.abs(gains), 0.5**_POWER)))
     centred, coarse = _centred(r, rows, _minus_mean(r, rows)), r.wide_table(divisor, powers * 2**_POWER)
-    near = r.product(centred, coarse, largest * _GUARD / 2**_POWER)
+    near = r.product(centred, coarse, _SATURATING * _GUARD / 2**_POWER)
     r.product(near, r.wide_table(divisor, TOP * gains / powers), 1 / TOP / _GUARD, y)
 
 
