@@ -12,7 +12,9 @@ from typer.testing import CliRunner
 from tilewright import flow
 from tilewright.cli.commands import app
 from tilewright.errors import InputError, InputWarning
+from tilewright.flow.exploring.tasks import Task, plan
 from tilewright.hls.networks.calibration import quantise
+from tilewright.sim import Options
 
 
 def classifier():
@@ -225,6 +227,16 @@ def test_the_commands_take_calibration(tmp_path):
         given = [command, str(model.save(tmp_path / "m.onnx")), "--calibration", str(file), "--json"]
         (note,) = json.loads(CliRunner().invoke(app, given).stdout)["warnings"]
         assert "differs from the float model's" in note
+
+
+def test_a_point_of_a_sweep_carries_the_model_and_its_calibration(tmp_path):
+    model, file = one_dimensional(), tmp_path / "typical.npy"
+    np.save(file, model.normal(4, 2, 40))
+    task = Task(
+        str(model.save(tmp_path / "m.onnx")), {}, {}, {}, {}, Options(), None, {}, calibration=str(file)
+    )
+    portable = plan(task).portable
+    assert portable.files.keys() == {portable.design, portable.calibration}
 
 
 def test_calibration_keeps_a_decomposed_layer_norm_whole(tmp_path):

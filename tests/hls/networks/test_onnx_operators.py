@@ -152,6 +152,15 @@ def test_an_output_that_the_file_does_not_quantise(kind, tmp_path):
     assert layer_errors(path, feed)[-1][1] <= 0.51
 
 
+def test_a_row_whose_quantised_variance_is_0_saturates(tmp_path):
+    x = np.float32([[np.eye(1, 100)[0], np.arange(100) % 2 * 255 - 128]])
+    m = Floats(x.shape[1:])
+    centred = m("Sub", whole := rounded(m, "x", 1, 0), m("ReduceMean", whole, axes=[-1]))
+    variance = rounded(m, m("ReduceMean", m("Pow", centred, m.floats(2)), axes=[-1]), 64, -128)
+    rounded(m, m("Div", centred, m("Sqrt", variance)), 0.08)
+    assert max(steps for _, steps in layer_errors(m.save(tmp_path / "m.onnx"), {"x": x})) <= 1
+
+
 def awkward_rows(length):
     """In steps: of every spread about every mean, and those that are flat but for one value."""
     rng = np.random.default_rng(0)
