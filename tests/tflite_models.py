@@ -16,7 +16,7 @@ class Model:
     def __init__(self, shape, seed=0, dtype="int8", scale=None):
         self.rng = np.random.default_rng(seed)
         self.tensors, self.buffers, self.operators, self.codes = [], [schema.BufferT()], [], []
-        self.outputs = []
+        self.outputs, self.more_inputs, self.more_outputs, self.setting_up = [], [], [], []
         self.x = self.activation(shape, scale or self.rng.uniform(0.01, 0.1), dtype=dtype)
 
     def tensor(self, shape, dtype, scales=(), zeros=(), data=None, axis=0):
@@ -59,13 +59,14 @@ class Model:
     def operator(self, name, inputs, y, kind=None, **options):
         code, operator = getattr(schema.BuiltinOperator, name), schema.OperatorT()
         self.codes += [code] * (code not in self.codes)
-        operator.opcodeIndex, operator.inputs, operator.outputs = self.codes.index(code), list(inputs), [y]
+        operator.opcodeIndex, operator.inputs = self.codes.index(code), list(inputs)
+        operator.outputs = y if isinstance(y, list) else [y]
         if kind:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{kind}Options")
             operator.builtinOptions = getattr(schema, f"{kind}OptionsT")()
             vars(operator.builtinOptions).update(options)
         self.operators.append(operator)
-        self.outputs.append(y)
+        self.outputs.append(operator.outputs[-1] if operator.outputs else None)
         return y
 
     def weighted(self, x, shape, axis, per_channel, bias, extreme):
@@ -104,7 +105,9 @@ class Model:
             inputs, scale = self.weighted(x, (channels, *kernel, depth // groups), 0, **more)
             name, kind = "CONV_2D", "Conv2D"
         inputs = [each for each in inputs if each >= 0]
-        return self.operator(name, inputs, self.activation((1, *places, channels), scale), kind, **options)
+        return self.operator(
+            name, inputs, self.activation((self.shape(x)[0], *places, channels), scale), kind, **options
+        )
 
     def dense(self, x, channels, length=None, *, fused=NONE, per_channel=False, bias=True):
         size = math.prod(self.shape(x))
@@ -116,7 +119,11 @@ class Model:
         places, options = self.slid(x, kernel, stride, same)
         options |= {"filterHeight": kernel[0], "filterWidth": kernel[1], "fusedActivationFunction": fused}
         return self.operator(
-            f"{kind}_POOL_2D", [x], self.like(x, (1, *places, self.shape(x)[3])), "Pool2D", **options
+            f"{kind}_POOL_2D",
+            [x],
+            self.like(x, (self.shape(x)[0], *places, self.shape(x)[3])),
+            "Pool2D",
+            **options,
         )
 
     def add(self, a, b, fused=NONE):
@@ -172,8 +179,19 @@ class Model:
         """The tables of the file, with only its first `layers`."""
         model, graph = schema.ModelT(), schema.SubGraphT()
         graph.tensors, graph.operators = self.tensors, self.operators[:layers]
-        graph.inputs, graph.outputs = [self.x], self.outputs[:layers][-1:]
+        whole = layers in (None, len(self.operators))
+        graph.outputs = self.outputs[:layers][-1:] + self.more_outputs * whole
+        read = {index for operator in graph.operators for index in operator.inputs}
+        graph.inputs = [self.x, *(each for each in self.more_inputs if each in read)]
         model.version, model.subgraphs, model.buffers, model.operatorCodes = 3, [graph], self.buffers, []
+        if self.setting_up:
+            model.subgraphs.append(first := schema.SubGraphT())
+            first.tensors, first.operators, first.inputs, first.outputs = (
+                self.tensors,
+                self.setting_up,
+                [],
+                [],
+            )
         for number in self.codes:
             model.operatorCodes.append(code := schema.OperatorCodeT())
             code.builtinCode, code.deprecatedBuiltinCode = number, min(number, 127)
@@ -201,6 +219,17 @@ def micro(content, x, arena=1 << 22):
     interpreter.set_input(x[None], 0)
     interpreter.invoke()
     return interpreter.get_output(0).ravel()
+
+
+def micro_each(content, inputs, outputs, arena=1 << 22):
+    """Its first `outputs` for several inferences in turn, each with a row for an inference."""
+    interpreter, results = runtime.Interpreter.from_bytes(content, arena_size=arena), []
+    for each in zip(*inputs, strict=True):
+        for number, x in enumerate(each):
+            interpreter.set_input(x.reshape(interpreter.get_input_details(number)["shape"]), number)
+        interpreter.invoke()
+        results.append([interpreter.get_output(number).ravel() for number in range(outputs)])
+    return [np.stack(rows) for rows in zip(*results, strict=True)]
 
 
 def mobilenet_v2(size=224):

@@ -1,6 +1,7 @@
 """The list of commands as it grows, and the image that holds such lists and their data."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ from tilewright.errors import InputError
 from tilewright.hdl.memory_port import LINE_BYTES
 from tilewright.hls.networks import engine as e
 from tilewright.hls.networks.engine import CommandKind, Engine, When
+from tilewright.hls.networks.hardware.fetcher import COMMAND_CYCLES
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Command:
     least: int = 0
     member: int = 0
     zero: int = 0
+
+    @property
+    def loads_constants(self) -> bool:
+        """Weights, scales or a table, from the image."""
+        return CommandKind.WEIGHTS <= self.kind < CommandKind.STORE and self.base == e.IMAGE
 
     @property
     def counts(self) -> bool:
@@ -91,6 +98,45 @@ class CommandList:
         ):
             self.commands.append(self._held.pop(0)[1])
         self.commands.append(command)
+
+
+def prefetched(commands: Sequence[Command], cycles: Sequence[int], bus_bytes: int) -> list[Command]:
+    """Where the bus would stand idle behind a command that waits, later loads of constants go first.
+
+    `cycles` are those of each record. Constants keep their own order, and a load moves only if it ends within the wait.
+    """
+    constant = deque(n for n, each in enumerate(commands) if each.loads_constants)
+    ordered, ends, stored, bus = list[Command](), [0], [0], 0
+
+    def beats(command: Command) -> int:
+        is_wide = command.kind in (CommandKind.WEIGHTS, CommandKind.ACTIVATIONS, CommandKind.STORE)
+        return (
+            command.repeats * (command.length // (bus_bytes if is_wide else min(bus_bytes, e.WORD)) + 1)
+            + COMMAND_CYCLES
+        )
+
+    for number, command in enumerate(commands):
+        ready = max(ends[command.records], stored[command.stores])
+        if command.loads_constants:
+            if not constant or constant[0] != number:
+                continue
+            constant.popleft()
+        else:
+            while constant and (early := commands[constant[0]]).records < len(ends):
+                if (done := max(bus, ends[early.records]) + beats(early)) > ready:
+                    break
+                ordered.append(commands[constant.popleft()])
+                bus = done
+        ordered.append(command)
+        bus = max(bus, ready)
+        if command.kind == CommandKind.STORE:
+            stored += [max(bus, stored[-1]) + beats(command)] * command.counts
+        elif command.kind == CommandKind.RECORD:
+            ends.append(max(bus, ends[-1]) + cycles[len(ends) - 1])
+        else:
+            # Results have the RAM's port first, so activations may take until the last record ends.
+            bus = max(bus + beats(command), ends[-1] * (command.kind == CommandKind.ACTIVATIONS))
+    return ordered
 
 
 class Image:

@@ -55,7 +55,10 @@ class Lowered:
         self.works = [self._mapped(each) for each in self._plain]
 
     def _mapped(self, works: Sequence[Work]) -> list[Work]:
-        return [way for work in works for way in mapped(work, self.shape, self.rates, self.members)]
+        """Weights that are activations go through memory, so all are sent before the first is needed."""
+        ways = [way for work in works for way in mapped(work, self.shape, self.rates, self.members)]
+        sent = {way.weights.activation for way in ways if isinstance(way.weights, Location)}
+        return sorted(ways, key=lambda way: way.target.activation not in sent)
 
     def in_bands(self, spilled: Collection[Activation], engine: Engine) -> "Lowered":
         """Where only a pointwise layer reads a map that is `spilled`, the two take turns, a band of rows each."""

@@ -12,7 +12,15 @@ from tilewright.hdl.memory_port import LINE_BYTES
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.networks import engine as e
 from tilewright.hls.networks import records
-from tilewright.hls.networks.commands import Command, CommandList, Image, by_member, check_reach, transfers
+from tilewright.hls.networks.commands import (
+    Command,
+    CommandList,
+    Image,
+    by_member,
+    check_reach,
+    prefetched,
+    transfers,
+)
 from tilewright.hls.networks.cost import Effort, effort
 from tilewright.hls.networks.engine import CommandKind, Engine, When
 from tilewright.hls.networks.fusion import Lowered
@@ -70,8 +78,10 @@ def plan(lowered: Lowered, engine: Engine, image: Image, *, alone: bool) -> Sche
     )
     stay = {kind for ring in planner.rings.values() if alone and not ring.has_wrapped for kind in ring.sizes}
     commands = [
-        replace(each, when=When.FIRST) if each.kind in stay and each.base == e.IMAGE else each
-        for each in listed.commands
+        replace(each, when=When.FIRST) if each.kind in stay and each.loads_constants else each
+        for each in prefetched(
+            listed.commands, [task.effort.cycles for task in tasks], lowered.rates.bus_bytes
+        )
     ]
     scratch = planner.placement.scratch_bytes + (lowered.members > 1) * min(
         max(y.size for y in lowered.network.outputs.values()), e.LONGEST

@@ -13,7 +13,7 @@ from tilewright.hls.networks.engine import EXPONENTIAL_TABLES, TABLE, TOP_EXPONE
 from tilewright.hls.networks.fixed_point import FIRST_GUESS
 from tilewright.hls.networks.hardware.part import Port, delayed
 
-_PRODUCTS, _STEPS = 7, 16
+_PRODUCTS, _STEPS = 7, 8
 ROW_CYCLES = _PRODUCTS * (_STEPS + 3) + 12
 """About how long a row's reciprocal takes. Normalising its sum adds or saves a few."""
 _BYTE = data.StructLayout({"byte": 8, "last": 1, "ends": 1})
@@ -100,7 +100,7 @@ class _Reciprocal(wiring.Component):
     """Turns a sum into a multiplier and a shift, by gemmlowp's three steps of Newton's method. A last bit
     passes through.
 
-    Each product is worked out two bits in a clock, by Booth's recoding.
+    Each product is worked out four bits in a clock, as two digits of Booth's recoding.
     """
 
     def __init__(self) -> None:
@@ -108,16 +108,20 @@ class _Reciprocal(wiring.Component):
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
-        total, guess, bits = (Signal(n, reset_less=True) for n in (32, 31, 2 * _STEPS + 1))
-        factor, product = Signal(signed(32), reset_less=True), Signal(signed(35), reset_less=True)
-        addend, negated = Signal(signed(35), reset_less=True), Signal(reset_less=True)
+        total, guess, bits = (Signal(n, reset_less=True) for n in (32, 31, 4 * _STEPS + 1))
+        factor, product = Signal(signed(32), reset_less=True), Signal(signed(37), reset_less=True)
+        addend, negated = Signal(signed(37), reset_less=True), Signal(reset_less=True)
         drop, number, left, passed = (Signal(n, reset_less=True) for n in (6, 3, 5, 1))
         m.d.comb += self.o.payload.eq(Cat(Mux(guess[30], -1, guess << 1)[:31], drop, Const(1), passed))
 
         # Product 0 gives the first guess. Each odd one gives the guess's error, and the next corrects the guess.
         corrects = ~number[0] & number.any()
-        size = Mux(bits[0] != bits[1], factor, Mux(bits[1] != bits[2], factor << 1, 0)) << 1
-        m.d.sync += [addend.eq(Mux(bits[2], ~size, size)), negated.eq(bits[2])]
+        rows = []
+        for low in (0, 2):
+            below, odd, sign = bits[low : low + 3]
+            size = Mux(below != odd, factor, Mux(odd != sign, factor << 1, 0)) << 1 + low
+            rows.append(Mux(sign, ~size, size))
+        m.d.sync += [addend.eq(rows[0] + rows[1] + bits[2]), negated.eq(bits[4])]
         with m.FSM():
             with m.State("idle"):
                 m.d.comb += self.i.ready.eq(1)
@@ -137,12 +141,12 @@ class _Reciprocal(wiring.Component):
                 m.next = "first digit"
             with m.State("first digit"):
                 # The product is doubled, since its steps drop 32 bits and not 31.
-                m.d.sync += [product.eq(1 << 31), bits.eq(bits >> 2)]
+                m.d.sync += [product.eq(1 << 31), bits.eq(bits >> 4)]
                 m.next = "multiply"
             with m.State("multiply"):
                 m.d.sync += [
-                    product.eq(product + addend + negated >> 2),
-                    bits.eq(bits >> 2),
+                    product.eq(product + addend + negated >> 4),
+                    bits.eq(bits >> 4),
                     left.eq(left - 1),
                 ]
                 with m.If(left == 0):

@@ -72,8 +72,9 @@ def _tflite_resize(op: TfliteOperator) -> list[Layer]:
     if nearest:
         places = {}
         for axis, (old, new, less) in enumerate(spans, 1):
-            # TFLite Micro takes no notice of half_pixel_centers here.
-            real = np.arange(new, dtype=np.float32) * (np.float32(old - less) / np.float32(new - less))
+            real = (np.arange(new, dtype=np.float32) + centres / 2) * (
+                np.float32(old - less) / np.float32(new - less)
+            )
             places[axis] = np.minimum(np.floor(real.astype(np.float64) + corners / 2), old - 1).astype(int)
         return takes(x, y, places, "resize")
     steps = [(STEP * (old - less) + (new - less) // 2) // (new - less) for old, new, less in spans]

@@ -35,7 +35,7 @@ def run(cases, folder, parameters, socket="axi", **options):
         (path := folder / "model.tflite").write_bytes(content)
         built = flow.build(path, parameters, name="npu", socket=socket)
         trials.append(Trial(built, built.job({"x": x}, {}), options))
-        sizes.append(built.design.network.x.size)
+        sizes.append(built.design.network.inputs["x"].size)
     results = run_trials(built, trials, options, verilog(built))
     for number, (result, (content, x)) in enumerate(zip(results, cases, strict=True)):
         assert result.passed, (number, result.problems)

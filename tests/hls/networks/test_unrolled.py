@@ -11,10 +11,13 @@ from tflite_models import RELU, RELU6, Model, micro
 from benchmarks.unrolled import CLOCK_MHZ, perceptron
 from tilewright import flow
 from tilewright.errors import InputError
-from tilewright.formats.networks import layers, read_network
-from tilewright.formats.networks.layers import Activation, Network, Window
+from tilewright.formats.networks import read_network
+from tilewright.formats.networks.layers import Activation, Network, Quantize, Window
 from tilewright.hls import Signed, Unsigned, array, kernel
 from tilewright.hls.networks import reference
+from tilewright.hls.networks.operators.pools import Pool
+from tilewright.hls.networks.operators.products import Dense
+from tilewright.hls.networks.operators.softmax import Softmax
 from tilewright.hls.networks.scaling import Scale
 from tilewright.hls.networks.unrolled.layers import unroll_network
 from tilewright.hls.networks.unrolled.staircase import climb, scaling
@@ -50,16 +53,16 @@ def path(tmp_path):
 
 def check_against_reference(network, count=64):
     """On random bytes, and on those at the ends of their range."""
-    type, rng = (Signed(8) if network.x.signed else Unsigned(8)), np.random.default_rng(0)
-    x = rng.integers(type.low, type.high + 1, (count, network.x.size))
+    type, rng = (Signed(8) if network.inputs["x"].signed else Unsigned(8)), np.random.default_rng(0)
+    x = rng.integers(type.low, type.high + 1, (count, network.inputs["x"].size))
     x[: count // 4] = rng.choice([type.low, type.high], x[: count // 4].shape)
 
     @kernel
     def infer(x):
-        return array(list(unroll_network(network, np.array(list(x), object)).flat))
+        return array(list(unroll_network(network, [np.array(list(x), object)])[0].flat))
 
-    outputs, _ = infer.trace({"x": type[network.x.size]}).evaluate({"x": x}, {})
-    assert np.array_equal(outputs["y"], [reference.infer(network, each)[network.y].ravel() for each in x])
+    outputs, _ = infer.trace({"x": type[network.inputs["x"].size]}).evaluate({"x": x}, {})
+    assert np.array_equal(outputs["y"], reference.infer_each(network, {"x": x})["y"].reshape(count, -1))
 
 
 @pytest.mark.parametrize(
@@ -74,19 +77,19 @@ def test_what_only_onnx_and_odd_files_hold():
     ends, window = {"inputs": (x,), "output": y}, Window((3, 3), before=(1, 1), after=(1, 1))
     weights, wraps = np.full((9, 9), 127, np.int8), np.full(9, (1 << 31) - 5, np.int32)
     for layer in (
-        layers.Pool(**ends, window=window, largest=False, rescales=True),
-        layers.Pool(**ends, window=window, largest=False, rescales=True, counts_padding=True),
-        layers.Quantize(**ends, slope=0.25, in_floats=True),
-        layers.Dense(**ends, weights=weights, scales=np.array([1e-8]), bias=wraps),
-        layers.Dense(**ends, weights=weights // 100, scales=np.array([1e9]), bias=0 * wraps),
+        Pool(**ends, window=window, largest=False, rescales=True),
+        Pool(**ends, window=window, largest=False, rescales=True, counts_padding=True),
+        Quantize(**ends, slope=0.25, in_floats=True),
+        Dense(**ends, weights=weights, scales=np.array([1e-8]), bias=wraps),
+        Dense(**ends, weights=weights // 100, scales=np.array([1e9]), bias=0 * wraps),
     ):
-        check_against_reference(Network(x, y, (layer,)))
+        check_against_reference(Network({"x": x}, {"y": y}, (layer,)))
 
 
 @pytest.mark.parametrize(("classes", "scale"), [(1, 0.1), (2, 0.01), (9, 0.003), (9, 0.3)])
 def test_softmax(classes, scale):
     x, y = Activation("x", (1, classes), scale, 0), Activation("y", (1, classes), 1 / 256, -128)
-    check_against_reference(Network(x, y, (layers.Softmax(inputs=(x,), output=y),)), 1000)
+    check_against_reference(Network({"x": x}, {"y": y}, (Softmax(inputs=(x,), output=y),)), 1000)
 
 
 @pytest.mark.parametrize("ratio", [0, 2**-9, 0.00173, 0.0411, 0.25, 0.5, 0.77, 1, 3.3, 300])
