@@ -198,14 +198,18 @@ def depth(m, d, x):
 
 
 def dilated(m, d, x):
-    """A dilated convolution as TensorFlow writes it."""
+    """A dilated convolution as TensorFlow writes it, but padded first, since TFLite Micro would pad with junk."""
     (count, *size, channels), blocks = m.shape(x), [d.number(1, 3), d.number(1, 3)]
     widths = [
         [before := d.number(0, 2), -(n + before) % block] for n, block in zip(size, blocks, strict=True)
     ]
     places = [(n + sum(pair)) // block for n, pair, block in zip(size, widths, blocks, strict=True)]
     y = m.like(x, (count * math.prod(blocks), *places, channels))
-    y = m.operator("SPACE_TO_BATCH_ND", [x, m.integers(blocks), m.integers(widths)], y)
+    y = m.operator(
+        "SPACE_TO_BATCH_ND",
+        [m.pad(x, [[0, 0], *widths, [0, 0]]), m.integers(blocks), m.integers([[0, 0]] * 2)],
+        y,
+    )
     y = d.one_of(
         lambda: m.conv(y, channels, (3, 3), groups=d.one_of(1, "depthwise")),
         lambda: m.pool(y, d.one_of("MAX", "AVERAGE"), (2, 2), (1, 1), same=True),
@@ -220,7 +224,7 @@ def flatten(m, d, x):
     first = m.operator(
         "STRIDED_SLICE", [shape, *ends], m.tensor([], "int32"), "StridedSlice", shrinkAxisMask=1
     )
-    rest = math.prod(m.shape(x)[1:])
+    first, rest = m.operator("CAST", [first], m.tensor([], "int32")), math.prod(m.shape(x)[1:])
     shape = m.operator("PACK", [first, m.integers(rest)], m.tensor([2], "int32"), "Pack", valuesCount=2)
     return m.dense(m.operator("RESHAPE", [x, shape], m.like(x, (m.shape(x)[0], rest))), d.number(1, 9), rest)
 
@@ -344,6 +348,7 @@ KINDS = (
         slices,
         splits,
         gather,
+        spread,
         mirror,
         resize,
         resize,

@@ -28,7 +28,6 @@ from tilewright.formats.networks.onnx_graph import (
 from tilewright.formats.networks.onnx_operands import beside, onnx_axes
 from tilewright.formats.networks.operators import reads_onnx, reads_tflite
 from tilewright.formats.networks.tflite_operator import TfliteOperator
-from tilewright.formats.notes import note
 from tilewright.hls.networks.lowering import (
     FLAT_ROW,
     copying,
@@ -297,14 +296,11 @@ def _tflite_batch(op: TfliteOperator) -> list[Layer]:
             ),
             View(inputs=(whole,), output=y, view=lambda a: a[key]),
         ]
-    if y.zero and np.any(edges):
-        note(
-            f"As in TFLite Micro, SPACE_TO_BATCH_ND pads {x.name} with the byte 0. LiteRT pads with its zero point."
-        )
+    # TFLite Micro pads with a byte that it never sets. LiteRT pads with the zero point.
     whole = x.like([size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)])
     shape = (x.shape[0], *(n for pair in zip(y.shape[1:], blocks, strict=False) for n in pair), -1)
     return [
-        Pad(inputs=(x,), output=whole, widths=widths, fill=0),
+        Pad(inputs=(x,), output=whole, widths=widths, fill=y.zero),
         View(
             inputs=(whole,),
             output=y,

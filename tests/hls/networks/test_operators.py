@@ -85,3 +85,14 @@ def test_a_function_of_one_value_in_several_layers_costs_nothing(tmp_path):
         False,
         False,
     ]
+
+
+def test_space_to_batch_pads_with_the_zero_point(tmp_path):
+    model = Model((1, 1, 1, 1))
+    inputs = [model.x, model.integers([2, 2]), model.integers([[1, 0], [0, 1]])]
+    model.operator("SPACE_TO_BATCH_ND", inputs, model.like(model.x, (4, 1, 1, 1)))
+    y, zero = (
+        flow.model(model.save(tmp_path / "m.tflite"), {"x": [[[100]]]}).outputs["y"],
+        model.zero(model.x),
+    )
+    assert y.ravel().tolist() == [zero, zero, 100, zero] != [0, 0, 100, 0]
