@@ -104,17 +104,17 @@ def test_a_float_model_is_told_how_to_quantise(tmp_path):
     for tensor in model.tensors:
         tensor.type, tensor.quantization = 0 if tensor.quantization else tensor.type, None
     with pytest.raises(
-        InputError, match=r"(?s)5 cannot be run.*1 CONV_2D: t\d+ is float32.*representative_dataset"
+        InputError, match=r"(?s)5 cannot be run.*CONV_2D, layer 1: t\d+ is float32.*representative_dataset"
     ):
         flow.build(model.save(tmp_path / "m.tflite"))
 
 
 def test_every_unsupported_layer_is_named(tmp_path):
     model = small()
-    x = model.operator("UNIDIRECTIONAL_SEQUENCE_LSTM", model.outputs[-1:], model.activation((1, 5), 0.1))
-    model.unary(model.dense(x, 3), "TANH")
+    x = model.unary(model.unary(model.unary(model.outputs[-1], "LOG_SOFTMAX"), "GELU"), "LOG_SOFTMAX")
+    model.dense(x, 3)
     with pytest.raises(
-        InputError, match=r"(?s)2 cannot.*5 UNIDIRECTIONAL_SEQUENCE_LSTM.*7 TANH.*Replace those"
+        InputError, match=r"(?s)3 cannot.*LOG_SOFTMAX, layers 5, 7: .*GELU, layer 6: .*Replace those"
     ):
         flow.build(model.save(tmp_path / "m.tflite"))
 
@@ -181,4 +181,4 @@ def test_the_schedule_names_the_engines_own_lines(tmp_path):
     model = Model((1, 8))
     model.dense(model.x, 4)
     kernels = flow.build(model.save(tmp_path / "m.tflite")).design.blueprint.kernels
-    assert "kernels.py:" in str(kernels.multiply.report())
+    assert "kernels.py:" in str(kernels.requantise.report())

@@ -63,7 +63,7 @@ def test_a_function_of_every_byte_at_many_scales(name, tmp_path):
     for seed in range(25):
         model = Model((1, 256), seed, scale=0.002 * 1.3**seed)
         function(model, Dice(model), model.x, name)
-        y = flow.model(model.save(tmp_path / "m.tflite"), {"x": x}, parameters=ANY).outputs["y"]
+        y = flow.model(flow.build(model.save(tmp_path / "m.tflite"), ANY), {"x": x}).outputs["y"]
         assert np.array_equal(y, micro(model.content(), x)), seed
 
 
@@ -96,3 +96,9 @@ def test_space_to_batch_pads_with_the_zero_point(tmp_path):
         model.zero(model.x),
     )
     assert y.ravel().tolist() == [zero, zero, 100, zero] != [0, 0, 100, 0]
+
+
+def test_the_manual_lists_the_operators_that_are_read():
+    import operator_table
+
+    assert operator_table.PAGE.read_text() == operator_table.page(), "Run python tests/operator_table.py."

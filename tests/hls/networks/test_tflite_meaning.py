@@ -41,10 +41,10 @@ def test_an_operators_code_may_be_in_either_field(left_out, tmp_path):
 
 def test_an_unsupported_operator_in_the_new_field_is_no_addition(tmp_path):
     model = Model((1, 8))
-    model.operator("MUL", [model.x, model.x], model.like(model.x, (1, 8)))
+    model.operator("DIV", [model.x, model.x], model.like(model.x, (1, 8)))
     file = model.file()
     file.operatorCodes[0].deprecatedBuiltinCode = 0
-    with pytest.raises(InputError, match="0 MUL: this operator is not supported"):
+    with pytest.raises(InputError, match="DIV, layer 0: this operator is not supported"):
         outputs(packed(file), model.example(), tmp_path)
 
 
@@ -90,7 +90,7 @@ def part(file, kind, number, place=None):
         (("operator", 3), {"inputs": [0, 0]}, "cannot have 2 inputs"),
         (("steps", 0, 1), {"quantizedDimension": 3}, "scales run along axis 3"),
         (("steps", 2, 2), {"zeroPoint": [127]}, "its constant and its output must share one scale"),
-        (("steps", 3), {"scale": [0.5]}, "MAX_POOL_2D: its input and output must share one scale"),
+        (("steps", 3), {"scale": [0.5]}, "MAX_POOL_2D, layer 3: its input and output must share one scale"),
         (
             ("steps", 4, 1),
             {"detailsType": 1, "details": schema.CustomQuantizationT()},

@@ -101,7 +101,7 @@ def test_a_short_multiplier_is_right_on_every_sum(ratio, zero, low):
 
     sums = np.arange(-(1 << 17), 1 << 17)
     outputs, _ = requantise.trace().evaluate({"x": sums}, {})
-    assert np.array_equal(outputs["y"], np.clip(reference._scaled(sums, ratio) + zero, low, 127))
+    assert np.array_equal(outputs["y"], np.clip(reference.rescaled(sums, ratio) + zero, low, 127))
 
 
 @pytest.mark.parametrize(
