@@ -1,6 +1,7 @@
 """The MAC array: dot products of one vector with several rows. `conv`, `bottleneck` and the network engine use it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tilewright.hls.kernel import Array, Value, cast, kernel
 from tilewright.hls.values.symbolic import SignalLike
@@ -49,7 +50,7 @@ def mac_array(
         pairs = zip(rows[::2], rows[1::2], strict=True) if spacing else ()
         return [cast(high * 2**spacing + low, Signed(spacing + 9)) for low, high in pairs] or list(rows)
 
-    own = operands(rows)
+    own: list[Any] = operands(rows)
     if len(instead):
         own = [a | b for a, b in zip(own, operands(instead), strict=True)]
     if not spacing:

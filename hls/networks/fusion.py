@@ -27,6 +27,7 @@ class Lowered:
         self.network, self.shape, self.rates, self.members = network, Engine(macs, 0, 0), rates, members
         folded, results = fold(network), [*network.outputs.values(), *(each.after for each in network.state)]
         self._same, fixed = dict[Activation, Activation](), set(network.inputs.values())
+        layer: Layer
         for layer in (layer for layer in folded if isinstance(layer, Reshape)):
             # An output has a place of its own, which one other activation can share.
             own = self.owner(layer.x)

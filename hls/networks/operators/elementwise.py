@@ -84,9 +84,11 @@ def _tflite_binary(op: TfliteOperator) -> Layer | None:
     options = op.options(*_OPTIONS[op.name], needed=False) if op.name in _OPTIONS else None
     function, operation = _ON_REALS[op.name], BinaryOperation[op.name]
     if op.gives("int32", "int64"):
-        return op.fold(function(op.integers(0), op.integers(1)))
+        op.fold(function(op.integers(0), op.integers(1)))
+        return None
     if op.gives("float32"):
-        return op.on_reals(function, options)
+        op.on_reals(function, options)
+        return None
     return Binary(**op.ends(2, options), operation=operation)
 
 

@@ -219,7 +219,10 @@ def _(layer: Lstm) -> Iterator[Work]:
         yield from sums(1, before, [], recurrent)
         yield each(_wide(WideOperation.SIGMOID, thrice), recurrent, own, gates, 3)
         yield each(
-            _wide(WideOperation.TANH, thrice), *(where.after(3 * size) for where in (recurrent, own, gates))
+            _wide(WideOperation.TANH, thrice),
+            recurrent.after(3 * size),
+            own.after(3 * size),
+            gates.after(3 * size),
         )
         yield each(_wide(WideOperation.MULTIPLY, Scale.of(_FRACTION)), gates.after(size), old, parts)
         yield each(

@@ -60,7 +60,7 @@ def _tflite_matmul(op: TfliteOperator) -> list[Layer]:
         elif swaps:
             layers.append(swapped(operands[place]))
             operands[place] = layers[-1].output
-    return [*layers, MatMul(**ends | {"inputs": tuple(operands)})]
+    return [*layers, MatMul(inputs=tuple(operands), output=ends["output"])]
 
 
 @meaning.register

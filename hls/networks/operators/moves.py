@@ -156,7 +156,8 @@ def _tflite_reshape(op: TfliteOperator) -> Layer | None:
     if op.gives("int32", "int64") and op.inputs[0] in op.reader.activations:
         op.reader.indices(op.outputs[0])
     elif op.gives("int32", "int64"):
-        return op.fold(op.integers(0))
+        op.fold(op.integers(0))
+        return None
     return Reshape(**op.ends())
 
 
@@ -242,7 +243,8 @@ def _tflite_gather(op: TfliteOperator) -> Layer | None:
     require(not options.BatchDims(), "it cannot have batch_dims")
     axis = options.Axis() + len(op.reader.shape(op.inputs[0])) * (options.Axis() < 0)
     if op.gives("int32", "int64"):
-        return op.fold(np.take(op.integers(0), places, axis))
+        op.fold(np.take(op.integers(0), places, axis))
+        return None
     return Take(**op.ends(), axis=axis, places=places.ravel())
 
 
@@ -323,13 +325,13 @@ def _tflite_pad(op: TfliteOperator) -> Layer:
 
 @reads_tflite("MIRROR_PAD", inputs=(2, 2))
 def _tflite_mirror_pad(op: TfliteOperator) -> list[Layer]:
-    x, mode = op.activation(0), "symmetric" if op.options("MirrorPadOptions", 1).Mode() else "reflect"
+    x, repeats_edge = op.activation(0), op.options("MirrorPadOptions", 1).Mode()
     pairs = zip(x.shape, op.integers(1).reshape(-1, 2).tolist(), strict=True)
     places = {
-        axis: np.pad(np.arange(size), pair, mode)
+        axis: np.pad(np.arange(size), pair, "symmetric" if repeats_edge else "reflect")
         for axis, (size, pair) in enumerate(pairs)
         if any(pair) or not axis
-    }  # type: ignore[call-overload]
+    }
     return takes(x, op.output(), places, "mirror pad")
 
 

@@ -114,7 +114,8 @@ def _(layer: Bilinear) -> Iterator[Work]:
     work, depth = sliding(layer, Window((2, 2))), layer.x.shape[3]
     planes, rows, columns = work.loops
     for (ys, top, y_step, down), (xs, left, x_step, across) in product(*map(_runs, layer.places)):
-        weights = np.outer(*([STEP - share, share][: 1 + bool(share)] for share in (down, across)))
+        tall, wide = ([STEP - share, share][: 1 + bool(share)] for share in (down, across))
+        weights = np.outer(tall, wide)
         common = int(np.gcd.reduce(weights, axis=None))
         weights, shift = weights // common, 50 - (common.bit_length() - 1)
         digits = 1 if weights.max() <= 255 else DIGITS

@@ -82,7 +82,8 @@ _ON_REALS: dict[str, Callable[[Array], Array]] = {
 def _tflite_function(op: TfliteOperator) -> Layer | None:
     """TFLite has most of them only for floats, between a `DEQUANTIZE` and a `QUANTIZE`."""
     if op.gives("float32"):
-        return op.on_reals(lambda x: _ON_REALS[op.name](x.astype(np.float64)))
+        op.on_reals(lambda x: _ON_REALS[op.name](x.astype(np.float64)))
+        return None
     require(op.name in _ON_BYTES, "TFLite Micro runs it only on floats, between a DEQUANTIZE and a QUANTIZE")
     x, y = op.activation(0), op.output()
     require(x.signed and y.signed, f"{x.name} is uint8")

@@ -242,7 +242,7 @@ def _softmax(layer: Softmax, x: Signals) -> list[Value]:
 @unroll.register
 def _quantize(layer: Quantize | Lookup, x: Signals) -> Signals:
     # The table is from bits to bits, both read as int8.
-    table, low = np.ravel(tabulate(layer, np.arange(-128, 128))).tolist(), -128 * layer.output.signed
+    table, low = np.asarray(tabulate(layer, np.arange(-128, 128))).tolist(), -128 * layer.output.signed
     return _map(lambda byte: _tabled(lambda n: (table[(n + 128) % 256] - low) % 256 + low, byte), x)
 
 
