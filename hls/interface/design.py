@@ -216,11 +216,6 @@ class Design(ABC):
             return self.reference(job), str(printout)
 
     @property
-    def image(self) -> Tensor | None:
-        """The first tensor with `contents`. It is kept for released scripts: go by `Tensor.contents` instead."""
-        return next((tensor for tensor in self.tensors if tensor.contents is not None), None)
-
-    @property
     def streams(self) -> tuple[StreamPort, ...]:
         """Inputs first."""
         return tuple(port for port in (*self.inputs, *self.outputs) if isinstance(port, StreamPort))

@@ -12,6 +12,8 @@ from tilewright import flow
 
 ANNOUNCED = [("(1 - relu)", "((1 - relu) | (y_zero < 0))")]
 """What a record holds, and what it has become by a change that CHANGELOG.md gives the upgrade step for."""
+REMOVED = {"Design.image"}
+"""The members that a record holds, and whose removal CHANGELOG.md announces."""
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/api.json"))
 
 
@@ -57,6 +59,8 @@ def test_names_and_signatures(module, then):
     for name, entry in then.items():
         assert still_callable(entry["signature"], now[name]["signature"]), name
         for member, signature in entry["members"].items():
+            if f"{name}.{member}" in REMOVED:
+                continue
             assert member in now[name]["members"], f"{name}.{member}"
             assert still_callable(signature, now[name]["members"][member]), f"{name}.{member}"
 
