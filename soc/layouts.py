@@ -28,6 +28,15 @@ class MemoryLayout:
         return self.tensor.label
 
     @property
+    def holds_state(self) -> bool:
+        return self.tensor.resume is not None
+
+    @property
+    def outlasts_job(self) -> bool:
+        """Whether what a job writes there is needed after it, so that a cache must not keep what it held before."""
+        return not self.is_input or self.holds_state
+
+    @property
     def sizes(self) -> list[str | None]:
         """For each axis, the register that is its length, if one is."""
         return [size.name if isinstance(size, Register) else None for size in self.tensor.shape]
@@ -92,17 +101,30 @@ class Inference:
     scratch: list[MemoryLayout]
     batch: Register
     """Counts the inferences of a job, along the first axis of each input and output."""
+    resume: Register | None
+    """Makes a job go on from the state that the last one left, if the design can."""
 
     @classmethod
     def of(cls, design: Design) -> "Inference | None":
-        """None unless all of the user's data are quantised, and have an axis for inferences."""
+        """None unless all of the user's data have an axis for inferences, and the inputs are quantised."""
         every = layouts(design)
         data = [each for each in every if each.tensor.contents is None and not each.tensor.scratch]
-        if not data or not all(each.tensor.steps and each.tensor.bare is not None for each in data):
+        inputs, outputs = ([each for each in data if each.is_input == side] for side in (True, False))
+        if (
+            not inputs
+            or not all(each.tensor.steps for each in inputs)
+            or any(each.tensor.bare is None for each in data)
+        ):
             return None
         (batch,) = {register for each in data for register in each.tensor.shape[0].registers()}
-        inputs, outputs = ([each for each in data if each.is_input == side] for side in (True, False))
-        return cls(inputs, outputs, [each for each in every if each.tensor.scratch], batch)
+        scratch = [each for each in every if each.tensor.scratch]
+        resume = next((each.tensor.resume for each in scratch if each.holds_state), None)
+        return cls(inputs, outputs, scratch, batch, resume)
+
+    @property
+    def c_arguments(self) -> str:
+        """The names of `c_parameters`."""
+        return "".join(f", {each.name}" for each in (*self.inputs, *self.outputs))
 
     @property
     def c_parameters(self) -> str:

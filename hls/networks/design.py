@@ -15,7 +15,7 @@ from tilewright.hls.graph import JobTiming
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.interface.design import Arrays, Job, Outcome
 from tilewright.hls.networks import reference
-from tilewright.hls.networks.ends import doc_of, shape_of, type_of
+from tilewright.hls.networks.ends import doc_of, shape_of, steps_of, type_of
 from tilewright.hls.networks.engine import CommandKind, Rates, When
 from tilewright.hls.networks.hardware.graph import EngineNodes, engine_nodes
 from tilewright.hls.networks.hardware.kernels import Kernels
@@ -53,9 +53,7 @@ def engine_design(
         stride = Register(
             f"{name}_stride", 0, (1 << min(platform.address_bits, 32)) - size, doc=doc, multiple=size
         )
-        return replace(
-            plain, strides=(stride, *plain.strides[1:]), bare=batch == 0, steps=(of.scale, of.zero)
-        )
+        return replace(plain, strides=(stride, *plain.strides[1:]), bare=batch == 0, steps=steps_of(of))
 
     inputs, outputs = ([end(*pair) for pair in side.items()] for side in (network.inputs, network.outputs))
     content, engine = np.frombuffer(program.image, np.uint8), program.engine
@@ -66,7 +64,11 @@ def engine_design(
         max(program.scratch_bytes, LINE_BYTES),
         "Room for any state, and for activations that do not fit on chip",
     )
-    scratch = replace(tensor("scratch", Unsigned(8), [size], platform, default=0, doc=doc), scratch=True)
+    scratch = replace(
+        tensor("scratch", Unsigned(8), [size], platform, default=0, doc=doc),
+        scratch=True,
+        resume=resume if engine.state else None,
+    )
     blueprint, goes_on = (
         Blueprint(engine, rates, Kernels.of(engine, rates, platform)),
         resume if engine.state else as_expr(0),

@@ -14,6 +14,11 @@ def type_of(end: Activation) -> Type:
     return Type(8 * end.dtype.itemsize, 0, end.signed)
 
 
+def steps_of(end: Activation) -> tuple[float, int] | None:
+    """The scale and the zero point. Indices have none."""
+    return None if end.index_bytes else (end.scale, end.zero)
+
+
 def doc_of(end: Activation) -> str:
     if end.index_bytes:
         return "Indices"

@@ -75,6 +75,8 @@ class Tensor:
     """While this is set, the first axis has length 1, and the logical shape leaves it out."""
     steps: tuple[float, int] | None = None
     """The scale and the zero point of quantised data."""
+    resume: Register | None = None
+    """Of scratch that holds state: while this is set, a job goes on from what the last one left there."""
 
     @property
     def label(self) -> str:
@@ -155,6 +157,7 @@ class Tensor:
             "default": self.default,
             "doc": self.doc,
             **({"scale": self.steps[0], "zero_point": self.steps[1]} if self.steps else {}),
+            **({"resume": self.resume.name} if self.resume is not None else {}),
         }
 
     def _view(self, span: NDArray[np.uint8], settings: Settings) -> Words:
