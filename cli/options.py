@@ -78,7 +78,8 @@ Inputs = Annotated[
     Option(
         "--in",
         metavar="NAME=FILE",
-        help="Input data; seeded and random if left out. FILE:columns=2,3 or FILE:channel=1 reads a part.",
+        help="Input data; seeded and random if left out. FILE:columns=2,3 or FILE:channel=1 reads a part. "
+        "A network's picture takes :resize, :range=-1,1, :mean=M and :std=S.",
         rich_help_panel=_JOB,
     ),
 ]
@@ -92,7 +93,12 @@ ExampleInputs = Annotated[
 ]
 Outputs = Annotated[
     list[str] | None,
-    Option("--out", metavar="NAME=FILE", help="Where to save an output.", rich_help_panel=_JOB),
+    Option(
+        "--out",
+        metavar="NAME=FILE",
+        help="Where to save an output. FILE:real saves a network's as real values.",
+        rich_help_panel=_JOB,
+    ),
 ]
 Seed = Annotated[int, Option(metavar="N", help="Seed of random data and stalls.", rich_help_panel=_JOB)]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tilewright.flow import Accuracy, CacheStatus, Description, Modelled, ToolStatus
-from tilewright.flow.text import budget, cautions, inline, layers, loops, pairs, sections, table
+from tilewright.flow.text import best, budget, cautions, inline, layers, loops, pairs, sections, table
 
 _SHOWN_VALUES = 64
 _KINDS = {"f": "floats", "c": "complex numbers", "b": "flags"}
@@ -62,6 +62,7 @@ def modelled(result: Modelled) -> str:
         loops(result.loops),
         budget(result.budget),
         layers(result.layers),
+        best(result.best),
         cautions(result.clips, result.warnings),
     )
 

@@ -7,6 +7,7 @@ from tilewright.flow.accuracy import Accuracy, accuracy
 from tilewright.flow.building import build
 from tilewright.flow.catalog import Description, describe, forms, list_designs
 from tilewright.flow.data import check_outputs, read_inputs, read_settings, write_outputs
+from tilewright.flow.meaning import real_outputs
 from tilewright.flow.programs import CacheStatus, ToolStatus, cache_status, tools
 from tilewright.flow.report import Report
 from tilewright.flow.steps import Modelled, generate, model, run, sim, synth
@@ -66,6 +67,7 @@ __all__ = [
     "model",
     "read_inputs",
     "read_settings",
+    "real_outputs",
     "run",
     "sim",
     "soc",

@@ -14,6 +14,7 @@ from tilewright.flow.clocking import Liberty, check_cells, check_device, impleme
 from tilewright.flow.closing import check_tries, close_timing
 from tilewright.flow.jobs import Inputs, Settings, make_job
 from tilewright.flow.limits import limit_of
+from tilewright.flow.meaning import Best, best_classes
 from tilewright.flow.page.report_page import render
 from tilewright.flow.report import Report
 from tilewright.flow.sources import blaming_user_code
@@ -47,6 +48,8 @@ class Modelled:
     printed: str = ""
     """What the function printed."""
     budget: list[Json] = field(default_factory=list)
+    best: Best = field(default_factory=dict)
+    """Of a classifier, by output and then by inference: the `class` and real `value` of the five highest scores."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -59,6 +62,7 @@ class Modelled:
             **({"loops": self.loops} if self.loops else {}),
             **({"budget": self.budget} if self.budget else {}),
             **({"layers": self.layers} if self.layers else {}),
+            **({"best": self.best} if self.best else {}),
             "clips": [asdict(clip) for clip in self.clips],
             **({"printed": self.printed} if self.printed else {}),
             "warnings": list(self.warnings),
@@ -112,6 +116,7 @@ def model(
         dict(outcome.readings),
         design.referred(job)[1] if design.prints else "",
         design.budget(),
+        best_classes(design, outcome.outputs),
     )
 
 
@@ -140,12 +145,17 @@ def sim(
             if tensor.address.name in (settings or {}):
                 raise InputError(f"The board's driver places the tensors itself. Leave {tensor.address} out.")
         job = make_job(design.accelerator, inputs, settings, chosen.seed)
-        return run_on_board(design, job, chosen, port, progress)
+        return _with_best(design.accelerator, run_on_board(design, job, chosen, port, progress))
     if port is not None:
         raise InputError("--port is for a board. Add the one that is there, as in --board ulx3s.")
     accelerator, inputs, settings = for_job(design, inputs, settings)
     job = make_job(accelerator, inputs, settings, chosen.seed)
-    return simulate(accelerator, job, chosen, verilog=_verilog(accelerator, progress), progress=progress)
+    verilog = _verilog(accelerator, progress)
+    return _with_best(accelerator, simulate(accelerator, job, chosen, verilog=verilog, progress=progress))
+
+
+def _with_best(accelerator: Accelerator, result: Result) -> Result:
+    return replace(result, best=best_classes(accelerator.design, result.outputs))
 
 
 @blaming_user_code()
@@ -217,7 +227,7 @@ def run(
     # An older report must not stand beside newer Verilog, should a later step be cut short.
     for path in reports:
         path.unlink(missing_ok=True)
-    result = simulate(accelerator, job, chosen, progress=progress)
+    result = _with_best(accelerator, simulate(accelerator, job, chosen, progress=progress))
     area = replace(implement(accelerator, routed_on, progress, cells), closure=closure)
     plots, limit = accelerator.design.origin.plots, limit_of(accelerator.design, job, result)
     figures = tuple(plots(job, result.outputs)) if plots and result.outputs else ()

@@ -11,6 +11,8 @@ from tilewright.synth import Synthesis
 from tilewright.synth.standard_cells import CellArea
 from tilewright.synth.timing import TimedPath
 
+_SHOWN_INFERENCES = 10
+
 
 def sections(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part)
@@ -77,6 +79,18 @@ def exactness(outputs: Mapping[str, Nearness]) -> str:
     )
 
 
+def best(outputs: Mapping[str, Sequence[Sequence[Json]]]) -> str:
+    """A classifier's highest scores, for the first few inferences."""
+    rows = [
+        (name, number, ", ".join(f"{each['class']} ({each['value']:.4g})" for each in classes))
+        for name, inferences in outputs.items()
+        for number, classes in enumerate(inferences[:_SHOWN_INFERENCES])
+    ]
+    count = max(map(len, outputs.values()), default=0)
+    more = f"\n--json has all {count:,} inferences." * (count > _SHOWN_INFERENCES)
+    return table(["Output", "Inference", "Best classes (real values)"], rows) + more
+
+
 def simulation(result: Result) -> str:
     against = "the NumPy reference" if result.checked_against == "reference" else "the software model"
     verdict = f"PASSED, bit-exact against {against}" if result.passed else "FAILED"
@@ -108,6 +122,7 @@ def simulation(result: Result) -> str:
         pairs(facts),
         loops(result.loops),
         layers(result.layers),
+        best(result.best),
         "\n".join(result.problems),
         cautions(result.clips, result.warnings),
     )

@@ -51,7 +51,7 @@ _FORMATS = {
         ),
     ),
     **dict.fromkeys(
-        [".png", ".jpg", ".jpeg", ".pgm"], _Format(images.read, images.check, images.write, ("channel",))
+        [".png", ".jpg", ".jpeg", ".pgm"], _Format(images.read, images.check, images.write, images.CHOICES)
     ),
 }
 
@@ -149,10 +149,10 @@ def write_array(path: str | Path, array: Array, layout: Layout) -> list[Path]:
 
 
 def _with_choices(path: str | Path, layout: Layout) -> tuple[Path, Layout]:
-    """The only choice for an output is a WAV file's `rate`."""
-    if (source := DataFile.of(path)).path.suffix.lower() != ".wav":
+    """The choices for an output are a WAV file's `rate`, and `real`, which its caller has obeyed."""
+    if (source := DataFile.of(path)).path.suffix.lower() not in _FORMATS:
         return Path(path).expanduser(), layout
-    source.allow(["rate"])
+    source.allow(["rate"] * (source.path.suffix.lower() == ".wav") + ["real"] * layout.quantised)
     return source.path, replace(layout, rate=source.number("rate", audio.RATES))
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from tilewright.errors import InputError
 
 ALL = "all"
-_CHOICE = re.compile(r":(\w+)=([^:]*)")
+_CHOICE = re.compile(r":(\w+(?==)|resize|real)(?:=([^:]*))?")
+"""Those that are named here need no value."""
 _CHOSEN = re.compile(rf"(.+?)((?:{_CHOICE.pattern})+)")
 
 
@@ -36,7 +37,9 @@ class DataFile:
 
     def spelled(self, **more: object) -> str:
         """What to write for this file with `more` choices."""
-        return self.path.name + "".join(f":{key}={value}" for key, value in (self.choices | more).items())
+        return self.path.name + "".join(
+            f":{key}={value}".removesuffix("=") for key, value in (self.choices | more).items()
+        )
 
     def number(self, key: str, legal: Sequence[int]) -> int | None:
         """The value of a choice, if it was made."""

@@ -14,12 +14,14 @@ from tilewright.errors import InputError
 from tilewright.formats.choices import DataFile
 from tilewright.formats.extras import optional
 from tilewright.formats.files import check_not_input, reading, replacing
-from tilewright.formats.layout import Array, Layout
+from tilewright.formats.layout import Array, Layout, channels_first
 from tilewright.formats.notes import note
+from tilewright.formats.pixels import SCALING_CHOICES, chosen_scaling
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
+CHOICES = ("channel", "resize", *SCALING_CHOICES)
 _MODES = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
 _JPEG_QUALITY = 95
 _PURPOSE = "Picture files"
@@ -30,7 +32,7 @@ _LUMA = np.array([19595, 38470, 7471])
 def _as_video(layout: Layout) -> tuple[Layout, bool]:
     """A tensor that is shaped like a picture as a video port, and whether its channels come first."""
     shape = layout.shape
-    planar = len(shape) == 3 and shape[2:] not in _MODES
+    planar = channels_first(shape)
     token = shape[:1] if planar else shape[2:]
     if len(shape) not in (2, 3) or token not in _MODES:
         return layout, False
@@ -72,10 +74,54 @@ def check(path: Path, layout: Layout) -> None:
 def read(source: DataFile, layout: Layout) -> Array:
     """The picture as it is shown, in the port's channels; or all the frames of an animated PNG."""
     video, planar = _as_video(replace(layout, signed=layout.signed and not layout.quantised))
+    size = layout.shape[planar : planar + 2]
+    if not layout.quantised:
+        source.allow(["channel", *["resize"] * bool(size and all(size))])
+    elif not video.video:
+        raise InputError(
+            f"{source.path} is a picture, and {layout.name} has shape {layout.shape}, which is not one of 1, 3 or 4 "
+            "channels. Give real values as floats in a .npy file."
+        )
     pixels = _read(source, video)
-    # To a network, only uint8 means pixels.
-    pixels = pixels.astype(np.uint8) if layout.quantised else pixels
-    return np.moveaxis(pixels, -1, -3) if planar else pixels
+    pixels = pixels if video.token else pixels[..., None]
+    if layout.quantised or "resize" in source.choices:
+        pixels = _sized(source, pixels, *(each or 0 for each in size))
+    if layout.quantised:
+        scaling = chosen_scaling(source, pixels.shape[-1])
+        if layout.pixels and not scaling:
+            note(f"Pixels for {layout.name} were scaled as the model's metadata says, with {layout.pixels}")
+            scaling = layout.pixels
+        # To a network, only uint8 means pixels.
+        pixels = scaling.real(pixels) if scaling else pixels.astype(np.uint8)
+    return np.moveaxis(pixels, -1, -3) if planar else pixels if video.token else pixels[..., 0]
+
+
+def _sized(source: DataFile, pixels: Array, height: int, width: int) -> Array:
+    """The last three axes are a picture's. Each channel is resized alone, so alpha does not weigh on the others."""
+    from PIL import Image, ImageOps
+
+    (rows, columns), how = pixels.shape[-3:-1], source.choices.get("resize")
+    if how not in (None, "", "stretch", "crop"):
+        raise InputError(f"For {source.path}, resize must stand alone, or be stretch or crop; not {how!r}.")
+    if (rows, columns) == (height, width):
+        return pixels
+    sizes = f"{source.path} is {columns} pixels wide and {rows} high, and the input {width} and {height}"
+    if how is None:
+        raise InputError(
+            f"{sizes}. Give {source.spelled(resize='')} to stretch it, or :resize=crop to keep its proportions."
+        )
+    if rows * width != columns * height:
+        cut = (
+            "its top and bottom were cut off" if rows * width > columns * height else "its sides were cut off"
+        )
+        note(f"{sizes}, so {cut if how == 'crop' else 'its proportions were changed'}.")
+    planes = np.moveaxis(pixels, -1, -3)
+    resize = ImageOps.fit if how == "crop" else Image.Image.resize
+    resized = [
+        np.asarray(resize(Image.fromarray(plane), (width, height), Image.Resampling.BILINEAR))
+        for plane in planes.reshape(-1, rows, columns)
+    ]
+    return np.moveaxis(np.reshape(resized, (*planes.shape[:-2], height, width)), -3, -1)
 
 
 def _read(source: DataFile, layout: Layout) -> Array:
@@ -92,7 +138,7 @@ def _read(source: DataFile, layout: Layout) -> Array:
         try:
             picture = Image.open(file, formats=["PPM"] if is_pgm else ["PNG", "JPEG"])
             if is_pgm and _MODES[layout.token] == "L":
-                source.allow(())
+                source.allow(CHOICES[1:])
                 return _grey_levels(path, picture, layout)
             frames = [_fitted(source, pixels, layout) for pixels in _frames(path, picture)]
         except Image.UnidentifiedImageError as error:

@@ -96,6 +96,8 @@ class Result:
     """See `Design.loops`."""
     layers: list[Json] = field(default_factory=list)
     """See `Design.layers`."""
+    best: dict[str, list[list[Json]]] = field(default_factory=dict)
+    """Of a classifier, by output and then by inference: the `class` and real `value` of the five highest scores."""
     clips: tuple[Clip, ...] = ()
     warnings: tuple[str, ...] = ()
     tools: dict[str, str] = field(default_factory=dict)
@@ -133,6 +135,7 @@ class Result:
             "counters": self.counters,
             **({"loops": self.loops} if self.loops else {}),
             **({"layers": self.layers} if self.layers else {}),
+            **({"best": self.best} if self.best else {}),
             "clips": [asdict(clip) for clip in self.clips],
             "warnings": list(self.warnings),
             "tools": self.tools,

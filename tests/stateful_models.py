@@ -6,7 +6,7 @@ from tflite_models import Model, packed, schema
 
 
 def listener():
-    """The file of a model that adds x0 and x1 to what it remembers. y0 is three scores, and y1 the index of the best."""
+    """A model that adds x0 and x1 to what it remembers. y0 is three scores, and y1 the index of the best."""
     model = Model((1, 6), scale=0.05)
     x0, x1 = model.x, model.activation((1, 4), 0.05, 0)
 

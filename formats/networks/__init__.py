@@ -23,8 +23,9 @@ def read_network(path: Path) -> Network:
         content = path.read_bytes()
     if path.suffix.lower() == ".tflite":
         from tilewright.formats.networks.tflite_file import read_tflite
+        from tilewright.formats.networks.tflite_metadata import with_metadata
 
-        return read_tflite(path, content)
+        return with_metadata(path, content, read_tflite(path, content))
     from tilewright.formats.networks.onnx_file import read_onnx
 
     return read_onnx(path, content)

@@ -17,6 +17,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tilewright.errors import InputError
+from tilewright.formats.layout import PixelScaling
 
 Pair = tuple[int, int]
 Clip = tuple[float, float]
@@ -225,6 +226,8 @@ class Network:
     state: tuple[Carried, ...] = ()
     ties_to_even: bool = False
     """How a real input is rounded to a byte. Otherwise ties go away from zero."""
+    pixels: Mapping[str, PixelScaling] = field(default_factory=dict)
+    """For each input of which the file says so, how pixels were scaled in training."""
 
     @property
     def ends(self) -> dict[str, Activation]:

@@ -139,3 +139,11 @@ def test_state_carries_across_the_jobs_of_a_board(path, tmp_path):
         for part in (0, slice(1, 4)):
             found = board.infer({name: x[part] for name, x in inputs.items()}, resume=True)
             assert listed(found) == {name: y[part] for name, y in wanted.items()}
+
+
+@pytest.mark.full
+def test_esps_program_and_its_bench(path, tmp_path):
+    flow.generate(flow.build(path, SMALL, socket="esp"), tmp_path)
+    folder, mock = tmp_path / "npu_rtl/sw/baremetal", Path(__file__).parent / "esp_mock"
+    subprocess.run(["cc", "-Wall", "-Wextra", "-Werror", f"-I{mock}", "-c", "npu.c"], cwd=folder, check=True)
+    subprocess.run([sys.executable, tmp_path / "bench/run.py"], check=True)
