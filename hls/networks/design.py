@@ -104,7 +104,7 @@ class NetworkDesign(GraphDesign):
                 "resume=1 goes on from an earlier job, and here each job is the first. Give all the inferences in one "
                 "job, along one more axis in front: the state carries from each to the next."
             )
-        named, words, warnings = {each.name: each for each in self.tensors}, {}, tuple[str, ...]()
+        named, words, warnings = {each.name: each for each in self.tensors}, Arrays(), tuple[str, ...]()
         for name, array in inputs.items():
             (x, more), shape = input_bytes(array, self.network, name), shape_of(self.network.inputs[name])
             if x.shape != shape and (x.shape[1:] != shape or not 0 < len(x) <= MOST_BATCH):
