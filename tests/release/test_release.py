@@ -12,6 +12,10 @@ from tilewright import flow
 
 ANNOUNCED = [("(1 - relu)", "((1 - relu) | (y_zero < 0))")]
 """What a record holds, and what it has become by a change that CHANGELOG.md gives the upgrade step for."""
+COMPILED = ("/image/shape", "/scratch/shape")
+"""Sizes that follow from what the compiler makes of a network. CHANGELOG.md says to generate images again."""
+REMOVED = {"Design.image"}
+"""The members that a record holds, and whose removal CHANGELOG.md announces."""
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/api.json"))
 
 
@@ -29,7 +33,11 @@ def recorded(part, long=()):
 def lost(then, now, path=""):
     """What `then` holds and `now` does not. Dictionaries may have gained keys."""
     if not isinstance(then, dict) or not isinstance(now, dict):
-        return [] if then == now or (then, now) in ANNOUNCED else [f"{path}: was {then}, is {now}"]
+        return (
+            []
+            if then == now or (then, now) in ANNOUNCED or path.endswith(COMPILED)
+            else [f"{path}: was {then}, is {now}"]
+        )
     return [
         problem
         for key, value in then.items()
@@ -57,6 +65,8 @@ def test_names_and_signatures(module, then):
     for name, entry in then.items():
         assert still_callable(entry["signature"], now[name]["signature"]), name
         for member, signature in entry["members"].items():
+            if f"{name}.{member}" in REMOVED:
+                continue
             assert member in now[name]["members"], f"{name}.{member}"
             assert still_callable(signature, now[name]["members"][member]), f"{name}.{member}"
 

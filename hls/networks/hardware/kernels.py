@@ -66,11 +66,11 @@ def multiply(shared: Array, own: Array, weights: Array, spacing: int, chained: b
     """
     pixels, channels, sums = len(shared), len(weights), []
     for channel, row in enumerate(weights):
-        lanewise: list[list[Value | int]] = [[0] * len(row) for _ in range(pixels)]
-        for pixel, terms in enumerate(lanewise):
+        operands = [list(terms) for terms in shared]
+        for pixel, terms in enumerate(operands):
             for age, lanes in enumerate(own):
-                terms[age * pixels + pixel] = lanes[pixel * channels + channel]
-        sums.append(mac_array(row, shared, spacing, chained, [array(terms) for terms in lanewise]))
+                terms[age * pixels + pixel] |= lanes[pixel * channels + channel]
+        sums.append(mac_array(row, [array(terms) for terms in operands], spacing, chained))
     return [array([each[pixel] for each in sums]) for pixel in range(pixels)]
 
 
@@ -125,9 +125,9 @@ def combine(
 
 @kernel
 def rescale(
-    value: Value, multiplier: Value, shift: Value, y_zero: Value, y_low: Value, y_high: Value, sliver: int
+    value: Value, multiplier: Value, shift: Value, y_zero: Value, y_low: Value, y_high: Value
 ) -> Value:
-    return _byte(value, multiplier, shift, (y_zero, y_low, y_high), sliver)
+    return _byte(value, multiplier, shift, (y_zero, y_low, y_high), 0)
 
 
 def _curve(value: Value, tanh: Value) -> Value:
@@ -196,13 +196,13 @@ class Kernels:
             "own": OPERAND[engine.window, lanes],
             "weights": OPERAND[engine.channels, engine.terms],
         }
-        # A sum overhangs a wide multiplier by a few bits, which would take half of a requantiser's DSP blocks.
+        # A sum overhangs a wide multiplier by a few bits, which would take half of the finisher's DSP blocks.
         sliver = 32 - target.multiplier_shape[0] if target.packed_spacing else 0
-        scale: dict[str, Type | int] = {"multiplier": Unsigned(31), "shift": Unsigned(7), "sliver": sliver}
+        scale: dict[str, Type | int] = {"multiplier": Unsigned(31), "shift": Unsigned(7)}
         return cls(
             compiled(locate, source=address, channel=address, lanes=lanes, **places),
             compiled(multiply, **operands, spacing=target.packed_spacing or 0, chained=target.post_adder),
-            compiled(requantise, rates.finishers, total=Signed(32), bias=Signed(32), **scale),
+            compiled(requantise, rates.finishers, total=Signed(32), bias=Signed(32), sliver=sliver, **scale),
             compiled(combine, rates.vector_lanes, first=BYTE, second=BYTE),
             compiled(rescale, rates.vector_lanes, value=Signed(32), **scale),
             compiled(widen, first=Signed(32), second=SHORT) if engine.wide else None,
