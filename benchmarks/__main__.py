@@ -29,6 +29,7 @@ GROUPS = (
     "language",
     "networks",
     "large_networks",
+    "trained_network",
     "unrolled",
     "soc",
     "litex",

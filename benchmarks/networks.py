@@ -1,4 +1,4 @@
-"""The layers of MLPerf Tiny's four models and of MobileNetV2, with seeded weights; and a trained ResNet-18."""
+"""The layers of MLPerf Tiny's four models, with seeded weights; or the models of a folder."""
 
 import os
 import tempfile
@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
-from PIL import Image
-from skimage import data
 
 from benchmarks.figure import Figure, area, simulated
-from examples.network import resnet18
-from tests.tflite_models import RELU, Model, micro, mobilenet_v2
+from tests.tflite_models import RELU, Model, micro_each
 from tilewright import flow
 from tilewright.synth import choose_device, route
 
 ONE_BUILD = {"activation_bytes": 65536, "weight_bytes": 65536}
+LEAST_UTILIZATION = {"bert_tiny": 60}
 
 
 def _classifier(model: Model, x: int, classes: int) -> Model:
@@ -74,9 +71,13 @@ TINY = {
 
 def exact(path: Path, parameters: dict[str, int]) -> flow.Result:
     built = flow.build(path, parameters, name="npu")
-    x = built.job({}, {}).inputs["x"]
-    result = simulated(built, {"x": x})
-    if not np.array_equal(result.outputs["y"].ravel(), micro(path.read_bytes(), x, 1 << 25)):
+    network, seeded = built.design.network, built.job({}, {}).inputs
+    result = simulated(built, inputs := {name: seeded[name] for name in network.inputs})
+    wanted = micro_each(path.read_bytes(), [[x] for x in inputs.values()], len(network.outputs), 1 << 25)
+    if not all(
+        np.array_equal(result.outputs[y].ravel(), own[0])
+        for y, own in zip(network.outputs, wanted, strict=True)
+    ):
         raise SystemExit(f"The Verilog's outputs for {path.name} are not TFLite Micro's.")
     return result
 
@@ -95,6 +96,10 @@ def figures() -> Iterator[Figure]:
             result = exact(path, ONE_BUILD if most else {})
             errors.append(abs(result.predicted_cycles / result.cycles - 1))
             yield Figure(f"`{path.stem}`: cycles", result.cycles, most)
+            if path.stem in LEAST_UTILIZATION:
+                yield Figure(
+                    "Its utilization", 100 * result.utilization, least=LEAST_UTILIZATION[path.stem], unit="%"
+                )
         path = folder / "ad01_int8.tflite"
         yield Figure("Worst error of their predicted cycles", 100 * max(errors), 3, unit="%")
         batch = simulated(flow.build(path, ONE_BUILD, name="npu"), {}, {"batch": 100})
@@ -103,16 +108,3 @@ def figures() -> Iterator[Figure]:
         placed = flow.build(path, ONE_BUILD, name="npu", target="ecp5")
         routed = route(placed, choose_device("ecp5")).fmax_mhz
         yield Figure("The same, routed on the ECP5 85k", routed, least=80, unit=" MHz")
-
-        result = exact(mobilenet_v2().save(folder / "mobilenet.tflite"), {})
-        yield Figure("MobileNetV2, 224 x 224: cycles", result.cycles)
-        yield Figure("Its utilization", 100 * result.utilization, least=60, unit="%")
-
-        resnet18.write(Image.fromarray(data.chelsea()), folder)
-        x = np.load(folder / "x.npy")
-        result = simulated(folder / "resnet18.onnx", {"x": x})
-        (floats,) = onnxruntime.InferenceSession(folder / "float.onnx").run(None, {"x": x[None]})
-        best = int(result.outputs["y"].argmax())
-        yield Figure("Trained ResNet-18 from ONNX, 224 x 224: cycles", result.cycles)
-        yield Figure("Its utilization", 100 * result.utilization, unit="%")
-        yield Figure("The float model's rank of its best class", int((floats >= floats[0, best]).sum()), 1)

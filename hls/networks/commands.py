@@ -162,6 +162,7 @@ class Image:
                 prefix = Command(
                     command.layer, CommandKind.REPEAT, offset=command.stride, length=command.repeats
                 )
+                prefix = replace(prefix, when=command.when, least=command.least)
                 rows.append((prefix, _packed(prefix)))
             unfinished = (
                 counts[CommandKind.RECORD] - command.records,
