@@ -30,6 +30,7 @@ GROUPS = (
     "networks",
     "large_networks",
     "onnx_models",
+    "trained_network",
     "unrolled",
     "soc",
     "litex",

@@ -77,8 +77,9 @@ def _tflite_resize(op: TfliteOperator) -> list[Layer]:
     if nearest:
         places = {}
         for axis, (old, new, less) in enumerate(spans, 1):
-            # TFLite Micro takes no notice of half_pixel_centers here.
-            real = np.arange(new, dtype=np.float32) * (np.float32(old - less) / np.float32(new - less))
+            real = (np.arange(new, dtype=np.float32) + centres / 2) * (
+                np.float32(old - less) / np.float32(new - less)
+            )
             places[axis] = np.minimum(np.floor(real.astype(np.float64) + corners / 2), old - 1).astype(int)
         return takes(x, y, places, "resize")
     steps = [(STEP * (old - less) + (new - less) // 2) // (new - less) for old, new, less in spans]
@@ -225,7 +226,8 @@ def _(layer: Bilinear) -> Iterator[Work]:
     work, depth = sliding(layer, Window((2, 2))), layer.x.shape[3]
     planes, rows, columns = work.loops
     for (ys, top, y_step, down), (xs, left, x_step, across) in product(*map(_runs, layer.places)):
-        weights = np.outer(*([STEP - share, share][: 1 + bool(share)] for share in (down, across)))
+        tall, wide = ([STEP - share, share][: 1 + bool(share)] for share in (down, across))
+        weights = np.outer(tall, wide)
         common = int(np.gcd.reduce(weights, axis=None))
         weights, shift = weights // common, 50 - (common.bit_length() - 1)
         digits = 1 if weights.max() <= 255 else DIGITS
