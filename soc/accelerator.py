@@ -170,7 +170,7 @@ class Accelerator:
             "outputs": {p.name: p.describe() | padded.get((False, p.name), {}) for p in design.outputs},
         }
         if design.quantisation:
-            manifest["quantisation"] = design.quantisation
+            manifest["quantisation"] = dict(design.quantisation)
         for ports, entries in ((design.inputs, manifest["inputs"]), (design.outputs, manifest["outputs"])):
             for port in (port for port in ports if isinstance(port, Tensor)):
                 dtype = design.dtypes.get(port.label)

@@ -16,7 +16,8 @@ def table():
     rows = ["| Layers | TFLite | ONNX |", "|---|---|---|"]
     for family in sorted({form.read.__module__ for side in sides for form in side.values()}):
         names = (
-            sorted(name for name, form in side.items() if form.read.__module__ == family) for side in sides
+            sorted(name for name, form in side.items() if form.read.__module__ == family and " " not in name)
+            for side in sides
         )
         cells = [", ".join(f"`{name}`" for name in each) for each in names]
         rows.append(f"| {sys.modules[family].__doc__.split('.')[0]} | {' | '.join(cells)} |")

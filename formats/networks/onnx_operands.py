@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -20,6 +21,7 @@ def on_map(
 ) -> Callable[[OnnxGraph, Proto, StoredTensor], StoredTensor]:
     """Gives `function` a 2-D map with its channels last. A 1-D one becomes a column."""
 
+    @wraps(function)
     def operator(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
         require(len(x.shape) in (3, 4), "it takes a 1-D or a 2-D map")
         if len(x.shape) == 4:
