@@ -31,7 +31,7 @@ class RealValues(NamedTuple):
 
 
 @dataclass(eq=False)
-class Variable:
+class TfliteVariable:
     name: str
     initial: np.ndarray | None = None
     before: Activation | None = None
@@ -79,8 +79,8 @@ class TfliteGraph:
         self.folded: dict[int, np.ndarray] = {}
         """The constants that operators have made of constants."""
         self.reals: dict[int, RealValues] = {}
-        self.handles: dict[int, Variable] = {}
-        self.variables: dict[str, Variable] = {}
+        self.handles: dict[int, TfliteVariable] = {}
+        self.variables: dict[str, TfliteVariable] = {}
         """By their names, which all graphs share."""
         self.called = {number}
 

@@ -22,7 +22,7 @@ from tilewright.hls.networks.hardware.kernels import Kernels
 from tilewright.hls.networks.hardware.part import Blueprint
 from tilewright.hls.networks.inputs import input_bytes
 from tilewright.hls.networks.model import run_image
-from tilewright.hls.networks.planner import Schedule
+from tilewright.hls.networks.planner import EngineSchedule
 from tilewright.hls.networks.program import NetworkProgram
 from tilewright.hls.networks.timing import ScheduleTiming
 from tilewright.hls.values.expr import Register, Settings, as_expr, choose
@@ -150,7 +150,7 @@ class NetworkDesign(GraphDesign):
         return Outcome(self._outputs(job, outputs))
 
     def _play(
-        self, timing: JobTiming, schedule: Schedule, left: int, *, first: bool
+        self, timing: JobTiming, schedule: EngineSchedule, left: int, *, first: bool
     ) -> tuple[int, list[int]]:
         """The cycles of a schedule, and when each of its records ends."""
         bases = [timing.job.settings[f"{name}_address"] for name in ("image", "scratch", *self.network.ends)]

@@ -9,7 +9,7 @@ from tilewright.formats.networks.layers import Activation, Layer, Network, Resha
 from tilewright.hls.networks.lowering import expand, tabulate
 from tilewright.hls.networks.operators.moves import Pad
 from tilewright.hls.networks.operators.products import Conv, Dense
-from tilewright.hls.networks.operators.tables import Lookup
+from tilewright.hls.networks.operators.tables import Tabled
 
 _EVERY_BYTE = np.arange(-128, 128)
 
@@ -64,7 +64,7 @@ def _tabulated(layer: Layer, tables: dict[Activation, tuple[Activation, np.ndarr
     return (
         layer
         if isinstance(layer, Reshape)
-        else Lookup(inputs=(root,), output=layer.output, table=table.tolist())
+        else Tabled(inputs=(root,), output=layer.output, table=table.tolist())
     )
 
 

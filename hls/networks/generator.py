@@ -72,7 +72,7 @@ def network_generator(path: Path, given: Network | None = None) -> Generator:
         weight_bytes: int = size("weight_bytes", "On-chip RAM for weights; its default grows with macs")
         state: bool = Field(sized(MACS).state, description="The register resume, for networks with state")
         wide: bool = Field(
-            sized(MACS).wide, description="16-bit arithmetic, for LSTMs and odd bilinear resizes"
+            sized(MACS).wide, description="16-bit arithmetic, for LSTMs, layer norms and odd resizes"
         )
 
         @field_validator("activation_bytes", "weight_bytes")

@@ -9,7 +9,7 @@ from tilewright.formats.networks.layers import Activation
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hls.networks.cost import effort
 from tilewright.hls.networks.engine import DELAY_STEPS, Engine, Rates, VectorOperation
-from tilewright.hls.networks.work import Location, PixelLoop, SlidingWindow, Taps, Work, merged
+from tilewright.hls.networks.work import LaneWindow, Location, PixelLoop, Taps, Work, merged
 
 _RECORD_CYCLES = 50
 _WIDEST_GROUPS, _WIDEST_WORDS = 16, 256
@@ -162,4 +162,4 @@ def _slid(work: Work, engine: Engine) -> Iterator[Work]:
     # A row is kept for at least 2 steps.
     if reads.trips < height and 2 <= reads.trips * work.tap_columns.trips <= DELAY_STEPS:
         loops = (*(each for each in work.loops if not each.down), loop)
-        yield replace(work, loops=loops, slide=SlidingWindow(first, reads, rows))
+        yield replace(work, loops=loops, slide=LaneWindow(first, reads, rows))

@@ -35,7 +35,7 @@ _SLICES = 4
 """A record takes at most one part in so many of the RAMs of weights and scales, so that the next ones can load."""
 
 
-class Task(NamedTuple):
+class PlannedRecord(NamedTuple):
     """A record, as the prediction sees it."""
 
     layer: int
@@ -44,16 +44,16 @@ class Task(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schedule:
+class EngineSchedule:
     """What runs for so many inferences at once. `commands` begins with the header's. Layers count as in the network."""
 
     members: int
     commands: list[Command]
-    tasks: list[Task]
+    tasks: list[PlannedRecord]
     scratch_bytes: int
 
 
-def plan(lowered: Lowered, engine: Engine, image: Image, *, alone: bool) -> Schedule:
+def plan(lowered: Lowered, engine: Engine, image: Image, *, alone: bool) -> EngineSchedule:
     """Raises `TooSmall` if a layer does not fit. If the schedule runs `alone`, what fits stays on chip for a
     whole job."""
     placement = place(lowered, engine.activation_bytes)
@@ -87,7 +87,7 @@ def plan(lowered: Lowered, engine: Engine, image: Image, *, alone: bool) -> Sche
         max(y.size for y in lowered.network.outputs.values()), e.LONGEST
     )
     check_reach(scratch)
-    return Schedule(lowered.members, image.keep_list(commands), tasks, scratch)
+    return EngineSchedule(lowered.members, image.keep_list(commands), tasks, scratch)
 
 
 class _Ring:
@@ -123,7 +123,7 @@ class _Planner:
     def __init__(self, lowered: Lowered, placement: Placement, engine: Engine, image: Image) -> None:
         self.lowered, self.engine, self.image, self.layer = lowered, engine, image, 0
         self.placement, self.stage = placement, range(0)
-        self.list, self.tasks = CommandList(), list[Task]()
+        self.list, self.tasks = CommandList(), list[PlannedRecord]()
         block, blocks = engine.scale_word, engine.scale_channels // engine.scale_word
         self.rings = {
             "weights": _Ring(
@@ -231,7 +231,9 @@ class _Planner:
                 )
             )
             self.tasks.append(
-                Task(self.layer, effort(tile, self.engine, self.lowered.rates, len(channels)), fields)
+                PlannedRecord(
+                    self.layer, effort(tile, self.engine, self.lowered.rates, len(channels)), fields
+                )
             )
         for span in spans.values():
             self.used[span] = len(self.tasks)

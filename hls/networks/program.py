@@ -9,7 +9,7 @@ from tilewright.hls.networks.cost import effort
 from tilewright.hls.networks.engine import MOST_MEMBERS, Engine
 from tilewright.hls.networks.fusion import Lowered
 from tilewright.hls.networks.placement import TooSmall
-from tilewright.hls.networks.planner import Schedule, plan
+from tilewright.hls.networks.planner import EngineSchedule, plan
 from tilewright.hls.networks.work import Location
 
 _WORTH = 1.1
@@ -20,8 +20,8 @@ _WORTH = 1.1
 class NetworkProgram:
     engine: Engine
     image: bytes
-    single: Schedule
-    several: Schedule | None
+    single: EngineSchedule
+    several: EngineSchedule | None
     least: int
     """`several` runs while more inferences than this are left."""
 
@@ -29,7 +29,7 @@ class NetworkProgram:
     def scratch_bytes(self) -> int:
         return max(each.scratch_bytes for each in (self.single, self.several) if each)
 
-    def rounds(self, batch: int) -> Iterator[tuple[Schedule, int]]:
+    def rounds(self, batch: int) -> Iterator[tuple[EngineSchedule, int]]:
         """Each schedule that a job runs, and the inferences that are left when it starts."""
         while batch > 0:
             schedule = self.several if self.several and batch > self.least else self.single

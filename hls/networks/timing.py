@@ -13,7 +13,7 @@ from tilewright.hls.networks.engine import CommandKind, VectorOperation
 from tilewright.hls.networks.hardware.fetcher import COMMAND_CYCLES, REPEAT_CYCLES
 from tilewright.hls.networks.hardware.graph import EngineNodes
 from tilewright.hls.networks.hardware.part import Blueprint
-from tilewright.hls.networks.planner import Schedule
+from tilewright.hls.networks.planner import EngineSchedule
 
 _QUEUEING, _WAKING, _STORING = 5, 2, 5
 """From a word's arrival to its use; from an end to the command that waited for it; from a store's command to
@@ -26,7 +26,7 @@ class ScheduleTiming:
 
     def __init__(
         self,
-        schedule: Schedule,
+        schedule: EngineSchedule,
         blueprint: Blueprint,
         nodes: EngineNodes,
         ports: tuple[ReadPortTiming | SharedPort, WritePortTiming | SharedPort],

@@ -47,7 +47,7 @@ class Taps(NamedTuple):
         return (self.trips - 1) * self.spacing
 
 
-class SlidingWindow(NamedTuple):
+class LaneWindow(NamedTuple):
     """How lanes that keep the rows of earlier pixels cover a kernel: they read only `reads`, from row `first` on."""
 
     first: int
@@ -93,7 +93,7 @@ class Work:
     tap_rows: Taps = Taps()  # noqa: RUF009
     tap_columns: Taps = Taps()  # noqa: RUF009
     run: int = 0
-    slide: SlidingWindow | None = None
+    slide: LaneWindow | None = None
     """Along the innermost loop."""
     channels: int
     weights: np.ndarray | Location | int = 1

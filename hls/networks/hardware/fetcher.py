@@ -18,7 +18,7 @@ COMMAND_CYCLES, REPEAT_CYCLES = 5, 2
 """From one command to the next at best, and from one run of a repeated one to the next."""
 
 
-class Fetcher(wiring.Component):
+class CommandFetcher(wiring.Component):
     """Takes the words of commands at any time, and gives loads and stores. It begins by loading the image's header.
 
     `to` is the address in memory, and `counts` marks a command's last run. `ended` and `stored` pulse when a record

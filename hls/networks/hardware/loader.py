@@ -16,7 +16,7 @@ from tilewright.hls.graph import Site
 from tilewright.hls.graph.node import MemoryUse
 from tilewright.hls.networks import engine as e
 from tilewright.hls.networks.engine import COMMAND, WORD, CommandKind
-from tilewright.hls.networks.hardware.fetcher import NOTE, Fetcher
+from tilewright.hls.networks.hardware.fetcher import NOTE, CommandFetcher
 from tilewright.hls.networks.hardware.part import Blueprint, EnginePart, Port, delayed, give
 from tilewright.hls.values.expr import Expr, Register
 from tilewright.hls.values.tensor import Tensor
@@ -63,7 +63,7 @@ class CommandLoader(EnginePart):
         site.readers.append((0, port))
         bases = [site.value(each.address) for each in self.tensors]
         strides = [site.value(each.strides[0]) for each in self.tensors[e.FIRST_DATA :]]
-        m.submodules.fetcher = fetcher = Fetcher(
+        m.submodules.fetcher = fetcher = CommandFetcher(
             self.engine, site.value(self.batch), site.value(self.resume), bases, strides
         )
         m.submodules.notes = notes = Fifo(NOTE, ROWS_IN_FLIGHT)
@@ -104,7 +104,7 @@ class CommandLoader(EnginePart):
         return words
 
     def _deliver(
-        self, m: Module, words: Port, notes: Port, stops: Value, fetcher: Fetcher, outputs: list[Port]
+        self, m: Module, words: Port, notes: Port, stops: Value, fetcher: CommandFetcher, outputs: list[Port]
     ) -> Value:
         """Cuts the words into pieces for each RAM. Gives the signal of a command's last piece."""
         weights, activations, constants, records = outputs

@@ -14,14 +14,14 @@ from tilewright.formats.networks.layers import (
     require,
 )
 from tilewright.formats.networks.operators import reads_tflite
-from tilewright.formats.networks.tflite_graph import Variable
+from tilewright.formats.networks.tflite_graph import TfliteVariable
 from tilewright.formats.networks.tflite_operator import TfliteOperator
 from tilewright.hls.networks import scaling
 from tilewright.hls.networks.engine import VectorOperation, WideOperation
 from tilewright.hls.networks.lowering import (
     lower,
 )
-from tilewright.hls.networks.operators.moves import View
+from tilewright.hls.networks.operators.moves import Viewed
 from tilewright.hls.networks.reference import (
     Array,
     meaning,
@@ -94,7 +94,7 @@ def _tflite_lstm(op: TfliteOperator) -> list[Layer]:
     require(scale > 0 and math.log2(scale).is_integer(), "the scale of its cell state must be a power of two")
     top = int(min(clip / scale, _INT16[1]))
     last, cell = hidden.like(hidden.shape), Activation("cell state", (2 * hidden.size,), 1, 0)
-    held = [reader.variables.setdefault(f"tensor {n}", Variable(reader.name(n))) for n in given[18:20]]
+    held = [reader.variables.setdefault(f"tensor {n}", TfliteVariable(reader.name(n))) for n in given[18:20]]
     require(not any(each.now for each in held), "its state is another layer's too")
     held[0].initial, held[1].initial = np.full(last.shape, last.zero, np.int8), np.zeros(cell.shape, np.int8)
     order = (0, 1, 2) if options.TimeMajor() else (1, 0, 2)
@@ -112,9 +112,9 @@ def _tflite_lstm(op: TfliteOperator) -> list[Layer]:
         held[1].recall(cell),
         Transpose(inputs=(x,), output=steps, order=order),
         lstm,
-        View(inputs=(whole,), output=y, view=lambda a: a[:-2].transpose(order)),
-        View(inputs=(whole,), output=last.like(last.shape), view=lambda a: a[-3]),
-        View(inputs=(whole,), output=cell.like(cell.shape), view=lambda a: a[-2:]),
+        Viewed(inputs=(whole,), output=y, view=lambda a: a[:-2].transpose(order)),
+        Viewed(inputs=(whole,), output=last.like(last.shape), view=lambda a: a[-3]),
+        Viewed(inputs=(whole,), output=cell.like(cell.shape), view=lambda a: a[-2:]),
     ]
     held[0].now, held[1].now = layers[-2].output, layers[-1].output
     return layers

@@ -47,7 +47,7 @@ _FEW_PLANES = 8
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class View(Layer):
+class Viewed(Layer):
     """What `view` makes of its input: a NumPy view, with the values in the output's order."""
 
     view: Callable[[Array], Array]
@@ -138,7 +138,7 @@ def _viewed(
         op.fold(view(op.integers(place)), number)
         return []
     name = op.name.lower().removesuffix("_nd").removesuffix("_v").replace("_", " ")
-    return [View(inputs=(op.activation(place),), output=op.output(number), view=view, name=name)]
+    return [Viewed(inputs=(op.activation(place),), output=op.output(number), view=view, name=name)]
 
 
 @reads_tflite("SHAPE")
@@ -290,20 +290,20 @@ def _tflite_batch(op: TfliteOperator) -> list[Layer]:
         whole = x.like([size + sum(pair) for size, pair in zip(y.shape, widths, strict=True)])
         key = tuple(slice(before, before + size) for size, (before, _) in zip(y.shape, widths, strict=True))
         return [
-            View(
+            Viewed(
                 inputs=(x,),
                 output=whole,
                 view=lambda a: a.reshape(*blocks, -1, *x.shape[1:]).transpose(order),
                 name="batch to space",
             ),
-            View(inputs=(whole,), output=y, view=lambda a: a[key]),
+            Viewed(inputs=(whole,), output=y, view=lambda a: a[key]),
         ]
     # TFLite Micro pads with a byte that it never sets. LiteRT pads with the zero point.
     whole = x.like([size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)])
     shape = (x.shape[0], *(n for pair in zip(y.shape[1:], blocks, strict=False) for n in pair), -1)
     return [
         Pad(inputs=(x,), output=whole, widths=widths, fill=y.zero),
-        View(
+        Viewed(
             inputs=(whole,),
             output=y,
             view=lambda a: a.reshape(shape).transpose(np.argsort(order)),
@@ -409,7 +409,7 @@ def _onnx_view(
         return view(array.transpose(x.order)).transpose(np.argsort(x.order))
 
     shape = stored(np.broadcast_to(np.int8(0), x.activation.shape)).shape
-    return graph.add(View, [x], shape, view=stored, name=name)
+    return graph.add(Viewed, [x], shape, view=stored, name=name)
 
 
 @reads_onnx("Slice", attributes=("starts", "ends", "axes"))
@@ -474,7 +474,7 @@ def _onnx_depth(graph: OnnxGraph, node: Proto, x: StoredTensor) -> StoredTensor:
         cut, order = (count, height, width, block, block, shape[3]), (0, 1, 3, 2, 4, 5)
         if mode == b"CRD":
             cut, order = (count, height, width, shape[3], block, block), (0, 1, 4, 2, 5, 3)
-    return graph.add(View, [x], shape, view=lambda array: array.reshape(cut).transpose(order), name=name)
+    return graph.add(Viewed, [x], shape, view=lambda array: array.reshape(cut).transpose(order), name=name)
 
 
 @reads_onnx("Identity", "Dropout", attributes=("ratio", "seed"))
@@ -499,7 +499,7 @@ def _(layer: Concatenate, *inputs: Array) -> Array:
 
 
 @meaning.register
-def _(layer: View, x: Array) -> Array:
+def _(layer: Viewed, x: Array) -> Array:
     return layer.view(x)
 
 
@@ -513,10 +513,10 @@ def _(layer: Reshape, x: Array) -> Array:
     return x
 
 
-def _walk(layer: View | Transpose) -> tuple[int, tuple[PixelLoop, ...]]:
+def _walk(layer: Viewed | Transpose) -> tuple[int, tuple[PixelLoop, ...]]:
     """Where its first value lies in its input, and the loops over its values."""
     x = np.empty(layer.x.shape, np.int8)
-    seen = layer.view(x) if isinstance(layer, View) else x.transpose(layer.order)
+    seen = layer.view(x) if isinstance(layer, Viewed) else x.transpose(layer.order)
     assert np.may_share_memory(x, seen)
     steps = zip(seen.shape, seen.strides, strides(seen.shape), strict=True)
     return seen.ctypes.data - x.ctypes.data, merged(
@@ -525,9 +525,9 @@ def _walk(layer: View | Transpose) -> tuple[int, tuple[PixelLoop, ...]]:
 
 
 @expand.register
-def _(layer: View | Transpose | Take | Pad) -> list[Layer]:
+def _(layer: Viewed | Transpose | Take | Pad) -> list[Layer]:
     """One that moves nothing is a reshape."""
-    if isinstance(layer, View | Transpose):
+    if isinstance(layer, Viewed | Transpose):
         still = all(loop.source == 1 for loop in _walk(layer)[1])
     else:
         still = isinstance(layer, Pad) or np.array_equal(layer.places, np.arange(layer.places.size))
@@ -539,7 +539,7 @@ def _(layer: View | Transpose | Take | Pad) -> list[Layer]:
 
 
 @lower.register
-def _(layer: View | Transpose) -> Iterator[Work]:
+def _(layer: Viewed | Transpose) -> Iterator[Work]:
     (start, loops), y = _walk(layer), Location(layer.output)
     *outer, inner = loops or [PixelLoop(1)]
     if inner.source <= 1 or inner.trips > _FEW_PLANES:

@@ -18,7 +18,7 @@ from tilewright.formats.networks.onnx_rewrites import CENTRED_QUOTIENT, NORMAL, 
 from tilewright.formats.networks.operators import reads_onnx
 from tilewright.hls.networks.engine import WideOperation
 from tilewright.hls.networks.operators.elementwise import Binary, BinaryOperation
-from tilewright.hls.networks.operators.moves import Concatenate, View
+from tilewright.hls.networks.operators.moves import Concatenate, Viewed
 from tilewright.hls.networks.operators.products import Dense
 from tilewright.hls.networks.operators.reductions import Extreme, Mean
 from tilewright.hls.networks.operators.wide import TOP, UNSIGNED, Composite, Recipe, WideSums
@@ -100,7 +100,7 @@ def _spread(r: Recipe, x: Activation, minus_mean: Activation) -> tuple[Terms, in
     near = r.add(Dense, [x], (rows, 1), 0, bias=np.zeros(1, np.int32), **averaging)
     sides = [_excess(r, x, near), _excess(r, near, x)]
     distance = r.add(Binary, sides, x.shape, UNSIGNED, operation=BinaryOperation.MAXIMUM)
-    low = r.add(View, [minus_mean], (rows, 1), view=lambda both: both[..., 0])
+    low = r.add(Viewed, [minus_mean], (rows, 1), view=lambda both: both[..., 0])
     offset = (_COUNTS / _FINE + 0.5) % 1 - 0.5
     correction = r.table(low, 255 - np.rint(length * offset**2 / weight))
     return [*_digits(r, distance, _COUNTS**2), (correction, weight)], -255 * weight

@@ -32,7 +32,7 @@ from tilewright.hls.networks.lowering import (
 )
 from tilewright.hls.networks.operators.elementwise import Binary, BinaryOperation
 from tilewright.hls.networks.operators.moves import Concatenate, Pad
-from tilewright.hls.networks.operators.tables import Lookup
+from tilewright.hls.networks.operators.tables import Tabled
 from tilewright.hls.networks.reference import (
     Array,
     meaning,
@@ -44,7 +44,7 @@ from tilewright.hls.networks.work import Taps, Work
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Reduction(Layer):
+class AxisReduction(Layer):
     axes: tuple[int, ...]
 
     def shape(self) -> None:
@@ -67,7 +67,7 @@ class Reduction(Layer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Mean(Reduction):
+class Mean(AxisReduction):
     sums: bool = False
     """Whether it gives the sum, and does not divide."""
 
@@ -77,7 +77,7 @@ class Mean(Reduction):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Extreme(Reduction):
+class Extreme(AxisReduction):
     least: bool = False
 
     def shape(self) -> None:
@@ -90,7 +90,7 @@ class Extreme(Reduction):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ArgExtreme(Reduction):
+class ArgExtreme(AxisReduction):
     """The first place along its one axis that holds the largest value, or the least."""
 
     least: bool = False
@@ -183,11 +183,11 @@ def _(layer: ArgExtreme, x: Array) -> Array:
 
 
 def _reversing(x: Activation, y: Activation) -> Layer:
-    return Lookup(inputs=(x,), output=y, table=list(range(127, -129, -1)))
+    return Tabled(inputs=(x,), output=y, table=list(range(127, -129, -1)))
 
 
 @expand.register
-def _(layer: Reduction) -> list[Layer]:
+def _(layer: AxisReduction) -> list[Layer]:
     """The engine reduces neighbouring axes, and finds the largest."""
     x, y, axes = layer.x, layer.output, sorted(set(layer.axes))
     if math.prod(x.shape[axes[0] : axes[-1] + 1]) != layer.count:
@@ -218,11 +218,11 @@ def _first_place(layer: ArgExtreme) -> list[Layer]:
     top = new(Extreme, [keys], one, axes=(1,))
     for digits in (np.arange(layer.count) // 256, np.arange(layer.count) % 256)[layer.count <= 256 :]:
         below = new(Binary, [keys, top], shape, operation=BinaryOperation.SUB)
-        running = new(Lookup, [below], shape, table=[-128] * 128 + [127] * 128)
+        running = new(Tabled, [below], shape, table=[-128] * 128 + [127] * 128)
         own = Activation("places", (layer.count, 1), 1, 0, constant=(127 - digits).astype(np.int8)[:, None])
         keys = new(Binary, [running, own], shape, operation=BinaryOperation.MINIMUM)
         top = new(Extreme, [keys], one, axes=(1,))
-        digit = new(Lookup, [top], one, table=(127 - np.arange(-128, 128)).astype(np.int8).tolist())
+        digit = new(Tabled, [top], one, table=(127 - np.arange(-128, 128)).astype(np.int8).tolist())
         parts.insert(0, new(Reshape, [digit], (math.prod(one), 1)))
     width = layer.output.index_bytes
     joined = new(Concatenate, parts, (math.prod(one), len(parts)), axis=1)
@@ -230,7 +230,7 @@ def _first_place(layer: ArgExtreme) -> list[Layer]:
     return [*layers, Reshape(inputs=(whole,), output=layer.output)]
 
 
-def _down_the_axes(layer: Reduction) -> Work:
+def _down_the_axes(layer: AxisReduction) -> Work:
     work = per_row(layer, layer.count * layer.inner, layer.inner)
     return replace(
         work, rows=layer.count, row_bytes=layer.inner, pitch=layer.inner, tap_rows=Taps(layer.count)

@@ -41,7 +41,7 @@ from tilewright.hls.networks.work import Work
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Lookup(Layer):
+class Tabled(Layer):
     table: Sequence[int]
     """For each byte from -128 up, the result; both as the int8 that has their bits."""
     name: str = "table"
@@ -93,7 +93,7 @@ def _tflite_function(op: TfliteOperator) -> Layer | None:
     x, y = op.activation(0), op.output()
     require(x.signed and y.signed, f"{x.name} is uint8")
     results = np.array([_ON_BYTES[op.name](step, x, y) for step in (x.every_byte - x.zero).tolist()])
-    return Lookup(
+    return Tabled(
         inputs=(x,), output=y, table=table_of(x, y, results), name=op.name.lower().replace("_", " ")
     )
 
@@ -117,7 +117,7 @@ def _tflite_quantize(op: TfliteOperator) -> Layer:
         steps = np.clip(np.nan_to_num(known.values / np.float32(y.scale), nan=-512), -512, 512).astype(
             np.float64
         )
-    return Lookup(
+    return Tabled(
         inputs=(known.x,), output=y, table=table_of(known.x, y, np.trunc(steps + np.copysign(0.5, steps)))
     )
 
@@ -140,7 +140,7 @@ def _rounded(graph: OnnxGraph, x: StoredTensor, steps: Quantisation) -> StoredTe
     with np.errstate(over="ignore"):
         results = np.nan_to_num(np.rint(x.reals / np.float32(steps.scale)), nan=-512)
     table = np.clip(results.astype(np.float64) + steps.zero, -128, 127).astype(int).tolist()
-    return graph.add(Lookup, [x], x.activation.shape, steps, table=table)
+    return graph.add(Tabled, [x], x.activation.shape, steps, table=table)
 
 
 def in_steps(graph: OnnxGraph, x: StoredTensor, steps: Quantisation) -> StoredTensor:
@@ -243,21 +243,21 @@ def _(layer: Quantize, x: Array) -> Array:
 
 
 @meaning.register
-def _(layer: Lookup, x: Array) -> Array:
+def _(layer: Tabled, x: Array) -> Array:
     return np.array(layer.table, np.int8)[(x + 128) % 256].view(layer.output.dtype)
 
 
 @tabulate.register
-def _(layer: Quantize | Lookup, x: Array) -> Array:
-    return np.array(layer.table if isinstance(layer, Lookup) else scaling.quantize_table(layer))[x + 128]
+def _(layer: Quantize | Tabled, x: Array) -> Array:
+    return np.array(layer.table if isinstance(layer, Tabled) else scaling.quantize_table(layer))[x + 128]
 
 
 @fuse.register
-def _(layer: Quantize | Lookup, work: Work, read: Activation) -> Work | None:
+def _(layer: Quantize | Tabled, work: Work, read: Activation) -> Work | None:
     table = tabulate(layer, np.array(work.table or range(-128, 128)))
     return None if table is None else replace(work, table=table.tolist())
 
 
 @lower.register
-def _(layer: Quantize | Lookup) -> Iterator[Work]:
+def _(layer: Quantize | Tabled) -> Iterator[Work]:
     return filter(None, (fuse(layer, work, layer.x) for work in lower.dispatch(Layer)(layer)))

@@ -6,7 +6,7 @@ from tilewright.formats.networks.layers import (
     require,
 )
 from tilewright.formats.networks.operators import reads_tflite
-from tilewright.formats.networks.tflite_graph import Variable
+from tilewright.formats.networks.tflite_graph import TfliteVariable
 from tilewright.formats.networks.tflite_operator import TfliteOperator
 
 
@@ -14,7 +14,7 @@ from tilewright.formats.networks.tflite_operator import TfliteOperator
 def _tflite_handle(op: TfliteOperator) -> None:
     options = op.options("VarHandleOptions", 2)
     name = ((options.Container() or b"") + b"/" + (options.SharedName() or b"")).decode(errors="replace")
-    op.reader.handles[op.outputs[0]] = op.reader.variables.setdefault(name, Variable(name))
+    op.reader.handles[op.outputs[0]] = op.reader.variables.setdefault(name, TfliteVariable(name))
 
 
 @reads_tflite("CALL_ONCE", inputs=(0, 0), outputs=(0, 0))
@@ -33,7 +33,7 @@ def _tflite_call_once(op: TfliteOperator) -> None:
             variable.initial, variable.now = variable.now.constant, None
 
 
-def _variable(op: TfliteOperator) -> Variable:
+def _variable(op: TfliteOperator) -> TfliteVariable:
     require(op.inputs[0] in op.reader.handles, "its variable does not come from a VAR_HANDLE")
     return op.reader.handles[op.inputs[0]]
 

@@ -12,7 +12,7 @@ from tilewright.formats.networks.layers import Activation, Layer, Reshape, broad
 from tilewright.hls.networks.engine import TOP_EXPONENT, VectorOperation, WideOperation
 from tilewright.hls.networks.lowering import expand, lower, strides
 from tilewright.hls.networks.operators.moves import Concatenate
-from tilewright.hls.networks.operators.tables import Lookup
+from tilewright.hls.networks.operators.tables import Tabled
 from tilewright.hls.networks.reference import Array, meaning, rescaled, run_layer
 from tilewright.hls.networks.scaling import Scale
 from tilewright.hls.networks.work import Location, PixelLoop, VectorStep, Work, merged
@@ -132,10 +132,10 @@ class Recipe:
 
     def table(self, x: Activation, values: Array) -> Activation:
         """`values` are from 0 to 255, one for each byte from the lowest up."""
-        return self.add(Lookup, [x], x.shape, UNSIGNED, table=(values + UNSIGNED).astype(int).tolist())
+        return self.add(Tabled, [x], x.shape, UNSIGNED, table=(values + UNSIGNED).astype(int).tolist())
 
     def wide_table(self, x: Activation, values: Array) -> Activation:
-        halves = [self.add(Lookup, [x], (*x.shape, 1), table=each.tolist()) for each in _bytes_of(values).T]
+        halves = [self.add(Tabled, [x], (*x.shape, 1), table=each.tolist()) for each in _bytes_of(values).T]
         return self.add(Concatenate, halves, (*x.shape, 2), axis=len(x.shape))
 
     def constant(self, values: Array) -> Activation:

@@ -22,12 +22,12 @@ from tilewright.hls.library.requantise import HEADROOM, SQUARE_HEADROOM
 from tilewright.hls.networks.fixed_point import FIRST_GUESS, exponentials
 from tilewright.hls.networks.lowering import expand, tabulate
 from tilewright.hls.networks.operators.elementwise import Binary, BinaryOperation
-from tilewright.hls.networks.operators.moves import Concatenate, Pad, Take, View
+from tilewright.hls.networks.operators.moves import Concatenate, Pad, Take, Viewed
 from tilewright.hls.networks.operators.pools import Pool
 from tilewright.hls.networks.operators.products import Conv, Dense, Weighted
 from tilewright.hls.networks.operators.reductions import Extreme, Mean
 from tilewright.hls.networks.operators.softmax import Softmax
-from tilewright.hls.networks.operators.tables import Lookup
+from tilewright.hls.networks.operators.tables import Tabled
 from tilewright.hls.networks.scaling import Scale, channel_scales, limits
 from tilewright.hls.networks.unrolled.staircase import Staircase, averaging, climb, constant, known, scaling
 from tilewright.hls.values.source import here
@@ -240,7 +240,7 @@ def _softmax(layer: Softmax, x: Signals) -> list[Value]:
 
 
 @unroll.register
-def _quantize(layer: Quantize | Lookup, x: Signals) -> Signals:
+def _quantize(layer: Quantize | Tabled, x: Signals) -> Signals:
     # The table is from bits to bits, both read as int8.
     table, low = np.asarray(tabulate(layer, np.arange(-128, 128))).tolist(), -128 * layer.output.signed
     return _map(lambda byte: _tabled(lambda n: (table[(n + 128) % 256] - low) % 256 + low, byte), x)
@@ -270,7 +270,7 @@ def _concatenate(layer: Concatenate, *inputs: Signals) -> Signals:
 
 
 @unroll.register
-def _view(layer: View, x: Signals) -> Signals:
+def _view(layer: Viewed, x: Signals) -> Signals:
     return layer.view(x)
 
 
