@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from tilewright import flow
 from tilewright.cli.commands import app
 from tilewright.errors import InputError, InputWarning
-from tilewright.flow.exploring.tasks import PlannedRecord, plan
+from tilewright.flow.exploring.tasks import Task, plan
 from tilewright.hls.networks.calibration import quantise
 from tilewright.sim import Options
 
@@ -232,7 +232,7 @@ def test_the_commands_take_calibration(tmp_path):
 def test_a_point_of_a_sweep_carries_the_model_and_its_calibration(tmp_path):
     model, file = one_dimensional(), tmp_path / "typical.npy"
     np.save(file, model.normal(4, 2, 40))
-    task = PlannedRecord(
+    task = Task(
         str(model.save(tmp_path / "m.onnx")), {}, {}, {}, {}, Options(), None, {}, calibration=str(file)
     )
     portable = plan(task).portable
