@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewright.formats.networks.layers import Activation, Layer, Network, Reshape, Transpose, needed
 from tilewright.hls.networks.lowering import expand, tabulate
-from tilewright.hls.networks.operators.moves import Pad
+from tilewright.hls.networks.operators.joins import Pad
 from tilewright.hls.networks.operators.products import Conv, Dense
 from tilewright.hls.networks.operators.tables import Tabled
 

@@ -9,6 +9,7 @@ Importing this package registers them all.
 
 from tilewright.hls.networks.operators import (  # noqa: F401
     elementwise,
+    joins,
     lstm,
     matmul,
     moves,

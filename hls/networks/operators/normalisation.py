@@ -18,7 +18,8 @@ from tilewright.formats.networks.onnx_rewrites import CENTRED_QUOTIENT, NORMAL, 
 from tilewright.formats.networks.operators import reads_onnx
 from tilewright.hls.networks.engine import WideOperation
 from tilewright.hls.networks.operators.elementwise import Binary, BinaryOperation
-from tilewright.hls.networks.operators.moves import Concatenate, Viewed
+from tilewright.hls.networks.operators.joins import Concatenate
+from tilewright.hls.networks.operators.moves import Viewed
 from tilewright.hls.networks.operators.products import Dense
 from tilewright.hls.networks.operators.reductions import Extreme, Mean
 from tilewright.hls.networks.operators.wide import TOP, UNSIGNED, Composite, Recipe, WideSums

@@ -31,7 +31,7 @@ from tilewright.hls.networks.lowering import (
     per_row,
 )
 from tilewright.hls.networks.operators.elementwise import Binary, BinaryOperation
-from tilewright.hls.networks.operators.moves import Concatenate, Pad
+from tilewright.hls.networks.operators.joins import Concatenate, Pad
 from tilewright.hls.networks.operators.tables import Tabled
 from tilewright.hls.networks.reference import (
     Array,

@@ -11,7 +11,7 @@ import numpy as np
 from tilewright.formats.networks.layers import Activation, Layer, Reshape, broadcast, require
 from tilewright.hls.networks.engine import TOP_EXPONENT, VectorOperation, WideOperation
 from tilewright.hls.networks.lowering import expand, lower, strides
-from tilewright.hls.networks.operators.moves import Concatenate
+from tilewright.hls.networks.operators.joins import Concatenate
 from tilewright.hls.networks.operators.tables import Tabled
 from tilewright.hls.networks.reference import Array, meaning, rescaled, run_layer
 from tilewright.hls.networks.scaling import Scale

@@ -22,7 +22,8 @@ from tilewright.hls.library.requantise import HEADROOM, SQUARE_HEADROOM
 from tilewright.hls.networks.fixed_point import FIRST_GUESS, exponentials
 from tilewright.hls.networks.lowering import expand, tabulate
 from tilewright.hls.networks.operators.elementwise import Binary, BinaryOperation
-from tilewright.hls.networks.operators.moves import Concatenate, Pad, Take, Viewed
+from tilewright.hls.networks.operators.joins import Concatenate, Pad
+from tilewright.hls.networks.operators.moves import Take, Viewed
 from tilewright.hls.networks.operators.pools import Pool
 from tilewright.hls.networks.operators.products import Conv, Dense, Weighted
 from tilewright.hls.networks.operators.reductions import Extreme, Mean
