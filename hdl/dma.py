@@ -80,7 +80,7 @@ class Loader(wiring.Component):
     the `slots` of a PLM, and is asked for only while one is free: `emptied` returns it. The port is `urgent`
     while fewer than `lead` slots lie before the one being asked for. `pause` holds requests back, and with
     `skip` there are none. With `staged`, a register lies between the counts and the addresses, and the first
-    request comes a cycle later. Until the loader is elaborated, `lead` may be replaced by a run-time value.
+    request comes a cycle later.
     """
 
     def __init__(
@@ -92,11 +92,11 @@ class Loader(wiring.Component):
         bits: int,
         outer: int,
         slots: int,
-        lead: int = 1,
+        lead: Value | int = 1,
         staged: bool = False,
     ) -> None:
         self.shape, self.rows, self.counts, self.outer, self.slots = shape, rows, counts, outer, slots
-        self.lead: Value | int = lead
+        self.lead = lead
         self.staged = staged
         members = {"port": Out(tagged_port(shape, len(counts) - 1))}
         members |= {"o": Out(stream.Signature(token_layout(bits, len(counts))))}

@@ -83,7 +83,8 @@ class Site:
         """Adds the DMA reader that fills the slots of `buffer` with tokens of `bits`."""
         assert buffer.plan and buffer.graph.memory_ports
         rows, counts, state = transfer.rows(self.value), transfer.counts(self.value), self.slot_state[buffer]
-        shape, slots, lead = buffer.graph.memory_ports[0], buffer.plan.slots, buffer.plan.lead
+        shape, slots = buffer.graph.memory_ports[0], buffer.plan.slots
+        lead = buffer.plan.lead if buffer.plan.turns_lead is None else self.value(buffer.plan.turns_lead)
         # In one cycle, the counts' flags would pick a stride and an origin, and those would be added.
         platform = buffer.graph.platform
         target = TARGETS[platform.target]

@@ -51,8 +51,6 @@ class LoadNode(Node):
 
     def build(self, m: Module, site: Site) -> Ports:
         self._loader = site.load(m, self.transfer, self.buffer, self.outputs[0].type.bits)
-        if (plan := self.buffer.plan) and plan.turns_lead is not None:
-            self._loader.lead = site.value(plan.turns_lead)
         return [], [self._loader.o]
 
     def waiting_for(self, m: Module) -> list[Value]:
