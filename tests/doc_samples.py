@@ -41,7 +41,7 @@ def write(page, folder):
         case "farrow":
             random.integers(-9999, 9999, (50, 2)).astype("<i2").tofile(folder / "samples.cs16")
             table("u.csv", 50)
-        case "color-detect" | "soc":
+        case "color-detect" | "networks" | "soc":
             pictures("photo.jpg", "photo.png", "frames/1.png", "frames/2.png")
         case "commands":
             table("two_antennas.txt", 32, 4)
