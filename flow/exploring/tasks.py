@@ -23,7 +23,7 @@ from tilewright.formats.documents import Json
 from tilewright.formats.files import reading
 from tilewright.formats.networks import SUFFIXES
 from tilewright.formats.notes import collecting
-from tilewright.hls.interface.design import Arrays, Job, PlainFunction
+from tilewright.hls.interface.design import Arrays, Generator, Job, PlainFunction
 from tilewright.sim import Options, simulate
 from tilewright.soc import Accelerator
 from tilewright.synth import Device
@@ -92,7 +92,7 @@ def _planned(task: Task, imported: set[Path]) -> PointPlan:
     if reason := over_budget(area, task.budgets):
         return PointPlan(task, figures | {"status": "pruned", "note": reason}, estimate, job.warnings)
     task = replace(task, content=_content(accelerator, job))
-    return PointPlan(task, figures, estimate, job.warnings, _with_files(task, imported))
+    return PointPlan(task, figures, estimate, job.warnings, _with_files(task, generator, imported))
 
 
 def measure(task: Task) -> Json:
@@ -156,7 +156,7 @@ def _hashed(arrays: Arrays) -> str:
     return hashed.hexdigest()
 
 
-def _with_files(task: Task, imported: set[Path]) -> Task:
+def _with_files(task: Task, generator: Generator, imported: set[Path]) -> Task:
     """`task` with the design's file, the modules that it imported from beside it, and files in parameters."""
     sources: dict[str, Path] = {}
     design, parameters = task.design, dict(task.parameters)
@@ -170,7 +170,7 @@ def _with_files(task: Task, imported: set[Path]) -> Task:
         sources |= {f"design/{file.relative_to(home)}": file for file in imported if home in file.parents}
     if calibration := task.calibration and f"calibration/{Path(task.calibration).name}":
         sources[calibration] = Path(str(task.calibration)).expanduser()
-    fields = find_generator(task.design, task.calibration).parameters.model_fields
+    fields = generator.parameters.model_fields
     for key, value in task.parameters.items():
         is_file = key in fields and names_file(fields[key]) and isinstance(value, str | Path)
         if is_file and os.path.isfile(path := DataFile.of(value).path):

@@ -31,36 +31,9 @@ KEEP_ORDER = (*CLIPS, *MOVES, "Cast", "Pad", "MaxPool", "GlobalMaxPool", "Reduce
 """These only pick among values, so they give the same result before rounding as after it, and also work on integers."""
 ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Max", "Min")
 FUNCTIONS = (
-    *(
-        "Sigmoid",
-        "Tanh",
-        "HardSwish",
-        "HardSigmoid",
-        "Gelu",
-        "Erf",
-        "Exp",
-        "Log",
-        "Sqrt",
-        "Pow",
-        "Reciprocal",
-        "Neg",
-    ),
-    *(
-        "Abs",
-        "Elu",
-        "Selu",
-        "Celu",
-        "Softplus",
-        "Softsign",
-        "Mish",
-        "Sin",
-        "Cos",
-        "Floor",
-        "Ceil",
-        "Round",
-        "Sign",
-    ),
-)
+    "Sigmoid", "Tanh", "HardSwish", "HardSigmoid", "Gelu", "Erf", "Exp", "Log", "Sqrt", "Pow", "Reciprocal", "Neg",
+    "Abs", "Elu", "Selu", "Celu", "Softplus", "Softsign", "Mish", "Sin", "Cos", "Floor", "Ceil", "Round", "Sign",
+)  # fmt: skip
 ON_EACH_VALUE = (*FUNCTIONS, *ARITHMETIC, *CLIPS, "LeakyRelu", "PRelu")
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
 BYTES = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8)

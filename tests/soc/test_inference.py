@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 pytest.importorskip("tflite_micro")
+from host_memory import HostMemory
 from tflite_models import Model
 
 from tilewright import flow
@@ -111,15 +112,7 @@ def test_c_takes_the_inputs_and_then_the_outputs(two_of_each):
 
 
 def test_python_takes_a_dict_or_a_sequence(two_of_each):
-    driver, memory = runpy.run_path(str(two_of_each / "npu_driver.py")), {}
-
-    class Buffer(np.ndarray):
-        flush = invalidate = lambda self: None
-
-    def allocate(size, dtype):
-        buffer = np.zeros(size, dtype).view(Buffer)
-        buffer.physical_address = (len(memory) + 1) << 20
-        return memory.setdefault(buffer.physical_address, buffer)
+    driver, memory = runpy.run_path(str(two_of_each / "npu_driver.py")), HostMemory()
 
     class Device(dict):
         """Each output is the first half of an input."""
@@ -135,14 +128,14 @@ def test_python_takes_a_dict_or_a_sequence(two_of_each):
 
     infer, x = driver["Driver"](Device()).infer, np.arange(24, dtype=np.int8).reshape(2, 2, 6)
     for given, (x0, x1) in (({"x1": x[1], "x0": x[0]}, x), (list(x[:, 0]), x[:, 0])):
-        found = {name: y.tolist() for name, y in infer(given, allocate).items()}
+        found = {name: y.tolist() for name, y in infer(given, memory.allocate).items()}
         assert found == {"y0": x0[..., :3].tolist(), "y1": x1[..., :3].tolist()}
     for wrong in ([x[0]], {"x0": x[0], "x2": x[1]}):
         with pytest.raises(ValueError, match="Give the inputs x0, x1"):
-            infer(wrong, allocate)
+            infer(wrong, memory.allocate)
     (two_of_each / "npu_image.bin").write_bytes(b"short")
     with pytest.raises(ValueError, match="values, not 5"):
-        driver["Driver"](Device()).infer(list(x), allocate)
+        driver["Driver"](Device()).infer(list(x), memory.allocate)
 
 
 @pytest.mark.full

@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 pytest.importorskip("tflite_micro")
+from host_memory import HostMemory
 from random_networks import random_model
 from tflite_models import RELU, Model, micro
 
@@ -134,18 +135,10 @@ def test_a_file_that_is_cut_off_anywhere_is_refused_or_still_whole(path):
 
 def test_the_python_driver_infers(path, tmp_path):
     """The device here runs the image that it is pointed to, in the model."""
-    built, model, memory = flow.build(path, {"macs": 32}, name="npu"), small(), {}
+    built, model, memory = flow.build(path, {"macs": 32}, name="npu"), small(), HostMemory()
     flow.generate(built, tmp_path / "out")
     spec = importlib.util.spec_from_file_location("driver", tmp_path / "out/npu_driver.py")
     spec.loader.exec_module(driver := importlib.util.module_from_spec(spec))
-
-    class Buffer(np.ndarray):
-        flush = invalidate = lambda self: None
-
-    def allocate(size, dtype):
-        buffer = np.zeros(size, dtype).view(Buffer)
-        buffer.physical_address = (len(memory) + 1) << 20
-        return memory.setdefault(buffer.physical_address, buffer)
 
     class Device(dict):
         def read(self, offset):
@@ -163,10 +156,10 @@ def test_the_python_driver_infers(path, tmp_path):
 
     device, x = driver.Driver(Device()), np.stack([model.example(), model.example()])
     wanted = [micro(model.content(), each) for each in x]
-    assert np.array_equal(device.infer(x, allocate), wanted)
-    assert np.array_equal(device.infer(x[1], allocate), wanted[1])
+    assert np.array_equal(device.infer(x, memory.allocate), wanted)
+    assert np.array_equal(device.infer(x[1], memory.allocate), wanted[1])
     with pytest.raises(ValueError, match="x must be int8"):
-        device.infer(np.full((10, 8, 2), 20, np.uint8), allocate)
+        device.infer(np.full((10, 8, 2), 20, np.uint8), memory.allocate)
 
 
 def test_a_model_past_the_engines_reach_is_refused(tmp_path, monkeypatch):
