@@ -68,6 +68,7 @@ nav:
       - Meet a clock: timing.md
       - Explore parameters: explore.md
   - How to put it in a system:
+      - In your own RTL: rtl.md
       - Run on a board: boards.md
       - LiteX: litex.md
       - Vivado and other tools: vendors.md

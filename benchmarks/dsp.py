@@ -1,5 +1,6 @@
 """The FIR, and the examples of the signal-processing and vision libraries."""
 
+import runpy
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,6 +54,24 @@ def symbol_errors(ppm: float, symbols: int, run=simulated) -> tuple[int, float]:
     return wrong, 20 * np.log10(np.linalg.norm(due) / np.linalg.norm(y - due))
 
 
+def decoded_errors(symbols: int, run=simulated) -> tuple[int, int]:
+    """The wrong bits among the receiver's hard decisions after lock, and among the decoder's, at 7 dB a symbol."""
+    code, bits = runpy.run_path(str(Path(__file__).parents[1] / "examples/dsp/viterbi.py")), []
+
+    def encode(message):
+        bits.extend(message)
+        return code["encode"](message)
+
+    x, sent = signals.qpsk(np.random.default_rng(1), 4 * symbols, snr_db=7, ppm=100, code=encode)
+    outputs = run(example("dsp/coded_receiver"), {"x": x}).outputs
+    y = outputs["symbols"][LOCKED : symbols - 60] @ [1, 1j]
+    lag = max(range(-10, 10), key=lambda lag: np.vdot(sent[LOCKED + lag :][:100], y[:100]).real)
+    due = sent[LOCKED + lag :][: len(y)]
+    before = np.count_nonzero(y.real * due.real < 0) + np.count_nonzero(y.imag * due.imag < 0)
+    decoded = outputs["bits"][LOCKED + code["DEPTH"] :][: len(y)]
+    return int(before), int(np.count_nonzero(decoded != bits[LOCKED + lag :][: len(y)]))
+
+
 def camera(height: int, width: int, run=simulated) -> tuple[object, int]:
     """A run on one frame, and its largest difference from OpenCV, whose mosaic is given the same border."""
     x = np.random.default_rng(0).integers(0, 256, (height, width), np.uint8)
@@ -80,6 +99,10 @@ def figures() -> Iterator[Figure]:
         wrong, quality = symbol_errors(ppm, 25_000)
         yield Figure(f"`qpsk_receiver`, {ppm:+} ppm: errors in 25,000 symbols", wrong, 0)
         yield Figure(f"`qpsk_receiver`, {ppm:+} ppm: symbols over their error", quality, unit=" dB")
+    before, after = decoded_errors(25_000)
+    yield Figure("`coded_receiver`, 7 dB: wrong bits in 25,000 symbols, before the decoder", before)
+    yield Figure("`coded_receiver`, 7 dB: wrong bits after it", after, before // 100)
+    yield from area("`coded_receiver`", example("dsp/coded_receiver"))
     result, difference = camera(1080, 1920)
     yield Figure("`camera`, 1080p: cycles a pixel", result.cycles / (1080 * 1920), 1.01)
     yield Figure("`camera`, 1080p: cycles", result.cycles)

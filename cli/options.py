@@ -44,7 +44,7 @@ Socket = Annotated[
     str,
     Option(
         metavar="NAME",
-        help="The bus interface: axi, esp or litex.",
+        help="The ports: axi, plain, esp or litex.",
         autocompletion=completion.sockets,
         rich_help_panel=_BUILD,
     ),

@@ -77,7 +77,7 @@ def build(
 
     def rebuild(margins: Mapping[str, float], in_logic: Sequence[str] = ()) -> Accelerator:
         closing = tuple(margins.items()), tuple(in_logic)
-        platform = Platform(target, clock, bus.address_bits, *closing, in_turn=SOCKETS[socket].in_turn)
+        platform = Platform(target, clock, bus.address_bits, *closing, **SOCKETS[socket].platform(bus))
         with blaming_user_code():
             compiled = generator.build(chosen, platform)
         module = f"{compiled.name}_top" if name is None and compiled.name in KEYWORDS else name

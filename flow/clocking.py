@@ -61,7 +61,9 @@ def implement(
         totals, details = measure(accelerator, cells, progress)
         area = Synthesis(**totals, target=design.platform.target, standard_cells=details)
     else:
-        area = synthesize(accelerator.verilog, accelerator.top, design.platform.target, progress=progress)
+        area = synthesize(
+            accelerator.whole_verilog, accelerator.top, design.platform.target, progress=progress
+        )
     mhz, rate = routing.fmax_mhz if routing else design.platform.clock_mhz, design.rate()
     mhz = min(mhz, 1000 / area.delay_ns) if area.delay_ns else mhz
     return replace(

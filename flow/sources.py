@@ -136,6 +136,10 @@ def _from_file(path: Path, wanted: str, imports: UserImports) -> Generator:
         why = " A kernel is one if it has an input, and all its inputs have types." * (wanted in objects)
         raise InputError(f"{path} has no design {wanted!r}.{why} It has: {', '.join(found or functions)}.")
     best = [name for name in found if isinstance(objects[name], Generator)] or list(found) or functions
+    # A design that another one calls is a part of it.
+    codes = (getattr(getattr(objects[name], "function", None), "__code__", None) for name in best)
+    called = {name for code in codes if code for name in code.co_names}
+    best = [name for name in best if name not in called] or best
     if len(best) > 1:
         likely = path.stem if path.stem in best else best[-1]
         raise InputError(f"{path} holds several designs: {', '.join(best)}. Name one, as in {path}:{likely}")

@@ -7,7 +7,7 @@ until the item moves. One cycle of reset empties a block; payload registers are 
 
 from collections.abc import Callable, Sequence
 
-from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, Value, ValueLike
+from amaranth.hdl import Cat, Const, Module, Mux, ShapeLike, Signal, Value, ValueLike
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -54,6 +54,17 @@ def delayer(m: Module, advance: Value) -> Callable[[Value, str], Signal]:
         return register
 
     return later
+
+
+def delayed(m: Module, source: stream.Interface, cycles: int, name: str) -> stream.Interface:
+    """The items of `source`, which is never held up, so many cycles later. The `ready` of neither is driven or read."""
+    valid, payload, later = source.valid, Value.cast(source.payload), delayer(m, Const(1))
+    for stage in range(1, cycles + 1):
+        m.d.sync += (following := Signal(name=f"{name}_valid_s{stage}")).eq(valid)
+        valid, payload = following, later(payload, f"{name}_s{stage}")
+    late = new_stream(source.payload.shape(), name)
+    m.d.comb += [late.valid.eq(valid), late.payload.eq(payload)]
+    return late
 
 
 class Pipe(wiring.Component):

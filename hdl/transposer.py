@@ -1,7 +1,7 @@
 """A two-slot buffer that reorders blocks of items, several a clock."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
@@ -55,15 +55,18 @@ def _joined(values: dict[Digit, Value], strides: dict[Digit, int]) -> Value:
 class _BeatCounter:
     """Counts through the beats of one side, slot after slot, one for each `step`."""
 
-    def __init__(self, m: Module, digits: Sequence[Digit], step: Value, name: str) -> None:
+    def __init__(
+        self, m: Module, digits: Sequence[Digit], step: Value, name: str, skips: Mapping[Digit, Value]
+    ) -> None:
         self.slot = Signal(name=f"{name}_slot")
         self.place = {digit: Signal(range(digit.size), name=f"{name}{n}") for n, digit in enumerate(digits)}
         self.starts = Cat(self.place.values()) == 0
         self.ends: Value = Const(1)
         for digit, value in self.place.items():
+            wraps = (value == digit.size - 1) | skips[digit] if digit in skips else value == digit.size - 1
             with m.If(step & self.ends):
-                m.d.sync += value.eq(Mux(value == digit.size - 1, 0, value + 1))
-            self.ends = self.ends & (value == digit.size - 1)
+                m.d.sync += value.eq(Mux(wraps, 0, value + 1))
+            self.ends = self.ends & wraps
         with m.If(step & self.ends):
             m.d.sync += self.slot.eq(~self.slot)
 
@@ -73,13 +76,15 @@ class Transposer(wiring.Component):
 
     A digit that only `read` has gives the block again. A block starts to leave `latency(written, read)` cycles after
     its last beat came. That beat, which `completes` marks, gives the `last` and `first` for the block's two ends.
+    `skips` has a flag for each of the slowest digits that are written. While it is set, that digit's size is 1.
 
     Each lane has a bank of RAM. A beat is rotated on its way in, by the lane in which its items will leave, so that
     the items of a beat on either side lie in different banks. Lanes that both sides share stay where they are.
     """
 
-    def __init__(self, bits: int, written: Side, read: Side) -> None:
+    def __init__(self, bits: int, written: Side, read: Side, skips: Sequence[Value] = ()) -> None:
         self.bits, self.written, self.read = bits, written, read
+        self.skips = dict(zip(reversed(written.beats), skips, strict=False))
         self.shared = [digit for digit in written.lanes if digit in read.lanes]
         self.entering, self.leaving = (
             [d for d in side.lanes if d not in self.shared] for side in (written, read)
@@ -101,8 +106,8 @@ class Transposer(wiring.Component):
         m.submodules.control = control = PipelineControl(
             results, _MARKS, 2 * levels + 2, free_running=True, sliced=True
         )
-        put = _BeatCounter(m, self.written.beats, fired(self.i), "put")
-        get = _BeatCounter(m, self.read.beats, control.start, "get")
+        put = _BeatCounter(m, self.written.beats, fired(self.i), "put", self.skips)
+        get = _BeatCounter(m, self.read.beats, control.start, "get", self.skips)
         self._hand_over(m, control, put, get)
 
         strides = _strides(self.written.beats)

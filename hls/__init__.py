@@ -11,6 +11,7 @@ from tilewright.hls.frontends.formula import Index
 from tilewright.hls.frontends.loop_nest import loop_nest
 from tilewright.hls.frontends.rates import downsample, gather, repeat, scatter, skip, take, upsample
 from tilewright.hls.frontends.reduce import reduce
+from tilewright.hls.frontends.verilog import verilog
 from tilewright.hls.graph import Axis, Stream
 from tilewright.hls.interface.design import Design, Generator, Job
 from tilewright.hls.interface.insight import Picture, Plot
@@ -147,6 +148,7 @@ __all__ = [
     "unroll",
     "update",
     "upsample",
+    "verilog",
     "window",
 ]
 

@@ -35,7 +35,7 @@ def bench_folder(accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
 
     contents = {
         "top": TOP,
-        "sources": [f"../{accelerator.stem}.v", *sources],
+        "sources": [*(f"../{path}" for path in accelerator.sources), *sources],
         "plan": plan,
         "inputs": spelled(inputs),
         "expected": spelled(dumps),

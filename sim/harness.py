@@ -26,5 +26,9 @@ def harness_sources(accelerator: Accelerator, activity: Activity | None = None) 
 
 def bench_modules(accelerator: Accelerator) -> dict[str, str]:
     """The cocotb test and the socket's part of it, by file name."""
-    paths = [BENCH / TEST, *sorted(accelerator.wrapper.folder.glob("bench/[!_]*.py"))]
+    paths = [
+        BENCH / TEST,
+        BENCH / "tilewright_streams.py",
+        *sorted(accelerator.wrapper.folder.glob("bench/[!_]*.py")),
+    ]
     return {path.name: path.read_text() for path in paths}

@@ -12,6 +12,7 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.sim.harness import TEST, TOP, bench_modules, harness_sources
+from tilewright.sim.modules import check_modules
 from tilewright.sim.options import AnyJob, Options
 from tilewright.sim.result import Result
 from tilewright.sim.scratch import scratch_folder
@@ -20,6 +21,7 @@ from tilewright.sim.stream_files import StreamFile
 from tilewright.sim.timeline import read_timeline
 from tilewright.sim.trial import Trial
 from tilewright.soc import Accelerator
+from tilewright.soc.foreign import joined
 from tilewright.toolchain.progress import Progress, told
 
 
@@ -66,7 +68,12 @@ def run_trials(
     """Run them on the Verilog of `accelerator`. They may be those of other designs that have the same."""
     report = told(progress)
     activity = accelerator.design.activity() if options.timeline else None
-    sources = {"design.v": accelerator.verilog if verilog is None else verilog}
+    if accelerator.foreign:
+        report("Checking your Verilog modules", None)
+        trials[0].result.faults[:0] = check_modules(accelerator, options)
+    sources = {
+        "design.v": (accelerator.verilog if verilog is None else verilog) + joined(accelerator.foreign_files)
+    }
     sources |= harness_sources(accelerator, activity)
     report(f"Building for {options.simulator}", None)
     built = build(options.simulator, sources, TOP, waves=options.waves is not None, harness=True)

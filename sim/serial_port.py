@@ -21,7 +21,7 @@ class SimulatedPort:
     """
 
     def __init__(self, system: BoardSystem, *, seed: int = 0) -> None:
-        sources = {"design.v": system.accelerator.verilog, "board.v": system.verilog}
+        sources = {"design.v": system.accelerator.whole_verilog, "board.v": system.verilog}
         sources["plls.v"] = (_TEMPLATES / "plls.v").read_text()
         built = build("verilator", sources, system.top, main=_TEMPLATES / "serial.cpp")
         command = [str(built.folder / "simulator"), str(system.pll.mhz * 1e6 / system.baud), *power_up(seed)]

@@ -98,7 +98,7 @@ class StreamFile:
     def _beats(self, array: Words) -> Beats:
         beats, sent = self.axis.port.beats(array), slice(self.most)
         last = beats.last if self.last is None else np.isin(np.arange(len(beats.last)), self.last)
-        return Beats(beats.words[sent], beats.count[sent], last[sent], beats.first[sent])
+        return Beats(beats.words[sent], beats.count[sent], last[sent] & self.axis.has_last, beats.first[sent])
 
     def _parts(self, beats: Beats) -> list[slice]:
         step, total = max(CHUNK_BYTES // self.record_bytes, 1), len(beats.count)

@@ -113,7 +113,7 @@ def run_system(
             result.total_cycles = int(rest)
             report(f"Running the firmware: cycle {result.total_cycles:,}", None)
 
-    sources = {"design.v": accelerator.verilog, "cpu.v": cpu, "system.v": system_verilog(accelerator)}
+    sources = {"design.v": accelerator.whole_verilog, "cpu.v": cpu, "system.v": system_verilog(accelerator)}
     software = firmware_sources(accelerator, placed, interrupt=interrupt)
     if on_litex:
         report("Building the SoC with LiteX", None)

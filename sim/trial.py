@@ -243,9 +243,11 @@ class Trial:
         elif error := self._options.bus_error:
             allowed = [StatusBits.READ_ERROR if error.channel == "read" else StatusBits.WRITE_ERROR]
         elif self._fault:
-            allowed, (line, cause) = [StatusBits.FAULT], self._fault
+            # A procedure among streams has a status register of its own.
+            (line, cause), whole = self._fault, self._accelerator.design.can_fault
+            allowed = [StatusBits.FAULT] if whole else allowed
             self.result.faults.append(f"the job ended with an error at {cause}")
-            if (seen := self.result.counters.get("error_line")) != line:
+            if whole and (seen := self.result.counters.get("error_line")) != line:
                 self.result.faults.append(f"error_line is {seen}, not {line}")
         if self.result.status not in allowed:
             wanted = " or ".join(status.name or "clear" for status in allowed)

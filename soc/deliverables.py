@@ -26,7 +26,7 @@ def deliverables(accelerator: Accelerator, job: Job) -> dict[str, str | bytes]:
         **accelerator.wrapper.deliverables(accelerator, job),
         **constant_files(accelerator.design, name),
     }
-    if accelerator.registers.slots:
+    if accelerator.registers.slots and accelerator.wrapper.has_bus:
         files[f"{name}.rdl"] = render("registers.rdl", accelerator)
     part = TARGETS[target].vivado_part or TARGETS[Platform.target].vivado_part
     if not TARGETS[target].standard_cells:

@@ -15,6 +15,7 @@ from tilewright.hls.values.expr import MOST_REGISTERS, Register, Settings
 ADDRESS_BITS = 12
 CONTROL, GLOBAL_ENABLE, IRQ_ENABLE, IRQ_STATUS, STATUS, CYCLES = 0x00, 0x04, 0x08, 0x0C, 0x10, 0x18
 ERROR_LINE = 0x14
+COMMIT = CONTROL
 SETTINGS, SETTING_STEP = 0x20, 8
 COUNTERS, READINGS, COUNTER_STEP = 0x800, 0xC00, 4
 CYCLE_BITS, COUNTER_BITS = 48, 32
@@ -79,6 +80,16 @@ _FAULT_SLOTS = (
     *_JOB_SLOTS[5:],
 )
 _STREAM_SLOTS = (Slot("status", STATUS, 1, "r", "A setting is illegal, so the last legal ones still hold"),)
+_COMMIT_SLOTS = (
+    Slot(
+        "commit",
+        COMMIT,
+        1,
+        "rw",
+        "Write 1 to make the written settings take effect. It reads 1 until they have",
+    ),
+    *_STREAM_SLOTS,
+)
 
 
 @dataclass(frozen=True)
@@ -95,7 +106,7 @@ class RegisterMap:
         fixed: tuple[Slot, ...] = (
             _JOB_SLOTS if design.uses_memory else _STREAM_SLOTS if design.registers or design.readings else ()
         )
-        fixed = _FAULT_SLOTS if design.can_fault else fixed
+        fixed = _FAULT_SLOTS if design.can_fault else _COMMIT_SLOTS if design.commits else fixed
         if not fixed:
             return cls()
         for kind, count, most in [

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from tilewright.formats.cache_folder import cache_folder
+from tilewright.hdl.verilog import literal
 from tilewright.hls.interface.design import Job
 from tilewright.hls.values.expr import Register
 from tilewright.soc.layouts import Inference, c_name, constants, in_c, in_python, layouts
@@ -139,6 +140,7 @@ def _environment(*folders: Path) -> jinja2.Environment:
         rdl_name=lambda name: f"\\{name}" if name in _RDL_KEYWORDS.split() else name,
         rdl_string=_rdl_string,
         repr=repr,
+        verilog=literal,
         xml=lambda text: f'"{html.escape(_line(text))}"',
     )
     return environment

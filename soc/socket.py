@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from amaranth.hdl import ClockDomain, Module
+from amaranth.hdl import ClockDomain, Module, ResetSignal
 from amaranth.lib import wiring
 from pydantic import BaseModel
 
@@ -37,6 +37,9 @@ class Socket(Protocol):
     """If not, a stream design is put between DMA engines first."""
     has_defaults: ClassVar[bool] = True
     """Whether reset gives the registers their defaults."""
+    has_bus: ClassVar[bool] = True
+    """If not, each register is a port, and only the bench uses their offsets."""
+    resets_high: ClassVar[bool] = False
     usage: str
     """A sentence for the data sheet on how to run the design."""
     harness: ClassVar[str] = "harness.v"
@@ -49,13 +52,20 @@ class Socket(Protocol):
     design: Design
     top: str
     signature: wiring.Signature
-    """The top module's ports. The clock comes first, and then the reset, which is active low."""
+    """The top module's ports. The clock comes first, and then the reset."""
     registers: RegisterMap
     parameters: Mapping[str, object]
     """The options that mean something for this design, as JSON values."""
     streams: Sequence[AxiStreamPort] = ()
     derived: Mapping[str, Expr] | None = None
     """The design's registers that software does not set, if the socket can work any out."""
+    latency: int | None = None
+    """If it is fixed, and the socket states it."""
+
+    @classmethod
+    def platform(cls, options: Any) -> Mapping[str, Any]:
+        """The fields of `Platform` that a design must be compiled with. `options` has at least those of `Options`."""
+        return {"in_turn": cls.in_turn}
 
     @classmethod
     def fit(cls, design: Design, name: str | None, options: BaseModel) -> Socket:
@@ -84,21 +94,23 @@ class Top(wiring.Component):
     """The top module, with the ports of `socket.signature`. It adds no latency, and limits no rate.
 
     Each of `EVENTS` is gated by reset. A register alone would show its old value in the first cycle of reset, and a
-    neighbour that is not being reset would then lose a beat, or take one.
+    neighbour that is not being reset would then lose a beat, or take one. Without `own_clock` it has no clock or reset
+    port, and runs in its parent's `sync` domain.
     """
 
-    def __init__(self, socket: Socket) -> None:
-        self._socket = socket
-        super().__init__(socket.signature)
+    def __init__(self, socket: Socket, *, own_clock: bool = True) -> None:
+        self._socket, self._own_clock = socket, own_clock
+        super().__init__(dict(list(socket.signature.members.items())[0 if own_clock else 2 :]))
 
     def elaborate(self, platform: None) -> Module:
-        m = Module()
-        (_, _, clock), (_, _, resetn), *ports = self.signature.flatten(self)
-        m.domains.sync = domain = ClockDomain()
-        m.d.comb += [domain.clk.eq(clock), domain.rst.eq(~resetn)]
+        m, ports, reset = Module(), list(self.signature.flatten(self)), ResetSignal(allow_reset_less=True)
+        if self._own_clock:
+            (_, _, clock), (_, _, pin), *ports = ports
+            m.domains.sync = domain = ClockDomain()
+            m.d.comb += [domain.clk.eq(clock), domain.rst.eq(pin if self._socket.resets_high else ~pin)]
         m.submodules.core = core = self._socket.design.core()
         self._socket.wire(m, self, core)
-        with m.If(domain.rst):
+        with m.If(reset):
             for path, member, port in ports:
                 if member.flow == wiring.Out and path[-1].endswith(EVENTS):
                     m.d.comb += port.eq(0)

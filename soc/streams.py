@@ -30,6 +30,8 @@ class AxiStreamPort:
     port: StreamPort
     is_input: bool
     packing: VideoPacking = "bytes"
+    has_last: bool = True
+    """A bench that stands for plain ports may have none."""
 
     def __post_init__(self) -> None:
         if self.port.lanes > 1 and self.item_bits < 8:

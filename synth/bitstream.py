@@ -52,11 +52,11 @@ def pack(system: BoardSystem, seed: int, progress: Progress | None = None) -> Pa
     router, packer = require_router(board.target), require_packer(board.target, family.packer[0])
     yosys = require("yosys")
     sources = {
-        "design.v": system.accelerator.verilog,
+        "design.v": system.accelerator.whole_verilog,
         "board.v": system.verilog,
         "pins": system.constraints[1],
     }
-    script = f"read_verilog design.v board.v; {family.synthesis} -top {system.top} -json netlist.json"
+    script = f"read_verilog -sv design.v board.v; {family.synthesis} -top {system.top} -json netlist.json"
     arguments = [
         *(
             f"--{board.device}",

@@ -45,7 +45,7 @@ def place_and_route(
     router, yosys = require_router(device.target), require("yosys")
     source = mark_registers(verilog) + harness(top, ports)
     script = (
-        f"read_verilog design.v; {device.synthesis} -top {top}_harness; "
+        f"read_verilog -sv design.v; {device.synthesis} -top {top}_harness; "
         "setattr -unset keep_hierarchy; flatten -noscopeinfo; hierarchy -purge_lib; write_json netlist.json"
     )
     arguments = [

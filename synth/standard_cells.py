@@ -128,7 +128,7 @@ def map_to_cells(
     )
     steps = [
         *(f"read_liberty -lib -overwrite -ignore_miss_func {file}" for file in files),
-        f"read_verilog {' '.join(f'-D{ram}_EXTERNAL' for ram in sorted(mapped))} design.v macros.v",
+        f"read_verilog -sv {' '.join(f'-D{ram}_EXTERNAL' for ram in sorted(mapped))} design.v macros.v",
         *(f"blackbox {ram}" for ram in sorted(rams - mapped)),
         f"{target.synthesis} -top {top}",
         f"dfflibmap {flags}",
@@ -137,7 +137,7 @@ def map_to_cells(
         "opt_clean -purge; splitnets; write_verilog -noattr -noexpr -simple-lhs gates.v",
     ]
     files |= {
-        "design.v": blocks.mark_registers(accelerator.verilog),
+        "design.v": blocks.mark_registers(accelerator.whole_verilog),
         "macros.v": cells.macros,
         # ABC buffers a register's output only if it is told what drives it.
         "driver.txt": f"set_driving_cell {cells.driver}\nset_load 0\n",

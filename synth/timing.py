@@ -61,7 +61,13 @@ def route(accelerator: Accelerator, device: Device, *, progress: Progress | None
     """Place and route `accelerator` at the clock that it was built for. Raises `DoesNotFit`."""
     clock = accelerator.design.platform.clock_mhz
     folder, tools = place_and_route(
-        accelerator.verilog, accelerator.top, accelerator.ports, device, clock, progress, accelerator.seed
+        accelerator.whole_verilog,
+        accelerator.top,
+        accelerator.ports,
+        device,
+        clock,
+        progress,
+        accelerator.seed,
     )
     report = json.loads((folder / "report.json").read_bytes())
     if not report["fmax"]:

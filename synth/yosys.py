@@ -60,9 +60,7 @@ def synthesize(verilog: str, top: str, target: str, *, progress: Progress | None
     """The area of module `top` of `verilog` on `target`."""
     check_name(top, "module")
     family, yosys = find_target(target), require("yosys")
-    script = (
-        f"read_verilog design.v; {family.synthesis} -top {top}; hierarchy -purge_lib; write_json netlist.json"
-    )
+    script = f"read_verilog -sv design.v; {family.synthesis} -top {top}; hierarchy -purge_lib; write_json netlist.json"
     if family.timing_models:
         # Synthesis leaves the carry cells without their delays, so the models are read again.
         script += f"; read_verilog -lib -specify -overwrite {family.timing_models}; tee -q -o timing.txt sta"

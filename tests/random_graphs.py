@@ -305,12 +305,12 @@ class Builder:
         ends = {name: output.stream for name, output in outputs.items()}
         return ends | ({"total": status(ends["y"], "sum")} if self.rng.random() < 0.3 else {})
 
-    def design(self):
+    def design(self, platform=None):
         outputs = self.outputs()
         return stream_design(
             "graph",
             self.ends(outputs),
-            Platform(),
+            platform or Platform(),
             registers=[self.way] * ("way" in self.settings),
             reference=lambda job: {
                 name: o.expect(job.inputs["x"].astype(int)) for name, o in outputs.items()

@@ -24,6 +24,7 @@ def test_the_extra_all_installs_what_the_examples_import():
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     outside = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"tilewright"}
+    outside -= {path.stem for path in ROOT.glob("examples/**/*.py")}
     providers = packages_distributions()
     assert {providers[module][0].lower() for module in outside} - INSTALLED_BY_ALL.keys() == set()
 

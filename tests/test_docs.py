@@ -20,7 +20,7 @@ from tilewright.cli.commands import app
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: .+ -->\n)?```(\w*)\n((?s:.*?))^```", re.MULTILINE)
-FILE_NAME = re.compile(r"(?:#|/\*) (\w+\.(?:py|c))(?: \*/)?\n")
+FILE_NAME = re.compile(r"(?:#|/\*|//) (\w+\.(?:py|c|v))(?: \*/)?\n")
 QUICK = ("tutorial.md",)
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks import dsp
@@ -12,7 +13,7 @@ FILES = sorted((Path(__file__).parent.parent / "examples" / "dsp").glob("*.py"))
 
 
 def test_each_is_under_40_lines():
-    assert len(FILES) == 4
+    assert len(FILES) == 6
     assert [file.name for file in FILES if len(file.read_text().splitlines()) >= 40] == []
 
 
@@ -37,6 +38,22 @@ def test_the_receiver_makes_no_error_after_lock_as_the_clocks_slip(ppm, symbols)
 
 
 @pytest.mark.full
+def test_the_decoder_corrects_the_receivers_errors_in_the_verilog():
+    before, after = dsp.decoded_errors(1500)
+    assert before > 10
+    assert after == 0
+
+
+def test_the_decoder_equals_its_python():
+    result = flow.sim(
+        example("dsp/viterbi"),
+        {"parts": np.random.default_rng(0).integers(0, 8, (70, 2))},
+        simulator="icarus",
+    )
+    assert (result.passed, result.checked_against, result.outputs["y"].any()) == (True, "reference", True)
+
+
+@pytest.mark.full
 def test_the_camera_is_within_one_of_opencv():
     assert dsp.camera(18, 30, flow.model)[1] <= 1
 
@@ -44,7 +61,11 @@ def test_the_camera_is_within_one_of_opencv():
 @pytest.mark.full
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(file.stem, marks=[pytest.mark.soak] * (file.stem == "qpsk_receiver")) for file in FILES],
+    [
+        pytest.param(file.stem, marks=[pytest.mark.soak] * ("receiver" in file.stem))
+        for file in FILES
+        if file.stem != "viterbi"
+    ],
 )
 def test_passes_under_stalls_and_has_a_picture(name):
     built = example(f"dsp/{name}")

@@ -144,7 +144,7 @@ def _content(accelerator: Accelerator, job: Job) -> str:
     design = accelerator.design
     expected = design.reference(job) if design.reference else {}
     arrays = map(_hashed, (job.inputs, design.model(job).outputs, expected))
-    return digest(accelerator.verilog, json.dumps(job.settings, sort_keys=True), *arrays)
+    return digest(accelerator.whole_verilog, json.dumps(job.settings, sort_keys=True), *arrays)
 
 
 def _hashed(arrays: Arrays) -> str:

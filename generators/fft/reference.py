@@ -16,10 +16,14 @@ def fft(
     natural: bool = True,
     guard_bits: int = 1,
     scaling: Sequence[int] | None = None,
+    most: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The transforms of the int16 array `x`, of shape (..., N, 2), and for each bin whether an overflow reached it."""
+    """The transforms of the int16 array `x`, of shape (..., N, 2), and for each bin whether an overflow reached it.
+
+    Hardware for `most` points makes all of its passes, and rounds after each, but has no butterfly wider than N.
+    """
     n, limit = x.shape[-2], 1 << out_bits - 1
-    stages = n.bit_length() - 1
+    stages = (most or n).bit_length() - 1
     parts = x.reshape(-1, n, 2).astype(np.int64 if max(out_bits, 26 + stages - shift) < 42 else object)
     re, im = (parts[..., 1], parts[..., 0]) if inverse else (parts[..., 0], parts[..., 1])
     overflowed, unit = np.zeros(re.shape, bool), 0  # a word stands for itself times 2**unit
@@ -41,7 +45,7 @@ def fft(
             wanted = min(shift - (left + 1) // 2 - guard_bits, 9 + stages - left) if left else shift
         re, im, unit = _rounded(re, wanted - unit, left > 0), _rounded(im, wanted - unit, left > 0), wanted
         if scaling or not left:
-            groups = overflowed.reshape(-1, min(size, 4), 1 << left)
+            groups = overflowed.reshape(-1, max(min(size, n) >> left, 1), min(1 << left, n))
             overflowed = np.broadcast_to(groups.any(axis=1, keepdims=True), groups.shape).reshape(re.shape)
             overflowed = overflowed | (np.maximum(re, im) >= limit) | (np.minimum(re, im) < -limit)
             re, im = np.clip(re, -limit, limit - 1), np.clip(im, -limit, limit - 1)
@@ -56,6 +60,8 @@ def bit_reversal(n: int) -> np.ndarray:
 
 def _butterflies(words: np.ndarray, size: int) -> np.ndarray:
     """In each `size` words, the sums of the two halves and then their differences."""
+    if size > words.shape[-1]:
+        return words
     a, b = words.reshape(-1, 2, size // 2).swapaxes(0, 1)
     return np.stack([a + b, a - b], axis=1).reshape(words.shape)
 

@@ -6,6 +6,18 @@ back end works bit by bit and ends in Yosys, which takes several times as long a
 
 from tilewright.hdl.verilog.file import Shared, definition_of, netlist_of, to_verilog
 from tilewright.hdl.verilog.names import OWN, identifier
-from tilewright.hdl.verilog.values import is_known
+from tilewright.hdl.verilog.parts import Foreign, Writer, is_known
+from tilewright.hdl.verilog.text import literal
 
-__all__ = ["OWN", "Shared", "definition_of", "identifier", "is_known", "netlist_of", "to_verilog"]
+__all__ = [
+    "OWN",
+    "Foreign",
+    "Shared",
+    "Writer",
+    "definition_of",
+    "identifier",
+    "is_known",
+    "literal",
+    "netlist_of",
+    "to_verilog",
+]

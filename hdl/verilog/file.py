@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from amaranth.hdl import ClockSignal, Fragment, Instance, ResetSignal, Signal, Value, ValueLike
 from amaranth.lib import wiring
@@ -15,6 +15,7 @@ from tilewright.hdl.verilog.loops import check_loops
 from tilewright.hdl.verilog.memory_modules import MemoryModules
 from tilewright.hdl.verilog.names import Names, identifier
 from tilewright.hdl.verilog.netlist import Module, Netlist
+from tilewright.hdl.verilog.parts import Foreign, Writer
 from tilewright.hdl.verilog.tracing import Definition, Scope
 
 
@@ -22,8 +23,8 @@ class Shared:
     """A component that is emitted as one module, however often it is instantiated.
 
     With `reset=False` the module has no reset port, which suits one whose registers are all `reset_less`;
-    `clock=False` is for pure logic. Only `to_verilog` can resolve the instances: Amaranth's own simulator
-    cannot run them, and `EnableInserter` does not reach inside.
+    `clock=False` is for pure logic. Only `to_verilog` can resolve the instances, so make them only
+    while the platform is a `Writer`. `EnableInserter` does not reach inside.
     """
 
     def __init__(
@@ -61,25 +62,27 @@ def to_verilog(
     memory_modules: bool = False,
     plain_flops: bool = False,
     adders_in_dsp: bool = False,
+    on_foreign: Callable[[Foreign], None] = lambda module: None,
 ) -> str:
     """One self-sufficient file, whose top module is `name` and whose other modules start with it.
 
     Ports are the signature's paths joined with `_`, and `clk` and `rst` unless the component defines `sync`
     itself. Only ROMs have initial values, and with `memory_modules` not even they: see `MemoryModules`.
     `plain_flops` is that of `Logic`. With `adders_in_dsp`, those that Yosys would misread there are `kept_apart`.
+    `on_foreign` is told of each instance of a module that the user wrote, which the file lacks.
     """
     if identifier(name) != name:
         raise InputError(
             f"A module name is letters, digits and underscores, such as {identifier(name)}, not {name!r}."
         )
-    file = _File(name, memory_modules, plain_flops)
+    file = _File(name, memory_modules, plain_flops, on_foreign)
     file.add(component, file.claim(name))
     if adders_in_dsp:
         file.guard_dsp_blocks()
     return "\n".join([*file.texts(), *(file.memories.texts if file.memories else [])])
 
 
-def netlist_of(component: wiring.Component, platform: object) -> Netlist:
+def netlist_of(component: wiring.Component, platform: Writer) -> Netlist:
     """What `to_verilog` would write. Each `elaborate` is given `platform`."""
     fragment = Fragment.get(component, platform)
     return reading.read(fragment, "top", _ports(component), reset=True, plain_flops=False)
@@ -91,8 +94,10 @@ def definition_of(module: str) -> Shared | None:
 
 
 class _File:
-    def __init__(self, prefix: str, memory_modules: bool, plain_flops: bool) -> None:
-        self._prefix, self._plain_flops = prefix, plain_flops
+    def __init__(
+        self, prefix: str, memory_modules: bool, plain_flops: bool, on_foreign: Callable[[Foreign], None]
+    ) -> None:
+        self._prefix, self._plain_flops, self._on_foreign = prefix, plain_flops, on_foreign
         self.claim = Names().claim
         self._netlists: dict[str, tuple[Netlist, dict[Module, Expressions]]] = {}
         """By the name of its top module, each after those that it instantiates."""
@@ -101,13 +106,15 @@ class _File:
         self._shared: dict[Shared, str] = {}
 
     def add(self, component: wiring.Component, name: str, *, reset: bool = True) -> None:
-        fragment = Fragment.get(component, None)
+        fragment = Fragment.get(component, Writer())
         self._order.append(name)
         if self.memories:
             self.memories.replace_in(fragment)
         for part in _fragments(fragment):
             if isinstance(part, Instance) and isinstance(part.type, _Reference):
                 part.type = self._define(part.type.shared)
+            elif isinstance(part, Instance) and isinstance(part.type, Foreign):
+                self._on_foreign(part.type)
         netlist = reading.read(fragment, name, _ports(component), reset=reset, plain_flops=self._plain_flops)
         check_loops(netlist)
         self._netlists[name] = netlist, text.expressions_of(netlist)

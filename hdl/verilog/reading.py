@@ -16,8 +16,9 @@ from tilewright.hdl.verilog import netlist as parts
 from tilewright.hdl.verilog.logic import Logic
 from tilewright.hdl.verilog.messages import message
 from tilewright.hdl.verilog.netlist import Bits, Clock, Module, Net, Netlist, constant
+from tilewright.hdl.verilog.parts import KNOWN
 from tilewright.hdl.verilog.statements import Statements
-from tilewright.hdl.verilog.values import KNOWN, Values
+from tilewright.hdl.verilog.values import Values
 
 Domains = Mapping[str, ClockDomain]
 

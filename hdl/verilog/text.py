@@ -222,7 +222,7 @@ class _Writer:
             yield "end"
 
     def _instance(self, instance: Instance) -> Iterator[str]:
-        parameters = {key: _literal(value) for key, value in instance.parameters.items()}
+        parameters = {key: literal(value) for key, value in instance.parameters.items()}
         ports = {port: self._read(bits) for port, bits in instance.inputs.items()}
         ports |= {port: self._names[net] for port, net in instance.outputs.items()}
         yield from _attributes(instance.attributes)
@@ -234,7 +234,7 @@ class _Writer:
             f"$signed({self._read(bits)})" if signed else self._read(bits) for bits, signed in message.values
         ]
         when = f"({self._edge(message.clock)})" if message.clock else "*"
-        action = f"$write({', '.join([_literal(message.format), *values])});{' $stop;' * message.stops}"
+        action = f"$write({', '.join([literal(message.format), *values])});{' $stop;' * message.stops}"
         return f"always @{when} if ({self._read(message.when)}) begin {action} end"
 
 
@@ -273,10 +273,10 @@ def _initial(net: Net) -> str:
 
 
 def _attributes(attributes: Attributes) -> Iterator[str]:
-    return (f"(* {_escaped(key)} = {_literal(value)} *)" for key, value in attributes.items())
+    return (f"(* {_escaped(key)} = {literal(value)} *)" for key, value in attributes.items())
 
 
-def _literal(value: object) -> str:
+def literal(value: object) -> str:
     if isinstance(value, str):
         plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\`' else f"\\{b:03o}" for b in value.encode())
         return f'"{"".join(plain)}"'

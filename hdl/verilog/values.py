@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import chain
 
-from amaranth.hdl import ClockDomain, ClockSignal, Const, Instance, Module, ResetSignal, Signal, Value
+from amaranth.hdl import ClockDomain, ClockSignal, Const, ResetSignal, Signal, Value
 from amaranth.hdl._ast import Concat, Operator, Part, Slice, SwitchValue
 
 from tilewright.errors import CompileError
@@ -12,15 +12,7 @@ from tilewright.hdl.verilog.netlist import Bits, Net, constant, resized
 
 Number = tuple[Bits, bool]
 """Bits, and whether they are signed."""
-KNOWN = "$known"
 _REDUCTIONS = {"b": "any", "r|": "any", "r&": "all", "r^": "parity"}
-
-
-def is_known(m: Module, word: Value) -> Value:
-    """1 to synthesis. To a simulator, 0 while any bit of `word` is X. Only `to_verilog` can resolve it."""
-    known = Signal()
-    m.submodules += Instance(KNOWN, i_word=word, o_known=known)
-    return known
 
 
 class Values:

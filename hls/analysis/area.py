@@ -11,7 +11,7 @@ from amaranth.hdl import Instance, Value
 from amaranth.lib import wiring
 
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hdl.verilog import Shared, definition_of, netlist, netlist_of
+from tilewright.hdl.verilog import Shared, Writer, definition_of, netlist, netlist_of
 from tilewright.hls.analysis.gates import Gates, Kind
 from tilewright.hls.targets import Area, Target
 
@@ -19,7 +19,7 @@ SHORTEST_SHIFT_REGISTER, LONGEST_SHIFT_REGISTER = 3, 32
 """The flip-flops in a row that one LUT stands for, where it can."""
 
 
-class Outline:
+class Outline(Writer):
     """Given to each `elaborate` as its platform. A kernel stands in for itself, if its area is `known`."""
 
     def __init__(self, known: Callable[[Any], Area] | None = None) -> None:

@@ -7,6 +7,7 @@ from amaranth.lib import stream, wiring
 
 from tilewright.hdl.dma import Arbiter
 from tilewright.hdl.streams import fired, link
+from tilewright.hls.builder.live_settings import Commit, from_ports
 from tilewright.hls.graph.derived import Derived, shape_of
 from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.wiring import Site, build_graph
@@ -58,8 +59,33 @@ class GraphCore(wiring.Component):
             empty = self._idle(m, [port.valid for port in links] + site.busy)
         if design.readings:
             m.d.comb += self.idle.eq(empty)
+        held = {
+            r.name
+            for node in self.graph.nodes
+            if node not in site.followers
+            for expr in node.expressions()
+            for r in expr.registers()
+        }
+        moved = Cat(latched[name] != value for name, value in written.items() if name in held).any()
+        stale, changed = Signal(name="stale", init=bool(site.gates)), self.changed
+        if design.platform.settings == "ports":
+            from_ports(m, self.graph, site.followers, written)
+            changed = moved & ~derived.restart
+        elif design.commits:
+            m.submodules.live = live = Derived(written, chain=chain)
+            commit, pending = (
+                Commit(m, self.graph, ports, self.depths, site.followers, live),
+                Signal(name="pending"),
+            )
+            changed = pending & live.settled & moved & ~derived.restart
+            m.d.comb += [
+                live.restart.eq(self.changed),
+                commit.start.eq(pending & live.settled & ~moved & ~stale),
+                self.applying.eq(pending | commit.busy),
+            ]
+            m.d.sync += pending.eq(self.changed | (pending & ~commit.start))
         if site.gates:
-            self._change_between_frames(m, site, empty, links)
+            self._change_between_frames(m, site, empty, links, stale, changed)
             with m.If(derived.restart):
                 m.d.sync += [latched[name].eq(value) for name, value in written.items()]
         return m
@@ -120,13 +146,19 @@ class GraphCore(wiring.Component):
         return (quiet == hidden) & ~moved
 
     def _change_between_frames(
-        self, m: Module, site: Site, empty: Value, links: Sequence[stream.Interface]
+        self,
+        m: Module,
+        site: Site,
+        empty: Value,
+        links: Sequence[stream.Interface],
+        stale: Signal,
+        changed: Value,
     ) -> None:
         """After a register is written, the next frame waits until the graph is empty and the new values are in.
 
         So every node sees the same values for a whole frame, and frames follow with no gap while none is written.
         """
-        derived, stale = site.value, Signal(init=1)
+        derived = site.value
         between, offered = (Cat(each).all() for each in zip(*site.gates, strict=True))
         due, may_go = stale, ~stale
         if site.unfinished:
@@ -135,6 +167,6 @@ class GraphCore(wiring.Component):
             may_go = ~stale | (unfinished & self._idle(m, [fired(port) for port in links]))
         m.d.sync += [
             derived.restart.eq(due & empty & between & ~derived.restart),
-            stale.eq(self.changed | (stale & ~derived.restart)),
+            stale.eq(changed | (stale & ~derived.restart)),
         ]
         m.d.comb += site.go.eq(may_go & derived.settled & between & offered)

@@ -14,22 +14,24 @@ from tilewright.hls.builder import stream_jobs, tensor_jobs
 from tilewright.hls.builder.core import PROCESSES, GraphCore
 from tilewright.hls.graph import outline
 from tilewright.hls.graph.derived import settling_time
+from tilewright.hls.graph.flow_control import balancing_delays, fixed_latency
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.model import run_model
-from tilewright.hls.graph.pacing import cycles
+from tilewright.hls.graph.pacing import cycles, measured_steps
 from tilewright.hls.graph.routes import routed
 from tilewright.hls.graph.sizing import size_fifos
 from tilewright.hls.graph.skips import size_skips
 from tilewright.hls.graph.timing import JobTiming
 from tilewright.hls.graph.transfer import LOAD_STALL, STORE_STALL
 from tilewright.hls.graph.wiring import ACTIVITY, RAGGED_PACKETS, framing_faults, lanes
-from tilewright.hls.interface.design import Design, Job, Outcome, merge_clips
+from tilewright.hls.interface.design import Arrays, Design, Job, Outcome, Signals, merge_clips
 from tilewright.hls.interface.insight import Activity, Origin, Rate
 from tilewright.hls.values.expr import Expr, Settings
 from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.stream_port import StreamPort
 from tilewright.hls.values.tensor import Tensor
 from tilewright.hls.values.types import Words
+from tilewright.hls.values.words import as_words
 
 _HEAD_START = 5
 """Cycles for which sizes are worked out from the registers before the bench's first beat has to wait for them."""
@@ -46,6 +48,7 @@ class GraphDesign(Design):
     example: Mapping[str, Expr | int] = field(default_factory=dict)
     """The registers of the default job."""
     stimulus: Mapping[str, stream_jobs.Stimulus] = field(default_factory=dict)
+    implied: Callable[[Arrays], Mapping[str, int]] | None = None
     warn: Callable[[Job], Iterable[str]] | None = None
     job_macs: Callable[[Job], int | None] | None = None
     serial: bool = False
@@ -73,7 +76,16 @@ class GraphDesign(Design):
             self.probes, self.depths = (*self.probes, LOAD_STALL, STORE_STALL, *faults), size_skips(graph)
         else:
             counted = (graph.registers or self.readings) and any(node.finds_ragged for node in graph.nodes)
-            self.probes, self.depths = (*faults, *[RAGGED_PACKETS] * bool(counted)), size_fifos(graph)
+            self.probes = (*faults, *[RAGGED_PACKETS] * bool(counted and graph.has_last))
+            self.depths = {} if graph.is_unstalled else size_fifos(graph)
+            self.signals = Signals(
+                input_ready=not graph.is_unstalled,
+                output_ready=graph.platform.ready,
+                last=graph.has_last,
+                together=graph.is_unstalled and len(graph.sources) > 1,
+                gated=graph.is_gated,
+                latency=fixed_latency(graph),
+            )
             held = sum(node.latency + 2 for node in graph.nodes) + sum(self.depths.values())
             slowest = max(node.interval * node.firings for node in graph.nodes)
             self.settling = held * slowest if self.readings else 0
@@ -84,6 +96,10 @@ class GraphDesign(Design):
     def job(self, inputs: Mapping[str, Words], settings: Settings, *, seed: int = 0) -> Job:
         if self.tensors:
             return tensor_jobs.plan(self, self.example, inputs, settings, seed)
+        if self.implied and inputs.keys() == {port.name for port in self.inputs}:
+            # Real values have no axis for the parts of a complex number.
+            words = {p.name: as_words(f"Input {p.name}", inputs[p.name], p.type) for p in self.inputs}
+            settings = {**self.implied(words), **settings}
         return stream_jobs.plan(self.graph, self.stimulus, inputs, settings, seed)
 
     def model(self, job: Job) -> Outcome:
@@ -104,6 +120,7 @@ class GraphDesign(Design):
             outputs | stream_jobs.idle_ports(self.graph.sinks, graph),
             merge_clips(clip for part in parts for clip in part.clips),
             parts[0].warnings + warnings,
+            next((part.fault for part in parts if part.fault), None),
             readings={reading.name: reading.initial for reading in self.readings} | dict(parts[0].readings),
         )
 
@@ -111,18 +128,21 @@ class GraphDesign(Design):
         graph = self.graph
         if self.tensors:
             return JobTiming(graph, job, mem_latency, half_duplex=in_turn, serial=self.serial).cycles()
-        derived = max((settling_time(expr) for node in graph.nodes for expr in node.expressions()), default=0)
+        held = (node for node in graph.nodes if not graph.follows(node))
+        derived = max((settling_time(expr) for node in held for expr in node.expressions()), default=0)
         graph = routed(graph, job.settings)
         delays = {
             edge: edge_latency(self.depths[own])
             for edge, own in graph.whole_edges.items()
             if own in self.depths
         }
+        delays |= balancing_delays(graph) if graph.is_unstalled else {}
+        wait, traffic = max(derived - _HEAD_START, 0), stream_jobs.traffic(graph, job)
+        if any(node.is_measured for node in graph.nodes):
+            return wait + cycles(graph, measured_steps(graph, job, traffic).__getitem__, delays)
         # Where kernels hold their inputs this is a bound: each input is taken to stay for as long as it may.
         slowdown = math.prod(node.firings for node in graph.nodes)
-        return max(derived - _HEAD_START, 0) + slowdown * cycles(
-            graph, stream_jobs.traffic(graph, job), job.settings, delays
-        )
+        return wait + slowdown * cycles(graph, lambda node: node.steps(traffic[node], job.settings), delays)
 
     def work(self, job: Job) -> int | None:
         return self.job_macs(job) if self.job_macs else None

@@ -18,6 +18,7 @@ from tilewright.hls.graph.counts import (
     shortest_packets,
     steady_state_height,
 )
+from tilewright.hls.graph.flow_control import check_whole_firings
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.routes import routed
 from tilewright.hls.interface.design import Arrays, Job
@@ -71,7 +72,10 @@ def plan(
     else:
         inputs = _packet_counts(graph, settings, known) | known
     check_settings(registers, settings)
-    for node, counts in count_tokens(graph, inputs, settings).items():
+    tokens = count_tokens(graph, inputs, settings)
+    if not graph.has_last:
+        check_whole_firings(tokens, settings)
+    for node, counts in tokens.items():
         if counts[0] > 1 and node.sets_own_rate:
             raise InputError(
                 f"{node.name} sets its own rate, so packets could differ in length. Give one packet."
@@ -144,6 +148,7 @@ def _packet_counts(graph: Graph, settings: Settings, known: Traffic) -> Traffic:
     times = max(min(ceil_div(BEATS * source.framing.lanes, n) for source, n in shortest.items()), 4)
     fewest = count_tokens(graph, {source: (1, n) for source, n in least.items()}, settings)
     times = min(times, AMPLE_TOKENS // max(map(math.prod, fewest.values())) or 1)
+    times += 0 if graph.has_last else -times % math.lcm(*(node.framing.lanes for node in graph.nodes))
     lengths = lengthened(graph, settings, {s: least[s] + n * (times - 1) for s, n in shortest.items()})
     return {source: (1, n) for source, n in lengths.items()}
 
@@ -174,7 +179,11 @@ def apart(graph: Graph, job: Job) -> list[Job]:
         return [job]
     count = max(map(len, job.inputs.values()))
     return [
-        Job({name: a[n] if a.size else a for name, a in job.inputs.items()}, job.settings)
+        Job(
+            {name: a[n] if a.size else a for name, a in job.inputs.items()},
+            job.settings,
+            max_cycles=job.max_cycles,
+        )
         for n in range(count)
     ]
 

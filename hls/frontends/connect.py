@@ -27,6 +27,7 @@ def stream_design(
     stimulus: Mapping[str, Stimulus] | None = None,
     warn: Callable[[Job], Iterable[str]] | None = None,
     plots: Callable[[Job, Arrays], Iterable[Plot | Picture]] | None = None,
+    implied: Callable[[Arrays], Mapping[str, int]] | None = None,
     registers: Sequence[Register] = (),
     macs: int | None = None,
     work: Callable[[Job], int] | None = None,
@@ -41,6 +42,7 @@ def stream_design(
     `inputs` and `registers` come first among the ports and in the register map, and stay even if unused.
     `reference` is given one signal or frame at a time. `stimulus` replaces the full-range default data of the
     inputs that it names. `warn` gives the warnings that a job deserves, and `plots` the report's figures.
+    `implied` gives the registers that follow from the shapes of all the inputs, unless the user sets them.
     `software` is that of `Design`. The ports named in `memory` become tensors, on a bus of `bus` bits.
     """
     if isinstance(outputs, Stream | Sink):
@@ -62,6 +64,7 @@ def stream_design(
         graph=graph,
         reference=reference and partial(by_signal, graph, reference),
         stimulus=stimulus or {},
+        implied=implied,
         warn=warn,
         plots=plots,
         macs=macs,

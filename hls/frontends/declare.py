@@ -92,7 +92,7 @@ def design(
 
 def as_generator(candidate: object) -> Generator | None:
     """The generator that an object in a user's file stands for, if any."""
-    if isinstance(candidate, Kernel) and _ports(candidate.signature):
+    if type(candidate) is Kernel and _ports(candidate.signature):
         needed = [name for name, p in candidate.signature.parameters.items() if p.default is p.empty]
         if set(needed) <= set(_ports(candidate.signature)):
             return design(candidate)

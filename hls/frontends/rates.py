@@ -45,6 +45,12 @@ def by_channel(source: Stream, count: int) -> Stream:
 def scatter(source: Stream, *, lanes: int | None = None) -> Stream:
     """Make each token of type `T[n]` into `n` tokens of type `T`, `lanes` a beat (by default as many as now)."""
     channels = _framing("scatter", source).channels
+    if (
+        isinstance(gathered := source.node, plain_gather.Gather)
+        and gathered.is_implied
+        and lanes in (None, 1)
+    ):
+        return gathered.inputs[0]
     if channels == 1:
         return plain_scatter.scatter(source, lanes=lanes)
     runs = plain_scatter.scatter(as_channels(source, 1), lanes=lanes)

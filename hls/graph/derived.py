@@ -1,6 +1,6 @@
 """Hardware for run-time expressions: sizes, strides and trip counts worked out once from the registers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from amaranth.hdl import Cat, Const, Elaboratable, Module, Mux, Shape, Signal, Value
@@ -40,6 +40,33 @@ def _operands(expr: Expr) -> tuple[Expr, ...]:
     if isinstance(expr, Choice):
         return expr.flag, expr.if_set, expr.if_clear
     return (expr.left, expr.right) if isinstance(expr, BinaryExpr) else ()
+
+
+def takes_cycles(expr: Expr) -> bool:
+    """Whether it has a product or a quotient that is no shift."""
+    return (isinstance(expr, BinaryExpr) and _is_serial(expr)) or any(map(takes_cycles, _operands(expr)))
+
+
+def at_once(expr: Expr, registers: Mapping[str, Value]) -> Value:
+    """As logic with no register. Not for one that `takes_cycles`."""
+    if isinstance(expr, Register):
+        return registers[expr.name]
+    operands = [at_once(operand, registers) for operand in _operands(expr)]
+    if isinstance(expr, BinaryExpr):
+        is_shift = expr.symbol in ("*", "//", "%")
+        return _shifted(expr, operands[0]) if is_shift else OPERATORS[expr.symbol](*operands)
+    return Mux(*operands) if operands else Const(expr.low)
+
+
+def _shifted(expr: BinaryExpr, left: Value) -> Value:
+    bits = expr.right.low.bit_length() - 1
+    rest = (left | Const(0, bits))[:bits]
+    return {"*": left.shift_left(bits), "//": left.shift_right(bits), "%": rest}[expr.symbol]
+
+
+def side_by_side(register: TypedRegister, words: Iterable[Value]) -> Value:
+    width = register.type.width
+    return Cat((word | Const(0, width))[:width] for word in words)
 
 
 def _unwired(expr: Expr) -> Expr:
@@ -96,8 +123,7 @@ class Derived(Elaboratable):
 
     def bits(self, register: TypedRegister) -> Value:
         """The words of `register`, side by side."""
-        width = register.type.width
-        return Cat((self(word) | Const(0, width))[:width] for word in register.words)
+        return side_by_side(register, map(self, register.words))
 
     def elaborate(self, platform: None) -> Module:
         m = self._m
@@ -141,11 +167,7 @@ class Derived(Elaboratable):
         if expr.symbol not in ("*", "//", "%"):
             self._steps[expr] = OPERATORS[expr.symbol](left, right)
         elif not _is_serial(expr):
-            bits = expr.right.low.bit_length() - 1
-            rest = (left | Const(0, bits))[:bits]
-            m.d.comb += result.eq(
-                {"*": left.shift_left(bits), "//": left.shift_right(bits), "%": rest}[expr.symbol]
-            )
+            m.d.comb += result.eq(_shifted(expr, left))
         elif expr.symbol == "*":
             factor = Signal(expr.right.high.bit_length(), name="factor", reset_less=True)
             with m.If(self._elapsed <= settling_time(expr) - _own_time(expr)):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tilewright.hdl.memory_port import PortShape
+from tilewright.hls.graph import flow_control
+from tilewright.hls.graph.derived import takes_cycles
 from tilewright.hls.graph.node import Node
 from tilewright.hls.graph.stream import Stream
 from tilewright.hls.values.expr import Register
@@ -48,6 +50,14 @@ class Graph:
     ) -> None:
         self.platform, self.multipliers, self.ii, self.bus = platform, multipliers, ii, bus
         originals = ancestors(*ends)
+        self.needs_whole_frames = any(node.reach[0] for node in originals)
+        self._streams_only = not any(node.transfer or node.memory for node in originals)
+        held = [] if self.needs_whole_frames else [n for n in originals if n.inputs and not self.follows(n)]
+        self.is_gated = self.needs_whole_frames or any(e.low < e.high for n in held for e in n.expressions())
+        """Whether a packet's first beat may have to wait for new register values."""
+        self.has_last = (
+            platform.last or self.is_gated or not self._streams_only or flow_control.needs_last(originals)
+        )
         uses, seen = Counter(node.name for node in originals), Counter[str]()
         taken = {name for name, count in uses.items() if count == 1}
         copies: dict[Node, Node] = {}
@@ -58,14 +68,24 @@ class Graph:
         self.connect(list(copies.values()))
         self.whole_edges = {edge: edge for edge in self.edges}
         """For each edge, the same one in the graph that this may be a part of."""
-        self.needs_whole_frames = any(node.reach[0] for node in self.nodes)
         read = (
             expr for node in sorted(self.nodes, key=lambda n: bool(n.port)) for expr in node.expressions()
         )
         self.registers = tuple(dict.fromkeys((*registers, *(r for expr in read for r in expr.registers()))))
         self.readings = tuple(node.reading for node in self.nodes if node.reading)
+        self.is_gated |= platform.settings == "between" and bool(self.registers)
+        self.is_unstalled = self._streams_only and flow_control.is_unstalled(self)
+        for node in flow_control.never_held(self) if self._streams_only else ():
+            node.never_held()
         for node in self.nodes:
             node.check()
+
+    def follows(self, node: Node) -> bool:
+        """Whether `node` takes its registers with each beat. Otherwise they change only while the graph is empty."""
+        mode = self.platform.settings
+        if mode == "between" or not (node.can_follow and self._streams_only) or self.needs_whole_frames:
+            return False
+        return mode == "commit" or not any(map(takes_cycles, node.expressions()))
 
     def connect(self, nodes: list[Node]) -> None:
         """Makes these its nodes."""

@@ -156,6 +156,31 @@ class Node(ABC):
     fifo_depth = 0
     """The depth that the user gave to the FIFO on its input."""
 
+    # What lets a graph do without handshake signals, and change its registers while tokens flow. The defaults are safe.
+
+    needs_last = True
+    """Whether it needs `last`, even if every packet is whole beats and firings."""
+    keeps_up = False
+    """Whether it takes a beat in every clock, as long as its outputs are always taken."""
+    in_step = False
+    """Whether it gives a beat for each that it takes, `latency` cycles later if it keeps up."""
+    ratio: tuple[int, int] | None = None
+    """Otherwise, if it always gives so many beats for so many: those taken, and those given."""
+    capacity = 0
+    """The most beats that it then holds, beyond its latency."""
+    can_follow = False
+    """Whether it can take its registers with each beat, from `Site.setting`."""
+
+    def never_held(self) -> None:  # noqa: B027 (most need not)
+        """Tells the copy in a graph that its outputs are always taken."""
+
+    is_measured = False
+    """Whether its cycles depend on the data, so that a prediction must run the model and ask `played`."""
+
+    def played(self, run: Run, counts: Counts) -> Steps:
+        """`steps`, for the data of `run`."""
+        return self.steps(counts, run.settings)
+
     @property
     def framing(self) -> Framing:
         """The framing of its first input, or of its output if it is a source."""

@@ -5,7 +5,8 @@ come and the step before it is done, so a whole run is one running maximum a nod
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 from tilewright.hls.graph.counts import Traffic
 from tilewright.hls.graph.framing import Steps
 from tilewright.hls.graph.graph import Edge, Graph
+from tilewright.hls.graph.model import Run
 from tilewright.hls.graph.node import Node
-from tilewright.hls.values.expr import Settings
+from tilewright.hls.interface.design import Job
 
 Times = NDArray[np.signedinteger]
 _SHORT_RUN = 1 << 29
@@ -67,8 +69,34 @@ def latest(steps: Steps, deadlines: list[Times], soonest: Times) -> Times:
     return np.minimum.accumulate((bound - order)[::-1])[::-1] + order
 
 
+def spread(beats: int, steps: int, *, early: bool = False) -> NDArray[np.intp]:
+    """The steps of so many beats that lie evenly among `steps`, up to the last; or if `early`, from the first."""
+    return np.arange(beats) * steps // beats if early else (np.arange(1, beats + 1) * steps - 1) // beats
+
+
+def measured_steps(graph: Graph, job: Job, traffic: Traffic) -> dict[Node, Steps]:
+    """Each node's steps on the data of `job`. Those of `traffic` count as if no rate depended on the data."""
+    run, counts, steps = Run(job), dict(traffic), dict[Node, Steps]()
+    for node in graph.nodes:
+        for source in node.inputs[:1]:
+            own = source.node.sets_own_rate
+            counts[node] = (
+                run.tokens(source, {}).shape[:2]
+                if own
+                else source.node.counts_out(counts[source.node], job.settings)
+            )
+        steps[node] = node.played(run, counts[node])
+        if node.sets_own_rate and not node.is_measured:
+            given = run.tokens(node.outputs[0], {}).shape[1]
+            taken, count = steps[node].count, max(given, steps[node].count)
+            steps[node] = replace(
+                steps[node], count=count, takes=spread(taken, count, early=True), gives=spread(given, count)
+            )
+    return steps
+
+
 def _cycles_in_step(
-    graph: Graph, traffic: Traffic, settings: Settings, delays: Mapping[Edge, int]
+    graph: Graph, steps_of: Callable[[Node], Steps], delays: Mapping[Edge, int]
 ) -> int | None:
     """`cycles` with no array, if every node gives a beat for each that it takes.
 
@@ -77,7 +105,7 @@ def _cycles_in_step(
     latencies: dict[Node, dict[int, int]] = {}
     counts = set()
     for node in graph.nodes:
-        steps = node.steps(traffic[node], settings)
+        steps = steps_of(node)
         counts.add(steps.count)
         if len(counts) > 1 or steps.takes is not None or steps.gives is not None:
             return None
@@ -91,16 +119,16 @@ def _cycles_in_step(
     return max(latency + (steps.count - 1) * interval + 1 for interval, latency in ends)
 
 
-def cycles(graph: Graph, traffic: Traffic, settings: Settings, delays: Mapping[Edge, int]) -> int:
+def cycles(graph: Graph, steps_of: Callable[[Node], Steps], delays: Mapping[Edge, int]) -> int:
     """From the first input beat to the last output beat, where `delays` are the FIFOs' latencies."""
-    if (end := _cycles_in_step(graph, traffic, settings, delays)) is not None:
+    if (end := _cycles_in_step(graph, steps_of, delays)) is not None:
         return end
     offers: dict[Node, Times] = {}
     readers = Counter(edge.stream.node for edge in graph.edges)
     end = 0
     for node in graph.nodes:
         edges = [Edge(node, port) for port in range(len(node.inputs))]
-        steps = node.steps(traffic[node], settings)
+        steps = steps_of(node)
         offers[node] = given(
             steps, earliest(steps, [offers[e.stream.node] + np.int32(delays.get(e, 0)) for e in edges])
         )

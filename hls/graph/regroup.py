@@ -34,6 +34,7 @@ class Regroup(Node):
         self.finds_ragged = counted
         self.count, self.user, self.multiple = count, user, math.lcm(count, self.framing.multiple)
         self.latency = int(self.framing.ragged and not direct)
+        self.needs_last, self.keeps_up, self.in_step = False, not self.framing.ragged, not self.framing.ragged
         self.output(source.type, replace(self.framing, origin=self))
 
     def block(self, settings: Settings) -> int:

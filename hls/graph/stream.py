@@ -26,6 +26,13 @@ class Order(Protocol):
         """The payload: `data`, and the marks."""
 
 
+@dataclass(frozen=True)
+class StreamOf:
+    """`Stream[type]`, which annotates the argument that a procedure loops over."""
+
+    type: Type
+
+
 ELEMENTWISE = ("where", "clip", "real", "imag", "select", "choose")
 """The NumPy functions that mean the same on each token as on a whole stream. So does a plain call of most ufuncs."""
 
@@ -42,6 +49,9 @@ class Stream(Symbolic):
     noun, rank = "a stream", 3
     apply_kernel: ClassVar[Function]
     """What a kernel does when it is called on a stream. The kernel node supplies it."""
+
+    def __class_getitem__(cls, type: Type) -> StreamOf:
+        return StreamOf(type)
 
     def as_signal(self) -> NoReturn:
         raise mistake(

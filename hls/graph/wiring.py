@@ -10,8 +10,9 @@ from amaranth.lib import data, stream, wiring
 from tilewright.hdl.aligner import Aligner
 from tilewright.hdl.dma import Loader, Storer
 from tilewright.hdl.fifo import EdgeFifo
-from tilewright.hdl.streams import Fork, fired, link
+from tilewright.hdl.streams import Fork, delayed, fired, link
 from tilewright.hls.graph.derived import Derived
+from tilewright.hls.graph.flow_control import balancing_delays
 from tilewright.hls.graph.graph import Edge, Graph
 from tilewright.hls.graph.node import Node, Ports
 from tilewright.hls.graph.transfer import LOAD_STALL, STORE_STALL, Transfer
@@ -20,6 +21,7 @@ from tilewright.hls.interface.insight import ProcessStates
 from tilewright.hls.targets import TARGETS
 from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.stream_port import StreamPort, beat_layout
+from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.words import unique_name
 
 ACTIVITY = "activity"
@@ -73,7 +75,18 @@ class Site:
         self.go = Signal(name="go")
         self.slot_state: dict[Node, data.View] = defaultdict(lambda: Signal(SLOT_STATE, name="slots"))
         """A node that has slots drives its own, for the load before it or the store after it."""
+        self.followers: dict[Node, list[tuple[TypedRegister, Signal]]] = defaultdict(list)
+        """The registers of each node that follows them, and the signals on which it reads them."""
         self._feedback: dict[str, Any] = {}
+
+    def setting(self, node: Node, name: str, register: TypedRegister) -> Value:
+        """The words of `register` side by side, as they are for the beat that `node` takes in this cycle."""
+        if not node.graph.follows(node):
+            return self.value.bits(register)
+        self.followers[node].append(
+            (register, signal := Signal(register.type.bits, name=f"{node.name}_{name}"))
+        )
+        return signal
 
     def feedback(self, name: str, shape: ShapeLike) -> Any:
         """The signal of that name, which one node drives and any may read, also those that feed it."""
@@ -142,8 +155,14 @@ def build_graph(m: Module, graph: Graph, site: Site, depths: Mapping[Edge, int])
     for node in graph.nodes:
         m.submodules[node.name] = block = Module()
         ports[node] = node.build(block, site)
+    delays = balancing_delays(graph) if graph.is_unstalled else {}
     for source, edges in graph.readers.items():
         branches = [ports[source.node][1][source.number]]
+        if graph.is_unstalled:
+            for edge in edges:
+                late = delayed(m, branches[0], delays[edge], f"{edge.consumer.name}_input{edge.port}")
+                link(m, late, ports[edge.consumer][0][edge.port])
+            edges = []
         if not edges:
             m.d.comb += branches.pop().ready.eq(1)
         elif len(edges) > 1:

@@ -109,6 +109,21 @@ class Reading:
     doc: str
 
 
+@dataclass(frozen=True)
+class Signals:
+    """Those of its streams' handshakes that a design needs. The core has them all, and ignores the others."""
+
+    input_ready: bool = True
+    output_ready: bool = True
+    last: bool = True
+    together: bool = False
+    """Whether it has no `input_ready` only as long as its several inputs are valid in the same cycles."""
+    gated: bool = True
+    """Whether some register takes effect only between packets."""
+    latency: int | None = None
+    """If it is fixed: the clock edges from the one that takes an input to the one that takes its result."""
+
+
 @dataclass(kw_only=True, eq=False)
 class Design(ABC):
     """A compiled design.
@@ -124,6 +139,7 @@ class Design(ABC):
     registers: tuple[Register, ...] = ()
     probes: tuple[Probe, ...] = ()
     readings: tuple[Reading, ...] = ()
+    signals: Signals = field(default_factory=Signals)
     settling: int = 0
     """The most cycles by which `readings` may follow the last output beat."""
     read: PortShape | None = None
@@ -175,6 +191,11 @@ class Design(ABC):
     @property
     def uses_memory(self) -> bool:
         return self.write is not None
+
+    @property
+    def commits(self) -> bool:
+        """Whether new settings take effect when software commits them."""
+        return self.platform.settings == "commit" and bool(self.registers) and not self.uses_memory
 
     @property
     def kind(self) -> str:
@@ -238,7 +259,8 @@ class Design(ABC):
         `failed` rises on a bus error, before the word at fault arrives. Such a core may refuse a job after a read.
 
         Without a memory port, `settings` may change at any time, with a pulse on `changed`; the core takes them up
-        between frames.
+        between frames. If the design `commits`, they must hold still from that pulse until `applying` is low again. If
+        the platform's settings are `ports`, `changed` is ignored.
 
         `readings.NAME` carries each status register, and a pulse on its bit of `restarts` says that software wrote to
         it. Without a memory port, `idle` then shows that no token is on its way to one.
@@ -265,7 +287,7 @@ class Design(ABC):
                 "idle": Out(1),
             }
         if not self.uses_memory:
-            members |= {"changed": In(1)}
+            members |= {"changed": In(1)} | ({"applying": Out(1)} if self.commits else {})
         return wiring.Signature(members)
 
     @abstractmethod

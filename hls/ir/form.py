@@ -29,6 +29,14 @@ class Place(enum.Enum):
     REGISTERS, RAM, MEMORY = "registers", "RAM", "memory"
 
 
+class Role(enum.Enum):
+    """What a buffer of one word is to a generator."""
+
+    HEAD = "a load shows the stream's next token, and a store takes it"
+    ENDED = "whether the stream's last token has been taken"
+    TAIL = "a store yields a token"
+
+
 @dataclass(frozen=True)
 class WordLayout:
     """Each word of a buffer holds `lanes` elements of `type`. Each row starts a new word, and has `row` elements.
@@ -66,6 +74,11 @@ class Buffer:
     """Of an input or an output: its shape in memory, where that is not `shape`. The elements are in the same order."""
     is_complex: bool = False
     """Whether the user sees complex numbers. Their two parts are then the last axis of its shape in memory."""
+    role: Role | None = None
+
+    @property
+    def is_stream(self) -> bool:
+        return self.role in (Role.HEAD, Role.TAIL)
 
     @property
     def port_shape(self) -> tuple[int | Expr, ...]:

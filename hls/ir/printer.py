@@ -42,7 +42,7 @@ class _Printer:
     def declaration(self, buffer: form.Buffer, program: form.Program) -> str:
         facts = ["input"] * buffer.is_input + ["constant"] * (buffer.contents is not None)
         facts += [f"output {name}" for name, each in program.outputs.items() if each is buffer]
-        facts.append(f"in {buffer.place.value}")
+        facts.append(buffer.role.value if buffer.role else f"in {buffer.place.value}")
         facts += [f"{' x '.join(map(str, buffer.banks))} banks"] * bool(buffer.banks)
         shape = ", ".join(map(str, buffer.shape)) or "()"
         type = f"({buffer.packing.lanes} x {buffer.packing.type})" if buffer.packing else buffer.type

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class KernelCall(Operation):
-    """A shared kernel, whose output words are read through `CallResult`."""
+    """A shared kernel or a Verilog module, whose output words are read through `CallResult`."""
 
     body: Traced
     kind, label, levels = property(lambda self: self.body.name), property(lambda self: f"call {self.kind}"), 8
@@ -26,6 +26,10 @@ class KernelCall(Operation):
         if any(isinstance(arg, np.ndarray) for arg in args):
             calls = np.frompyfunc(lambda *words: self.compute(words), len(args), 1)(*args)
             return [np.frompyfunc(itemgetter(word), 1, 1)(calls) for word in range(len(self.body.graph))]
+        if self.body.module:
+            return [
+                int(column[0]) for column in self.body.module.run([np.array(arg, object) for arg in args])[0]
+            ]
         if self.body.model:
             return [int(self.body.model(args))]
         ports, values = dict(zip(self.body.words, args, strict=True)), dict[Node, Numbers]()

@@ -16,7 +16,7 @@ from amaranth.lib.wiring import In, Out
 from tilewright.hdl.blocks import split
 from tilewright.hdl.delay_line import delay_line
 from tilewright.hdl.sizes import ceil_div
-from tilewright.hdl.verilog import OWN, Shared, identifier
+from tilewright.hdl.verilog import OWN, Shared, Writer, identifier
 from tilewright.hls.analysis.area import Outline
 from tilewright.hls.analysis.live_bits import reads, stored
 from tilewright.hls.ir import ops
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from tilewright.hls.kernel.pipeline import Pipeline
 
 Modules = dict["Pipeline", Shared] | None
-"""Of the shared kernels. With None, each call has a copy, in which an estimate of area can fold its constants."""
+"""Of the shared kernels. With None, each call has a copy, as Amaranth's back end and an estimate of area need."""
 MAX_MULTIPLEXED_TABLE = 8
 """A longer table is written as a ROM."""
 NARROWEST_LINE = 8
@@ -78,7 +78,8 @@ class Datapath(wiring.Component):
     def elaborate(self, platform: object) -> Module | Instance:
         if isinstance(platform, Outline) and platform.known:
             return platform.stand_in(self, self._pipeline)
-        lowering = _Lowering(self._pipeline, self, None if isinstance(platform, Outline) else {})
+        shares = isinstance(platform, Writer) and not isinstance(platform, Outline)
+        lowering = _Lowering(self._pipeline, self, {} if shares else None)
         lowering.m.d.comb += self.o_valid.eq(lowering.valid(self._pipeline.latency))
         in_turn = lowering.phase == 0
         lowering.m.d.comb += self.ready.eq(in_turn & ~lowering.window.busy if lowering.window else in_turn)
@@ -398,7 +399,7 @@ class _Lowering:
             self.chains[result] = cell, f"{name}_{result.op.word}", {0: value}
 
     def _instance(self, call: KernelCall, args: Sequence[Value], name: str, suffix: str) -> Value:
-        """A copy of a shared kernel. Gives its outputs side by side."""
+        """A copy of a shared kernel, or of a Verilog module. Gives its outputs side by side."""
         body, words = self.pipeline.bodies[call.body], iter(args)
         ports = {"enable": self.ports.enable}
         for port, type in body.traced.inputs.items():
@@ -407,7 +408,10 @@ class _Lowering:
             f"o_{port}": Signal(type.bits, name=identifier(f"{name}_{port}{suffix}"))
             for port, type in body.traced.outputs.items()
         }
-        if self.modules is None:
+        if module := body.traced.module:
+            wires = {port[2:]: value for port, value in (ports | results).items() if port != "enable"}
+            self.m.submodules[name] = module.instance(wires, self.ports.enable)
+        elif self.modules is None:
             self.m.submodules[name] = copy = _Body(body, None)
             ends = {"_".join(map(str, path)): end for path, _, end in copy.signature.flatten(copy)}
             self.m.d.comb += [ends[port].eq(value) for port, value in ports.items()]

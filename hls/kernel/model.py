@@ -142,6 +142,8 @@ class _Evaluator:
         return [values[node] for node in self.graph]
 
     def _call(self, body: Traced, args: list[Words], places: Words) -> list[Words]:
+        if body.module:
+            return body.module.run(args)[0]
         if body.model:
             return [body.model(args)]
         if body not in self.bodies:

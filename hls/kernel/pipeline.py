@@ -144,7 +144,12 @@ class Pipeline:
     @property
     def latency(self) -> int:
         """Cycles from a beat to its results."""
-        return self.schedule.latency
+        return self.traced.module.latency if self.traced.module else self.schedule.latency
+
+    @property
+    def can_pause(self) -> bool:
+        """Whether `enable` may go low. A Verilog module that has none would run on."""
+        return all(module.can_pause for module in self.traced.modules)
 
     @property
     def register_bits(self) -> int:

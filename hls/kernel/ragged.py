@@ -68,13 +68,14 @@ class TokenHistory:
         return kept[:reach]
 
 
-def with_registers_as_inputs(traced: Traced) -> Traced:
-    """`traced`, in which each register that reaches its history comes with every token.
+def with_registers_as_inputs(traced: Traced, *, every: bool = False) -> Traced:
+    """`traced`, in which each register that reaches its history, or `every` one, comes with every token.
 
     A token that ends a packet in mid-beat enters the history only with the next packet, whose registers may differ.
     """
     stored = [node for node in ordered(traced.graph) if node.op.history or isinstance(node.op, ops.Update)]
     names = {node.op.name for node in ordered(stored) if isinstance(node.op, ops.StaticInput)}
+    names = set(traced.statics) if every else names
 
     def as_input(node: Node, args: list[Node]) -> Node:
         moved = isinstance(node.op, ops.StaticInput) and node.op.name in names

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 from tilewright.errors import CompileError
@@ -27,6 +27,7 @@ from tilewright.hls.kernel.traced import Traced
 from tilewright.hls.kernel.values import Token, floored
 from tilewright.hls.kernel.words import assemble, output_type, type_of, words_of
 from tilewright.hls.values import plain_arrays
+from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.source import Line, definition, here, mistake
 from tilewright.hls.values.symbolic import Function, leader, replaced, symbolics, tracing
 from tilewright.hls.values.types import Type
@@ -62,6 +63,7 @@ class Packets:
     flush: int = 0
     lag: int = 0
     block: int = 1
+    halvings: Expr | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for name, least in (("flush", 0), ("lag", 0), ("block", 1)):
@@ -77,6 +79,16 @@ class Packets:
                 f"A lag goes with a block, and is 1 firing to 2 blocks long; not {self.lag} with blocks of "
                 f"{self.block}.",
                 "Write kernel(lag=7, block=8). For results that follow a packet of any length, use flush=.",
+            )
+        if (halvings := self.halvings) is not None and not (
+            isinstance(halvings, Expr)
+            and halvings.low >= 0
+            and self.block % (2 << halvings.high) == 0
+            and self.lag > self.block - (self.block >> halvings.high)
+        ):
+            raise mistake(
+                "halvings must be a Register that leaves an even block, and a lag of 1 or more.",
+                'Write kernel(lag=63, block=64, halvings=Register("halvings", 0, 3)).',
             )
         if self.lag and (self.afresh or self.flush):
             raise mistake(
@@ -215,9 +227,14 @@ class Kernel:
         """Delays each token's marks by the lag, so that they meet its results. They share one delay line."""
         line = self._line
         live, last = (Node(ops.Input(name), (), 0, 1, line) for name in (LIVE, LAST))
-        both = ops.delay(
-            ops.select(live, ops.linear([(last, 2)], 1, line), ops.const(0), line), self.packets.lag, line
-        )
+        both = ops.select(live, ops.linear([(last, 2)], 1, line), ops.const(0), line)
+        lag, halvings = self.packets.lag, self.packets.halvings
+        for number in range(halvings.high) if halvings is not None else ():
+            # A part of the line that is passed by holds no marks, so it is empty when it is used again.
+            passed, length = _as_signals(halvings > number).node, self.packets.block >> number + 1  # type: ignore[attr-defined, operator]
+            late = ops.delay(ops.select(passed, ops.const(0), both, line), length, line)
+            both, lag = ops.select(passed, both, late, line), lag - length
+        both = ops.delay(both, lag, line)
         return {DUE: ops.field(both, 0, 1, line), ENDS: ops.field(both, 1, 1, line)}
 
     def _run(self, arguments: dict[str, object]) -> object:
@@ -278,7 +295,7 @@ class Kernel:
         }
         # Whatever the function reads may have changed, so it runs for each call, and equal graphs share one body.
         body, shape, outside = self._trace(arguments | types)
-        if body.stateful or body.flags or outside or not types:
+        if body.stateful or body.flags or body.modules or outside or not types:
             return None
         body = self._bodies.setdefault(body.identity, body)
         line = here()
@@ -305,6 +322,7 @@ def kernel(
     flush: int = 0,
     lag: int = 0,
     block: int = 1,
+    halvings: Expr | None = None,
 ) -> Callable[[Function], Kernel]: ...
 def kernel(
     function: Function | None = None,
@@ -317,6 +335,7 @@ def kernel(
     flush: int = 0,
     lag: int = 0,
     block: int = 1,
+    halvings: Expr | None = None,
 ) -> Kernel | Callable[[Function], Kernel]:
     """Make a function a `Kernel`.
 
@@ -328,10 +347,15 @@ def kernel(
 
     With `afresh`, its history and state start again after each `tlast`. With `flush`, it fires that many more times in
     each channel, on zeros, at the end of each packet. With `lag`, it works on blocks of `block` tokens, and what it
-    returns belongs to the token of `lag` firings ago: fillers between blocks push the last results out.
+    returns belongs to the token of `lag` firings ago: fillers between blocks push the last results out. At run time,
+    the block is halved `halvings` times, and the lag is shorter by as much as the block.
     """
     make = functools.partial(
-        Kernel, shared=shared, shallow=shallow, ii=ii, packets=Packets(bool(afresh), flush, lag, block)
+        Kernel,
+        shared=shared,
+        shallow=shallow,
+        ii=ii,
+        packets=Packets(bool(afresh), flush, lag, block, halvings),
     )
     return make(function) if function else make
 

@@ -8,7 +8,9 @@ from tilewright.hls.interface.design import Clip
 from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Graph, Numbers, ordered
 from tilewright.hls.kernel import model as evaluation
+from tilewright.hls.kernel.calls import KernelCall
 from tilewright.hls.values.types import Type, Words
+from tilewright.hls.values.verilog_module import VerilogModule
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +34,19 @@ class Traced:
     block: int = 1
     shallow: bool = False
     """Whether its constant products take few levels of adders, rather than few adders."""
+    module: VerilogModule | None = None
+    """If it is the body of a call of the user's Verilog: that module. Its graph then only holds the outputs' places."""
 
     @functools.cached_property
     def stateful(self) -> bool:
         """Whether an output depends on earlier tokens."""
         return any(node.op.history for node in ordered(self.graph))
+
+    @functools.cached_property
+    def modules(self) -> list[VerilogModule]:
+        """The Verilog modules that it calls. No shared kernel calls any."""
+        bodies = (node.op.body for node in ordered(self.graph) if isinstance(node.op, KernelCall))
+        return [body.module for body in bodies if body.module]
 
     @property
     def identity(self) -> Hashable:

@@ -23,6 +23,8 @@ class Blocks(Node):
     """Makes each `count` tokens an array. A beat a clock in, and latency 1."""
 
     latency = 1
+    needs_last = False
+    keeps_up = property(lambda self: not (self.framing.ragged and self.graph.has_last))
 
     def __init__(self, source: Stream, count: int, afresh: bool) -> None:
         super().__init__("gather", [source])
@@ -87,6 +89,7 @@ class Unblocks(Node):
         self.shifts = not self.pieces.afresh and self.multiple % lanes > 0
         self.waits_turn = known[-1] > lanes
         self.latency = self.waits_turn + (self.waits_turn or self.shifts)
+        self.needs_last, self.keeps_up = known[-1] % lanes > 0, not (self.waits_turn or self.shifts)
         size = tokens.size and (tokens.size[0], (tokens.size[1] * known[-1] + (block - 1)) // block)
         element = replace(source.type, dims=source.type.dims[1:])
         self.output(element, replace(tokens, lanes=lanes, size=size, origin=self))

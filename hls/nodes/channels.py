@@ -13,6 +13,7 @@ class Channels(Node):
     """Only wires."""
 
     role = ""
+    needs_last, keeps_up, in_step = False, True, True
 
     def __init__(self, source: Stream, channels: int) -> None:
         super().__init__("as_channels", [source])

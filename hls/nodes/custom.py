@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from amaranth.hdl import ClockSignal, Elaboratable, Fragment, Instance, Module, Mux, Signal, Value
@@ -12,11 +12,13 @@ from amaranth.lib import data, stream, wiring
 from tilewright.errors import CompileError
 from tilewright.hdl.fifo import Fifo, fifo_latency
 from tilewright.hdl.streams import fired
+from tilewright.hdl.verilog import Foreign
 from tilewright.hls.graph import Counts, Ports, RateChange, Site, Steps, Stream
 from tilewright.hls.graph.process import check_count, first_in_group, in_firings, whole_groups
 from tilewright.hls.values.expr import Settings
 from tilewright.hls.values.ieee import from_bits
 from tilewright.hls.values.types import Type, Words
+from tilewright.hls.values.verilog_module import Files, read_files
 from tilewright.hls.values.words import as_words
 
 MOST_CYCLES = 1 << 22
@@ -24,6 +26,8 @@ MOST_CYCLES = 1 << 22
 
 class Custom(RateChange):
     """Has the latency and the rate that the user declared."""
+
+    needs_last = False
 
     def __init__(
         self,
@@ -36,6 +40,7 @@ class Custom(RateChange):
         produce: int,
         latency: int,
         interval: int | None,
+        files: Files,
     ) -> None:
         name = getattr(hardware, "__name__", "custom").strip("<>").lower()
         super().__init__(
@@ -45,6 +50,7 @@ class Custom(RateChange):
             produce=check_count("custom", produce),
             whole=max(consume, getattr(source.order, "lanes", 1)),
         )
+        self.files = read_files(files, self.line)
         if not callable(hardware) or not callable(model):
             raise CompileError(
                 "A custom node needs a class or a function that makes its component, and a function as its model, "
@@ -108,7 +114,7 @@ class Custom(RateChange):
                 raise CompileError(
                     f"Custom node {self.name} needs a stream `{name}` of {len(port.payload.data)} bits."
                 )
-        m.submodules.block = _elaborated(self.name, block)
+        m.submodules.block = _elaborated(self.name, block, self.files)
 
         def place(port: stream.Interface, count: int, name: str) -> Signal:
             counter = Signal(range(count), name=name)
@@ -144,7 +150,7 @@ class Custom(RateChange):
         return [source], [o]
 
 
-def _elaborated(name: str, block: Elaboratable) -> Fragment:
+def _elaborated(name: str, block: Elaboratable, files: Mapping[str, bytes]) -> Fragment:
     """The user's hardware, all of which must run on the design's one clock."""
     try:
         fragment = Fragment.get(block, None)
@@ -154,6 +160,9 @@ def _elaborated(name: str, block: Elaboratable) -> Fragment:
         raise CompileError(f"In custom node {name}, `elaborate` must return its Module: {error}.") from error
     (domains := DomainCollector()).on_fragment(fragment)
     parts = list(_parts(fragment))
+    for part in parts:
+        if isinstance(part, Instance) and not isinstance(part.type, Foreign):
+            part.type = Foreign(part.type, files)
     own = [domain for part in parts for domain in part.domains.values()]
     driven = [signal for part in parts for signal in _driven(part)]
     clocked = {each.domain for each in driven if isinstance(each, ClockSignal)}
@@ -190,6 +199,7 @@ def custom(
     produce: int = 1,
     latency: int = 1,
     interval: int | None = None,
+    files: Files = (),
 ) -> Stream:
     """Put the component that `hardware()` makes, with streams `i` and `o` of bare tokens, in the graph.
 
@@ -197,6 +207,9 @@ def custom(
     `latency` cycles after the last input. A firing can start every `interval` cycles; by default, only when the
     one before has ended. `model` maps raw words of shape (firings, consume, ...) to (firings, produce, ...).
     With lanes, a payload is a whole beat, the first token lowest, which may hold several firings.
+    `files` hold the Verilog modules of any `Instance` in the component.
     """
     rates = {"consume": consume, "produce": produce, "latency": latency}
-    return Custom(source, hardware, model, type or source.type, interval=interval, **rates).outputs[0]
+    return Custom(
+        source, hardware, model, type or source.type, interval=interval, files=files, **rates
+    ).outputs[0]

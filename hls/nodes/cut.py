@@ -23,7 +23,7 @@ class Cut(Node):
     Latency 0, a beat a clock.
     """
 
-    shifts_length = by_packet = True
+    shifts_length = by_packet = keeps_up = True
 
     def __init__(self, name: str, source: Stream, count: int) -> None:
         super().__init__(name, [source])

@@ -34,6 +34,7 @@ class Decimate(Node):
         self.multiple = 1 if ragged else groups * channels
         self.release = (phase - 1 if ragged else -1) % factor
         """The turn after which, if the packet goes on, it is sure to have another token to keep."""
+        self.needs_last, self.keeps_up = self.release < phase, True
         if size and channels == 1:
             size = size[0], ((size[1] + (factor - 1 - phase)) // factor).at_least(1)
         elif size:

@@ -10,6 +10,8 @@ from tilewright.hls.graph.process import check_count
 class FifoNode(Node):
     """Only wires. The edge into it has the FIFO."""
 
+    needs_last, in_step = False, True
+
     def __init__(self, source: Stream, depth: int) -> None:
         super().__init__("fifo", [source])
         self.fifo_depth = depth

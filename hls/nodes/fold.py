@@ -25,7 +25,7 @@ class Fold(RateChange):
         self.one_lane()
         check_count("reduce", count.low)
         self.count, self.folding = count, Folding.of(op, source.type, check_count("reduce", count.high), into)
-        size = self.framing.size
+        size, self.needs_last = self.framing.size, False
         self.resized(self.folding.total, width=(size[1] + (count - 1)) // count if size else None)
         if count.low == count.high and not self.framing.multiple % count.low:
             self.multiple = self.framing.multiple // count.low

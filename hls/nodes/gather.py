@@ -19,6 +19,9 @@ from tilewright.hls.values.types import Words
 class Gather(RateChange):
     """A beat a clock in. Latency 1, or 0 where a beat holds whole groups."""
 
+    is_implied = False
+    """Whether the compiler added it, after a node that gives arrays in pieces. A `scatter` then takes it away."""
+
     def __init__(self, source: Stream, count: int, partial: bool, fill: int | None) -> None:
         super().__init__("gather", source, consume=count, whole=1 if partial else count)
         lanes = self.framing.lanes
@@ -30,8 +33,15 @@ class Gather(RateChange):
         self.pieces = max(count // lanes, 1)
         self.partial, self.fill, size = partial, fill, self.framing.size
         self.latency = int(self.pieces > 1)
+        self.needs_last, self.keeps_up, self.in_step = partial, True, self.pieces == 1
+        self.ratio = None if partial or self.framing.video else (self.pieces, 1)
         width = (size[1] + (count - 1)) // count if size and partial else None
         self.resized(source.type[count], lanes=max(lanes // count, 1), width=width)
+
+    @property
+    def is_undone_by_scatter(self) -> bool:
+        """Whether scattering its output, a token a beat, gives its input again."""
+        return not (self.partial or self.framing.video) and self.framing.lanes == 1
 
     def counts_out(self, counts: Counts, settings: Settings) -> Counts:
         spare = -counts[-1] % self.consume * self.partial

@@ -37,6 +37,7 @@ from tilewright.hls.graph.graph import Graph
 from tilewright.hls.graph.lanes import AlongAxis
 from tilewright.hls.graph.pieces import Pieces
 from tilewright.hls.graph.process import in_firings
+from tilewright.hls.graph.rate_settings import count_in
 from tilewright.hls.graph.regroup import check_whole, in_groups, in_step
 from tilewright.hls.graph.wiring import RAGGED_PACKETS
 from tilewright.hls.interface.insight import Origin
@@ -47,7 +48,7 @@ from tilewright.hls.kernel.lag import DUE, ENDS, evaluate_blocks
 from tilewright.hls.kernel.marks import FIRST, LAST, LIVE, MARKS
 from tilewright.hls.kernel.ragged import Ragged, with_registers_as_inputs
 from tilewright.hls.kernel.trace import port
-from tilewright.hls.values.expr import Expr, Settings
+from tilewright.hls.values.expr import Expr, Settings, as_expr, choose
 from tilewright.hls.values.symbolic import tracing
 from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type, Words
@@ -89,8 +90,16 @@ class KernelNode(Node):
             traced = kernel.trace({**arguments, **statics, **types})
         self.traced = replace(traced, statics={name: each.type for name, each in self.registers.items()})
         self.ii = kernel.ii
+        self.size: Expr = as_expr(traced.block)
+        """Of a block. Where that is a run-time value, `tlast` ends a block early."""
+        if (halvings := kernel.packets.halvings) is not None:
+            for number in range(halvings.high):
+                self.size = choose(halvings > number, traced.block >> number + 1, self.size)
+        self.lag = (self.size + (traced.lag - traced.block)).at_least(0)
         if isinstance(leading.order, Framing):
-            whole = [in_groups(each, traced.block, kernel.name) for each in self.inputs]
+            whole = [
+                in_groups(each, traced.block if halvings is None else 1, kernel.name) for each in self.inputs
+            ]
             self.inputs = tuple(in_step(whole, kernel.name))
             leading = self.inputs[0]
         self.order, self.packets = leading.order, kernel.packets
@@ -99,6 +108,13 @@ class KernelNode(Node):
         self.sets_own_rate, self.firings = bool({EMITTED, HELD} & set(traced.flags)), traced.most
         self.keeps_history = traced.stateful and not traced.lag and not self.packets.afresh
         self.by_packet = self.packets.afresh or (bool(self.marks) and not traced.lag)
+        self.needs_last = self.by_packet
+        self.in_step = not (self.sets_own_rate or traced.lag)
+        self.ratio, self.capacity, self.can_follow = (
+            (1, 1) if traced.lag else None,
+            traced.lag,
+            not traced.lag,
+        )
         self._check_order()
         self.ragged: Ragged | None = None
         """What its history must run on across, though it is only partly live."""
@@ -109,6 +125,7 @@ class KernelNode(Node):
         origins = {source.order.origin for source in self.inputs if isinstance(source.order, Framing)}
         self.unrelated = len(origins) > 1
         self.finds_ragged = self.unrelated and self.beats.lanes > 1 and not self.beats.video
+        self.finds_ragged |= halvings is not None
         if self.sets_own_rate or any(is_variable(s.order) for s in self.inputs):
             self.order = replace(
                 self.beats, variable=True, channels=1 if self.sets_own_rate else self.beats.channels
@@ -153,7 +170,14 @@ class KernelNode(Node):
         return copy.copy(self._signals[key]) if typed.type.dims else self._signals[key]
 
     def expressions(self) -> Iterable[Expr]:
-        return [word for register in self.registers.values() for word in register.words]
+        sizes = self._sizes() if self.rate_expressions() else []
+        return [*(word for register in self.registers.values() for word in register.words), *sizes]
+
+    def rate_expressions(self) -> Sequence[Expr]:
+        return [self.size] * (self.packets.halvings is not None)
+
+    def _sizes(self) -> list[Expr]:
+        return [self.size - 2, self.lag]
 
     def in_graph(self, graph: Graph, name: str, inputs: Sequence[Stream]) -> Self:
         node = super().in_graph(graph, name, inputs)
@@ -161,26 +185,35 @@ class KernelNode(Node):
             return node
         options = {"lanes": self.beats.lanes, "channels": self.beats.channels, "ii": self.ii or graph.ii}
         moved = name in graph.platform.in_logic and graph.multipliers != "dsp"
+        node.ragged, follows = self.ragged if graph.has_last else None, graph.follows(self)
         node.pipeline = pipeline = compile_kernel(
-            with_registers_as_inputs(self.traced) if self.ragged else self.traced,
+            with_registers_as_inputs(self.traced, every=follows) if node.ragged or follows else self.traced,
             graph.platform,
             multipliers="logic" if moved else graph.multipliers,
             margin=graph.platform.margin(name),
-            ragged=self.ragged,
+            ragged=node.ragged,
             **options,
         )
         # A stream's result FIFO may double as its port's register, so only in a loop nest does stalling save it.
         copied = pipeline.target.copies_drivers and graph.platform.clock_mhz <= pipeline.target.clock_mhz
         most = STALLED_BITS_WITH_COPIES if copied and not isinstance(self.order, Framing) else STALLED_BITS
-        node.free_running = pipeline.register_bits > most
+        node.free_running = pipeline.register_bits > most or not pipeline.can_pause
         node.interval = pipeline.ii
-        node.latency = pipeline.latency + 2 * node.free_running + (EMITTED in self.traced.flags)
+        node.latency = (
+            pipeline.latency + 2 * node.free_running + (EMITTED in self.traced.flags and graph.has_last)
+        )
         node.windowed = pipeline.windowed
         node.shifts = pipeline.tentative and self.ragged is Ragged.BEATS
         node.latency += whole_beats.LATENCY * node.shifts
         # A beat that shares operators may have to wait for its turn to start.
         node.latency += (pipeline.ii - 1) * bool(pipeline.placement.units)
+        node.keeps_up = not (pipeline.ii > 1 or HELD in self.traced.flags or node.ragged is Ragged.BEATS)
+        node.keeps_up &= not (self.traced.lag and graph.has_last)
         return node
+
+    def never_held(self) -> None:
+        if not (precision.is_widened() or self.shifts):
+            self.latency, self.free_running = self.latency - 2 * self.free_running, False
 
     @property
     def ends_in_fifo(self) -> bool:
@@ -194,10 +227,13 @@ class KernelNode(Node):
         return inside or super().locate(path)
 
     def block(self, settings: Settings) -> int:
-        return self.traced.block
+        return count_in(self.size, settings)
+
+    def _lag(self, settings: Settings) -> int:
+        return self.traced.lag - self.traced.block + self.block(settings)
 
     def counts_out(self, counts: Counts, settings: Settings) -> Counts:
-        check_whole(self, counts, self.traced.block)
+        check_whole(self, counts, self.block(settings))
         return counts
 
     def steps(self, counts: Counts, settings: Settings) -> Steps:
@@ -207,7 +243,7 @@ class KernelNode(Node):
             lines, beats = math.prod(counts[:-1]), self.beats.beats(counts[-1:])
             fires = in_firings(lines, beats + dead // self.interval, 0, beats)
             return Steps(int(fires[-1]) + 1, self.latency, fires, fires, self.interval)
-        if not (lag := self.traced.lag):
+        if not (lag := self._lag(settings)):
             return super().steps(counts, settings)
         tokens = np.arange(self.framing.beats(counts))
         return Steps(len(tokens) + lag, self.latency, tokens, tokens + lag, self.interval)
@@ -240,7 +276,11 @@ class KernelNode(Node):
         statics = {name: register.value(run.settings) for name, register in self.registers.items()}
         named = dict(zip((*self.streams, *self.along, *self.marks), inputs, strict=True))
         if self.traced.lag:
-            outputs, clips = evaluate_blocks(self.traced, named, statics)
+            outputs, clips = evaluate_blocks(
+                replace(self.traced, block=self.block(run.settings), lag=self._lag(run.settings)),
+                named,
+                statics,
+            )
         else:
             outputs, clips = self.traced.evaluate(named, statics, channels=self.beats.channels)
         run.clipped(self, clips)
@@ -254,14 +294,14 @@ class KernelNode(Node):
         if self.beats.video and self.unrelated and not self.graph.needs_whole_frames:
             inputs = [new_stream(source.layout, f"i{n}") for n, source in enumerate(self.inputs)]
             rejoin_frames(m, inputs, join.inputs)
-        if self.finds_ragged:
+        if self.finds_ragged and self.unrelated and self.beats.lanes > 1:
             unlike = Cat(way.payload.keep != first.keep for way in join.inputs[1:]).any()
             site.probes[RAGGED_PACKETS].append(fired(join.o) & unlike)
         fields = {name: way.payload.data for name, way in zip(self.streams, join.inputs, strict=True)}
         fields |= {name: Signal(self.beats.lanes, name=name) for name in self.marks}
         for name, register in self.registers.items():
             if name in self.pipeline.traced.inputs:
-                fields[name] = site.value.bits(register).replicate(self.beats.lanes)
+                fields[name] = site.setting(self, name, register).replicate(self.beats.lanes)
             else:
                 m.d.comb += getattr(datapath.statics, name).eq(site.value.bits(register))
         for name, along in self.along.items():
@@ -324,7 +364,13 @@ class KernelNode(Node):
         """
         wanted, taken, last = tokens.valid, datapath.taken, None
         if self.traced.lag:
-            m.submodules.flusher = flusher = Flusher(self.traced.block, self.traced.lag)
+            now = list(map(site.value, self._sizes())) if self.rate_expressions() else []
+            m.submodules.flusher = flusher = Flusher(self.traced.block, self.traced.lag, now)
+            if now:
+                fills = Signal(name="fills")
+                with m.If(taken & wanted):
+                    m.d.sync += fills.eq(~flusher.taken)
+                site.probes[RAGGED_PACKETS].append(flusher.taken & fills)
             m.d.comb += [flusher.offered.eq(wanted), flusher.last.eq(beat.last), flusher.fire.eq(taken)]
             site.busy.append(flusher.owed)
             wanted, taken, last = flusher.wanted, flusher.taken, flusher.ends
@@ -363,6 +409,11 @@ class KernelNode(Node):
         last = token.marks.last & ~token.results[HELD] if HELD in self.traced.flags else token.marks.last
         if EMITTED not in self.traced.flags:
             link(m, firings, tokens, marks=last)
+            return tokens
+        if not self.graph.has_last:
+            link(m, firings, tokens)
+            m.d.comb += tokens.valid.eq(firings.valid & token.results[EMITTED])
+            m.d.comb += firings.ready.eq(tokens.ready | ~tokens.valid)
             return tokens
         m.submodules.wanted = wanted = TokenFilter(len(token.results.as_value()))
         link(m, firings, wanted.i, data=token.results, last=last, wanted=token.results[EMITTED])

@@ -30,13 +30,13 @@ class Nested(Node):
         return self.design.registers
 
     def own_job(self, job: Job) -> Job:
-        return Job(
-            job.inputs, {register.name: job.settings[register.name] for register in self.design.registers}
-        )
+        settings = {register.name: job.settings[register.name] for register in self.design.registers}
+        return Job(job.inputs, settings, max_cycles=job.max_cycles)
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         outcome = self.design.model(self.own_job(run.job))
         run.clipped(self, outcome.clips)
+        run.fault = outcome.fault
         run.readings |= outcome.readings
         run.warnings |= dict.fromkeys(outcome.warnings)
         return [outcome.outputs[port.name] for port in self.design.outputs]

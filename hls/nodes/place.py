@@ -15,6 +15,8 @@ from tilewright.hls.values.types import Type, Words
 class _Numbering(Node):
     """Latency 0, a beat a clock."""
 
+    keeps_up = in_step = True
+
     def __init__(self, name: str, source: Stream, count: int) -> None:
         super().__init__(name, [source])
         self.count = check_count(name, count)

@@ -33,6 +33,8 @@ class Scatter(RateChange):
             )
         self.pieces = items // self.framed.lanes
         self.latency = 2 * (self.pieces > 1)
+        self.needs_last, self.keeps_up, self.in_step = False, self.pieces == 1, self.pieces == 1
+        self.ratio = None if self.framing.ragged else (1, self.pieces)
         self.resized(element, lanes=self.framed.lanes)
 
     @property

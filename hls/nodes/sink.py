@@ -13,9 +13,13 @@ from tilewright.hls.values.types import Words
 
 
 class Sink(Node):
-    """A beat a clock. Unless a FIFO comes just before it, it has a skid buffer of latency 1, where `ready` stops."""
+    """A beat a clock. Unless a FIFO comes just before it, it has a skid buffer of latency 1, where `ready` stops.
+
+    With no `ready` from outside, any register just before it will do.
+    """
 
     role = "store"
+    needs_last, keeps_up, in_step = False, True, True
     port: StreamPort
 
     def __init__(self, name: str, source: Stream, group: tuple[int, ...] = (), doc: str = "") -> None:
@@ -26,6 +30,8 @@ class Sink(Node):
     @cached_property
     def latency(self) -> int:  # type: ignore[override]
         feeder = self.inputs[0].node
+        if not self.graph.platform.ready:
+            return int(not feeder.latency)
         return int(len(self.graph.leaving(feeder)) > 1 or not feeder.ends_in_fifo)
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:

@@ -37,10 +37,11 @@ class Video:
 
 
 class Source(Node):
-    """Latency 1, a beat a clock. In a design with registers, a frame's first beat also waits for `site.go`."""
+    """Latency 1, a beat a clock. In a gated graph, a frame's first beat also waits for `site.go`."""
 
     latency = 1
     role = "load"
+    needs_last, keeps_up, in_step = False, True, True
     port: StreamPort
 
     def __init__(self, port: StreamPort, framing: Framing) -> None:
@@ -62,7 +63,7 @@ class Source(Node):
         if self.finds_ragged:
             within = ends_within_group(m, stage.o, self.multiple, afresh=True)
             site.probes[RAGGED_PACKETS].append(fired(stage.o) & within)
-        if not self.graph.registers and not self.graph.needs_whole_frames:
+        if not self.graph.is_gated:
             return [], [stage.o]
         o, held = new_stream(self.port.layout, "o"), stage.o
         if size := list(self.expressions()):

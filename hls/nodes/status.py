@@ -25,6 +25,7 @@ class Status(Node):
     """Always takes a beat. Its lanes meet in a tree, a cycle a level, and then join the register."""
 
     role = "store"
+    needs_last, keeps_up, in_step = False, True, True
     reading: Reading
 
     def __init__(self, source: Stream, op: str, name: str, doc: str) -> None:

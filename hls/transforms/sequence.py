@@ -1,7 +1,7 @@
 """The transforms that a procedure goes through, in order."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from tilewright.errors import CompileError
@@ -47,6 +47,10 @@ Transform = Callable[[Program], Program]
 Steps = Iterator[tuple[str, Program]]
 ROUNDING = ("as written", "fuse", "bound", "plan", "fold", "sums")
 """After the last of these that changes it, a program has the bits of its results, and is still plain."""
+FOR_MEMORY = ("place", "widen", "put")
+"""These serve only a program whose inputs and outputs lie in memory."""
+REORDERING = ("interchange", "split", "interleave", "turns")
+"""These could hold a generator's tokens back."""
 
 
 def transformed(
@@ -55,10 +59,12 @@ def transformed(
     tiles: Mapping[str, int],
     floats: FloatSums,
     plan: Transform = lambda program: program,
+    without: Collection[str] = (),
 ) -> Steps:
     """The name of each transform, and the program after it. `plan` may ask for lanes, words and places."""
     yield "as written", (program := prune(program))
-    yield from _applied(program, {"fuse": fuse, "bound": bound, "plan": plan} | _later(bus, tiles, floats))
+    every = {"fuse": fuse, "bound": bound, "plan": plan} | _later(bus, tiles, floats)
+    yield from _applied(program, {name: each for name, each in every.items() if name not in without})
 
 
 def finished(program: Program, bus: int, tiles: Mapping[str, int], floats: FloatSums) -> Program:

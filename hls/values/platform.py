@@ -1,6 +1,7 @@
 """What a design is compiled for."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from tilewright.hls.targets import TARGETS
 
@@ -17,6 +18,11 @@ class Platform:
     """From timing closure: the kernels that build their products in logic, unless the design asks for DSP blocks."""
     in_turn: bool = False
     """Whether the socket's memory serves one request at a time, so that each request costs a whole latency."""
+    settings: Literal["between", "commit", "ports"] = "between"
+    """When a stream design takes up new register values: between packets, on a commit, or as its ports change."""
+    ready: bool = True
+    last: bool = True
+    """Whether the socket's output streams have a `ready`, and whether all have a `last`, needed or not."""
 
     def margin(self, node: str) -> float:
         return dict(self.margins_ns).get(node, 0.0)

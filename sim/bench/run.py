@@ -40,6 +40,7 @@ def problems(simulator: str, folder: Path) -> list[str]:
     runner, log = get_runner(simulator), folder / "log"
     runner.build(
         sources=[shutil.copy(HERE / name, folder / f"{n}.v") for n, name in enumerate(job["sources"])],
+        includes=[HERE.parent / "rtl"],
         hdl_toplevel=job["top"],
         build_dir=folder,
         build_args=["--timing", "-Wno-fatal", "-Wno-lint", "-Wno-style"] if simulator == "verilator" else [],

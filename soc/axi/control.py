@@ -145,10 +145,14 @@ class StreamControl(_Control):
 
     With a write accepted in cycle t, `settings` has the new value and `changed` pulses in t + 3. While any
     setting is illegal, nothing is passed on and `status` says so. Each write is passed on by itself.
+
+    If the map has `commit`, only a write of 1 there passes them on. That waits while the core is `applying`
+    earlier ones, and is left to the next commit if a setting is written meanwhile.
     """
 
     def __init__(self, registers: RegisterMap) -> None:
-        super().__init__(registers, {"changed": Out(1)})
+        self._commits = any(slot.offset == at.COMMIT for slot in registers.fixed)
+        super().__init__(registers, {"changed": Out(1)} | ({"applying": In(1)} if self._commits else {}))
 
     def elaborate(self, platform: None) -> Module:
         m = Module()
@@ -156,7 +160,16 @@ class StreamControl(_Control):
         stored, take, illegal = Signal(), Signal(), Signal()
         values, legal, written = in_registers(m, port, self._map.settable, take=take, reset=True)
         self._give(m, values)
-        m.d.sync += [stored.eq(written), take.eq(stored & legal), self.changed.eq(take), illegal.eq(~legal)]
+        due = stored
+        if self._commits:
+            under_way = take | self.changed | self.applying
+            asked, waiting = (
+                port.written(at.COMMIT) & self.bus.wstrb[0] & self.bus.wdata[0],
+                stored & ~written,
+            )
+            written, due = asked | (waiting & under_way), waiting & ~under_way
+            port.show(at.COMMIT, stored | under_way)
+        m.d.sync += [stored.eq(written), take.eq(due & legal), self.changed.eq(take), illegal.eq(~legal)]
         port.show(at.STATUS, illegal)
         self._add_counters(m, port, counting=Const(1), clear=Const(0))
         port.finish()

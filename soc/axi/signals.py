@@ -28,6 +28,10 @@ class AxiOptions(BaseModel):
     )
     axcache: int = Field(default=3, ge=0, le=15, description="Value of ARCACHE and AWCACHE")
     axprot: int = Field(default=0, ge=0, le=7, description="Value of ARPROT and AWPROT; 2 is non-secure")
+    commit: bool = Field(
+        default=False,
+        description="Written settings wait for a commit, and then all take effect at one sample",
+    )
     video_packing: VideoPacking = Field(
         default="bytes",
         description="Words padded to bytes; dense, with no padding; or amd, dense with R, G, B sent as G, B, R",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from amaranth.hdl import Module
 from amaranth.lib import wiring
@@ -31,10 +32,14 @@ class AxiSocket(Socket):
 
     name, Options, folder = "axi", AxiOptions, Path(__file__).parent
     usage = "It runs from reset, and takes up any new settings between frames."
-    bench = "tilewright_axi:StreamBench"
+    bench = "tilewright_streams:StreamBench"
     bench_lacks: ClassVar[tuple[str, ...]] = ("Illegal", "bus_error")
     driver = "driver"
     """What the templates of the drivers are called."""
+
+    @classmethod
+    def platform(cls, options: Any) -> Mapping[str, Any]:
+        return {"settings": "commit" if options.commit else "between"}
 
     @classmethod
     def fit(cls, design: Design, name: str | None, options: BaseModel) -> Socket:
@@ -53,6 +58,14 @@ class AxiSocket(Socket):
             self._members[axis.prefix] = (In if axis.is_input else Out)(axis.signature)
             self._buses[axis.prefix] = ""
         self.signature = wiring.Signature(self._members)
+        if design.commits:
+            self.usage = (
+                "It runs from reset. Write the settings and then 1 to `commit`, and all take effect together."
+            )
+        if design.registers and not design.uses_memory:
+            self.parameters = {**self.parameters, "commit": options.commit}
+        elif options.commit:
+            raise InputError(self.why_unused("commit"))
         if any(port.video for port in design.streams):
             self.parameters = {**self.parameters, "video_packing": options.video_packing}
         elif options.video_packing != "bytes":
@@ -78,6 +91,13 @@ class AxiSocket(Socket):
         return {self.top + ending: render(template, accelerator) for ending, template in templates.items()}
 
     def why_unused(self, key: str) -> str:
+        if key == "commit":
+            why = (
+                "takes its settings at the start of each job"
+                if self.design.uses_memory
+                else "has no registers"
+            )
+            return f"{self.design.name} {why}. Leave commit out."
         if key == "video_packing":
             return f"{self.design.name} has no video stream port. Leave video_packing out."
         if key in ("address_bits", *AxiOptions.model_fields):
@@ -94,6 +114,7 @@ class AxiSocket(Socket):
             m.submodules.control = control = StreamControl(self.registers)
             control.attach(m, top.s_axil, core)
             m.d.comb += core.changed.eq(control.changed)
+            m.d.comb += [control.applying.eq(core.applying)] if self.design.commits else []
 
 
 class AxiJobSocket(AxiSocket):
@@ -108,7 +129,10 @@ class AxiJobSocket(AxiSocket):
         self._members |= {"m_axi": Out(master_signature(address_bits, bits, options.id_bits)), "irq": Out(1)}
         longest = min(options.max_burst, 8 * PAGE_BYTES // bits)
         self._buses["m_axi"] = bus_parameters("AXI4", IN_FLIGHT, longest)
-        self.parameters = {"address_bits": address_bits, **options.model_dump(exclude={"video_packing"})}
+        self.parameters = {
+            "address_bits": address_bits,
+            **options.model_dump(exclude={"video_packing", "commit"}),
+        }
 
     def _wire_buses(self, m: Module, top: wiring.Component, core: wiring.Component) -> None:
         design = self.design

@@ -178,7 +178,7 @@ class EspSocket(Socket):
         files: dict[str, str | bytes] = {
             f"hw/{device.removesuffix('_rtl')}.xml": render("esp.xml", accelerator),
             "hw/hls/Makefile": "include ../../../common/hls/Makefile\n",
-            f"hw/src/{top}/{top}.v": accelerator.verilog,
+            f"hw/src/{top}/{top}.v": accelerator.whole_verilog,
             "sw/baremetal/Makefile": f"APPNAME := {name}\ninclude $(DRIVERS)/common_bare.mk\n",
             f"sw/baremetal/{name}_job.h": render("job.h", accelerator),
             f"sw/baremetal/{name}.h": render("esp_driver.h", accelerator),

@@ -1,7 +1,7 @@
 """The program as a flat list with jumps, and the places at which it is cut into steps and pipelines."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from tilewright.hls.analysis.banking import Banking
 from tilewright.hls.analysis.uses import read_by, sources_in
@@ -10,7 +10,7 @@ from tilewright.hls.backends.pipelined.nests import loops_of_pipelines
 from tilewright.hls.backends.pipelined.threads import Threads, passing_counter
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import form
-from tilewright.hls.ir.form import Assign, Body, Buffer, For, Load, Place, Store, While
+from tilewright.hls.ir.form import Assign, Body, Buffer, For, Load, Place, Role, Store, While
 from tilewright.hls.ir.graph import Node
 
 MOST_STORES = 4
@@ -66,6 +66,8 @@ class Flow:
         self._new_pipeline()
         self._add(body)
         self._new_pipeline()
+        self.yields = self._uses(Store, Role.TAIL)
+        self._part_yields()
         self.states = [ex.variable("loop", (0, len(cuts) - 1)) for cuts in self.parts]
         """For each pipeline, the variable that says at which of its cuts the next step starts."""
         self.live = self._find_live()
@@ -114,18 +116,56 @@ class Flow:
                     self._stores |= one_side
                 case Store():
                     self._store(each)
+                case Load() if each.buffer.is_stream:
+                    # At the start of a step, it is known at once whether the token is needed.
+                    self._cut()
+                    self._emit(each)
                 case Assign() | Load() | form.Put() | form.Assert():
                     self._emit(each)
 
     def _store(self, store: Store) -> None:
         if store.buffer.place is not Place.REGISTERS and not self._turns:
             if self._stores[store.buffer] == MOST_STORES * Banking.of(store.buffer).count:
-                self.parts[-1].append(len(self.code))
-                self.parted.add(len(self.parts) - 1)
-                self._emit(Mark())
-                self._stores.clear()
+                self._cut()
             self._stores[store.buffer] += 1
-        self._emit(store)
+        self._emit(*[Mark()] * (store.buffer.role is Role.TAIL), store)
+
+    def _cut(self) -> None:
+        self.parts[-1].append(len(self.code))
+        self.parted.add(len(self.parts) - 1)
+        self._emit(Mark())
+        self._stores.clear()
+
+    def _uses(self, kind: type[Load | Store], role: Role) -> dict[int, Buffer]:
+        """By their places."""
+        accesses = ((place, each) for place, each in enumerate(self.code) if isinstance(each, kind))
+        return {place: each.buffer for place, each in accesses if each.buffer.role is role}
+
+    def _reached(self, starts: Iterable[int], stops: Collection[int]) -> set[int]:
+        """The places that can follow one of `starts` with none of `stops` between."""
+        pending, found = [after for start in starts for after in self.following(start)], set[int]()
+        while pending:
+            if (place := pending.pop()) not in found and place not in stops:
+                found.add(place)
+                pending += self.following(place)
+        return found
+
+    def _part_yields(self) -> None:
+        """Cuts before each yield that could follow another within a step."""
+        firsts = [
+            place for place, buffer in self.yields.items() if buffer is next(iter(self.yields.values()))
+        ]
+        for place in firsts:
+            if place in self._reached(firsts, {cut for part in self.parts for cut in part}):
+                number = max(n for n, part in enumerate(self.parts) if part[0] < place)
+                self.parts[number].append(place - 1)
+                self.parted.add(number)
+
+    @property
+    def gives_after_the_end(self) -> bool:
+        """Whether a generator may yield once it has found that its stream has ended."""
+        after = self._reached(self._uses(Load, Role.ENDED), self._uses(Load, Role.HEAD))
+        return not after.isdisjoint(self.yields)
 
     def _loop(self, loop: While) -> None:
         inside, first = self._depth > 0 or loop not in self._apart, len(self.parts)

@@ -60,6 +60,8 @@ def interlocks(plan: StepSchedule) -> Iterator[Interlock]:
         if site.in_memory:
             reason = f"{'writing' if site.writes else 'reading'} {site.name} in memory"
             yield Interlock(stage, when, site.address, reason, cached=site)
+        elif isinstance(buffer, Buffer) and buffer.is_stream:
+            yield Interlock(stage, when, None, f"the stream {buffer.name}", input=buffer)
         elif isinstance(buffer, Buffer) and buffer.is_input:
             # The load has the RAM's one write port, so a store waits for all of it.
             in_step = site.in_ram and not site.writes

@@ -23,6 +23,7 @@ from tilewright.hls.ir.form import (
     Buffer,
     Faulted,
     Place,
+    Role,
 )
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.values.types import Words
@@ -95,7 +96,8 @@ class StepRun:
     """One job. Going through `steps` carries it out.
 
     A run that is `sampled` goes on to the next pipeline when something is put in `cut`. Its results then mean nothing,
-    so nothing is checked, and floats that decide nothing are not worked out.
+    so nothing is checked, and floats that decide nothing are not worked out. `streams` has an object for each of
+    a generator's streams, which the steps index as they would a list.
     """
 
     def __init__(
@@ -106,6 +108,7 @@ class StepRun:
         most: int,
         *,
         sampled: bool = False,
+        streams: Mapping[Buffer, object] | None = None,
     ) -> None:
         self.compiled, self.most, self.source, self.checks = compiled, most, PythonText(), not sampled
         self._sizes = compiled.sizes
@@ -114,8 +117,10 @@ class StepRun:
         self.buffers = {
             each: contents_of(each, self.shapes[each], inputs[each.name] if each.is_input else each.contents)
             for each in compiled.buffers
+            if not each.is_stream
         }
         self.names = {buffer: self.source.name(contents.items) for buffer, contents in self.buffers.items()}
+        self.names |= {buffer: self.source.name(items) for buffer, items in (streams or {}).items()}
         sites = [site for plan in compiled.plans for site in (*plan.step.reads, *plan.step.writes)]
         starts: dict[Node, float] = {s.store: s.store.low for s in sites if isinstance(s.store, Node)}
         starts |= {node: arguments[name] for name, node in compiled.program.arguments.items()}
@@ -182,6 +187,11 @@ class StepRun:
             )
         yield from pending
         yield f"yield {step.number}, ({record},)"
+        yields = [
+            site for site in step.writes if isinstance(site.store, Buffer) and site.store.role is Role.TAIL
+        ]
+        for site in yields:
+            yield f"if {text(step.enables[site])}: {self.names[site.store]}[0] = {text(site.value)}"  # type: ignore[index]
         for flag, fault in step.faults if self.checks else ():
             yield f"if {text(flag)}: raise {name(Faulted(fault))}"
         for site in step.reads if self.checks else ():
@@ -190,7 +200,7 @@ class StepRun:
                     f"{site.line}: this reads an element of {site.name} that was never written. Use np.zeros."
                 )
                 yield from refuse(f"u{site.value.serial}", site.when, message)
-        for site in step.writes:
+        for site in (site for site in step.writes if site not in yields):
             if isinstance(site.store, Buffer) and site.store.packing and site.address:
                 write, mask = name(self.buffers[site.store].write), text(site.mask) if site.mask else -1
                 for bank in range(Banking.of(site.store).count if site.fills else 1):

@@ -233,29 +233,33 @@ class ProcedureNode(Node):
         return self._activity
 
     def report(self) -> dict[str, list[Json]]:
-        again = {use for uses in shared_uses(self.compiled.plans) for use in uses[1:]}
-        uses = [
-            (plan, node) for plan in self.compiled.plans for node in plan.nodes if plan.is_pipelined(node)
-        ]
-        return {
-            "kernels": [plan.operator(node).report() for plan, node in uses if (plan, node) not in again],
-            "arrays": [
-                self._row(each) for each in self.compiled.buffers if each.place is not Place.REGISTERS
-            ],
-        }
+        return program_report(self.compiled, self.residents)
 
-    def _row(self, buffer: Buffer) -> Json:
-        row, banking = {"name": buffer.name, "line": str(buffer.line)}, Banking.of(buffer)
-        kind = ram_kind(banking.depth)
-        if resident := self.residents.get(buffer):
-            kind = "memory, scattered" if resident.is_scattered else "memory"
-        return {
-            **row,
-            "bits": buffer.size * buffer.type.width,
-            "kind": kind,
-            "banks": banking.count,
-            "lanes": buffer.lanes,
-        }
+
+def program_report(compiled: Compiled, residents: Mapping[Buffer, Resident]) -> dict[str, list[Json]]:
+    """For `Node.report`."""
+    again = {use for uses in shared_uses(compiled.plans) for use in uses[1:]}
+    uses = [(plan, node) for plan in compiled.plans for node in plan.nodes if plan.is_pipelined(node)]
+    return {
+        "kernels": [plan.operator(node).report() for plan, node in uses if (plan, node) not in again],
+        "arrays": [
+            _row(each, residents.get(each)) for each in compiled.buffers if each.place is not Place.REGISTERS
+        ],
+    }
+
+
+def _row(buffer: Buffer, resident: Resident | None) -> Json:
+    row, banking = {"name": buffer.name, "line": str(buffer.line)}, Banking.of(buffer)
+    kind = ram_kind(banking.depth)
+    if resident:
+        kind = "memory, scattered" if resident.is_scattered else "memory"
+    return {
+        **row,
+        "bits": buffer.size * buffer.type.width,
+        "kind": kind,
+        "banks": banking.count,
+        "lanes": buffer.lanes,
+    }
 
 
 def _queued(puts: list[tuple[int, int]], beats: range, words: int, time: int) -> int:

@@ -153,7 +153,10 @@ class StepPipeline:
 
     def _operator(self, node: Node) -> Value:
         m, first, last = self.m, self.plan.start[node], self.plan.ready[node][0]
-        pipeline, in_step = self.plan.operator(node), self.advance[first + 1] is self.advance[last]
+        pipeline = self.plan.operator(node)
+        in_step = self.advance[first + 1] is self.advance[last] and (
+            pipeline.can_pause or self.advance[last] is self.advance[-1]
+        )
         name, moves = (
             f"{self.name}_{pipeline.traced.name}{len(self._values)}",
             self.advance[last if in_step else -1],

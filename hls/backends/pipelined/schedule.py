@@ -13,7 +13,7 @@ from tilewright.hls.backends.pipelined.operators import logic_delay, needs_opera
 from tilewright.hls.backends.pipelined.sites import Access, Fetch, Read
 from tilewright.hls.backends.pipelined.steps import Step
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.form import Buffer, Place
+from tilewright.hls.ir.form import Buffer, Place, Role
 from tilewright.hls.ir.graph import Node, Operation, Timing
 from tilewright.hls.kernel import Pipeline
 from tilewright.hls.targets import TARGETS
@@ -246,6 +246,11 @@ class StepSchedule:
         faults = self._when((flag for flag, _ in step.faults), self.target.gate(len(step.faults)))[0]
         self.last = max([faults, *self.stage.values(), *(stage for stage, _ in self.ready.values())])
         """The stage at which a step's faults count."""
+        # Tokens leave there too, so they keep their order, and none follows a fault.
+        yields = (
+            site for site in self.writes if isinstance(site.store, Buffer) and site.store.role is Role.TAIL
+        )
+        self.stage |= dict.fromkeys(yields, self.last)
 
     def _delay_shifts(self, variables: list[Access]) -> None:
         """Reads a variable that is on no recurrence, as in a sliding window, in the stage that writes it."""

@@ -17,7 +17,7 @@ from tilewright.hls.backends.pipelined.predicates import ALWAYS, NEVER, Holds, P
 from tilewright.hls.backends.pipelined.sites import Access, Fetch, Read
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir import ops
-from tilewright.hls.ir.form import Assert, Assign, Buffer, Fault, Load, Put, Store
+from tilewright.hls.ir.form import Assert, Assign, Buffer, Fault, Load, Put, Role, Store
 from tilewright.hls.ir.graph import Node
 
 UNNAMED = "t"
@@ -70,6 +70,8 @@ class Step:
         """For each load, when its element exists and may be used."""
         self._guards: dict[Node, int] = defaultdict(int)
         self._leaving: dict[Node, dict[Node, int]] = defaultdict(dict)
+        self._failed = NEVER
+        """When an assertion that has been carried out fails."""
         self._run()
         for site in (
             (*self.writes, *self._loads.values()) if self._comes_back or number in flow.parted else ()
@@ -166,13 +168,15 @@ class Step:
                 values[each.target] = self._load(each, tuple(map(of, each.subscripts)), of(each.when), when)
             case Store():
                 if (mask := each.mask and of(each.mask)) is not ex.FALSE:
-                    self._store(each, tuple(map(of, each.subscripts)), of(each.value), mask, when)
+                    stores = logic.without(when, self._failed) if each.buffer.role is Role.TAIL else when
+                    self._store(each, tuple(map(of, each.subscripts)), of(each.value), mask, stores)
             case Put():
                 elements = times(of(each.rows), each.buffer.size // each.buffer.sizes[0])
                 self.puts[Access(self.final[each.buffer], elements, when, writes=True)] = each.buffer
             case Assert():
                 fails = logic.without(when, self.test(of(each.holds), when))
                 self.faults += [(logic.node(fails), each.fault)] * bool(fails)
+                self._failed = logic.either(self._failed, fails) if self.flow.yields else NEVER
             case Jump():
                 taken = logic.both(when, self.test(of(each.when), when))
                 moves = {target: of(value) for target, value in each.moves.items()}

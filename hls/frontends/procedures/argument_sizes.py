@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from tilewright.errors import InputError
 from tilewright.hls.frontends.procedures.reader import Argument
+from tilewright.hls.graph.stream import StreamOf
 from tilewright.hls.values.expr import Expr, Register
 from tilewright.hls.values.symbolic import Function
 from tilewright.hls.values.types import IndexedType, Type
@@ -21,7 +22,10 @@ def annotated(function: Function, signature: inspect.Signature) -> dict[str, Arg
     registers: dict[str, Register] = {}
     arguments = {}
     for name, parameter in signature.parameters.items():
-        type: Type | IndexedType = parameter.annotation
+        type: Type | IndexedType | StreamOf = parameter.annotation
+        if isinstance(type, StreamOf):
+            arguments[name] = Argument.of(type.type)._replace(is_stream=True)
+            continue
         if isinstance(type, Type):
             arguments[name] = Argument.of(type)
             continue

@@ -16,13 +16,23 @@ from tilewright.hls.frontends.procedures import (
     inlining,
     sizes,
     syntax,
+    tokens,
 )
 from tilewright.hls.frontends.procedures.kernel_calls import call_kernel
 from tilewright.hls.frontends.procedures.kinds import Number, constant_of, kind_of
 from tilewright.hls.frontends.procedures.numpy_functions import elements, table
 from tilewright.hls.frontends.procedures.refusals import Refusal
 from tilewright.hls.frontends.procedures.state import Reader
-from tilewright.hls.frontends.procedures.values import Local, Meaning, Method, Names, Own, is_known, leaves
+from tilewright.hls.frontends.procedures.values import (
+    Local,
+    Meaning,
+    Method,
+    Names,
+    Own,
+    Tokens,
+    is_known,
+    leaves,
+)
 from tilewright.hls.interface.design import Generator
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.kernel import Kernel
@@ -46,6 +56,11 @@ def call(reader: Reader, function: Meaning, args: list[Meaning], options: Names)
         raise Refusal("This is not a function.", "Write x[i] for an element, and * for a product.")
     if isinstance(function, Kernel):
         return call_kernel(reader, function, args, options)
+    if args and isinstance(args[0], Tokens) and not (options or args[0].numbered_from):
+        if function is next and len(args) < 3:
+            return tokens.next_(reader, args[0], *args[1:])
+        if function is iter and len(args) == 1:
+            return args[0]
     if function is dict and options and not args:
         return options
     if any(function is each for each in (input, open, dict, set)):

@@ -23,16 +23,20 @@ from tilewright.hls.budget.plan import Example, Planner
 from tilewright.hls.budget.roofline import roofline
 from tilewright.hls.builder import tensor_jobs
 from tilewright.hls.builder.design import GraphDesign
+from tilewright.hls.frontends.connect import stream_design
 from tilewright.hls.frontends.declare import bus_field
 from tilewright.hls.frontends.procedures import argument_sizes, reference
 from tilewright.hls.frontends.procedures.reader import Argument, read
+from tilewright.hls.frontends.procedures.stages import as_stage
 from tilewright.hls.frontends.procedures.stimulus import tamer
 from tilewright.hls.frontends.procedures.syntax import loop_names
+from tilewright.hls.graph.stream import Stream, StreamOf
 from tilewright.hls.interface.design import Arrays, Design, Generator, Job
 from tilewright.hls.interface.insight import Plot
 from tilewright.hls.ir.form import Buffer, Program
 from tilewright.hls.ir.printer import printed_steps
 from tilewright.hls.kernel.trace import signature_of
+from tilewright.hls.nodes.source import source
 from tilewright.hls.transforms.prune import prune
 from tilewright.hls.transforms.sequence import ROUNDING, finished, transformed
 from tilewright.hls.values.expr import Register, Settings
@@ -41,7 +45,7 @@ from tilewright.hls.values.platform import Platform
 from tilewright.hls.values.source import definition, mistake
 from tilewright.hls.values.symbolic import Function, by_name
 from tilewright.hls.values.tensor import Tensor
-from tilewright.hls.values.typed_register import register
+from tilewright.hls.values.typed_register import TypedRegister, register
 from tilewright.hls.values.types import IndexedType, Type, Words
 from tilewright.hls.values.words import as_words, random_words, unique_name
 
@@ -55,7 +59,10 @@ _KEPT_NAMES = "control global_irq_enable irq_enable irq_status status error_line
 
 @dataclass(frozen=True, kw_only=True)
 class Procedure(Generator):
-    """Calling it runs the undecorated function, on NumPy copies of the arguments unless it returns nothing."""
+    """Calling it runs the undecorated function, on NumPy copies of the arguments unless it returns nothing.
+
+    Calling it on streams makes it a node of their graph.
+    """
 
     function: Function
     signature: inspect.Signature
@@ -67,6 +74,7 @@ class Procedure(Generator):
     @property
     def returns(self) -> object:
         def fixed(declared: object) -> object:
+            declared = declared.type if isinstance(declared, StreamOf) else declared
             return declared.scalar if isinstance(declared, IndexedType) else declared
 
         declared = self.signature.return_annotation
@@ -79,6 +87,14 @@ class Procedure(Generator):
         bound = self.signature.bind(*args, **options)
         bound.apply_defaults()
         arguments, found = argument_sizes.annotated(self.function, self.signature), dict[str, int]()
+        if any(isinstance(value, Stream) for value in bound.arguments.values()):
+            return as_stage(self.function, _typed(self.signature, arguments), self.returns, bound.arguments)
+        if any(each.is_stream for each in arguments.values()):
+            return iter(
+                reference.run(
+                    self.function, self.signature, reference.as_arguments(arguments, bound.arguments)
+                )
+            )
         for name, value in bound.arguments.items():
             shape = arguments[name].shape
             fits = np.ndim(value) == len(shape) and all(
@@ -106,11 +122,13 @@ def procedure(function: Function) -> Procedure:
     """Make a memory design of a function with loops, branches and arrays. See docs/procedures.md.
 
     An argument annotated with an array type is an input in memory, and one with a scalar type a register.
+    A generator, which loops over an argument annotated `Stream[type]`, makes a stream design.
     """
     line = definition(inspect.unwrap(function))
     signature = signature_of(function, line)
     for name, parameter in signature.parameters.items():
         declared = parameter.annotation
+        declared = declared.type if isinstance(declared, StreamOf) else declared
         type = declared.scalar if isinstance(declared, IndexedType) else declared
         plain = (
             isinstance(type, Type)
@@ -127,19 +145,77 @@ def procedure(function: Function) -> Procedure:
         if declared.dims and parameter.default is not parameter.empty:
             raise mistake(f"The array {name} cannot have a default.", "Make it a global constant.", line)
     named, arguments = signature.parameters.items(), argument_sizes.annotated(function, signature)
-    typed = signature.replace(parameters=[each.replace(annotation=arguments[name]) for name, each in named])
     defaults = {name: each.default for name, each in named if each.default is not each.empty}
-    made: Procedure = Procedure(
-        function.__name__,
-        summary_of(function),
-        parameters_of(function, [name for name, each in arguments.items() if each.shape]),
-        lambda chosen, platform: design_of(
-            function, typed, made.returns, chosen.model_dump(), platform, defaults
-        ),
-        function=function,
-        signature=signature,
+    if sum(each.is_stream for each in arguments.values()) != inspect.isgeneratorfunction(
+        inspect.unwrap(function)
+    ):
+        raise mistake(
+            "A procedure that yields loops over one stream, and no other procedure takes a Stream[...].",
+            f"Write def {function.__name__}(x: Stream[Unsigned(8)]), with `for token in x:` and `yield`.",
+            line,
+        )
+
+    def build(chosen: BaseModel, platform: Platform) -> Design:
+        if any(each.is_stream for each in arguments.values()):
+            return _stream_design(made, arguments, defaults, platform)
+        return design_of(
+            function, _typed(signature, arguments), made.returns, chosen.model_dump(), platform, defaults
+        )
+
+    parameters = parameters_of(function, [name for name, each in arguments.items() if each.shape])
+    if inspect.isgeneratorfunction(inspect.unwrap(function)):
+        parameters = create_model(function.__name__, __config__=ConfigDict(extra="forbid", frozen=True))
+    made = Procedure(
+        function.__name__, summary_of(function), parameters, build, function=function, signature=signature
     )
     return made
+
+
+def _typed(signature: inspect.Signature, arguments: Mapping[str, Argument]) -> inspect.Signature:
+    return signature.replace(
+        parameters=[p.replace(annotation=arguments[name]) for name, p in signature.parameters.items()]
+    )
+
+
+def _stream_design(
+    generator: Procedure,
+    arguments: Mapping[str, Argument],
+    defaults: Mapping[str, object],
+    platform: Platform,
+) -> Design:
+    """A generator between ports. Its other arguments are registers."""
+    ((port, tokens),) = ((name, each) for name, each in arguments.items() if each.is_stream)
+    if arrays := [name for name, each in arguments.items() if each.shape and not each.is_stream]:
+        raise InputError(
+            f"The array {arrays[0]} of {generator.name} has no port. Pass a constant, in a @design."
+        )
+    scalars = _registers([name for name in arguments if name != port], arguments, defaults)
+    x = source(port, replace(tokens.type, dims=tokens.shape))  # type: ignore[arg-type]
+    registers = {name: TypedRegister(arguments[name].type, (each,)) for name, each in scalars.items()}
+    outputs = by_name(
+        as_stage(
+            generator.function,
+            _typed(generator.signature, arguments),
+            generator.returns,
+            {port: x, **registers},
+        )
+    )
+
+    def expected(job: Job) -> Arrays:
+        given = job.inputs | {name: each.shown(job.settings[each.name]) for name, each in scalars.items()}
+        with np.errstate(all="ignore"):
+            results = reference.run(
+                generator.function, generator.signature, reference.as_arguments(arguments, given)
+            )
+        columns = {name: [by_name(each)[name] for each in results] for name in by_name(results[0])}
+        return {
+            name: np.array(column) if stream.type.is_float else np.array(list(map(int, column)), object)
+            for (name, stream), column in zip(outputs.items(), columns.values(), strict=True)
+        }
+
+    return stream_design(
+        generator.name, outputs, platform, registers=list(scalars.values()), reference=expected
+    )
 
 
 def summary_of(function: Function) -> str:
@@ -199,7 +275,7 @@ class ProcedureDesign(GraphDesign):
         """An argument as a job holds it. A plain function's must have the dtype of its example."""
         if not (name in self.arguments and self.arguments[name].shape):
             return array
-        type, kind, shape, _ = self.arguments[name]
+        type, kind, shape, *_ = self.arguments[name]
         if self.sample is not None and array.dtype.newbyteorder("=") != (dtype := np.dtype(kind)):
             raise InputError(
                 f"Input {name} holds {array.dtype.name}, and {self.name} was built for {dtype}. "
@@ -340,9 +416,7 @@ def design_of(
         for prefix in ("unroll_", "tile_")
     )
     arguments = argument_sizes.bounded({name: each.annotation for name, each in named}, chosen)
-    signature = signature.replace(
-        parameters=[each.replace(annotation=arguments[name]) for name, each in named]
-    )
+    signature = _typed(signature, arguments)
     written = read(function, signature, returns, unrolls, plain=sample is not None)
     scalars = _registers([name for name, each in arguments.items() if not each.shape], arguments, defaults)
     lengths = {

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import inspect
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,7 +27,6 @@ _REFUSED = {
     ast.DictComp: ("A dict", "Use an array."),
     ast.Lambda: ("A lambda", "Define a function outside the procedure."),
     ast.JoinedStr: ("Text", "Return numbers."),
-    ast.Yield: ("A generator", "Fill an array."),
 }
 
 
@@ -76,6 +76,11 @@ def _evaluate(reader: Reader, tree: ast.expr) -> Meaning:
         case ast.ListComp() | ast.GeneratorExp():
             expand = functools.partial(_expanded, reader, tree, first := value(tree.generators[0].iter))
             return expand() if isinstance(tree, ast.ListComp) else Lazy(tree, first, expand)
+        case ast.Yield() if reader.give and reader.calls[-1].yields:
+            reader.give(tree.value and value(tree.value))
+            return None
+        case ast.YieldFrom() if reader.calls[-1].yields:
+            return _delegated(reader, tree.value)
         case ast.Call():
             if (function := value(tree.func)) is print:
                 _printed(reader, tree)
@@ -85,6 +90,28 @@ def _evaluate(reader: Reader, tree: ast.expr) -> Meaning:
             return call(reader, function, args, options)
     what, fix = _REFUSED.get(type(tree), ("This expression", "Use an array."))
     raise Refusal(f"{what} has no hardware.", fix)
+
+
+def _delegated(reader: Reader, tree: ast.expr) -> Meaning:
+    """`yield from`."""
+    if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name):
+        function = evaluate(reader, tree.func)
+        if inspect.isgeneratorfunction(function):
+            args, options = _spread(reader, tree.args), _keywords(reader, tree)
+            reader.delegates = True
+            try:
+                return inlining.inlined(reader, function, args, options)
+            finally:
+                reader.delegates = False
+    (loop,) = ast.parse("for item in items: yield item").body
+    for part in ast.walk(loop):
+        vars(part)["lineno"] = 0
+        if isinstance(part, ast.Name):
+            part.id += f" {id(tree)}"
+    reader.names[f"items {id(tree)}"] = evaluate(reader, tree)
+    reader.block(reader, [loop])
+    reader.names = {name: each for name, each in reader.names.items() if not name.endswith(f" {id(tree)}")}
+    return None
 
 
 def _printed(reader: Reader, tree: ast.Call) -> None:

@@ -18,6 +18,7 @@ from tilewright.hls.frontends.procedures.values import (
     Masked,
     Meaning,
     Names,
+    Tokens,
     Unusable,
     leaves,
     like,
@@ -41,6 +42,11 @@ def line_of(reader: Reader, tree: ast.stmt | ast.expr) -> Line:
 def inlined(reader: Reader, function: Function, args: list[Meaning], options: Names) -> Meaning:
     if any(call.function is function for call in reader.calls):
         raise _recursion(function.__name__)
+    if function.__code__.co_flags & inspect.CO_GENERATOR and not reader.delegates:
+        raise Refusal(
+            f"The generator {function.__name__} has no hardware here.",
+            "Fill an array; or in a procedure with a Stream[...] argument, call it with `yield from`.",
+        )
     names = _arguments(reader, syntax.own_signature(function), args, options)
     line = reader.line if constants.home_of(function).startswith("tilewright.") else definition(function)
     result = called(reader, function, None, syntax.source_of(function).body, names, line)
@@ -84,7 +90,8 @@ def called(
         reader.calls[-1].names = reader.names
     reader.names, reader.line = names, line
     with joining(reader, getattr(inner or function, "__name__", "call")) as end:
-        reader.calls.append(Call(function, end, inner))
+        reader.calls.append(Call(function, end, inner, yields=reader.delegates))
+        reader.delegates = False
         reader.block(reader, body)
         reader.names = {RESULT: None}
     reader.calls.pop()
@@ -105,7 +112,10 @@ def looked_up(reader: Reader, name: str) -> Meaning:
 
 
 def refuse_iterator(name: str, value: object) -> None:
-    if any(isinstance(leaf, Lazy) or (isinstance(leaf, Items) and leaf.once) for leaf in leaves(value)):
+    counted = (isinstance(leaf, Tokens) and leaf.numbered_from for leaf in leaves(value))
+    if any(counted) or any(
+        isinstance(leaf, Lazy) or (isinstance(leaf, Items) and leaf.once) for leaf in leaves(value)
+    ):
         raise Refusal(
             f"{name} would be an iterator, which is used up as it runs.",
             "Write it where it is used, or make a list of it.",

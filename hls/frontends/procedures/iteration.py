@@ -10,7 +10,7 @@ from tilewright.hls.frontends.procedures import arithmetic, arrays, sizes
 from tilewright.hls.frontends.procedures.kinds import Number, settled
 from tilewright.hls.frontends.procedures.refusals import Refusal
 from tilewright.hls.frontends.procedures.state import Reader
-from tilewright.hls.frontends.procedures.values import Items, Lazy, Masked, Meaning
+from tilewright.hls.frontends.procedures.values import Items, Lazy, Masked, Meaning, Tokens
 from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
 
@@ -31,6 +31,8 @@ def items_of(reader: Reader, value: object) -> Items:
         return Items(lambda: ex.const(len(value)), lambda place: value[place.low], written_out=True)
     if isinstance(value, Masked):
         raise value.refusal
+    if isinstance(value, Tokens):
+        raise Refusal("A stream has no length.", "Loop over it with `for`, or take a token with next().")
     raise Refusal("A loop runs over a range, an array or a tuple.", "Use one of those.")
 
 
@@ -72,7 +74,9 @@ def zip_(reader: Reader, *parts: object, strict: object = False) -> Items:
     return Items(lambda: least, lambda at: tuple(i.item(at) for i in each), None, written_out, once=True)
 
 
-def enumerate_(reader: Reader, iterable: object, start: object = 0) -> Items:
+def enumerate_(reader: Reader, iterable: object, start: object = 0) -> Items | Tokens:
+    if isinstance(iterable, Tokens) and not iterable.numbered_from:
+        return replace(iterable, numbered_from=arithmetic.integer(reader, start))
     items, first = items_of(reader, iterable), arithmetic.integer(reader, start)
     return replace(items, item=lambda at: (Number(ex.add(at, first)), items.item(at)), span=None, once=True)
 

@@ -1,8 +1,10 @@
 """Reads a whole function into a `Program`, from its arguments to its outputs."""
 
+import functools
 import inspect
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +18,16 @@ from tilewright.hls.frontends.procedures import (
     reshaping,
     sizes,
     statements,
+    tokens,
 )
 from tilewright.hls.frontends.procedures.branches import structured
 from tilewright.hls.frontends.procedures.kinds import Kind, Number
 from tilewright.hls.frontends.procedures.refusals import Consequence, NeedsConstants, NeedsCopy, Refusal
 from tilewright.hls.frontends.procedures.state import Reader
-from tilewright.hls.frontends.procedures.values import Meaning, Names, leaves
+from tilewright.hls.frontends.procedures.values import Meaning, Names, Tokens, leaves
 from tilewright.hls.frontends.procedures.views import UserBuffer, View
 from tilewright.hls.ir import expressions as ex
-from tilewright.hls.ir.form import Body, Buffer, Load, Program, Store, outgrew, walk
+from tilewright.hls.ir.form import Body, Buffer, Load, Program, Role, Store, outgrew, walk
 from tilewright.hls.ir.graph import Node
 from tilewright.hls.values.expr import Check, Expr, as_expr
 from tilewright.hls.values.ieee import value_dtype
@@ -43,6 +46,8 @@ class Argument(NamedTuple):
     shape: tuple[int | Expr, ...] = ()
     example: int | None = None
     """The value that an integer is fixed at, if it turns out to decide a shape."""
+    is_stream: bool = False
+    """Whether it is an iterator over such values."""
 
     @classmethod
     def of(cls, type: Type) -> "Argument":
@@ -57,10 +62,12 @@ def read(
     unrolls: Mapping[str, int],
     *,
     plain: bool = False,
+    constants: Mapping[str, object] | None = None,
 ) -> Program:
     """`signature` has a `Type` or an `Argument` for each parameter, and `returns` the annotated results' types.
 
     A `plain` function, or one that returns nothing, changes its arrays in place. Any other works on copies.
+    `constants` are the values of the arguments that are fixed.
     """
     list_kinds: list[tuple[Kind, bool]] = [(int, False)]
     copied, fixed = set[object](), set[str]()
@@ -69,7 +76,7 @@ def read(
         known = len(list_kinds)
         reader = Reader(definition(inspect.unwrap(function)), statements.block, unrolls, list_kinds, copied)
         try:
-            program = _program(reader, function, signature, returns, plain, fixed)
+            program = _program(reader, function, signature, returns, plain, fixed, constants or {})
         except NeedsCopy as need:
             copied.add(need.maker)
         except NeedsConstants as need:
@@ -96,12 +103,16 @@ def _program(
     returns: object,
     plain: bool,
     fixed: set[str],
+    constants: Mapping[str, object],
 ) -> Program:
     arguments = {
         name: Argument.of(p.annotation) if isinstance(p.annotation, Type) else p.annotation
         for name, p in signature.parameters.items()
     }
-    given: Names = {name: _input(reader, name, each) for name, each in arguments.items()}
+    given: Names = {
+        name: constants[name] if name in constants else _input(reader, name, each)
+        for name, each in arguments.items()
+    }
     registers = {name: value.node for name, value in given.items() if isinstance(value, Number)}
     reader.examples = {registers[name]: name for name, each in arguments.items() if each.example is not None}
     for name in sorted(fixed):
@@ -110,9 +121,23 @@ def _program(
         reader.check(ex.equal(registers[name], example), cause)
         given[name] = arguments[name].kind(example)
     call = inspect.BoundArguments(signature, given)
+    heads, yielded = (
+        [value.head for value in given.values() if isinstance(value, Tokens)],
+        dict[str, Buffer](),
+    )
+    if heads:
+        reader.give, reader.delegates = functools.partial(_give, reader, yielded, by_name(returns)), True
     result = inlining.inlined(reader, function, list(call.args), call.kwargs)
     if reader.refused:
         raise Consequence("", "")
+    if heads:
+        if result is not None or not yielded:
+            raise Refusal(
+                f"{function.__name__} must give its results with `yield`.", "Yield each, and return nothing."
+            )
+        return reshaping.flattened(
+            reader, Program(structured(reader.body), heads, registers, yielded, prints=reader.prints)
+        )
     inputs: list[Buffer] = [value.buffer for value in given.values() if isinstance(value, View)]
     stored = {
         statement.buffer.root if isinstance(statement.buffer, UserBuffer) else None
@@ -150,8 +175,10 @@ def _program(
     return reshaping.flattened(reader, program)
 
 
-def _input(reader: Reader, name: str, argument: Argument) -> Number | View:
-    type, kind, shape, _ = argument
+def _input(reader: Reader, name: str, argument: Argument) -> Number | View | Tokens:
+    type, kind, shape, *_ = argument
+    if argument.is_stream:
+        return tokens.opened(reader, name, replace(type, dims=shape), kind)  # type: ignore[arg-type]
     if not shape:
         return Number(ex.variable(name, (type.low, type.high), type if type.is_float else None), kind)
     buffer = arrays.buffer_of(reader, shape, kind, name)
@@ -168,22 +195,48 @@ def _narrow(body: Body, inputs: list[Buffer]) -> None:
             load.target.low, load.target.high = load.buffer.root.range
 
 
+def _give(reader: Reader, outputs: dict[str, Buffer], declared: Mapping[str, object], result: object) -> None:
+    """Carries out a `yield`. The first one adds the `outputs`."""
+    values = {
+        name: arrays.read(reader, v) if isinstance(v, View) else v for name, v in by_name(result).items()
+    }
+    if not all(map(kinds.is_number, values.values())) or (outputs and values.keys() != outputs.keys()):
+        raise Refusal(
+            "Every `yield` gives one real number, or the same tuple or dict of them.",
+            "For the elements of an array, write `yield from`.",
+        )
+    for name, value in values.items():
+        if name not in outputs:
+            type = own if isinstance(own := declared.get(name), Type) else _holding(reader, name, value)
+            outputs[name] = tokens.stream_buffer(reader, name, type, Role.TAIL)
+    words = {name: _word(reader, name, values[name], each.type) for name, each in outputs.items()}
+    reader.body += [Store(outputs[name], tokens.PLACE, reader.line, word) for name, word in words.items()]
+
+
 def _scalar_output(reader: Reader, name: str, value: object, declared: Type | None) -> Buffer:
     type = declared or _holding(reader, name, value)
+    word, buffer = (
+        _word(reader, name, value, type),
+        arrays.new(reader, (), value_dtype(type).type, name, type).buffer,
+    )
+    reader.body.append(Store(buffer, (), reader.line, word))
+    return buffer
+
+
+def _word(reader: Reader, name: str, value: object, type: Type) -> Node:
+    """A number as an output of `type`."""
 
     def held(number: Number) -> Node:
         if type.is_float:
             return reader.seen(number).rounded(type)
-        if kinds.is_numpy(number.kind) and kinds.type_of(number.kind) == declared:
+        if kinds.is_numpy(number.kind) and kinds.type_of(number.kind) == type:
             return number.word
         node = reader.named(arithmetic.integer_or_flag(reader, number))
         reader.check(ex.fits(node, type), outgrew(name, type))
         return node
 
     node = reader.node_by_kind(held, value)
-    buffer = arrays.new(reader, (), value_dtype(type).type, name, type).buffer
-    reader.body.append(Store(buffer, (), reader.line, node if type.is_float else ex.wrap(node, type)))
-    return buffer
+    return node if type.is_float else ex.wrap(node, type)
 
 
 def _holding(reader: Reader, name: str, value: object) -> Type:

@@ -49,6 +49,8 @@ def as_arguments(arguments: Mapping[str, Argument], given: Mapping[str, Any]) ->
     """New copies of the values in `given`, each of the type that the function sees."""
 
     def argument(value: Any, each: Argument) -> object:
+        if each.is_stream:
+            return (argument(token, each._replace(is_stream=False)) for token in value)
         if not each.shape:
             return each.kind(value)
         if np.dtype(each.kind).kind != "c":
@@ -62,4 +64,5 @@ def run(function: Function, signature: inspect.Signature, arguments: dict[str, A
     """What `function` returns. It may change `arguments`."""
     call = inspect.BoundArguments(signature, arguments)
     with calling(_on_numbers):
-        return function(*call.args, **call.kwargs)
+        result = function(*call.args, **call.kwargs)
+        return list(result) if inspect.isgenerator(result) else result

@@ -46,6 +46,8 @@ class Call:
     declared: dict[str, Type] = field(default_factory=dict)
     names: Names = field(default_factory=dict)
     """Its names, as they were when it last called something."""
+    yields: bool = False
+    """Whether what it yields are the procedure's outputs."""
 
 
 @dataclass
@@ -83,6 +85,10 @@ class Reader:
     """Whether any path gets to where statements are being added."""
     returned: Line | None = None
     """The last `return` of the procedure itself."""
+    give: Callable[[object], None] | None = None
+    """In a generator, carries out a `yield`."""
+    delegates: bool = False
+    """Whether the next function that is read `yields`."""
     newest: object = None
     """An array that Python has just made of constants, and that nothing else names."""
     operands: str = ""

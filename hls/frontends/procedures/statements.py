@@ -16,6 +16,7 @@ from tilewright.hls.frontends.procedures import (
     operations,
     subscripts,
     syntax,
+    tokens,
 )
 from tilewright.hls.frontends.procedures.carried import repeat
 from tilewright.hls.frontends.procedures.expressions import bind, branch, evaluate, place_of
@@ -23,7 +24,15 @@ from tilewright.hls.frontends.procedures.joins import joining, jump
 from tilewright.hls.frontends.procedures.kinds import Number
 from tilewright.hls.frontends.procedures.refusals import Consequence, Refusal
 from tilewright.hls.frontends.procedures.state import Meeting, Reader
-from tilewright.hls.frontends.procedures.values import REFUSED, Local, Meaning, columns, same, shape_of
+from tilewright.hls.frontends.procedures.values import (
+    REFUSED,
+    Local,
+    Meaning,
+    Tokens,
+    columns,
+    same,
+    shape_of,
+)
 from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import For, While
@@ -212,7 +221,10 @@ def _while(reader: Reader, tree: ast.While, end: Meeting, spent: Meeting) -> Non
 
 
 def _for(reader: Reader, tree: ast.For, end: Meeting, spent: Meeting) -> None:
-    items = iteration.items_of(reader, evaluate(reader, tree.iter))
+    if isinstance(over := evaluate(reader, tree.iter), Tokens):
+        _over_tokens(reader, tree, over, end, spent)
+        return
+    items = iteration.items_of(reader, over)
     if not tree.lineno and iteration.are_few(items):
         items = replace(items, written_out=True)
     name = syntax.loop_name(tree)
@@ -245,6 +257,21 @@ def _for(reader: Reader, tree: ast.For, end: Meeting, spent: Meeting) -> None:
     counter = ex.variable(name, (low, max(low, high)))
     loop = For(name=name, line=reader.line, counter=counter, start=start, stop=stop, step=step.low, unroll=by)
     repeat(reader, tree, loop, lambda: at(counter))
+
+
+def _over_tokens(reader: Reader, tree: ast.For, over: Tokens, end: Meeting, spent: Meeting) -> None:
+    name = syntax.loop_name(tree)
+    reader.names[key := f"{name} {id(tree)}"] = Number(over.numbered_from or ex.FALSE)
+
+    def body() -> None:
+        jump(reader, spent, tokens.has_ended(reader, over))
+        item, at = tokens.taken(reader, over), arithmetic.integer(reader, reader.names[key])
+        if over.numbered_from:
+            item, reader.names[key] = (Number(at), item), Number(reader.named(ex.add(at, 1), name))
+        bind(reader, tree.target, item)
+        _trip(reader, tree, end)
+
+    repeat(reader, tree, While(name=name, line=reader.line), body, key)
 
 
 def _stepped(

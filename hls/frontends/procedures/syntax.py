@@ -27,8 +27,8 @@ def _parsed(function: Function) -> ast.FunctionDef:
     code, line = function.__code__, definition(function)
     if code.co_name == "<lambda>":
         raise mistake("A lambda has no hardware.", "Define a function with `def`.", line)
-    if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
-        raise mistake("A generator has no hardware.", "Fill an array.", line)
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise mistake("A coroutine has no hardware.", "Leave `async` out.", line)
     linecache.checkcache(code.co_filename)
     if not (text := "".join(linecache.getlines(code.co_filename, function.__globals__))):
         raise mistake(f"The source of {code.co_name} cannot be read.", "Define it in a file.")

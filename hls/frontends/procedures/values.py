@@ -25,7 +25,9 @@ from tilewright.hls.frontends.procedures.kinds import (
 from tilewright.hls.frontends.procedures.refusals import Consequence, Refusal
 from tilewright.hls.frontends.procedures.views import View
 from tilewright.hls.ir import expressions as ex
+from tilewright.hls.ir.form import Buffer
 from tilewright.hls.ir.graph import Node
+from tilewright.hls.values.types import Type
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,18 @@ class Items:
     unroll: int = 1
     once: bool = False
     """Whether it is an iterator, which Python can go through only once."""
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The stream that a generator loops over, as an iterator. `tokens.py` describes its buffers."""
+
+    head: Buffer
+    ended: Buffer
+    type: Type
+    kind: Kind
+    numbered_from: Node | None = None
+    """If it is inside `enumerate`."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +119,9 @@ class Unusable:
 
 
 REFUSED = Unusable("comes of a line that was refused", "")
-Unknown = Number | Either | ComplexNumber | Masked | View | Items | Method | Own | Local | Lazy | Unusable
+Unknown = (
+    Number | Either | ComplexNumber | Masked | View | Items | Tokens | Method | Own | Local | Lazy | Unusable
+)
 """The values that Python itself cannot compute with."""
 Meaning = Unknown | tuple["Meaning", ...] | list["Meaning"] | dict[str, "Meaning"] | Any
 """What a name or an expression stands for. `Any` is a constant of the user's, which may be any Python object."""

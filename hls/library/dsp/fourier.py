@@ -33,8 +33,10 @@ from tilewright.hls import (
 from tilewright.hls.kernel import Array, Flag, Value
 from tilewright.hls.library.checks import need_fixed, need_stream, one_of, power_of_two, whole
 from tilewright.hls.library.dsp.circle import on_circle
+from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.source import mistake
 from tilewright.hls.values.symbolic import SignalLike
+from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type
 
 Bit = Value | bool
@@ -51,7 +53,8 @@ def fft(
     x: Stream,
     n: int,
     *,
-    inverse: bool = False,
+    log2_n: Expr | None = None,
+    inverse: bool | Expr | TypedRegister = False,
     order: str = "natural",
     shift: int = 0,
     out_bits: int | None = None,
@@ -65,6 +68,8 @@ def fft(
 
     With `scaling`, words keep `out_bits` (by default those of `x`), and each pair of stages shifts right by its entry.
     The result is then two streams: the bins, and a flag for each that an overflow has reached.
+
+    `inverse` may be a register. With the `Register` `log2_n`, a transform has 2 to that power of points, up to `n`.
     """
     framing, sample = need_stream("fft", x, channels=False), need_fixed("fft", x)
     stages = power_of_two("fft", "n", n, 2, MOST_POINTS).bit_length() - 1
@@ -81,9 +86,18 @@ def fft(
     shifts = None if scaling is None else [whole("fft", "a scaling shift", each, 0, 8) for each in scaling]
     enough = sample.width if shifts else max(sample.width + stages + 1 - shift, 2)
     result = Signed(whole("fft", "out_bits", enough if out_bits is None else out_bits, 2, 64), sample.frac)
-    plan, beats = _FftPlan(stages, lanes, sample, result, shift, guard_bits, shifts), n // lanes
+    if log2_n is not None and not (
+        isinstance(log2_n, Expr) and 2 <= log2_n.low <= log2_n.high == stages and lanes == 1
+    ):
+        raise mistake(
+            f"fft() takes a size at run time on one lane, from 4 points up to n = {n}.",
+            f'Give log2_n=Register("log2_n", {max(stages - 4, 2)}, {stages}, {stages}).',
+        )
+    skipped = None if log2_n is None else stages - log2_n
+    plan, beats = _FftPlan(stages, lanes, sample, result, shift, guard_bits, shifts, log2_n), n // lanes
+    inverse = inverse != 0
 
-    @kernel(lag=beats - 1, block=beats)
+    @kernel(lag=beats - 1, block=beats, halvings=skipped)
     def butterflies(samples: Array) -> SignalLike:
         # Swapping the parts on both sides turns the transform into its inverse.
         bins, flags = plan.transform([_swapped(sample, inverse) for sample in samples])
@@ -92,15 +106,16 @@ def fft(
 
     def in_order(beat: Stream) -> Stream:
         tokens = scatter(beat, lanes=lanes)
-        return (
-            pingpong(tokens, (2,) * stages, axes=tuple(range(stages))[::-1]) if order == "natural" else tokens
-        )
+        axes = tuple(range(stages))[::-1]
+        return pingpong(tokens, (2,) * stages, axes=axes, skipped=skipped) if order == "natural" else tokens
 
     given = butterflies(gather(x, lanes))
     return tuple(map(in_order, given)) if shifts else in_order(given)
 
 
-def _swapped(z: ComplexValue, swap: bool) -> ComplexValue:
+def _swapped(z: ComplexValue, swap: Any) -> ComplexValue:
+    if isinstance(swap, Expr):
+        return select(swap, _swapped(z, True), _swapped(z, False))
     return ComplexValue(z.imag, z.real) if swap else ComplexValue(z.real, z.imag)
 
 
@@ -128,6 +143,12 @@ class _FftPlan:
     shift: int
     guard_bits: int
     scaling: list[int] | None
+    log2_n: Expr | None
+    """At run time, the stages across this bit of the index and above only pass their words on."""
+
+    @property
+    def last_beat(self) -> Any:
+        return self.beats - 1 if self.log2_n is None else (1 << self.log2_n) - 1
 
     @property
     def lane_bits(self) -> int:
@@ -155,7 +176,8 @@ class _FftPlan:
         if self.beats == 1:
             return 0
         beat = state(Unsigned(self.stages - self.lane_bits))
-        update(beat, (beat + counting).bits(0, self.stages - self.lane_bits))
+        following = (beat + counting).bits(0, self.stages - self.lane_bits)
+        update(beat, following if self.log2_n is None else following & self.last_beat)
         return beat
 
     def _bit(self, wave: _Wave, lane: int, bit: int) -> Bit:
@@ -177,6 +199,8 @@ class _FftPlan:
         # Gating an operand takes half the LUTs of choosing a result, but leaves the difference negated, which only a
         # twiddle factor undoes for free. Across many lanes, the gate's signal would also come too late for the adders.
         gated = twiddled and self.lanes < 4
+        skips = self.log2_n is not None and bit >= self.log2_n.low
+        idle: Any = self.log2_n <= bit if self.log2_n is not None and skips else False
         words, flags = [], []
         for new, flag in zip(wave.words, wave.flags, strict=True):
             line = state(Complex[wider])
@@ -184,23 +208,28 @@ class _FftPlan:
             update(
                 line, cast(new - select(second, old, 0) if gated else select(second, old - new, new), wider)
             )
-            words.append(
-                cast(
-                    old + select(second, new, 0) if self.lanes < 4 else select(second, old + new, old), wider
+            if skips:
+                words.append(cast(select(idle, 0, old) + select(second | idle, new, 0), wider))
+            else:
+                words.append(
+                    cast(
+                        old + select(second, new, 0) if self.lanes < 4 else select(second, old + new, old),
+                        wider,
+                    )
                 )
-            )
             if flag is not False:
                 flag_line = state(Unsigned(1))
                 old_flag = delay(flag_line, span - 1)
                 update(flag_line, flag | (second & old_flag))
-                flag = old_flag | (second & flag)
+                flag = select(idle, flag, old_flag | (second & flag))
             flags.append(flag)
 
         live = state(Unsigned(1))
-        beat = self._counter(live)
-        begins = wave.live & (wave.beat == span - 1)
-        update(live, select(beat == self.beats - 1, begins, live | begins))
-        return _Wave(words, flags, wider, live, beat, (*wave.negated, bit) if gated else wave.negated)
+        gives = select(idle, wave.live, live)
+        beat = self._counter(gives)
+        begins = select(idle, False, wave.live & (wave.beat == span - 1))
+        update(live, select(beat == self.last_beat, begins, live | begins))
+        return _Wave(words, flags, wider, gives, beat, (*wave.negated, bit) if gated else wave.negated)
 
     def _quarter_turn(self, wave: _Wave, top: int) -> _Wave:
         """The twiddle factor between the two stages of a pair, which is 1 or -j."""

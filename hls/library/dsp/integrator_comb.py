@@ -14,8 +14,10 @@ from tilewright.hls import (
     cast,
     delay,
     downsample,
+    emit,
     kernel,
     reinterpret,
+    select,
     state,
     update,
     upsample,
@@ -23,21 +25,39 @@ from tilewright.hls import (
 from tilewright.hls.kernel import Signal, Value
 from tilewright.hls.library.checks import need_fixed, need_stream, whole
 from tilewright.hls.library.dsp.polyphase import fir
+from tilewright.hls.values.expr import Expr
 from tilewright.hls.values.source import mistake
 from tilewright.hls.values.symbolic import SignalLike
 from tilewright.hls.values.types import Type
 
 
 def cic(
-    x: Stream, *, up: int = 1, down: int = 1, stages: int = 3, comb_delay: int = 1, into: Type | None = None
+    x: Stream,
+    *,
+    up: int | Expr = 1,
+    down: int | Expr = 1,
+    stages: int = 3,
+    comb_delay: int = 1,
+    into: Type | None = None,
 ) -> Stream:
     """`upfirdn(taps, x, up, down)`, where `taps` is `stages` boxcars of `comb_delay` times the factor, convolved.
 
     The words are exact. The binary point moves by the bits that they grow, so the gain is at most 1, and is 1 for a
     power of two. With `into`, they are rounded half up and saturated to that type.
+
+    The factor may be a `Register`, on one lane and one channel. The binary point is then that of its largest value.
     """
     framing, sample = need_stream("cic", x), need_fixed("cic", x)
-    up, down = whole("cic", "up", up, 1, 1 << 16), whole("cic", "down", down, 1, 1 << 16)
+    rate = next((each for each in (up, down) if isinstance(each, Expr)), None)
+    if rate is not None and (rate.low < 1 or framing.lanes > 1 or framing.channels > 1):
+        raise mistake(
+            "cic() takes a factor at run time from 1 up, on one lane and one channel.",
+            'Give one such as down=Register("rate", 4, 64, 16).',
+        )
+    up, down = (
+        whole("cic", name, each.high if isinstance(each, Expr) else each, 1, 1 << 16)
+        for name, each in (("up", up), ("down", down))
+    )
     stages, comb_delay = whole("cic", "stages", stages, 1, 8), whole("cic", "comb_delay", comb_delay, 1, 8)
     if (up > 1) == (down > 1):
         raise mistake(
@@ -82,6 +102,17 @@ def cic(
     def combs(x: Any) -> SignalLike:
         return comb(words(x)) if up > 1 else result(comb(x))
 
+    @kernel
+    def paced(x: Any) -> object:
+        turn = state(Unsigned((up * down - 1).bit_length()))
+        ends = turn >= rate - 1  # type: ignore[operator]
+        update(turn, select(ends, 0, turn + 1).bits(0, (up * down - 1).bit_length()))
+        if up > 1:
+            return emit(select(turn == 0, x, 0), hold=~ends, most=up)
+        return emit(integrate(words(x)), when=turn == 0)
+
+    if rate is not None:
+        return integrators(paced(combs(x))) if up > 1 else combs(paced(x))
     return (
         integrators(upsample(combs(x), up))
         if up > 1

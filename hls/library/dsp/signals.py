@@ -1,5 +1,7 @@
 """Signals to try a receiver on, and plots of what it gives. All plain NumPy."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -26,14 +28,23 @@ def tones(rng: np.random.Generator, samples: int, levels: dict[float, float], no
 
 
 def qpsk(
-    rng: np.random.Generator, samples: int, *, samples_a_symbol: float = 4, snr_db: float = 20, ppm: float = 0
+    rng: np.random.Generator,
+    samples: int,
+    *,
+    samples_a_symbol: float = 4,
+    snr_db: float = 20,
+    ppm: float = 0,
+    code: Callable[[NDArray[np.int64]], ArrayLike] | None = None,
 ) -> tuple[Signal, Signal]:
     """Random symbols of (+-1 +- j) / 4 in root-raised-cosine pulses and noise, and the symbols themselves.
 
     `snr_db` is a symbol's energy over the noise density. The sender's clock is `ppm` fast, and starts at any phase.
+    `code` is given random bits, one for each symbol, and gives the pairs of bits to send. A 1 is a negative part.
     """
     times = np.arange(samples) * (1 + ppm * 1e-6) / samples_a_symbol + rng.random() + _SPAN
     symbols = rng.choice([-0.25, 0.25], (int(times[-1]) + _SPAN + 1, 2)) @ [1, 1j]
+    if code:
+        symbols = (0.25 - 0.5 * np.asarray(code((symbols.real < 0).astype(np.int64)))) @ [1, 1j]
     near = times.astype(int)[:, None] + np.arange(-_SPAN, _SPAN + 1)
     clean = (symbols[near] * root_raised_cosine(times[:, None] - near)).sum(axis=1)
     deviation = 0.25 * np.sqrt(samples_a_symbol) * 10 ** (-snr_db / 20)

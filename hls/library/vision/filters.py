@@ -13,18 +13,27 @@ from tilewright.hls.library.checks import need_pixels, whole
 from tilewright.hls.library.vision.borders import MOST_SIZE, neighbours, sizes
 from tilewright.hls.values.source import mistake
 from tilewright.hls.values.symbolic import Function
+from tilewright.hls.values.typed_register import TypedRegister
 from tilewright.hls.values.types import Type
 
 TAP_FRACTION = 16
 
 
 def filter2d(
-    x: Stream, taps: ArrayLike, *, border: str = "reflect_101", value: int = 0, into: Type | None = None
+    x: Stream,
+    taps: ArrayLike | TypedRegister,
+    *,
+    border: str = "reflect_101",
+    value: int = 0,
+    into: Type | None = None,
 ) -> Stream:
     """`cv2.filter2D`: the correlation with `taps`, rounded half to even and saturated to `into`, by default as `x` is.
 
     Taps that are a column times a row make two passes, one down and one across. Floats keep 16 fraction bits.
+    They may also be an array `register`, each of whose words then has a product of its own.
     """
+    if isinstance(taps, TypedRegister):
+        return _loadable(x, taps, border, value, into or need_pixels("filter2d", x))
     pixel, table = need_pixels("filter2d", x), _table("filter2d", taps)
     type, factors = into or pixel, _factors(table)
 
@@ -51,6 +60,28 @@ def filter2d(
         return cast(weighed(patch, words) >> frac, type, "half_even", "saturate")
 
     return weigh(neighbours(x, words.shape, border, value))
+
+
+def _loadable(x: Stream, taps: TypedRegister, border: str, value: int, into: Type) -> Stream:
+    need_pixels("filter2d", x)
+    if (
+        len(shape := taps.type.shape) != 2
+        or max(shape) > MOST_SIZE
+        or taps.type.is_float
+        or taps.type.complex
+    ):
+        raise mistake(
+            f"filter2d() needs a register of up to {MOST_SIZE} by {MOST_SIZE} fixed-point words, not {taps.type}.",
+            'Give one such as register("taps", Signed(12, 8)[3, 3]).',
+        )
+
+    @kernel
+    def weigh(patch: Array, taps: Array) -> Token:
+        return cast(
+            sum(taps[place] * patch[place] for place in np.ndindex(shape)), into, "half_even", "saturate"
+        )
+
+    return weigh(neighbours(x, (shape[0], shape[1]), border, value), taps)
 
 
 def _table(block: str, given: ArrayLike) -> np.ndarray:

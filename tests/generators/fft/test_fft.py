@@ -107,3 +107,56 @@ def test_the_firmware_gets_the_same_bins():
 def test_bad_parameters(parameters, text):
     with pytest.raises(InputError, match=text):
         flow.build("fft", parameters)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "sizes"),
+    [
+        ({"n": 64, "min_n": 8, "out_bits": 24}, [3, 6, 4, 5, 3]),
+        ({"n": 128, "min_n": 16, "shift": 4, "out_bits": 21, "order": "bit_reversed"}, [7, 4, 6, 5]),
+        ({"n": 64, "min_n": 8, "scaling": [1, 2, 1]}, [6, 3, 5, 4]),
+        pytest.param(
+            {"n": 4096, "min_n": 64, "shift": 6, "out_bits": 23}, [6, 12, 7, 11, 8, 10, 9], marks=full
+        ),
+    ],
+)
+def test_one_build_changes_its_size_and_direction_between_packets(parameters, sizes):
+    built = flow.build("fft", parameters | {"reversible": True})
+    cases = [
+        (noise(2 << size) >> 3 * ("scaling" in parameters), size, n % 2)
+        for n, size in enumerate(2 * sizes + sizes[:1])
+    ]
+    jobs = [built.job({"x": x}, {"log2_n": size, "inverse": back}) for x, size, back in cases]
+    options = Options(simulator="verilator" if parameters["n"] > 1000 else "icarus", stall=0.3)
+    for (x, size, back), result in zip(cases, simulate_jobs(built, jobs, options), strict=True):
+        assert (result.passed, result.problems, result.checked_against) == (True, [], "reference")
+        z, y = (array.reshape(2, -1, 2) @ [1, 1j] for array in (x, result.outputs["y"]))
+        exact = (np.fft.ifft(z) * 2**size if back else np.fft.fft(z)) / 2 ** parameters.get(
+            "shift", sum(parameters.get("scaling", []))
+        )
+        y = y[:, reference.bit_reversal(1 << size)] if "order" in parameters else y
+        assert np.linalg.norm(y - exact) < 1.5 * y.size**0.5 + 1e-5 * np.linalg.norm(exact)
+
+
+def test_the_size_follows_from_the_array_and_a_small_one_is_as_quick_as_a_small_build():
+    x = noise(4, 16)
+    variable, fixed = check({"n": 256, "min_n": 16, "out_bits": 24}, x), check({"n": 16, "out_bits": 24}, x)
+    assert variable.outputs["y"].tolist() == fixed.outputs["y"].tolist()
+    assert variable.cycles < fixed.cycles + 32
+
+
+def test_a_run_time_size_counts_a_packet_that_ends_within_a_transform():
+    built = flow.build("fft", {"n": 32, "min_n": 8, "out_bits": 24})
+    good = built.job({"x": noise(16)}, {"log2_n": 3})
+    cut = Misframed(good, {"x": [10], "y": [15]}, {"x": 11})
+    results = simulate_jobs(built, [cut, good], Options(simulator="icarus"))
+    assert (results[1].problems, results[1].counters["ragged_packets"]) == ([], 1)
+
+
+@full
+def test_sizes_and_directions_at_run_time_cost_a_quarter_at_most():
+    fixed = {"n": 4096, "shift": 6, "out_bits": 23}
+    luts = [
+        flow.synth(flow.build("fft", fixed | more)).luts for more in ({}, {"min_n": 64, "reversible": True})
+    ]
+    assert luts[1] <= 1.25 * luts[0]

@@ -9,7 +9,7 @@ from scipy import signal
 
 from tilewright import flow
 from tilewright.errors import CompileError, InputError
-from tilewright.hls import Complex, Float32, Signed, Unsigned, kernel, register
+from tilewright.hls import Complex, Float32, Register, Signed, Unsigned, kernel, register
 from tilewright.hls.library.dsp import channeliser, cic, fft, fir, magnitude, mixer, nco, power, sos
 
 full = pytest.mark.full
@@ -38,6 +38,15 @@ def test_cic_is_exact(up, down, lanes, channels):
     expected = signal.upfirdn(taps, x, up, down, axis=0)[: 80 * up // down]
     block = built(lambda x: cic(x, up=up, down=down, comb_delay=2), PAIR, lanes=lanes, channels=channels)
     check(block, x.reshape(-1, 2), expected.reshape(-1, 2))
+
+
+@pytest.mark.parametrize("way", ["up", "down"])
+@pytest.mark.parametrize("rate", [1, 3, 8])
+def test_cic_takes_its_factor_from_a_register(way, rate):
+    x, factors = np.concatenate([words(24, 2), np.full((24, 2), -2048)]), {"up": 1, "down": 1, way: rate}
+    expected = signal.upfirdn(functools.reduce(np.convolve, [np.ones(rate)] * 3), x, axis=0, **factors)
+    block = built(lambda x: cic(x, **{way: Register("rate", 1, 8, 4)}), PAIR)
+    check(block, x, expected[: 48 * factors["up"] // factors["down"]], {"rate": rate})
 
 
 @pytest.mark.parametrize("block", [lambda x: cic(x, down=2, stages=2), lambda x: fir(x, [1, 2, 1], down=2)])

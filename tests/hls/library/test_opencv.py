@@ -7,7 +7,7 @@ from packet_bench import built, check
 
 from tilewright import flow
 from tilewright.errors import CompileError
-from tilewright.hls import Signed, Video, bincount, stretch
+from tilewright.hls import Signed, Video, bincount, register, stretch
 from tilewright.hls.library.vision import (
     BYTE,
     convert_colour,
@@ -69,6 +69,13 @@ def test_filter2d_equals_opencv_where_the_taps_are_exact(taps, border):
     x = picture(9, 11)
     expected = cv2.filter2D(x, -1, taps, borderType=BORDERS[border])
     assert modelled(lambda x: filter2d(x, taps, border=border), x).tolist() == expected.tolist()
+
+
+def test_filter2d_takes_its_taps_from_registers():
+    x, taps = picture(5, 7), np.array([[1, -3, 2], [0, 9, 5], [4, -1, -2]])
+    design = block(lambda x: filter2d(x, register("taps", Signed(6, 4)[3, 3])), x)
+    settings = {f"taps_{row}_{column}": int(word) for (row, column), word in np.ndenumerate(taps)}
+    check(design, x, cv2.filter2D(x, -1, taps / 16), settings)
 
 
 def test_other_taps_are_within_one_and_are_separated_too():
