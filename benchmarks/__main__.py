@@ -1,75 +1,47 @@
-"""Runs the groups named on the command line, or all of them, and prints tables. `--write` updates the manual."""
+"""`make bench`: measures what has changed, stores it in figures.json, and puts it into the manual."""
 
-import importlib
-import re
+import argparse
 import sys
 
-from benchmarks.figure import ROOT
-
-GROUPS = (
-    "gemm",
-    "farrow",
-    "farrow_routed",
-    "dft",
-    "fft",
-    "fft_routed",
-    "dsp",
-    "color_detect",
-    "dataflow",
-    "conv",
-    "bottleneck",
-    "examples",
-    "floats",
-    "procedures",
-    "transforms",
-    "budget",
-    "budget_peers",
-    "budget_area",
-    "budget_routed",
-    "language",
-    "networks",
-    "large_networks",
-    "onnx_models",
-    "trained_network",
-    "unrolled",
-    "soc",
-    "litex",
-    "boards",
-    "asic",
-    "limits",
-    "turns",
-    "demo",
-    "xc7",
-    "timing",
-    "held_out",
-)
+from benchmarks import GROUPS, pages, running, store
 
 
-def main(arguments: list[str]) -> int:
-    chosen = [name for name in arguments if name != "--write"]
-    if unknown := [name for name in chosen if name not in GROUPS]:
-        print(f"There is no group {unknown[0]}. Choose from: {' '.join(GROUPS)}", file=sys.stderr)
-        return 2
-    missed = 0
-    for name in chosen or GROUPS:
-        rows = ["| Figure | Measured | Target |", "|---|---|---|"]
-        print(f"\n## {name}\n", *rows, sep="\n", flush=True)
-        for figure in importlib.import_module(f"benchmarks.{name}").figures():
-            rows.append(figure.row())
-            print(rows[-1], flush=True)
-            missed += not figure.met
-        if "--write" in arguments:
-            _write(name, rows)
-    return int(missed > 0)
+def main() -> int:
+    parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"by default all of: {' '.join(GROUPS)}")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--check", action="store_true", help="run no tool, and fail if a figure or a page is stale"
+    )
+    mode.add_argument("--again", action="store_true", help="also measure what has not changed")
+    mode.add_argument("--pages", action="store_true", help="only put the stored figures into the manual")
+    given = parser.parse_args()
+    if unknown := [name for name in given.groups if name not in GROUPS]:
+        parser.error(f"there is no group {unknown[0]}. Choose from: {' '.join(GROUPS)}")
+    groups, faults = [] if given.pages else given.groups or GROUPS, []
+    if given.check:
+        for group in groups:
+            faults += (found := list(running.stale(group)))
+            print("\n".join(found) or f"{group} is current", flush=True)
+        faults += (
+            found := [
+                f"{page.name} does not show the stored figures" for page, _ in pages.outdated(store.load())
+            ]
+        )
+        print(*found, "Run make bench." if faults else "Every figure is of today's Verilog.", sep="\n")
+        return int(bool(faults))
+    try:
+        for group in groups:
+            print(f"\n{group}", flush=True)
+            for figure in running.measured(group, again=given.again):
+                print(f"  {running.line(figure)}", flush=True)
+                faults += [f"{group}: {running.line(figure)}"] * (not figure.met)
+    finally:
+        with store.changing() as stored:
+            for page, text in pages.outdated(stored):
+                page.write_text(text)
+    print(f"\n{len(faults)} figures miss their targets.", *faults, sep="\n")
+    return int(bool(faults))
 
 
-def _write(group: str, rows: list[str]) -> None:
-    """Replace the table that follows the group's marker, on whichever page of the manual has it."""
-    marker = f"<!-- make bench ARGS={group} -->\n"
-    for page in (ROOT / "docs").glob("*.md"):
-        before, found, after = page.read_text().partition(marker)
-        if found:
-            page.write_text(before + marker + "\n".join(rows) + "\n" + re.sub(r"\A(\|.*\n)*", "", after))
-
-
-sys.exit(main(sys.argv[1:]))
+sys.exit(main())

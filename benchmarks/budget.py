@@ -1,12 +1,20 @@
 """The functions in examples/numpy, each within one budget."""
 
 import runpy
-import time
 from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.figure import ROOT, Figure, simulated
+from benchmarks.figure import (
+    ROOT,
+    Case,
+    Figure,
+    Summary,
+    case,
+    error_of,
+    simulated,
+)
+from benchmarks.procedures import OFF, OVER_FLOOR, overall
 from tilewright import flow
 
 BUDGET = {"luts": 60_000, "dsps": 256, "brams": 200, "bus": 512}
@@ -39,16 +47,14 @@ def example(name: str, budget: dict[str, int] = BUDGET, target: str = "xcup") ->
     )
 
 
-def figures() -> Iterator[Figure]:
-    ratios, errors, seconds = [], [], []
-    for name, floor in FLOORS.items():
-        start, built = time.perf_counter(), example(name)
-        seconds.append(time.perf_counter() - start)
-        result = simulated(built)
-        simulated(built, stall=0.3)
-        ratios.append(result.cycles / floor)
-        errors.append(abs(100 * result.predicted_cycles / result.cycles - 100))
-        yield Figure(f"`{name}`: {result.cycles:,} cycles, over its floor", ratios[-1], 5, unit=" x")
-    yield Figure("Geometric mean of cycles over floor", float(np.exp(np.mean(np.log(ratios)))), 2, unit=" x")
-    yield Figure("The largest error of a prediction", max(errors), 5, unit="%")
-    yield Figure("The longest search", max(seconds), 60, unit=" s")
+def _run(built: flow.Accelerator, *, name: str) -> Iterator[Figure]:
+    result, _ = simulated(built), simulated(built, stall=0.3)
+    yield Figure(f"`{name}`", result.cycles, "cycles")
+    yield Figure(f"`{name}`", result.cycles / FLOORS[name], OVER_FLOOR, 5)
+    yield Figure(f"`{name}`", error_of(result), OFF, 5, in_manual=False)
+
+
+def cases() -> Iterator[Case | Summary]:
+    for name in FLOORS:
+        yield case(name, _run, example(name), name=name)
+    yield Summary(overall)

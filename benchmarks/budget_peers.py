@@ -6,7 +6,12 @@ import numpy as np
 
 from benchmarks import array_programs as programs
 from benchmarks.budget_area import fitted
-from benchmarks.figure import Figure, simulated
+from benchmarks.figure import (
+    Case,
+    Figure,
+    case,
+    cycles,
+)
 from tilewright import flow
 
 BUDGET = {"luts": 30_000, "dsps": 175, "bus": 512}
@@ -21,14 +26,17 @@ KERNELS = {
 }
 
 
-def figures() -> Iterator[Figure]:
+def _kernel(built: flow.Accelerator, *, row: str, most: int) -> Iterator[Figure]:
+    yield from cycles(built, row=row, most=most)
+    yield from fitted(built, row=row, budget=BUDGET)
+
+
+def cases() -> Iterator[Case]:
     rng = np.random.default_rng(0)
     for name, (function, shapes, most) in KERNELS.items():
         example = {argument: rng.standard_normal(shape, np.float32) for argument, shape in shapes.items()}
-        built = flow.build(function, BUDGET, example=example)
-        yield Figure(f"{name}: cycles", simulated(built).cycles, most)
-        yield from fitted(name, built, BUDGET)
+        yield case(name, _kernel, flow.build(function, BUDGET, example=example), row=name, most=most)
     example = {"data": rng.integers(0, 256, 65_536, np.uint8)}
-    for how, function in (("by `np.bincount`", programs.counts), ("by a loop", programs.counts_by_loop)):
-        cycles = simulated(flow.build(function, BUDGET, example=example)).cycles
-        yield Figure(f"A histogram of 65,536 bytes {how}: cycles", cycles, 10_000)
+    for how, function in (("`np.bincount`", programs.counts), ("a loop", programs.counts_by_loop)):
+        built, row = flow.build(function, BUDGET, example=example), f"A histogram of 65,536 bytes, by {how}"
+        yield case(function.__name__, cycles, built, row=row, most=10_000)

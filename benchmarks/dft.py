@@ -1,20 +1,26 @@
+"""The DFT of 16 points."""
+
 from collections.abc import Iterator
 
-from benchmarks.figure import Figure, area, generating, tokens_a_cycle
+from benchmarks.figure import Case, Figure, area, case, tokens_a_cycle
 from tilewright import flow
 
+AREAS = {
+    (16, "logic"): {"luts": 5_000, "dsps": 0},
+    (16, "dsp"): {"luts": 5_000, "dsps": 24},
+    (8, "auto"): {"dsps": 12},
+    (8, "dsp"): {"dsps": 12},
+}
 
-def figures() -> Iterator[Figure]:
+
+def _rate(design: flow.Accelerator, *, row: str) -> Iterator[Figure]:
+    yield Figure(row, 1 / tokens_a_cycle(design), "cycles a transform", 2)
+
+
+def cases() -> Iterator[Case]:
     for arch in ("folded", "mac_array"):
-        design = flow.build("dft", {"arch": arch})
-        yield Figure(f"16 points, SSR 8, `{arch}`: cycles a transform", 1 / tokens_a_cycle(design), 2)
-    for multipliers, most in (("logic", {"luts": 5_000, "dsps": 0}), ("dsp", {"luts": 5_000, "dsps": 24})):
-        design = flow.build("dft", {"arch": "folded", "ssr": 16, "multipliers": multipliers})
-        yield from area(f"SSR 16, `folded`, `multipliers={multipliers}`", design, **most)
-    yield from area("SSR 8, `folded`", flow.build("dft", {"arch": "folded"}), dsps=12)
-    yield from area(
-        "SSR 8, `folded`, `multipliers=dsp`",
-        flow.build("dft", {"arch": "folded", "multipliers": "dsp"}),
-        dsps=12,
-    )
-    yield generating("dft", 3)
+        yield case(arch, _rate, flow.build("dft", {"arch": arch}), row=f"`{arch}`, `ssr=8`")
+    for (ssr, multipliers), most in AREAS.items():
+        design = flow.build("dft", {"arch": "folded", "ssr": ssr, "multipliers": multipliers})
+        row = f"`folded`, `ssr={ssr}`" + f", `multipliers={multipliers}`" * (multipliers != "auto")
+        yield case(f"{ssr} {multipliers}", area, design, row=row, **most)

@@ -1,16 +1,21 @@
-"""The FIR, and the examples of the signal-processing and vision libraries."""
+"""The FIR, and the examples of the signal-processing library."""
 
 import runpy
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 from scipy import signal
 
 from benchmarks.examples import example
-from benchmarks.figure import Figure, area, simulated
+from benchmarks.figure import (
+    Case,
+    Figure,
+    area,
+    case,
+    simulated,
+)
 from tilewright import flow
 from tilewright.hls.library.dsp import signals
 
@@ -72,39 +77,44 @@ def decoded_errors(symbols: int, run=simulated) -> tuple[int, int]:
     return int(before), int(np.count_nonzero(decoded != bits[LOCKED + lag :][: len(y)]))
 
 
-def camera(height: int, width: int, run=simulated) -> tuple[object, int]:
-    """A run on one frame, and its largest difference from OpenCV, whose mosaic is given the same border."""
-    x = np.random.default_rng(0).integers(0, 256, (height, width), np.uint8)
-    rgb = cv2.cvtColor(np.pad(x, 2, "reflect"), cv2.COLOR_BayerRGGB2RGB)[2:-2, 2:-2]
-    expected = cv2.resize(cv2.cvtColor(cv2.medianBlur(rgb, 3), cv2.COLOR_RGB2YCrCb), None, fx=2 / 3, fy=2 / 3)
-    result = run(example("dsp/camera"), {"x": x})
-    return result, int(np.abs(result.outputs["y"].astype(int) - expected).max())
+def _fir(built: flow.Accelerator, *, row: str) -> Iterator[Figure]:
+    x = np.random.default_rng(0).integers(-(2**15), 2**15, 8192)
+    short, long = (simulated(built, {"x": x[:n]}) for n in (4096, 8192))
+    wrong = np.count_nonzero(long.outputs["y"] != signal.upfirdn(TAPS, x, down=4)[:2048])
+    yield Figure(row, wrong, "outputs unlike `upfirdn`'s", 0, in_manual=False)
+    yield Figure(row, 4096 / (long.cycles - short.cycles), "input a cycle", least=1)
+    yield from area(built, row=row, dsps=8)
 
 
-def figures() -> Iterator[Figure]:
-    x = np.random.default_rng(0).integers(-(2**15), 2**15, 8000)
-    decimator = flow.build("fir", {"taps": TAPS.tolist(), "down": 4})
-    short, long = (simulated(decimator, {"x": x[:count]}) for count in (4000, 8000))
-    wrong = np.count_nonzero(long.outputs["y"] != signal.upfirdn(TAPS, x, 1, 4)[:2000])
-    yield Figure("`fir`, `down=4`: outputs that differ from `upfirdn`", wrong, 0)
-    yield Figure("`fir`, `down=4`: inputs a clock", 4000 / (long.cycles - short.cycles), least=1)
-    yield from area("`fir`, `down=4`", decimator, dsps=8)
-    on_dsps = flow.build("fir", {"taps": TAPS.tolist(), "down": 4, "multipliers": "dsp"})
-    yield from area("`fir`, `down=4`, `multipliers=dsp`", on_dsps, dsps=8)
-    yield Figure("`spectrum_analyser`: largest error, against the peak", spectrum_error(), unit=" dB")
+def _analyser(_: flow.Accelerator) -> Iterator[Figure]:
+    yield Figure("`spectrum_analyser`", spectrum_error(), "dB of error at worst, against the peak")
+
+
+def _converter(_: flow.Accelerator) -> Iterator[Figure]:
     gain, clean = recovered_tone()
-    yield Figure("`down_converter`: the tone's gain", gain, unit=" dB")
-    yield Figure("`down_converter`: the tone over all else", clean, unit=" dB")
+    yield Figure("`down_converter`", gain, "dB of gain")
+    yield Figure("`down_converter`", clean, "dB from the tone to all else")
+
+
+def _receiver(_: flow.Accelerator) -> Iterator[Figure]:
     for ppm in (100, -100):
         wrong, quality = symbol_errors(ppm, 25_000)
-        yield Figure(f"`qpsk_receiver`, {ppm:+} ppm: errors in 25,000 symbols", wrong, 0)
-        yield Figure(f"`qpsk_receiver`, {ppm:+} ppm: symbols over their error", quality, unit=" dB")
+        yield Figure(row := f"`qpsk_receiver`, at 20 dB and {ppm:+} ppm", wrong, "wrong symbols", 0)
+        yield Figure(row, quality, "dB from the symbols to their error")
+
+
+def _decoder(built: flow.Accelerator) -> Iterator[Figure]:
     before, after = decoded_errors(25_000)
-    yield Figure("`coded_receiver`, 7 dB: wrong bits in 25,000 symbols, before the decoder", before)
-    yield Figure("`coded_receiver`, 7 dB: wrong bits after it", after, before // 100)
-    yield from area("`coded_receiver`", example("dsp/coded_receiver"))
-    result, difference = camera(1080, 1920)
-    yield Figure("`camera`, 1080p: cycles a pixel", result.cycles / (1080 * 1920), 1.01)
-    yield Figure("`camera`, 1080p: cycles", result.cycles)
-    yield Figure("`camera`, 1080p: largest difference from OpenCV", difference, 1)
-    yield from area("`camera`", example("dsp/camera"))
+    yield Figure(row := "`coded_receiver`, at 7 dB", before, "wrong bits before its decoder")
+    yield Figure(row, after, "after it", before // 100)
+    yield from area(built, row=row)
+
+
+def cases() -> Iterator[Case]:
+    for multipliers in ("auto", "dsp"):
+        built = flow.build("fir", {"taps": TAPS.tolist(), "down": 4, "multipliers": multipliers})
+        yield case(f"fir {multipliers}", _fir, built, row=f"`fir`, `down=4`, `multipliers={multipliers}`")
+    yield case("analyser", _analyser, example("dsp/spectrum_analyser"))
+    yield case("converter", _converter, example("dsp/down_converter"))
+    yield case("receiver", _receiver, example("dsp/qpsk_receiver"))
+    yield case("decoder", _decoder, example("dsp/coded_receiver"))

@@ -2,7 +2,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.figure import ROOT, Figure, simulated
+from benchmarks.figure import (
+    ROOT,
+    Case,
+    Figure,
+    area,
+    case,
+    noted,
+    simulated,
+)
 from tilewright import flow
 
 RATIOS = {"44.1 to 48 kHz": 44_100 / 48_000, "+200 ppm": 1 / (1 + 200e-6), "-200 ppm": 1 / (1 - 200e-6)}
@@ -25,23 +33,32 @@ def read_share(size: int = 512) -> float:
     return 2 * (size * size + size) / (8 * simulated(example("matvec"), None, {"m": size, "k": size}).cycles)
 
 
-def figures() -> Iterator[Figure]:
-    own, shipped = example("matmul"), flow.build("gemm")
-    yield Figure(
-        "`matmul`, 64 x 64 x 64: cycles, against `gemm`",
-        100 * simulated(own).cycles / simulated(shipped).cycles,
-        105,
-        unit="%",
-    )
-    yield Figure(
-        "`matmul`: LUTs, against `gemm`", 100 * flow.synth(own).luts / flow.synth(shipped).luts, 125, unit="%"
-    )
-    yield Figure("`matvec`, 512 x 512: read channel busy", 100 * read_share(), least=90, unit="%")
-    for ii in (1, 4, 32):
-        area = flow.synth(example("programmable_fir", ii=ii))
-        yield Figure(f"`programmable_fir`, `ii={ii}`: DSPs", area.dsps, 32 // ii, 32 // ii)
-        yield Figure(f"`programmable_fir`, `ii={ii}`: LUTs", area.luts)
+def _matmul(own: flow.Accelerator, shipped: flow.Accelerator) -> Iterator[Figure]:
+    row = "`matmul`, against `gemm`, on 64 x 64 x 64"
+    yield Figure(row, 100 * simulated(own).cycles / simulated(shipped).cycles, "% of the cycles", 105)
+    yield Figure(row, 100 * noted(flow.synth(own)).luts / flow.synth(shipped).luts, "% of the LUTs", 125)
+
+
+def _matvec(_: flow.Accelerator) -> Iterator[Figure]:
+    yield Figure("`matvec`, 512 x 512", 100 * read_share(), "% of the cycles reading", least=90)
+
+
+def _resampler(_: flow.Accelerator) -> Iterator[Figure]:
     for name, ratio in RATIOS.items():
         decibels, surplus = resampled_tone(ratio)
-        yield Figure(f"`resampler`, {name}: worst error", decibels, -50, unit=" dB")
-        yield Figure(f"`resampler`, {name}: samples too many or too few", abs(surplus), 0)
+        yield Figure(f"`resampler`, {name}", decibels, "dB of error at worst", -50)
+        yield Figure(f"`resampler`, {name}", abs(surplus), "samples too many or too few", 0)
+
+
+def cases() -> Iterator[Case]:
+    yield case("matmul", _matmul, example("matmul"), flow.build("gemm"))
+    yield case("matvec", _matvec, example("matvec"))
+    for ii in (1, 4, 32):
+        yield case(
+            f"fir {ii}",
+            area,
+            example("programmable_fir", ii=ii),
+            row=f"`programmable_fir`, `ii={ii}`",
+            dsps=32 // ii,
+        )
+    yield case("resampler", _resampler, example("resampler"))

@@ -4,12 +4,19 @@ import numpy as np
 from amaranth.hdl import Cat, Module
 from amaranth.lib import wiring
 
-from benchmarks.figure import Figure, simulated
+from benchmarks.figure import (
+    Case,
+    Figure,
+    case,
+    cycles,
+    noted,
+    routed,
+)
 from tilewright import flow
 from tilewright.hdl.verilog import to_verilog
 from tilewright.hls import Float, Platform, kernel
 from tilewright.hls.kernel import compile_kernel
-from tilewright.synth import choose_device, route, synthesize
+from tilewright.synth import synthesize
 
 
 class Bare(wiring.Component):
@@ -42,16 +49,20 @@ def operators(type):
     return adder, multiplier
 
 
-def figures() -> Iterator[Figure]:
-    for subnormals, limits in ((False, (350, 150)), (True, (500, 450))):
+def _operator(bare: str, whole: flow.Accelerator, *, row: str, most: int) -> Iterator[Figure]:
+    found = noted(synthesize(bare, "bare", "xcup"))
+    yield Figure(row, found.luts, "LUTs", most)
+    if found.dsps:
+        yield Figure(row, found.dsps, "DSPs", 2)
+    yield from routed(whole, row=row, least=125)
+
+
+def cases() -> Iterator[Case]:
+    for subnormals, limits in ((True, (500, 450)), (False, (350, 150))):
         for operator, most in zip(operators(Float(8, 23, subnormals)), limits, strict=True):
-            name = f"Float32 {operator.name}{'' if subnormals else ', no subnormals'}"
-            found = synthesize(to_verilog(Bare(operator), "bare"), "bare", "xcup")
-            yield Figure(f"{name}: LUTs", found.luts, most)
-            if found.dsps:
-                yield Figure(f"{name}: DSPs", found.dsps, 2)
-            routing = route(flow.build(operator, target="ecp5", clock=125), choose_device("ecp5"))
-            yield Figure(f"{name}: on the ECP5, asked for 125 MHz", routing.fmax_mhz, least=125, unit=" MHz")
-    a, b = np.random.default_rng(0).normal(size=(2, 64, 64))
-    gemm = simulated(flow.build("gemm", {"dtype": "float32"}), {"a": a, "b": b})
-    yield Figure("Float32 GEMM, 64 x 64 x 64 on 16 MACs: cycles", gemm.cycles, 17_500)
+            name = f"{operator.name}{'' if subnormals else ', no subnormals'}"
+            designs = to_verilog(Bare(operator), "bare"), flow.build(operator, target="ecp5", clock=125)
+            yield case(name, _operator, *designs, row=f"Float32 {name}", most=most)
+    inputs = dict(zip("ab", np.random.default_rng(0).normal(size=(2, 64, 64)), strict=True))
+    row = "Float32 `gemm`, 64 x 64 x 64 on 16 MACs"
+    yield case("gemm", cycles, flow.build("gemm", {"dtype": "float32"}), row=row, inputs=inputs, most=17_500)

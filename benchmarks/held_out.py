@@ -1,42 +1,47 @@
-"""Routed clock rates on the ECP5, of examples that the delay table is not fitted to.
+"""Routed clock rates on the ECP5, of examples that nothing in the compiler was tuned on.
 
-`benchmarks.calibrate` must never read these, or their figures would say nothing about a user's design.
+Their figures say what a user's design will reach only while that holds. `benchmarks.calibrate` must never read them,
+and one whose slowest paths lead to a change in the compiler must give way to another.
 """
 
 from collections.abc import Iterator
 
-from benchmarks.figure import ROOT, Figure
+from benchmarks.figure import ROOT, Case, Figure, Summary, case, noted
 from tilewright import flow
 from tilewright.flow.closing import TRIES, close_timing
-from tilewright.synth import choose_device
+from tilewright.synth import choose_device, route
 
-CLOCK = 150
-EXAMPLES: dict[str, dict[str, int]] = {
-    "biquad": {},
-    "decimating_fir": {},
-    "nco_mixer": {},
-    "programmable_fir": {"ii": 4},
-    "resampler": {},
-    "sobel": {},
-    "stencil": {},
-    "matvec": {},
-    "l1_distance": {},
-    "dense_layer": {},
-}
+KERNELS = ("float_fir", "float_biquad", "dsp/down_converter", "dsp/spectrum_analyser", "dsp/camera")
+PROCEDURES = (
+    "stages/deframer",
+    "stages/running_maximum",
+    "dsp/viterbi",
+    "procedures/align",
+    "procedures/bfs",
+)
+CLOCKS = dict.fromkeys(KERNELS, 150) | dict.fromkeys(PROCEDURES, 100)
+FIRST, BEST = "% of its clock at first", "% of its clock at best"
 
 
-def figures() -> Iterator[Figure]:
-    rates, closed = [], []
-    for name, parameters in EXAMPLES.items():
-        built = flow.build(ROOT / "examples" / f"{name}.py", parameters, target="ecp5", clock=CLOCK)
-        tries = close_timing(built, choose_device("ecp5"), TRIES, None)[1].tries
-        rates.append(tries[0].fmax_mhz)
-        closed.append(max(each.fmax_mhz for each in tries))
-        chosen = "".join(f", `{key}={value}`" for key, value in parameters.items())
-        yield Figure(f"`{name}`{chosen}, asked for {CLOCK} MHz", rates[-1], unit=" MHz")
-        if tries[1:]:
-            yield Figure(f"The same with `--close`, after {len(tries)} tries", closed[-1], unit=" MHz")
-    for how, reached, least in (("on the first route", rates, 90), ("with `--close`", closed, 100)):
-        share = 100 * sum(rate >= CLOCK for rate in reached) / len(reached)
-        yield Figure(f"Of those, meeting their clock {how}", share, least=least, unit="%")
-    yield Figure("The slowest first route, against its clock", 100 * min(rates) / CLOCK, unit="%")
+def _closed(built: flow.Accelerator) -> Iterator[Figure]:
+    best, closure = close_timing(built, device := choose_device("ecp5"), TRIES, None)
+    first, reached = closure.tries[0].fmax_mhz, noted(route(best, device)).fmax_mhz
+    row = f"`{built.stem}`, asked for {closure.clock_mhz:g} MHz"
+    yield Figure(row, first, "MHz")
+    if closure.tries[1:]:
+        yield Figure(row, reached, f"MHz with `--close`, in {len(closure.tries)} routes")
+    yield Figure(row, 100 * first / closure.clock_mhz, FIRST, in_manual=False)
+    yield Figure(row, 100 * reached / closure.clock_mhz, BEST, in_manual=False)
+
+
+def _counts(values) -> Iterator[Figure]:
+    row = "Of the ten, those that meet their clock"
+    yield Figure(row, sum(share >= 100 for share in values(FIRST)), "at the first route")
+    yield Figure(row, sum(share >= 100 for share in values(BEST)), "with `--close`", least=9)
+
+
+def cases() -> Iterator[Case | Summary]:
+    for name, clock in CLOCKS.items():
+        built = flow.build(ROOT / "examples" / f"{name}.py", target="ecp5", clock=clock)
+        yield case(built.stem, _closed, built)
+    yield Summary(_counts)

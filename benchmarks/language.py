@@ -6,20 +6,24 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from benchmarks.figure import ROOT, Figure, simulated
+from benchmarks.figure import ROOT, Case, Figure, simulated
 from tilewright import flow
 
 PROMPT, NEXT = (464, 1893, 286, 262, 1578), 1829
 """The tokens of "The president of the United", and of " States"."""
 
 
-def figures() -> Iterator[Figure]:
+def cases() -> Iterator[Case]:
     own = runpy.run_path(str(ROOT / "examples/language/continue_text.py"))
     arrays = own["arguments_of"](
         Path(snapshot_download(own["MODEL"], allow_patterns=own["FILES"])), len(PROMPT)
     )
     built = flow.build(own["decoder"], own["BUDGET"], example=own["prompted"](arrays, PROMPT))
-    result = simulated(built)
-    yield Figure("distilgpt2: the next token", int(result.outputs["y"]), NEXT, NEXT)
-    yield Figure("distilgpt2: cycles for it", result.cycles)
-    yield Figure("distilgpt2: the read channel is busy", 100 * own["busy"](result), least=90, unit="%")
+
+    def measure() -> Iterator[Figure]:
+        result, row = simulated(built), "One token of distilgpt2"
+        yield Figure(row, int(result.outputs["y"]), "is the token", NEXT, NEXT, in_manual=False)
+        yield Figure(row, result.cycles, "cycles")
+        yield Figure(row, 100 * own["busy"](result), "% of them reading", least=90)
+
+    yield Case("token", [built], measure)

@@ -10,7 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figure import Figure, command_seconds
+from benchmarks.figure import (
+    Case,
+    Figure,
+    command_seconds,
+)
 from benchmarks.past_limits import CASES
 from tilewright import flow
 
@@ -27,7 +31,7 @@ JOBS = {
 
 def _growth(name: str, work: Callable[[int], Callable[[], object]]) -> Figure:
     small, large = (min(timeit.repeat(work(n), timer=time.process_time, number=1, repeat=3)) for n in (1, 10))
-    return Figure(f"{name}: time with ten times the data", large / small, 12, unit=" x")
+    return Figure(name, large / small, "times as long with ten times the data", 12)
 
 
 def _modelling(design: str, times: int) -> Callable[[], object]:
@@ -43,20 +47,22 @@ def _reading(path: Path, times: int) -> Callable[[], object]:
     return partial(flow.read_inputs, flow.build("farrow"), {"x": path})
 
 
-def figures() -> Iterator[Figure]:
+def _refusals() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
-        seconds = {
-            limit: command_seconds(*case.prepare(Path(name)), runs=2, status=2)
-            for limit, case in CASES.items()
-        }
-        slowest = max(seconds, key=seconds.__getitem__)
-        yield Figure(
-            f"Median of {len(seconds)} refusals, each the best of 2",
-            float(np.median(list(seconds.values()))),
-            unit=" s",
-        )
-        yield Figure(f"The slowest ({slowest})", seconds[slowest], 2, unit=" s")
-        for design, (grows, shapes) in JOBS.items():
-            size = " x ".join(f"{n:,}" for n in shapes[grows])
-            yield _growth(f"`model {design}`, from {size}", partial(_modelling, design))
+        seconds = [command_seconds(*each.prepare(Path(name)), runs=2, status=2) for each in CASES.values()]
+    yield Figure(row := f"{len(seconds)} refusals", np.median(seconds), "s at the median")
+    yield Figure(row, max(seconds), "s at most", 2)
+
+
+def _growths() -> Iterator[Figure]:
+    for design, (grows, shapes) in JOBS.items():
+        size = " x ".join(f"{n:,}" for n in shapes[grows])
+        yield _growth(f"`model {design}`, from {size}", partial(_modelling, design))
+    with tempfile.TemporaryDirectory() as name:
         yield _growth("Reading a `.csv` file, from 30,000 samples", partial(_reading, Path(name, "x.csv")))
+
+
+def cases() -> Iterator[Case]:
+    shipped = [flow.build(design) for design in JOBS]
+    yield Case("refusals", [*CASES, *shipped], _refusals)
+    yield Case("growth", shipped, _growths)

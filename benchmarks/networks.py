@@ -1,5 +1,6 @@
-"""The layers of MLPerf Tiny's four models, with seeded weights; or the models of a folder."""
+"""Public models from the folder `MODELS`, and the layers of MLPerf Tiny's four with seeded weights."""
 
+import functools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -7,12 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figure import Figure, area, simulated
+from benchmarks.figure import (
+    Case,
+    Figure,
+    Summary,
+    area,
+    case,
+    error_of,
+    routed,
+    simulated,
+)
+from benchmarks.procedures import OFF
+from benchmarks.store import fingerprint
 from tests.tflite_models import RELU, Model, micro_each
 from tilewright import flow
-from tilewright.synth import choose_device, route
 
 ONE_BUILD = {"activation_bytes": 65536, "weight_bytes": 65536}
+OTHERS = (
+    *("bert_tiny", "dtln", "mbnet96", "micro_speech_quantized", "mobilenetv2_160"),
+    *("okay_nabu", "person_detect", "presence", "ssd_slim", "str_ww_ref_model"),
+)
 LEAST_UTILIZATION = {"bert_tiny": 60}
 
 
@@ -69,8 +84,7 @@ TINY = {
 }
 
 
-def exact(path: Path, parameters: dict[str, int]) -> flow.Result:
-    built = flow.build(path, parameters, name="npu")
+def exact(built: flow.Accelerator, path: Path) -> flow.Result:
     network, seeded = built.design.network, built.job({}, {}).inputs
     result = simulated(built, inputs := {name: seeded[name] for name in network.inputs})
     wanted = micro_each(path.read_bytes(), [[x] for x in inputs.values()], len(network.outputs), 1 << 25)
@@ -82,29 +96,38 @@ def exact(path: Path, parameters: dict[str, int]) -> flow.Result:
     return result
 
 
-def figures() -> Iterator[Figure]:
+def _inference(built: flow.Accelerator, path: Path) -> Iterator[Figure]:
+    result, row = exact(built, path), f"`{path.stem}`"
+    yield Figure(row, result.cycles, "cycles", TINY.get(path.stem, (None, None))[1])
+    yield Figure(row, 100 * result.utilization, "% busy", least=LEAST_UTILIZATION.get(path.stem))
+    yield Figure(row, error_of(result), OFF, 3, in_manual=False)
+
+
+def _batch(built: flow.Accelerator) -> Iterator[Figure]:
+    cycles = simulated(built, {}, {"batch": 100}).cycles / 100
+    yield Figure("The layers of `ad01_int8`, in a batch of 100", cycles, "cycles an inference", 5000)
+
+
+def cases() -> Iterator[Case | Summary]:
+    """Without the folder `MODELS`, the public models' figures are held to the Verilog and images of the seeded ones."""
     with tempfile.TemporaryDirectory() as name:
-        folder, errors = Path(name), []
-        for stem, (make, _) in TINY.items():
-            make().save(folder / f"{stem}.tflite")
-        if not (paths := sorted(Path(os.environ.get("MODELS", folder)).glob("*.tflite"))):
-            raise SystemExit(
-                f"MODELS must be a folder of .tflite files, and {os.environ['MODELS']} has none."
+        paths = {stem: make().save(Path(name, f"{stem}.tflite")) for stem, (make, _) in TINY.items()}
+        seeded = {stem: flow.build(path, ONE_BUILD, name="npu") for stem, path in paths.items()}
+        stand_in = [fingerprint(list(seeded.values()))]
+        for stem in (*TINY, *OTHERS):
+            if not (folder := os.environ.get("MODELS")):
+                yield Case(stem, stand_in, None, None)
+                continue
+            built = flow.build(
+                path := Path(folder, f"{stem}.tflite"), ONE_BUILD if stem in TINY else {}, name="npu"
             )
-        for path in paths:
-            _, most = TINY.get(path.stem, (None, None))
-            result = exact(path, ONE_BUILD if most else {})
-            errors.append(abs(result.predicted_cycles / result.cycles - 1))
-            yield Figure(f"`{path.stem}`: cycles", result.cycles, most)
-            if path.stem in LEAST_UTILIZATION:
-                yield Figure(
-                    "Its utilization", 100 * result.utilization, least=LEAST_UTILIZATION[path.stem], unit="%"
-                )
-        path = folder / "ad01_int8.tflite"
-        yield Figure("Worst error of their predicted cycles", 100 * max(errors), 3, unit="%")
-        batch = simulated(flow.build(path, ONE_BUILD, name="npu"), {}, {"batch": 100})
-        yield Figure("`ad01_int8` in a batch of 100: cycles an inference", batch.cycles / 100, 5000)
-        yield from area("The build that runs all four", flow.build(path, ONE_BUILD, name="npu"), luts=16_000)
-        placed = flow.build(path, ONE_BUILD, name="npu", target="ecp5")
-        routed = route(placed, choose_device("ecp5")).fmax_mhz
-        yield Figure("The same, routed on the ECP5 85k", routed, least=80, unit=" MHz")
+            yield Case(stem, stand_in, functools.partial(_inference, built, path), [built])
+        yield Summary(
+            lambda values: [Figure("The worst prediction of their cycles", max(values(OFF)), "% off")]
+        )
+        yield case("batch", _batch, engine := seeded["ad01_int8"])
+        row = "The one build for MLPerf Tiny"
+        yield Case("area", [engine.verilog], lambda: area(engine, row=row, luts=16_000))
+        placed = flow.build(paths["ad01_int8"], ONE_BUILD, name="npu", target="ecp5")
+        row = "The same on the ECP5, asked for 100 MHz"
+        yield Case("routed", [placed.verilog], lambda: routed(placed, row=row, least=80))

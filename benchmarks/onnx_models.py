@@ -1,7 +1,9 @@
 """timm's trained MobileNetV3 and ViT, quantised by onnxruntime, against onnxruntime in every layer."""
 
+import functools
 import tempfile
 from collections.abc import Iterator
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,11 @@ import onnx
 from PIL import Image, ImageOps
 from skimage import data
 
-from benchmarks.figure import Figure
+from benchmarks.figure import (
+    TOOLS,
+    Case,
+    Figure,
+)
 from tests.onnx_models import Floats, every_tensor, layer_errors, layer_norm, transformer_block
 from tilewright import flow
 from tilewright.formats.networks.onnx_calibration import quantised
@@ -74,7 +80,26 @@ MODELS = {
 }
 
 
-def figures() -> Iterator[Figure]:
+def _compared(built: flow.Accelerator, *, row: str, path: Path, feeds: list[dict]) -> Iterator[Figure]:
+    TOOLS["onnxruntime"] = version("onnxruntime")
+    errors = [steps for feed in feeds for _, steps in layer_errors(path, feed)]
+    yield Figure(row, len(errors) // len(feeds), "layers")
+    yield Figure(row, max(errors), "step from onnxruntime at most", 1)
+    job = (design := built.design).job({"x": feeds[0]["x"][0]}, {})
+    y = design.model(job).outputs["y"]
+    yield Figure(row, (y != design.reference(job)["y"]).sum(), "outputs unlike NumPy's", 0, in_manual=False)
+    yield Figure(row, design.predict(job), "predicted cycles")
+    floats = every_tensor(path.with_name("float.onnx"), feeds[0])[0][0].ravel()
+    for whose, best in (("its", y.argmax()), ("onnxruntime's", every_tensor(path, feeds[0])[0][0].argmax())):
+        yield Figure(
+            row,
+            (floats >= floats[best]).sum(),
+            f"is the float model's rank of {whose} best class",
+            in_manual=False,
+        )
+
+
+def cases() -> Iterator[Case]:
     photos = [data.chelsea(), data.coffee(), data.astronaut(), data.rocket()]
     pixels = np.stack([ImageOps.fit(Image.fromarray(each), (224, 224)) for each in photos]) / 255
     for name, (make, mean, deviation) in MODELS.items():
@@ -83,19 +108,7 @@ def figures() -> Iterator[Figure]:
             path = make().quantised(Path(folder), feeds, per_channel=True)
             if name == _DECOMPOSED:
                 path.write_bytes(quantised(onnx.load(Path(folder, "float.onnx")), feeds))
-            errors = [steps for feed in feeds for _, steps in layer_errors(path, feed)]
-            yield Figure(f"{name}: layers compared", len(errors) // len(feeds))
-            yield Figure("The most steps from onnxruntime in one", max(errors), most=1)
-            design = flow.build(path).design
-            job = design.job({"x": feeds[0]["x"][0]}, {})
-            y = design.model(job).outputs["y"]
-            yield Figure(
-                "Outputs of its image that differ from NumPy's",
-                (y != design.reference(job)["y"]).sum(),
-                most=0,
-            )
-            yield Figure("Its predicted cycles", design.predict(job))
-            floats = every_tensor(Path(folder, "float.onnx"), feeds[0])[0][0].ravel()
-            yield Figure("The float model's rank of its best class", (floats >= floats[y.argmax()]).sum())
-            theirs = every_tensor(path, feeds[0])[0][0].argmax()
-            yield Figure("That of onnxruntime's best class", (floats >= floats[theirs]).sum())
+            built = flow.build(path)
+            # The image is left out: the last bits of the scales that onnxruntime finds depend on the CPU.
+            measure = functools.partial(_compared, built, row=name, path=path, feeds=feeds)
+            yield Case(name, [built.verilog, str(built.predict(built.job({}, {})))], measure)

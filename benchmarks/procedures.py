@@ -1,13 +1,11 @@
 """The programs in examples/procedures, on data that is made here."""
 
-import tempfile
 from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.figure import ROOT, Figure, command_seconds, simulated
+from benchmarks.figure import ROOT, Case, Figure, Summary, area, case, cycles, error_of, routed, simulated
 from tilewright import flow
-from tilewright.synth import choose_device, route
 
 FOLDER = ROOT / "examples/procedures"
 FLOORS = {
@@ -25,6 +23,7 @@ FLOORS = {
     "viterbi": 569_610,
 }
 """The larger of each program's innermost iterations and its bus beats."""
+OVER_FLOOR, OFF = "times its floor", "% from its predicted cycles"
 SMALL = ("histogram", "kmp", "merge_sort")
 
 
@@ -46,28 +45,28 @@ def data(name: str) -> dict[str, np.ndarray]:
     return made.get(name, {})
 
 
-def figures() -> Iterator[Figure]:
-    ratios, seconds = [], []
-    for name, floor in FLOORS.items():
-        built = flow.build(FOLDER / f"{name}.py")
-        result, area = simulated(built, data(name)), flow.synth(built)
-        ratios.append(result.cycles / floor)
-        yield Figure(f"`{name}`: cycles", result.cycles)
-        yield Figure(f"`{name}`: over its floor", ratios[-1], 6, unit=" x")
-        yield Figure(
-            f"`{name}`: prediction's error",
-            abs(100 * result.predicted_cycles / result.cycles - 100),
-            3,
-            unit="%",
-        )
-        yield Figure(f"`{name}`: LUTs", area.luts, 4000 if name in SMALL else None)
-        yield Figure(f"`{name}`: DSPs", area.dsps)
-        with tempfile.TemporaryDirectory() as folder:
-            seconds.append(command_seconds("generate", FOLDER / f"{name}.py", "-o", folder))
-    yield Figure("Geometric mean of cycles over floor", float(np.exp(np.mean(np.log(ratios)))), 2, unit=" x")
-    yield Figure("Generating the slowest", max(seconds), 30, unit=" s")
-    unrolled = simulated(flow.build(FOLDER / "matmul.py", {"unroll_k": 4}))
-    yield Figure("`matmul` with `k` unrolled by 4: cycles", unrolled.cycles, 85_000)
+def _program(built: flow.Accelerator, *, name: str) -> Iterator[Figure]:
+    result, row = simulated(built, data(name)), f"`{name}`"
+    yield Figure(row, result.cycles, "cycles")
+    yield Figure(row, result.cycles / FLOORS[name], OVER_FLOOR, 6)
+    yield Figure(row, error_of(result), OFF, 3, in_manual=False)
+    yield from area(built, row=row, **({"luts": 4000} if name in SMALL else {}))
+
+
+def overall(values) -> Iterator[Figure]:
+    yield Figure("Their geometric mean", np.exp(np.mean(np.log(values(OVER_FLOOR)))), "times the floor", 2)
+    yield Figure("The worst prediction of their cycles", max(values(OFF)), "% off")
+
+
+def cases() -> Iterator[Case | Summary]:
+    for name in FLOORS:
+        yield case(name, _program, flow.build(FOLDER / f"{name}.py"), name=name)
+    yield Summary(overall)
+    unrolled = flow.build(FOLDER / "matmul.py", {"unroll_k": 4})
+    yield case("unrolled", cycles, unrolled, row="`matmul`, with `unroll_k=4`", most=85_000)
     for name in SMALL:
-        routing = route(flow.build(FOLDER / f"{name}.py", target="ecp5", clock=100), choose_device("ecp5"))
-        yield Figure(f"`{name}` on the ECP5, asked for 100 MHz", routing.fmax_mhz, least=100, unit=" MHz")
+        built, row = (
+            flow.build(FOLDER / f"{name}.py", target="ecp5", clock=100),
+            f"`{name}` on the ECP5, asked for 100 MHz",
+        )
+        yield case(f"{name} routed", routed, built, row=row, least=100)

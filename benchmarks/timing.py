@@ -1,10 +1,16 @@
-"""Routed clock rates on the ECP5. With a cold cache this takes about an hour."""
+"""Routed clock rates on the ECP5."""
 
 from collections.abc import Iterator
 
-from benchmarks.figure import ROOT, Figure
+from benchmarks.figure import (
+    ROOT,
+    Case,
+    Figure,
+    Summary,
+    case,
+    routed,
+)
 from tilewright import flow
-from tilewright.synth import choose_device, route
 
 KERNELS = {
     "FIR": (ROOT / "benchmarks/fir.py", {}),
@@ -14,7 +20,7 @@ KERNELS = {
     "Blur": (ROOT / "examples/glow.py", {}),
 }
 """The designs that the delay table is fitted to. `held_out.py` has others."""
-CLOCKS = (60, 100, 150)
+CLOCKS, SHARE = (60, 100, 150), "% of its clock"
 BOTTLENECK = {"macs": 34, "channels": 32, "mid_channels": 8, "max_width": 16, "bus": 64}
 
 # A name, the design, its parameters, the clock asked for, and the least MHz or else throughput.
@@ -29,22 +35,26 @@ DESIGNS = [
 ]
 
 
-def figures() -> Iterator[Figure]:
-    device, met = choose_device("ecp5"), []
+def _kernel(*builds: flow.Accelerator, row: str) -> Iterator[Figure]:
+    for built, clock in zip(builds, CLOCKS, strict=True):
+        (reached,) = routed(built, row=row)
+        yield Figure(row, reached.value, f"MHz for {clock}")
+        yield Figure(row, 100 * reached.value / clock, SHARE, in_manual=False)
+
+
+def _met(values) -> Iterator[Figure]:
+    share = 100 * sum(each >= 100 for each in values(SHARE)) / len(values(SHARE))
+    yield Figure("Of those, meeting their clock", share, "%", least=90, in_manual=False)
+
+
+def cases() -> Iterator[Case | Summary]:
     for name, (design, parameters) in KERNELS.items():
-        for clock in CLOCKS:
-            routing = route(flow.build(design, parameters, target="ecp5", clock=clock), device)
-            met.append(routing.met)
-            yield Figure(f"{name}, asked for {clock} MHz", routing.fmax_mhz, unit=" MHz")
-    yield Figure(
-        "Of those, which the table is fitted to, meeting their clock",
-        100 * sum(met) / len(met),
-        least=90,
-        unit="%",
-    )
+        builds = (flow.build(design, parameters, target="ecp5", clock=clock) for clock in CLOCKS)
+        yield case(name, _kernel, *builds, row=name)
+    yield Summary(_met)
     for name, design, parameters, clock, least_mhz, least_rate in DESIGNS:
-        built = flow.build(design, parameters, target="ecp5", clock=clock)
-        fmax, rate = route(built, device).fmax_mhz, built.design.rate()
-        yield Figure(f"{name}, asked for {clock} MHz", fmax, least=least_mhz, unit=" MHz")
-        if rate:
-            yield Figure(f"{name}: throughput", fmax * rate.per_cycle, least=least_rate, unit=f" {rate.unit}")
+        built, row = (
+            flow.build(design, parameters, target="ecp5", clock=clock),
+            f"{name}, asked for {clock} MHz",
+        )
+        yield case(name, routed, built, row=row, least=least_mhz, rate=least_rate or 0)

@@ -1,13 +1,11 @@
-"""What the transforms gain, and how the time to build and to model grows."""
+"""What the transforms gain."""
 
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks import loop_programs as programs
-from benchmarks.figure import ROOT, Figure, command_seconds, simulated
+from benchmarks.figure import ROOT, Case, Figure, case, cycles, noted, simulated
 from tilewright import flow
 
 DEFINITE = {"a": np.eye(24) + np.add.outer(np.arange(24), np.arange(24)) % 3 / 99}
@@ -28,34 +26,29 @@ def long_source(kind: str, count: int) -> str:
     return head + "".join(f"        {line}\n" for line in lines) + "    return x\n"
 
 
-def figures() -> Iterator[Figure]:
-    yield Figure(
-        "A division along each row of 32 x 32 float64: cycles", simulated(programs.recurrence).cycles, 6000
+def _jacobi(plain: flow.Accelerator, unrolled: flow.Accelerator) -> Iterator[Figure]:
+    row, fast = (
+        "A Jacobi sweep of 128 x 128 float32, unrolled by 8 on a 512-bit bus",
+        simulated(unrolled).cycles,
     )
-    yield Figure(
-        "Cholesky of 24 x 24 float64: cycles", simulated(programs.cholesky, DEFINITE).cycles, 8 * 2324
+    yield Figure(row, fast, "cycles")
+    yield Figure(row, simulated(plain).cycles / fast, "times as fast as without", least=6)
+
+
+def _rams(built: flow.Accelerator, *, row: str, most: int) -> Iterator[Figure]:
+    yield Figure(row, noted(flow.synth(built)).brams, "block RAMs", most, in_manual=False)
+
+
+def cases() -> Iterator[Case]:
+    row = "A division along each row of 32 x 32 float64"
+    yield case("recurrence", cycles, flow.build(programs.recurrence), row=row, most=6000)
+    row = "Cholesky of 24 x 24 float64"
+    yield case("cholesky", cycles, flow.build(programs.cholesky), row=row, inputs=DEFINITE, most=8 * 2324)
+    yield case(
+        "jacobi", _jacobi, *(flow.build(programs.jacobi, {"bus": 512, "unroll_j": by}) for by in (1, 8))
     )
-    plain, unrolled = (
-        simulated(flow.build(programs.jacobi, {"bus": 512, "unroll_j": by})).cycles for by in (1, 8)
+    yield case(
+        "stencil", _rams, flow.build(ROOT / "examples/procedures/stencil.py"), row="`stencil`", most=24
     )
-    yield Figure("A Jacobi sweep of 128 x 128 float32, unrolled by 8 on a 512-bit bus: cycles", unrolled)
-    yield Figure("The same, against no unrolling", plain / unrolled, least=6, unit=" x")
-    yield Figure("`stencil`: block RAMs", flow.synth(ROOT / "examples/procedures/stencil.py").brams, 24)
     wide = flow.build(programs.product(256, 256, 256), {"unroll_j": 16})
-    yield Figure(
-        "A 256 x 256 float32 product with `j` unrolled by 16: block RAMs", flow.synth(wide).brams, 220
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        for kind, count, name in (
-            ("stores", 40, "40 lines of `x[x[k]] += 1`"),
-            ("elif", 256, "a chain of 256 `elif`"),
-        ):
-            (source := Path(folder, f"{kind}.py")).write_text(long_source(kind, count))
-            yield Figure(
-                f"Generating {name}",
-                command_seconds("generate", source, "-o", Path(folder, kind)),
-                10,
-                unit=" s",
-            )
-    seconds = command_seconds("model", f"{programs.__file__}:long_product")
-    yield Figure("Modelling a 200 x 220 x 240 float32 product", seconds, 10, unit=" s")
+    yield case("product", _rams, wide, row="A 256 x 256 float32 product, with `unroll_j=16`", most=220)

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.figure import Figure, area, command_seconds, simulated
+from benchmarks.figure import (
+    Case,
+    Figure,
+    area,
+    case,
+    simulated,
+)
 from tests.tflite_models import RELU, Model, micro
 from tilewright import flow
 
@@ -22,16 +28,18 @@ def perceptron() -> Model:
     return model
 
 
-def figures() -> Iterator[Figure]:
+def _inferences(built: flow.Accelerator, *, model: Model) -> Iterator[Figure]:
+    x = np.stack([model.example() for _ in range(257)])
+    one, many = (simulated(built, {"x": x[:count]}) for count in (1, len(x)))
+    if not np.array_equal(many.outputs["y"], [micro(model.content(), each) for each in x]):
+        raise SystemExit("The Verilog's outputs are not TFLite Micro's.")
+    yield Figure(row := "One inference, ports included", one.cycles, "cycles", 16)
+    yield Figure(row, (many.cycles - one.cycles) / (len(x) - 1), "for each further one", 1)
+
+
+def cases() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
         path = (model := perceptron()).save(Path(folder, "perceptron.tflite"))
         built = flow.build(path, {"arch": "unrolled"}, clock=CLOCK_MHZ)
-        x = np.stack([model.example() for _ in range(257)])
-        one, many = (simulated(built, {"x": x[:count]}) for count in (1, len(x)))
-        if not np.array_equal(many.outputs["y"], [micro(model.content(), each) for each in x]):
-            raise SystemExit("The Verilog's outputs are not TFLite Micro's.")
-        yield Figure("Cycles of one inference, ports included", one.cycles, 16)
-        yield Figure("Cycles for each further one", (many.cycles - one.cycles) / (len(x) - 1), 1)
-        options = "-p", "arch=unrolled", "--clock", CLOCK_MHZ, "-o", Path(folder, "out")
-        yield Figure("Generating", command_seconds("generate", path, *options), 60, unit=" s")
-        yield from area("Area", built, luts=63_000)
+        yield case("cycles", _inferences, built, model=model)
+        yield case("area", area, built, row="Its area", luts=63_000)

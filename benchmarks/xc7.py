@@ -9,11 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.figure import ROOT, Figure
+from benchmarks.figure import (
+    ROOT,
+    Case,
+    Figure,
+    case,
+    noted,
+)
 from tilewright import flow
 from tilewright.hdl.verilog import to_verilog
 from tilewright.hls import Platform, Signed, cast, kernel, maximum
-from tilewright.hls.kernel import compile_kernel
+from tilewright.hls.kernel import Pipeline, compile_kernel
 from tilewright.hls.targets import xc7
 from tilewright.synth import synthesize
 
@@ -37,7 +43,7 @@ EXAMPLES = ("biquad", "nco_mixer", "sobel", "matvec")
 
 
 def _delay(verilog: str) -> float:
-    return synthesize(verilog, "probe", "xc7").logic_delay_ns
+    return noted(synthesize(verilog, "probe", "xc7")).logic_delay_ns
 
 
 def _circuit(body: str) -> float:
@@ -53,27 +59,54 @@ def fitted() -> dict[str, float]:
     return found | {"carry": carry, "carry_bit": carry_bit}
 
 
-def predicted_and_timed(function: Callable[..., object]) -> tuple[float, float]:
-    """The logic delay of a kernel in one stage: by the table without its wires, and by Yosys."""
-    traced = kernel(function).trace(dict.fromkeys("abc", Signed(16)))
-    pipeline, logic = compile_kernel(traced, Platform("xc7", 1)), replace(xc7.TARGET, **xc7.LOGIC)
+def in_one_stage(function: Callable[..., object]) -> Pipeline:
+    return compile_kernel(kernel(function).trace(dict.fromkeys("abc", Signed(16))), Platform("xc7", 1))
+
+
+def _text(pipeline: Pipeline) -> str:
+    return to_verilog(pipeline.datapath(), "probe")
+
+
+def predicted(pipeline: Pipeline) -> float:
+    """Its logic delay by the table, without the wires."""
+    logic = replace(xc7.TARGET, **xc7.LOGIC)
     finish = {}
     for cell in pipeline.schedule.cells[:-1]:
         own = cell.op.timing(cell.node, pipeline.live[cell.node], logic, pipeline.budget).delay
         finish[cell] = own + max((finish[edge.source] for edge in cell.inputs), default=0)
-    return max(finish.values()), _delay(to_verilog(pipeline.datapath(), "probe"))
+    return max(finish.values())
 
 
-def figures() -> Iterator[Figure]:
+def _cells() -> Iterator[Figure]:
     for name, nanoseconds in fitted().items():
         held = round(1000 * xc7.LOGIC[name], 1)
-        yield Figure(f"`{name}`", round(1000 * nanoseconds, 1), held, held, " ps")
+        yield Figure(f"`{name}`", round(1000 * nanoseconds, 1), "ps", held, held, in_manual=False)
+
+
+def _kernels() -> Iterator[Figure]:
     for name, function in KERNELS.items():
-        predicted, timed = predicted_and_timed(function)
-        yield Figure(f"{name}: the table's logic delay, against Yosys's", 100 * predicted / timed, unit="%")
-    for name in EXAMPLES:
-        found = flow.synth(flow.build(ROOT / "examples" / f"{name}.py", target="xc7"))
-        share = found.logic_delay_ns * found.clock_mhz / 10
         yield Figure(
-            f"`{name}` at {found.clock_mhz:g} MHz: logic's share of the period", share, 100, unit="%"
+            name,
+            100 * predicted(pipeline := in_one_stage(function)) / _delay(_text(pipeline)),
+            "% of Yosys's delay by the table",
         )
+
+
+def _example(built: flow.Accelerator) -> Iterator[Figure]:
+    found = noted(flow.synth(built))
+    yield Figure(
+        f"`{built.stem}` at {found.clock_mhz:g} MHz",
+        found.logic_delay_ns * found.clock_mhz / 10,
+        "% of the period in logic",
+        100,
+    )
+
+
+def cases() -> Iterator[Case]:
+    table = repr(xc7.LOGIC)
+    yield Case("cells", [table, *CIRCUITS.values()], _cells)
+    yield Case(
+        "kernels", [table, *(_text(in_one_stage(function)) for function in KERNELS.values())], _kernels
+    )
+    for name in EXAMPLES:
+        yield case(name, _example, flow.build(ROOT / "examples" / f"{name}.py", target="xc7"))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 CHOICES = ("channel", "resize", *SCALING_CHOICES)
 _MODES = {(): "L", (1,): "L", (3,): "RGB", (4,): "RGBA"}
 _JPEG_QUALITY = 95
-_PURPOSE = "Picture files"
+_PURPOSE = "PNG files of 16-bit colour"
 _LUMA = np.array([19595, 38470, 7471])
 """The weights of ITU-R BT.601, in 65,536ths."""
 
@@ -54,7 +54,6 @@ def check(path: Path, layout: Layout) -> None:
                 f"{path} is a grey picture, which suits only a video port of one unsigned word of up to 16 bits. "
                 "Use a .png or .npy file."
             )
-        optional("PIL.Image", "images", _PURPOSE)
         return
     depths = (8, 16) if path.suffix.lower() == ".png" else (8,)
     if (
@@ -68,7 +67,6 @@ def check(path: Path, layout: Layout) -> None:
             f"{path} is a picture, which suits only a video port, or a tensor, of 1, 3 or 4 unsigned 8-bit channels, "
             "or as PNG of 16-bit ones. Use a .npy file."
         )
-    optional("PIL.Image", "images", _PURPOSE)
 
 
 def read(source: DataFile, layout: Layout) -> Array:

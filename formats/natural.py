@@ -11,7 +11,6 @@ from tilewright.errors import InputError
 from tilewright.formats import samples, text
 from tilewright.formats.arrays import expanded, read_array
 from tilewright.formats.choices import DataFile
-from tilewright.formats.extras import optional
 from tilewright.formats.layout import Array, Layout
 
 _DTYPES = ["bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
@@ -83,10 +82,12 @@ def _table(source: DataFile, name: str, dtype: np.dtype | None) -> Layout:
 
 def _picture(source: DataFile, name: str) -> Layout:
     """The picture's own channels and depth. Its reader says what is wrong with one that cannot be opened."""
-    image, channels, bits = optional("PIL.Image", "images", "Picture files"), 1, 8
+    from PIL import Image
+
+    channels, bits = 1, 8
     with (
-        suppress(OSError, SyntaxError, ValueError, image.DecompressionBombError),
-        image.open(source.path) as picture,
+        suppress(OSError, SyntaxError, ValueError, Image.DecompressionBombError),
+        Image.open(source.path) as picture,
     ):
         grey = picture.mode in ("1", "L") or picture.mode.startswith("I")
         channels = 4 if picture.has_transparency_data else 1 if grey else 3

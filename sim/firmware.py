@@ -1,7 +1,6 @@
 """Compiles C for the RISC-V system, and reads the result."""
 
 import os
-import struct
 import sys
 from collections.abc import Mapping
 from importlib.metadata import version
@@ -12,7 +11,6 @@ from tilewright.formats.extras import optional
 from tilewright.toolchain import cache_folder, cached, digest, run
 
 _FLAGS = ("-target", "riscv32-freestanding", "-mcpu=generic_rv32+m+zicsr", "-O2", "-g0")
-_LOADED = 1
 
 
 def cpu_verilog() -> str:
@@ -40,17 +38,16 @@ def compile_firmware(folder: Path, sources: Mapping[str, str | bytes], own: Path
         if "error" not in messages:
             raise
         raise InputError(f"{own or 'The software of the design'} does not compile.\n{messages}") from error
-    return _image((folder / "firmware.elf").read_bytes())
+    return _image(folder / "firmware.elf")
 
 
-def _image(elf: bytes) -> bytes:
-    table, size, count = struct.unpack_from("<I10xHH", elf, 28)
-    headers = [struct.unpack_from("<6I", elf, table + n * size) for n in range(count)]
-    loaded = [
-        (address, elf[at : at + stored].ljust(span, b"\0"))
-        for kind, at, _, address, stored, span in headers
-        if kind == _LOADED
-    ]
+def _image(path: Path) -> bytes:
+    with path.open("rb") as file:
+        elf = optional("elftools.elf.elffile", "soc", "RISC-V simulations").ELFFile(file)
+        loaded = [
+            (each["p_paddr"], each.data().ljust(each["p_memsz"], b"\0"))
+            for each in elf.iter_segments("PT_LOAD")
+        ]
     base = min(address for address, _ in loaded)
     image = bytearray(max(address + len(data) for address, data in loaded) - base)
     for address, data in loaded:

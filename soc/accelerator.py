@@ -22,7 +22,6 @@ from tilewright.hls.values.types import Words
 from tilewright.hls.values.verilog_module import defined_in
 from tilewright.soc import foreign
 from tilewright.soc.axi import AxiOptions
-from tilewright.soc.esp import EspOptions
 from tilewright.soc.lint import with_waivers
 from tilewright.soc.names import check_name
 from tilewright.soc.register_map import RegisterMap
@@ -281,14 +280,3 @@ class Accelerator:
             if entries:
                 lines += ["", title, *(f"- {entry}" for entry in entries)]
         return "".join(f"// {line}".rstrip() + "\n" for line in lines) + "\n"
-
-
-@dataclass(frozen=True, eq=False)
-class EspAccelerator(Accelerator):
-    """`design` in the ESP socket, with the options `esp`."""
-
-    esp: EspOptions = field(default_factory=EspOptions)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "options", self.esp)
-        super().__post_init__()

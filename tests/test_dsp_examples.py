@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import dsp
+from benchmarks import dsp, vision
 from benchmarks.examples import example
 from tilewright import flow
 
@@ -55,7 +55,7 @@ def test_the_decoder_equals_its_python():
 
 @pytest.mark.full
 def test_the_camera_is_within_one_of_opencv():
-    assert dsp.camera(18, 30, flow.model)[1] <= 1
+    assert vision.camera(18, 30, flow.model)[1] <= 1
 
 
 @pytest.mark.full

@@ -2,7 +2,7 @@
 
     python examples/resnet/run.py PHOTO [FOLDER]
 
-It downloads timm/resnet50.a1_in1k (100 MB) on first use, and needs `pip install ".[weights,images]"`.
+It downloads timm/resnet50.a1_in1k (100 MB) on first use, and needs `pip install ".[weights]"`.
 """
 
 import sys

@@ -1,14 +1,14 @@
 """Axes, line charts and pictures."""
 
 import base64
+import io
 import math
-import struct
-import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from tilewright.errors import InputError
 from tilewright.flow.page.svg import FAINT, GRID, SERIES, label, picture, tag
@@ -16,7 +16,6 @@ from tilewright.hls.interface.insight import Picture, Plot
 
 _MOST_POINTS = 2000
 _MOST_PIXELS = 640
-_COLOUR_TYPES = {(): 0, (1,): 0, (3,): 2, (4,): 6}
 
 
 class AxisScale:
@@ -93,17 +92,12 @@ def line_chart(plot: Plot) -> Markup:
 def png_address(image: Picture) -> str:
     """A `data:` address of the picture, thinned out if it is large."""
     pixels = np.asarray(image.pixels)
-    if pixels.ndim < 2 or pixels.shape[2:] not in _COLOUR_TYPES or not pixels.size:
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
         raise InputError(
             f"Picture {image.title!r} must have the shape (height, width), or 3 or 4 channels after that, "
             f"not {pixels.shape}."
         )
     step = -(-max(pixels.shape[:2]) // _MOST_PIXELS)
     pixels = pixels[::step, ::step].clip(0, 255).astype(np.uint8)
-    header = struct.pack(">IIBBBBB", *pixels.shape[1::-1], 8, _COLOUR_TYPES[pixels.shape[2:]], 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
-    chunks = (
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-        for chunk in (b"IHDR" + header, b"IDAT" + rows, b"IEND")
-    )
-    return "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + b"".join(chunks)).decode()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels).save(png := io.BytesIO(), "PNG")
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()

@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -157,9 +158,9 @@ def test_frames_go_to_numbered_files_and_come_back_in_order(tmp_path):
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    monkeypatch.setitem(sys.modules, "png", None)
     with pytest.raises(ToolError, match=r'pip install "\.\[images\]"'):
-        read_array([tmp_path / "x.png"], RGBA)
+        write_array(tmp_path / "x.png", PICTURE.astype(np.uint16), replace(RGBA, bits=16))
 
 
 def test_an_interrupted_write_keeps_the_old_file(tmp_path):

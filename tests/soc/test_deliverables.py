@@ -15,7 +15,7 @@ from tiny_designs import adder_design, copy_design
 from tilewright import flow
 from tilewright.hls import Register
 from tilewright.sim.simulators import build
-from tilewright.soc import Accelerator, EspAccelerator
+from tilewright.soc import Accelerator, EspOptions
 from tilewright.toolchain import require
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -89,7 +89,7 @@ def test_users_text_stays_text(tmp_path):
     )
     (row,) = [line for line in (tmp_path / "copy.md").read_text().splitlines() if "`template`" in line]
     assert row.count("|") == 8 and "<" not in row
-    flow.generate(EspAccelerator(with_defaults(nasty())), tmp_path)
+    flow.generate(Accelerator(with_defaults(nasty()), options=EspOptions()), tmp_path)
     parameter = ElementTree.parse(tmp_path / "copy_rtl/hw/copy.xml").find(".//param[@name='template']")
     assert parameter.get("desc") == NASTY.replace("\n", " ")
 

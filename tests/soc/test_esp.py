@@ -13,7 +13,7 @@ from watching import watch
 from tilewright import flow
 from tilewright.errors import InputError
 from tilewright.sim import Illegal, Options, simulate, simulate_jobs
-from tilewright.soc import EspAccelerator
+from tilewright.soc import Accelerator, EspOptions
 
 STALLED = Options(simulator="icarus", stall=0.3, mem_latency=3)
 
@@ -102,7 +102,7 @@ def test_the_names_can_be_chosen_and_are_checked():
 def test_no_name_leads_to_a_device_id_that_is_taken(taken):
     names = (f"core{number}" for number in itertools.count())
     name = next(name for name in names if 0x100 + zlib.crc32(name.encode()) % 0x300 == taken)
-    assert EspAccelerator(copy_design(), name).wrapper.device_id == taken + 1
+    assert Accelerator(copy_design(), name, options=EspOptions()).wrapper.device_id == taken + 1
 
 
 @pytest.mark.parametrize("name", every_design("gemm", "conv"))
@@ -182,7 +182,7 @@ BREACHES = {
 
 
 def _run_script(script, columns):
-    built = EspAccelerator(copy_design())
+    built = Accelerator(copy_design(), options=EspOptions())
     job = built.job({}, {"rows": 1, "columns": columns})
     return simulate(built, job, Options(simulator="icarus", mem_latency=0), verilog=_scripted(built, script))
 

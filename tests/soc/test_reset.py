@@ -4,13 +4,13 @@ import pytest
 from tiny_designs import adder_design, copy_design
 
 from tilewright.sim import Options, simulate
-from tilewright.soc import Accelerator, EspAccelerator
+from tilewright.soc import Accelerator, EspOptions
 from tilewright.toolchain import require
 
 ACCELERATORS = {
     "stream": lambda: Accelerator(adder_design(lanes=2, video=True, register=True)),
     "memory": lambda: Accelerator(copy_design()),
-    "esp": lambda: EspAccelerator(copy_design()),
+    "esp": lambda: Accelerator(copy_design(), options=EspOptions()),
 }
 
 

@@ -1,26 +1,12 @@
 import numpy as np
 import pytest
 
+from benchmarks.farrow_taps import worst_error
 from tilewright import flow
 from tilewright.errors import InputError
 from tilewright.generators.farrow import design_taps
 from tilewright.generators.farrow.parameters import Parameters
 from tilewright.generators.farrow.taps import DEFAULT_TAPS
-
-
-def worst_error(parameters, edge, samples=8192):
-    """The model's error against an exact delay in dB, at the worst delay, on flat noise of 2,900 LSB rms."""
-    design, rng = flow.build("farrow", parameters), np.random.default_rng(0)
-    length = Parameters(**parameters).table().shape[1]
-    frequency = np.fft.fftfreq(samples)
-    noise = np.fft.ifft(np.exp(2j * np.pi * rng.random(samples)) * (np.abs(frequency) <= edge))
-    noise *= 2900 / np.sqrt(np.mean(np.abs(noise) ** 2))
-    errors = []
-    for u in np.linspace(-0.5, 0.5, 21):
-        y = flow.model(design, {"x": noise / 2**14, "delay": np.full(samples, u)}).outputs["y"] @ [1, 1j]
-        ideal = np.fft.ifft(np.fft.fft(noise) * np.exp(-2j * np.pi * frequency * ((length - 1) / 2 + u)))
-        errors.append(np.sqrt(np.mean(np.abs(y - ideal)[length:] ** 2)) / 2900)
-    return 20 * np.log10(max(errors))
 
 
 @pytest.mark.parametrize(

@@ -243,3 +243,17 @@ def test_a_decorator_under_procedure_is_kept(plain):
     assert (
         flow.model(procedure(function.__globals__["plus_one"](function)), ARRAYS, {"n": 4}).outputs["y"] == 9
     )
+
+
+def test_a_float_squared_passes_where_the_c_library_rounds_it_another_way():
+    def squares(x):
+        y = np.zeros(len(x))
+        for i in range(len(x)):
+            y[i] = x[i] ** 2
+        return y
+
+    x = np.random.default_rng(0).random(20_000)
+    x = np.array([0.5, 3.0, *(each for each in x if each**2 != each * each)])
+    result = flow.sim(squares, {"x": x}, simulator="icarus")
+    assert result.passed and result.exactness["y"].tolerance
+    assert result.outputs["y"].tolist() == (x * x).tolist()

@@ -270,6 +270,11 @@ def of_scalars(reader: Reader, name: str, *values: Meaning) -> Meaning:
                     last,
                     pythons,
                 )
+            if last == 2:
+                # Python calls the C library's `pow`, whose last bit may not be that of a product.
+                return reader.by_kind(
+                    functools.partial(about, reader), arithmetic.binary(reader, name, *values)
+                )
         elif (
             name == "pow"
             and all(map(kinds.is_numpy, results))
