@@ -59,6 +59,7 @@ def list_designs(
     ] = None,
     parameters: o.Parameters = None,
     config: o.Config = None,
+    socket: o.Socket = "axi",
     target: o.Target = o.TARGET,
     clock: o.Clock = None,
     calibration: o.Calibration = None,
@@ -74,7 +75,10 @@ def list_designs(
     from tilewright.cli import tables
 
     with command(as_json) as console:
-        given, choices = o.assigned("-p", parameters), {"target": target or o.TARGET, "clock": clock}
+        given, choices = (
+            o.assigned("-p", parameters),
+            {"socket": socket, "target": target or o.TARGET, "clock": clock},
+        )
         if design is None and ir:
             raise InputError("--ir needs a design, as in `tilewright list FILE.py --ir`.")
         if design is None and (settings or inputs):

@@ -22,7 +22,14 @@ def designs(summaries: dict[str, str]) -> str:
 def description(design: Description) -> str:
     parameters = [(p.name, inline(p.default), p.limits, p.doc) for p in design.parameters]
     registers = [
-        (name, f"0x{r['offset']:03X}", r["access"], inline(r.get("default")), r.get("limits", ""), r["doc"])
+        (
+            name,
+            "port" if r["offset"] is None else f"0x{r['offset']:03X}",
+            r["access"],
+            inline(r.get("default")),
+            r.get("limits", ""),
+            r["doc"],
+        )
         for name, r in design.registers.items()
     ]
     data = [
@@ -52,9 +59,7 @@ def modelled(result: Modelled) -> str:
         for name, array in result.outputs.items()
     ]
     cycles = f"{result.predicted_cycles:,} predicted"
-    facts = pairs(
-        {"Settings": inline(result.settings), "Cycles": cycles, "Counters": inline(result.counters)}
-    )
+    facts = pairs(result.told | {"Cycles": cycles, "Counters": inline(result.counters)})
     return sections(
         result.printed.rstrip(),
         *arrays,

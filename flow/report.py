@@ -56,7 +56,10 @@ class Report:
             {
                 "Design": f"{facts['top']}, for {facts['target']} at {facts['clock_mhz']:g} MHz",
                 "Parameters": text.inline(facts["parameters"]),
-                "Settings": text.inline(facts["settings"]),
+                "Settings": text.settings(self.accelerator.design, self.settings),
+                "Latency": f"{n} cycles, port to port"
+                if (n := self.accelerator.manifest.get("latency"))
+                else "",
                 "Conditions": text.inline(facts["conditions"]),
             }
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilewright.errors import InputError
 from tilewright.errors.limits import MAX_CYCLES
+from tilewright.flow import text
 from tilewright.flow.building import as_accelerator, for_job
 from tilewright.flow.clocking import Liberty, check_cells, check_device, implement
 from tilewright.flow.closing import check_tries, close_timing
@@ -50,6 +51,8 @@ class Modelled:
     budget: list[Json] = field(default_factory=list)
     best: Best = field(default_factory=dict)
     """Of a classifier, by output and then by inference: the `class` and real `value` of the five highest scores."""
+    told: dict[str, str] = field(default_factory=dict, repr=False)
+    """The job for a person: its settings, and where its data came from."""
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -117,6 +120,7 @@ def model(
         design.referred(job)[1] if design.prints else "",
         design.budget(),
         best_classes(design, outcome.outputs),
+        {"Settings": text.settings(design, job.settings), "Data": text.data(job.data)},
     )
 
 
@@ -233,7 +237,7 @@ def run(
     figures = tuple(plots(job, result.outputs)) if plots and result.outputs else ()
     report = Report(accelerator, job.settings, chosen, result, area, files + reports, limit, figures)
     texts = json.dumps(report.to_json(), indent=2) + "\n", report.to_text(), render(report)
-    write_generated(folder, {path.name: text for path, text in zip(reports, texts, strict=True)})
+    write_generated(folder, {path.name: each for path, each in zip(reports, texts, strict=True)})
     return report
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tilewright.formats.documents import Json
-from tilewright.hls.interface.design import Clip
+from tilewright.hls.interface.design import Clip, Design
 from tilewright.hls.targets import FABRICS
 from tilewright.sim import Result
 from tilewright.sim.result import BoardResult, Nearness
@@ -61,8 +61,13 @@ def cautions(clips: Sequence[Clip], warnings: Sequence[str]) -> str:
     )
 
 
-def data(result: Result) -> str:
-    return "; ".join(f"{name} is {words}" for name, words in result.data.items())
+def data(origins: Mapping[str, str]) -> str:
+    return "; ".join(f"{name} is {words}" for name, words in origins.items())
+
+
+def settings(design: Design, words: Mapping[str, int]) -> str:
+    worded = {each.name: each.worded(words[each.name]) for each in design.registers}
+    return ", ".join(f"{name}={worded.get(name, word)}" for name, word in words.items())
 
 
 def exactness(outputs: Mapping[str, Nearness]) -> str:
@@ -104,7 +109,7 @@ def simulation(result: Result) -> str:
     facts = {
         "Simulation": verdict,
         "Outputs": exactness(result.exactness),
-        "Data": data(result),
+        "Data": data(result.data),
         "Cycles": f"{cycles} (predicted with no stalls: {result.predicted_cycles:,})",
     }
     if isinstance(result, BoardResult):

@@ -93,6 +93,9 @@ CASES = {
         np.clip(v, 1, 3), v.clip(w, None), np.clip(v, a_min=None, a_max=k), v.clip(min=0, max=300)  # if
         np.round(v), v.round(decimals=1), np.around(v, decimals=-1)  # ifc
         np.diff(v), np.diff(m, n=2, axis=0)
+        np.diff(v, prepend=v[0]), np.diff(m, axis=0, prepend=0, append=p[:2]), np.diff(v, 0, append=1)
+        np.nan_to_num(v), np.nan_to_num(m[0, 0]), np.nan_to_num(m / (m * 0), nan=-1, posinf=k, neginf=-9.5)  # bif
+        np.nan_to_num(v / (w * 0))  # f
     """,
     "Reductions": f"""
         {each("t.{0}(), np.{0}(t, axis=1), t.{0}((0, 2), keepdims=True), one.{0}()", "sum mean var std")}
@@ -108,6 +111,9 @@ CASES = {
         {each("m.{0}(), np.{0}(t, axis=1), m.{0}(-1, keepdims=True), v[k:].{0}()  # bif", "argmax argmin")}
         {each("u.{0}(), np.{0}(m, axis=0), m[:, :2].{0}(dtype=complex)", "cumsum cumprod")}
         np.ptp(m), np.ptp(m, axis=0, keepdims=True)  # if
+        np.median(v), np.median(n, axis=1), np.median(t, 0, keepdims=True)  # bif
+        np.median(m, keepdims=True), np.median(one), np.median(np.where(m > 1, np.nan, m), axis=0)  # bif
+        np.cov(m), np.cov(m, rowvar=False, bias=True), np.cov(v, ddof=2)
         np.count_nonzero(v), np.count_nonzero(m, axis=1, keepdims=True)
         q.trace(), np.trace(t, offset=1, axis1=1, axis2=2)
         np.linalg.norm(m), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(m, ord="fro")
@@ -144,6 +150,11 @@ CASES = {
         np.bincount(counts, minlength=6), np.bincount(counts, weights=v, minlength=5)  # bif
         np.histogram(m, bins=4, range=(-2, 3))[0], np.histogram(v, [0, 1, 4], weights=w)[0]  # if
         np.searchsorted(np.array([-1, 0, 0, 3]), m), np.arange(4).searchsorted(v, side="right")  # if
+    """,
+    "Sorting": """
+        np.sort(long), np.sort(m, axis=0), np.sort(one)  # bif
+        np.sort(t, axis=None, kind="stable"), np.sort(np.where(v > 0, np.nan, v))  # bif
+        np.argsort(counts, kind="stable"), np.argsort(t, axis=1, kind="stable")  # bif
     """,
     "Making arrays": """
         np.zeros(3, dtype=None), np.ones((2, 3), dtype=np.int8), np.full((2, 2), v[0], dtype=None), np.full((2, 3), u)

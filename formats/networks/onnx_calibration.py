@@ -53,6 +53,11 @@ def calibrated(path: Path, calibration: Path) -> Calibrated:
             content = quantised(model, feeds)
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
+        if "opset" in reason.lower() or "IR version" in reason:
+            raise InputError(
+                f"This onnxruntime cannot run {path}, which has operator set {OnnxGraph(model).opset} and IR version "
+                f"{model.ir_version}. Export it with operator set 17 and IR version 9, or upgrade onnxruntime."
+            ) from error
         raise InputError(f"onnxruntime cannot quantise {path}. Export it again. It says: {reason}") from error
     inputs = [each[:MOST_COMPARED] for each in examples.values()]
     return Calibrated(

@@ -134,7 +134,10 @@ class Planner:
             key=lambda each: each.size.excess(self.budget),
         )
         self.given.check(best.size)
-        return best
+        parts = zip(best.search.cost(best.choice).size.parts, best.size.parts, self.budget.parts, strict=True)
+        return best._replace(
+            room=Size(*(most * told / built if built else most for told, built, most in parts))
+        )
 
     @functools.cached_property
     def rows(self) -> list[Json]:
@@ -146,7 +149,10 @@ class Planner:
                 Size(*map(operator.mul, factors, each.parts)) for each in (self.budget, self.built.room)
             )
             found = self.built.search.annealed(self.built.choice, room, LATER_SHARE, QUICK)
-            rows.append(row(what, more, max(own / max(self.built.search.cost(found).cycles, 1), 1)))
+            cost = self.built.search.cost(found)
+            # Blocks are counted exactly, so a choice that needs no more of them gains nothing from more.
+            helps = factors[0] > 1 or cost.size.dsps > self.budget.dsps or cost.size.brams > self.budget.brams
+            rows.append(row(what, more, max(own / max(cost.cycles, 1), 1) if helps else 1))
         return rows
 
 

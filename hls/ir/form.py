@@ -350,6 +350,8 @@ class Program:
     """What the registers must satisfy for a job to start."""
     prints: bool = False
     """Whether the source calls `print`, for which no hardware is built."""
+    fixed: frozenset[str] = frozenset()
+    """The arguments that it was built for one value of."""
 
     @property
     def buffers(self) -> list[Buffer]:

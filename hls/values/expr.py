@@ -158,6 +158,10 @@ class Register(Expr):
         """What a user gives to set it to `word`."""
         return float(from_bits(np.array(word), self.format)) if self.format else word
 
+    def worded(self, word: int) -> str:
+        """For a person: a fixed-point word stands before its real value."""
+        return f"{self.shown(word)}" + f" ({word / 2**self.frac:g})" * bool(self.frac)
+
     def check(self, value: int) -> None:
         """Raise `InputError` unless `value` is legal."""
         if not self.low <= value <= self.high:

@@ -122,6 +122,7 @@ class PlainSocket(Socket):
                 "Hold the registers' ports still within a packet or frame."
                 if signals.gated
                 else "The registers' ports may change in any cycle."
+                + " Each sample meets the values of the cycle in which it was taken." * bool(self.latency)
             )
         return " ".join(sentences)
 

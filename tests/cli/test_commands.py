@@ -56,6 +56,23 @@ def test_list_shows_defaults_limits_registers_and_data():
     assert shipped and all(json.loads(call(f"list {name} --json").stdout)["outputs"] for name in shipped)
 
 
+def test_list_shows_the_parameters_of_the_socket_that_is_asked_for():
+    shown = call("list fir --socket plain -p loadable=true -p latency=30").stdout
+    assert (
+        "Pad the latency" in shown and "taps_0" in shown and "Pad the latency" not in call("list fir").stdout
+    )
+
+
+def test_settings_are_shown_with_their_real_values_and_data_with_its_origin():
+    Path("gain.py").write_text(
+        "from tilewright.hls import *\n"
+        "G, F = register('g', Unsigned(8, 4)), register('f', Float32, 0.5)\n"
+        "@kernel\ndef scale(x: Signed(8)):\n    return x * G, F\n"
+    )
+    shown = call("model gain.py --set g=2").stdout
+    assert all(part in shown for part in ("g=2 (0.125)", "f=0.5", "x is random"))
+
+
 def test_list_prints_the_loops_after_each_step():
     design = Path(__file__).parents[2] / "examples/matvec.py"
     shown = call(f"list {design} --ir -p tile_m=5 --target ecp5").stdout

@@ -97,6 +97,11 @@ def call(reader: Reader, function: Meaning, args: list[Meaning], options: Names)
         fix = "It is for kernels. Write Python's own operation, or call a @kernel that uses it."
     elif is_known(known):
         fix = "Write plain loops, or call it before the procedure and keep its results."
+    elif constants.home_of(function).startswith("numpy.fft"):
+        fix = (
+            "Multiply by a constant matrix, as in x @ np.fft.fft(np.eye(n)), or use the stream design `fft`. "
+            "NumPy's functions work on constants, and a scalar argument is a register."
+        )
     elif constants.home_of(function).startswith(("numpy.", "math.")) or isinstance(function, np.ufunc):
         fix = "docs/numpy.md lists the functions that have. Write this one with those, or with loops."
     raise Refusal(f"{name}() has no hardware.", fix)

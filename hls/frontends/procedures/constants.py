@@ -85,7 +85,8 @@ def is_readable(function: object) -> bool:
     """Whether its source is read in the place of a call."""
     home = home_of(function)
     return inspect.isfunction(function) and (
-        not home.startswith(_LIBRARIES) or home.endswith("numpy_functions.formulas.")
+        not home.startswith(_LIBRARIES)
+        or home.endswith(("numpy_functions.formulas.", "numpy_functions.composed."))
     )
 
 

@@ -419,6 +419,9 @@ def design_of(
     signature = _typed(signature, arguments)
     written = read(function, signature, returns, unrolls, plain=sample is not None)
     scalars = _registers([name for name, each in arguments.items() if not each.shape], arguments, defaults)
+    for name in written.fixed:
+        doc = f"Must stay {scalars[name].default}, since it decides a shape. Build again for another value"
+        scalars[name] = replace(scalars[name], doc=doc)
     lengths = {
         size.name: size for each in arguments.values() for size in each.shape if isinstance(size, Register)
     }

@@ -172,7 +172,7 @@ def _program(
     program = Program(
         structured(reader.body), inputs, registers, outputs, in_place, tuple(reader.checks), reader.prints
     )
-    return reshaping.flattened(reader, program)
+    return reshaping.flattened(reader, replace(program, fixed=frozenset(fixed)))
 
 
 def _input(reader: Reader, name: str, argument: Argument) -> Number | View | Tokens:

@@ -147,6 +147,8 @@ class Select(Operation):
 class OneOfFour(Operation):
     """Of four words, the one that two flags number, the low one first. A LUT of six inputs makes a bit of it."""
 
+    label = "select"
+
     def fold(self, args: Sequence[Node], line: Line | None) -> Node:
         return one_of_four(args, line)
 

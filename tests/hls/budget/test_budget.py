@@ -122,6 +122,23 @@ def test_the_report_has_lanes_shares_a_roofline_and_what_more_would_buy():
 
 
 @pytest.mark.full
+def test_more_of_a_part_that_is_not_short_promises_nothing():
+    def peaks(x, share=0.5):
+        energy = np.diff(x.astype(np.int32) - int(x.mean())) ** 2
+        smooth = np.convolve(energy, np.ones(8, np.int32), mode="same") // 8
+        above = smooth > share * smooth.max()
+        return (above[1:] & ~above[:-1]).sum(), smooth
+
+    example = {"x": np.arange(256, dtype=np.int16) % 23}
+    with pytest.raises(InputError) as refusal:
+        flow.build(peaks, {"luts": 500, "dsps": 12}, example=example)
+    least = int(re.search(r"-p luts=(\d+)", str(refusal.value))[1])
+    rows = flow.build(peaks, {"luts": least, "dsps": 12}, example=example).design.budget()
+    speeds = {row["what"]: row["speed"] for row in rows}
+    assert speeds["Twice the DSPs"] == speeds["Twice the block RAMs"] == 1 < speeds["Twice the LUTs"]
+
+
+@pytest.mark.full
 def test_explore_sweeps_budgets(tmp_path):
     (file := tmp_path / "own.py").write_text("def own(a):\n    return a @ a.T\n")
     example, sweep = {"a": np.arange(128, dtype=np.int16).reshape(8, 16)}, {"luts": [6000], "dsps": [1, 4]}

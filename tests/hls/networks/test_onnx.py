@@ -266,6 +266,16 @@ def test_calibration_data_that_do_not_suit(arrays, message, tmp_path):
         flow.build(yolo_head().save(tmp_path / "float.onnx"), calibration=tmp_path / "typical.npz")
 
 
+def test_a_model_that_is_too_new_for_onnxruntime_is_told_what_to_export(tmp_path):
+    model = onnx.load(path := one_dimensional().save(tmp_path / "float.onnx"))
+    model.opset_import[0].version = 99
+    onnx.save(model, path)
+    shape = [size.dim_value for size in model.graph.input[0].type.tensor_type.shape.dim[1:]]
+    np.save(tmp_path / "typical.npy", np.ones((2, *shape), np.float32))
+    with pytest.raises(InputError, match=r"has operator set 99 .* Export it with operator set 17"):
+        flow.build(path, calibration=tmp_path / "typical.npy")
+
+
 def test_only_a_float_onnx_model_is_calibrated(tmp_path):
     path = one_dimensional().quantised(tmp_path)
     for design, message in ((path, "is quantised already"), ("gemm", "is for a float .onnx model")):

@@ -94,6 +94,7 @@ def test_an_integer_that_decides_a_shape_is_held_to_its_example():
 
     built = flow.build(first, example={"x": X, "n": 3})
     assert np.array_equal(flow.model(built).outputs["y"], X[:3])
+    assert built.manifest["registers"]["n"]["doc"].startswith("Must stay 3")
     with pytest.raises(InputError, match="n decides a shape, so it must stay 3"):
         flow.model(built, {"n": 2})
 

@@ -272,9 +272,8 @@ def of_scalars(reader: Reader, name: str, *values: Meaning) -> Meaning:
                 )
             if last == 2:
                 # Python calls the C library's `pow`, whose last bit may not be that of a product.
-                return reader.by_kind(
-                    functools.partial(about, reader), arithmetic.binary(reader, name, *values)
-                )
+                square = arithmetic.binary(reader, name, *values)
+                return reader.by_kind(lambda n: replace(n, node=operators.approximate(n.node)), square)
         elif (
             name == "pow"
             and all(map(kinds.is_numpy, results))

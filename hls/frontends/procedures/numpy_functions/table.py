@@ -13,6 +13,7 @@ import numpy as np
 
 from tilewright.hls.frontends.procedures import arrays, kinds, sizes, subscripts
 from tilewright.hls.frontends.procedures.numpy_functions import (
+    composed,
     elements,
     formulas,
     indexing,
@@ -64,11 +65,23 @@ def _angle(reader: Reader, z: Meaning) -> Meaning:
     return elements.call_ufunc(reader, np.arctan2, *parts)
 
 
-def _diff(reader: Reader, a: Meaning, n: object = 1, axis: object = -1) -> Meaning:
+def _diff(
+    reader: Reader,
+    a: Meaning,
+    n: object = 1,
+    axis: object = -1,
+    prepend: Meaning = None,
+    append: Meaning = None,
+) -> Meaning:
     view = arrays.as_array(reader, a)
-    before = (slice(None),) * sizes.axis_of(reader, axis, len(view.lengths))
+    before = (slice(None),) * (along := sizes.axis_of(reader, axis, len(view.lengths)))
     if (times := sizes.constant(reader, n, "n")) < 0:
         raise Refusal("diff() has no negative order.", "Give 1 or more.")
+    if times and (prepend is not None or append is not None):
+        slab = (*view.shape[:along], 1, *view.shape[along + 1 :])
+        parts = [arrays.as_array(reader, each) for each in (prepend, view, append) if each is not None]
+        whole = [each if each.lengths else shapes.broadcast_to(reader, each, slab) for each in parts]
+        view = making.concatenate(reader, whole, along)
     for _ in range(times):
         sides = [
             subscripts.subscripted(reader, view, (*before, part)) for part in (slice(1, None), slice(-1))
@@ -235,6 +248,7 @@ FUNCTIONS: dict[object, Row] = {
     np.imag: (elements.component, True),
     np.angle: _angle,
     np.diff: _diff,
+    **{getattr(np, name): getattr(composed, name) for name in "sort argsort median cov nan_to_num".split()},
     np.count_nonzero: _count_nonzero,
     np.linalg.norm: reducing.norm,
     np.inner: (products.dot, True),
