@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.figure import Case, Figure, area, case, noted, tokens_a_cycle
+from benchmarks.figure import Case, Figure, area, case, closing, noted, tokens_a_cycle
 from tilewright import flow
 from tilewright.flow.closing import TRIES, close_timing
 from tilewright.generators.farrow.parameters import Parameters
@@ -38,7 +38,7 @@ def _closed(design: flow.Accelerator) -> Iterator[Figure]:
 
 def cases() -> Iterator[Case]:
     yield case("lanes", _lanes, flow.build("farrow"), flow.build("farrow", {"lanes": 8}))
-    yield case(
+    yield closing(
         "routed",
         _closed,
         flow.build("farrow", {"lanes": 8, "multipliers": "logic"}, target="ecp5", clock=160),

@@ -75,6 +75,12 @@ def case(name: str, measure: Callable[..., Iterable[Figure]], /, *designs: objec
     return Case(name, designs, lambda: measure(*designs, **options))
 
 
+def closing(name: str, measure: Callable[..., Iterable[Figure]], design: flow.Accelerator) -> Case:
+    """A case that closes timing, and so also depends on what margins make of the design."""
+    margins = {node["name"]: 1.0 for node in design.design.diagram()["nodes"]}
+    return Case(name, [design, design.rebuild(margins)], lambda: measure(design))
+
+
 def noted(result):
     TOOLS.update(result.tools)
     return result

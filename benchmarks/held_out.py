@@ -1,32 +1,33 @@
 """Routed clock rates on the ECP5, of examples that nothing in the compiler was tuned on.
 
 Their figures say what a user's design will reach only while that holds. `benchmarks.calibrate` must never read them,
-and one whose slowest paths lead to a change in the compiler must give way to another.
+and one whose slowest paths lead to a change in the compiler must give way to another, and join `RETIRED`.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
-from benchmarks.figure import ROOT, Case, Figure, Summary, case, noted
+from benchmarks.figure import ROOT, Case, Figure, Summary, closing, noted
 from tilewright import flow
 from tilewright.flow.closing import TRIES, close_timing
 from tilewright.synth import choose_device, route
 
-KERNELS = ("float_fir", "float_biquad", "dsp/down_converter", "dsp/spectrum_analyser", "dsp/camera")
+KERNELS = ("float_fir", "float_biquad", "dsp/down_converter", "dsp/qpsk_receiver", "dsp/camera")
 PROCEDURES = (
     "stages/deframer",
     "stages/running_maximum",
     "dsp/viterbi",
-    "procedures/align",
+    "procedures/aes",
     "procedures/bfs",
 )
 CLOCKS = dict.fromkeys(KERNELS, 150) | dict.fromkeys(PROCEDURES, 100)
+RETIRED = {"dsp/spectrum_analyser": 150, "procedures/align": 100}
 FIRST, BEST = "% of its clock at first", "% of its clock at best"
 
 
-def _closed(built: flow.Accelerator) -> Iterator[Figure]:
+def _closed(built: flow.Accelerator, *, row: str) -> Iterator[Figure]:
     best, closure = close_timing(built, device := choose_device("ecp5"), TRIES, None)
     first, reached = closure.tries[0].fmax_mhz, noted(route(best, device)).fmax_mhz
-    row = f"`{built.stem}`, asked for {closure.clock_mhz:g} MHz"
     yield Figure(row, first, "MHz")
     if closure.tries[1:]:
         yield Figure(row, reached, f"MHz with `--close`, in {len(closure.tries)} routes")
@@ -40,8 +41,13 @@ def _counts(values) -> Iterator[Figure]:
     yield Figure(row, sum(share >= 100 for share in values(BEST)), "with `--close`", least=9)
 
 
-def cases() -> Iterator[Case | Summary]:
-    for name, clock in CLOCKS.items():
+def _cases(clocks: dict[str, int], note: str = "") -> Iterator[Case]:
+    for name, clock in clocks.items():
         built = flow.build(ROOT / "examples" / f"{name}.py", target="ecp5", clock=clock)
-        yield case(built.stem, _closed, built)
+        yield closing(built.stem, partial(_closed, row=f"`{built.stem}`{note}, asked for {clock} MHz"), built)
+
+
+def cases() -> Iterator[Case | Summary]:
+    yield from _cases(CLOCKS)
     yield Summary(_counts)
+    yield from _cases(RETIRED, note=", which is not one of the ten")

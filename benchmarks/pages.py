@@ -22,7 +22,8 @@ def table(groups: Groups, name: str) -> str:
         if figure.in_manual:
             rows.setdefault(figure.row, []).append(str(figure))
     lines = [f"| {row} | {', '.join(figures)} |\n" for row, figures in rows.items()]
-    return f"<!-- figures: {name} -->\n" + "| | Measured |\n|---|---|\n" * bool(lines) + "".join(lines)
+    lines = lines or [f"| `make bench ARGS={name}` gives these figures | Not yet |\n"]
+    return f"<!-- figures: {name} -->\n| | Measured |\n|---|---|\n" + "".join(lines)
 
 
 def filled(text: str, groups: Groups) -> str:

@@ -17,6 +17,8 @@ from tilewright.toolchain.progress import told
 TRIES, MOST_TRIES = 6, 100
 SPARE_NS = 0.2
 """Added to a path's miss, as the next placement will have slow wires of its own."""
+NEAR = 0.95
+"""From this share of the clock up, another seed may well meet it."""
 
 
 def check_tries(close: bool, tries: int | None) -> int:
@@ -35,7 +37,7 @@ def close_timing(
     done: list[tuple[Accelerator, Routing]] = []
     for number in range(tries):
         told(progress)(f"Closing timing: try {number + 1} of {tries}", None)
-        following = _rescheduled(*done[-1]) if done else accelerator
+        following = _following(done) if done else accelerator
         seed = accelerator.seed + number
         try:
             following, routing = _fitted(_seeded(following, seed), device, progress)
@@ -62,6 +64,14 @@ def close_timing(
             for built, r in done
         ],
     )
+
+
+def _following(done: list[tuple[Accelerator, Routing]]) -> Accelerator:
+    """Margins add registers, which can crowd a large design. If they made a near miss worse, only seeds are left."""
+    best, routing = max(reversed(done), key=lambda each: each[1].fmax_mhz)
+    if best is not done[-1][0] and routing.fmax_mhz >= NEAR * routing.clock_mhz:
+        return best
+    return _rescheduled(*done[-1])
 
 
 def _fitted(

@@ -96,6 +96,11 @@ def test_a_fresh_install_runs_every_kind_of_design(kind, source, tmp_path):
     ]
     for design in [*designs, *[small_network(work)] * (kind == "wheel")]:
         assert json.loads(run(programs / "tilewright", "sim", design, "--json", cwd=work))["passed"]
+    (work / "plain.py").write_text("import numpy as np\ndef spread(x):\n    return x - np.median(x)\n")
+    (work / "x.csv").write_text("3\n9\n4\n")
+    assert json.loads(run(programs / "tilewright", "sim", "plain.py", "--in=x=x.csv", "--json", cwd=work))[
+        "passed"
+    ]
 
 
 def lowest_releases():

@@ -15,7 +15,8 @@ from tilewright.formats.documents import Json
 from tilewright.hdl.blocks import last_lane
 from tilewright.hdl.flusher import Flusher
 from tilewright.hdl.pipeline import PipelineControl
-from tilewright.hdl.streams import Fork, Join, fired, link, new_stream, rejoin_frames
+from tilewright.hdl.ram import DISTRIBUTED_DEPTH
+from tilewright.hdl.streams import Fork, Join, Stage, fired, link, new_stream, rejoin_frames
 from tilewright.hdl.token_filter import TokenFilter
 from tilewright.hls.graph import (
     Counts,
@@ -63,6 +64,8 @@ class KernelNode(Node):
 
     pipeline: Pipeline
     free_running = False
+    registered = False
+    """Whether a register follows its FIFO, which adds 1 more."""
     windowed = shifts = False
     """How its history crosses a partial beat: in a window, or by shifting the tokens into whole beats and back."""
 
@@ -198,10 +201,14 @@ class KernelNode(Node):
         copied = pipeline.target.copies_drivers and graph.platform.clock_mhz <= pipeline.target.clock_mhz
         most = STALLED_BITS_WITH_COPIES if copied and not isinstance(self.order, Framing) else STALLED_BITS
         node.free_running = pipeline.register_bits > most or not pipeline.can_pause
+        # Synthesis may put a FIFO of this depth in block RAM, which is slow to answer.
+        deep = PipelineControl.credits(pipeline.latency) - 1 > DISTRIBUTED_DEPTH // 2
+        node.registered = node.free_running and deep and graph.platform.margin(name) > 0
         node.interval = pipeline.ii
         node.latency = (
             pipeline.latency + 2 * node.free_running + (EMITTED in self.traced.flags and graph.has_last)
         )
+        node.latency += node.registered
         node.windowed = pipeline.windowed
         node.shifts = pipeline.tentative and self.ragged is Ragged.BEATS
         node.latency += whole_beats.LATENCY * node.shifts
@@ -213,7 +220,8 @@ class KernelNode(Node):
 
     def never_held(self) -> None:
         if not (precision.is_widened() or self.shifts):
-            self.latency, self.free_running = self.latency - 2 * self.free_running, False
+            self.latency -= 2 * self.free_running + self.registered
+            self.free_running = self.registered = False
 
     @property
     def ends_in_fifo(self) -> bool:
@@ -342,7 +350,12 @@ class KernelNode(Node):
             *(control.results[name].eq(value) for name, value in results.items()),
         ]
 
-        given = self._when_due(m, control.o) if self.traced.lag else control.o
+        given = control.o
+        if self.registered:
+            m.submodules.register = register = Stage(given.payload.shape())
+            wiring.connect(m, given, register.i)
+            given = register.o
+        given = self._when_due(m, given) if self.traced.lag else given
         given = whole_beats.leave(m, given, self.beats.lanes) if self.shifts else given
         branches = [given := self._at_own_rate(m, given) if self.sets_own_rate else given]
         if len(self.outputs) > 1:

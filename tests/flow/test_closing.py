@@ -4,7 +4,11 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+from as_numpy import assert_as_numpy
+from random_arrays import random_arrays
+from tiers import tiered
 from typer.testing import CliRunner
 
 from tilewright import flow
@@ -94,6 +98,15 @@ def test_a_closure_from_an_earlier_release_is_applied_and_asks_for_a_new_check()
     )
     plain = flow.build("own.py:chain", **ECP5)
     assert Path("out/chain.v").read_text() == plain.rebuild({"chain": 3.2}).verilog != plain.verilog
+
+
+def test_a_near_miss_that_margins_make_worse_goes_on_with_seeds_alone(monkeypatch):
+    def delay(built):
+        return 12 if built.design.platform.margins_ns else {1: 10.3, 3: 10.4, 4: 9.9}[built.seed]
+
+    _, closure = closed(monkeypatch, "chain", delay, 6)
+    assert [bool(each.margins_ns) for each in closure.tries] == [False, True, False, False]
+    assert (closure.seed, closure.margins_ns) == (4, {})
 
 
 def test_closure_never_lowers_the_rate_and_keeps_the_fastest_try(monkeypatch):
@@ -192,3 +205,27 @@ def test_run_saves_its_closure_and_generate_gives_that_verilog(monkeypatch):
     assert call(f"synth own.py:chain {device} --close")["closure"] == json.loads(
         Path("chain.closure.json").read_text()
     )
+
+
+def test_a_margin_puts_a_register_after_a_fifo_that_is_block_ram():
+    plain = flow.build("fft", {"n": 256, "out_bits": 25}, target="ecp5", clock=150)
+    closed = plain.rebuild({"butterflies": 0.01})
+    assert "butterflies_register" in closed.verilog and "butterflies_register" not in plain.verilog
+    x = {"x": np.random.default_rng(0).integers(-999, 999, (2, 256, 2))}
+    quiet, stalled = (flow.sim(closed, x, simulator="icarus", stall=stall) for stall in (0, 0.4))
+    assert quiet.passed and stalled.passed and quiet.cycles == quiet.predicted_cycles
+
+
+@pytest.mark.parametrize("seed", tiered(range(200), quick=2, full=6))
+def test_a_margin_changes_no_result_of_a_procedure(seed, tmp_path):
+    function, example = random_arrays(seed, tmp_path)
+    assert_as_numpy(function, example, _with_margin, simulator="icarus")
+
+
+def _with_margin(built, *given, **options):
+    return flow.sim(built.rebuild({built.design.name: 1.5}), *given, **options)
+
+
+def test_a_margin_shortens_the_stages_of_a_procedure():
+    plain = flow.build(Path(__file__).parents[2] / "examples/procedures/kmp.py", **ECP5)
+    assert plain.rebuild({"kmp": 3.0}).verilog != plain.verilog

@@ -87,7 +87,7 @@ def _live_bits(steps: list[Step], final: dict[Buffer, Node]) -> dict[Node, int]:
     return live_bits(roots, sources)
 
 
-def compile_program(program: Program, platform: Platform, bus: int) -> Compiled:
+def compile_program(program: Program, platform: Platform, bus: int, margin: float = 0) -> Compiled:
     fills: dict[Statement, Body] = {
         each: stores_of(each) for each in walk(program.body) if isinstance(each, Fill)
     }
@@ -114,7 +114,7 @@ def compile_program(program: Program, platform: Platform, bus: int) -> Compiled:
         users = Counter[Operation](
             op for step in steps for op in {n.op for n in step.nodes if isinstance(n.op, Apply)}
         )
-        return [StepSchedule(step, live, platform, users if has_lanes else None) for step in steps]
+        return [StepSchedule(step, live, platform, users if has_lanes else None, margin) for step in steps]
 
     plans = scheduled(set())
     # A variable that is written long after it is read may be needed early on one path only. That is no help if

@@ -57,7 +57,7 @@ def graph_of(
     line: Line,
 ) -> tuple[ProcedureNode, Graph]:
     """`plain` is the program before it was made fast. `registers` has one for each of its arguments."""
-    compiled = compile_program(program, platform, bus)
+    compiled = compile_program(program, platform, bus, platform.margin(name))
     inputs = {each: tensor_of(program, each.name, each, platform, loading=True) for each in program.inputs}
     given = {each.name: each for each in inputs.values()}
     outputs = {

@@ -34,13 +34,20 @@ class StepSchedule:
     """If the program has lanes, `rivals` counts the pipelines that have each operator.
 
     One that several have gets the time to be shared, unless a float goes round the loop by way of it.
+    Stages leave `margin` nanoseconds of the period unused, down to the time of a RAM. Operators keep their own.
     """
 
     def __init__(
-        self, step: Step, live: Mapping[Node, int], platform: Platform, rivals: Mapping[Operation, int] | None
+        self,
+        step: Step,
+        live: Mapping[Node, int],
+        platform: Platform,
+        rivals: Mapping[Operation, int] | None,
+        margin: float = 0,
     ) -> None:
         self.step, self.live, self.platform, self.target = step, live, platform, TARGETS[platform.target]
         self.budget = 1000 / platform.clock_mhz - self.target.register
+        self.budget = max(self.budget - margin, min(self.budget, self.target.ram))
         self.nodes = [node for node in step.nodes if live[node]]
         self.writes = [site for site in step.writes if isinstance(site.store, Buffer) or live[site.store]]
         self.reads = [site for site in step.reads if live[site.value] or site.store is step.part]

@@ -41,7 +41,9 @@ class ProcedureStage(Node):
 
     def in_graph(self, graph: Graph, name: str, inputs: Sequence[Stream]) -> Self:
         node = super().in_graph(graph, name, inputs)
-        node.compiled = compile_program(self.program, graph.platform, ELEMENT_BUS)
+        node.compiled = compile_program(
+            self.program, graph.platform, ELEMENT_BUS, graph.platform.margin(name)
+        )
         if node.compiled.can_fault:
             doc = f"The source line of the first fault in {name}, or 0"
             node.reading = Reading(f"{name}_error_line", Unsigned(LINE_BITS), 0, doc)
