@@ -21,6 +21,8 @@ PROCEDURES = (
     "procedures/bfs",
 )
 CLOCKS = dict.fromkeys(KERNELS, 150) | dict.fromkeys(PROCEDURES, 100)
+PARAMETERS = {"dsp/qpsk_receiver": {"ii": 2}}
+"""Its loop is refused at this clock with `ii=1`."""
 RETIRED = {"dsp/spectrum_analyser": 150, "procedures/align": 100}
 FIRST, BEST = "% of its clock at first", "% of its clock at best"
 
@@ -43,7 +45,7 @@ def _counts(values) -> Iterator[Figure]:
 
 def _cases(clocks: dict[str, int], note: str = "") -> Iterator[Case]:
     for name, clock in clocks.items():
-        built = flow.build(ROOT / "examples" / f"{name}.py", target="ecp5", clock=clock)
+        built = flow.build(ROOT / "examples" / f"{name}.py", PARAMETERS.get(name), target="ecp5", clock=clock)
         yield closing(built.stem, partial(_closed, row=f"`{built.stem}`{note}, asked for {clock} MHz"), built)
 
 
