@@ -11,19 +11,19 @@ from tilewright.hls.kernel import Pipeline, Traced, compile_kernel, maximum, min
 from tilewright.hls.kernel.trace import kernel_of
 from tilewright.hls.values.ieee import to_bits
 from tilewright.hls.values.platform import Platform
+from tilewright.hls.values.source import built_in
 from tilewright.hls.values.types import Type, Words
 
 
 @functools.cache
 def _operator(op: str, type: Type) -> Traced:
-    return kernel_of(op, "ab", maximum if op == "max" else minimum if op == "min" else np.add).trace(
-        {"a": type, "b": type}
-    )
+    function = maximum if op == "max" else minimum if op == "min" else np.add
+    return built_in(lambda: kernel_of(op, "ab", function).trace({"a": type, "b": type}))
 
 
 @functools.cache
 def _pipeline(op: str, type: Type, platform: Platform) -> Pipeline:
-    return compile_kernel(_operator(op, type), platform)
+    return built_in(lambda: compile_kernel(_operator(op, type), platform))
 
 
 @dataclass(frozen=True)

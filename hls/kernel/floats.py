@@ -20,7 +20,7 @@ from tilewright.hls.kernel.traced import Traced
 from tilewright.hls.kernel.values import BinaryMethod, ComplexValue, Flag, Signal, Value, choose
 from tilewright.hls.values.ieee import from_bits, native_dtype, to_bits
 from tilewright.hls.values.plain_arrays import note_part
-from tilewright.hls.values.source import here, mistake
+from tilewright.hls.values.source import built_in, here, mistake
 from tilewright.hls.values.symbolic import Function, Symbolic
 from tilewright.hls.values.types import Float, Float64, Type, Unsigned
 
@@ -59,8 +59,14 @@ def _in_numpy(function: Function, type: Type) -> Callable[[Sequence[Numbers]], N
 def operator_body(function: Function, type: Type, *operands: Type, source: Type | None = None) -> Traced:
     """The shared kernel that gives a `type` from words of `operands`."""
     inputs = dict(zip("abc", operands, strict=False))
-    words = [Value(Node(ops.Input(name), (), each.low, each.high, here())) for name, each in inputs.items()]
-    result = function(type, *[source] * bool(source), *words)
+
+    def traced() -> Value:
+        words = [
+            Value(Node(ops.Input(name), (), each.low, each.high, here())) for name, each in inputs.items()
+        ]
+        return function(type, *[source] * bool(source), *words)
+
+    result = built_in(traced)
     name = f"{function.__name__}_e{type.exponent}f{type.fraction}"
     return Traced(
         name, inputs, {}, {"y": Unsigned(type.width)}, [result.node], model=_in_numpy(function, type)

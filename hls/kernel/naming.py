@@ -36,7 +36,7 @@ def locate(pipeline: Pipeline, path: Sequence[str]) -> Origin | None:
     nodes = {name: node for node, name in signal_names(pipeline).items()}
     ends = [match.end() for match in re.finditer(r"_\d+(?=_|$)", path[0])]
     node = next((nodes[path[0][:end]] for end in reversed(ends) if path[0][:end] in nodes), None)
-    if node is None or node.line is None:
+    if node is None or node.line is None or not node.line.number:
         return None
     body = pipeline.bodies[node.op.body] if isinstance(node.op, KernelCall) and path[1:] else None
     return (body and locate(body, path[1:])) or Origin(str(node.line), node.line.text, node.op.label)
