@@ -16,7 +16,7 @@ _HUGE = 10**10
 
 
 @dataclass(frozen=True)
-class Case:
+class PastLimit:
     message: str
     """Part of what the refusal must say."""
     command: str
@@ -36,22 +36,22 @@ class Case:
 
 def _own(
     message: str, result: str, arguments: str = "x: S", decorator: str = "kernel", options: str = ""
-) -> Case:
+) -> PastLimit:
     source = f"{_HEAD}@{decorator}\ndef own({arguments}):\n    return {result}\n"
-    return Case(message, f"generate own.py -o out {options}", {"own.py": source})
+    return PastLimit(message, f"generate own.py -o out {options}", {"own.py": source})
 
 
-def _graph(message: str, result: str, arguments: str = "x: S") -> Case:
+def _graph(message: str, result: str, arguments: str = "x: S") -> PastLimit:
     return _own(message, result, arguments, "design")
 
 
-def _ports(message: str, options: str) -> Case:
+def _ports(message: str, options: str) -> PastLimit:
     design = f"stream_design('own', source('x', S, {options}) + 1, platform)"
     source = f"{_HEAD}OWN = Generator('own', '', create_model('P'), lambda p, platform: {design})\n"
-    return Case(message, "generate own.py -o out", {"own.py": source})
+    return PastLimit(message, "generate own.py -o out", {"own.py": source})
 
 
-def _nest(message: str, result: str, schedule: str) -> Case:
+def _nest(message: str, result: str, schedule: str) -> PastLimit:
     return _own(message, result, "x: S, i: Index, j: Index, k: Index", f"loop_nest({schedule})")
 
 
@@ -66,13 +66,13 @@ def _sweep(name: str, count: int) -> str:
 
 
 CASES = {
-    "gemm": Case("equal to 1024", "generate gemm -o out -p macs=1025"),
-    "farrow": Case("equal to 16", "generate farrow -o out -p lanes=17"),
-    "taps": Case("up to 64 taps", "generate farrow -o out -p taps=t.csv", {"t.csv": "1," * 64 + "1\n"}),
-    "dft": Case("equal to 128", "generate dft -o out -p n=129"),
-    "color_detect": Case("1, 2, 4 or 8", "generate color_detect -o out -p pixels=16"),
-    "conv": Case("equal to 4096", "generate conv -o out -p macs=4097"),
-    "bottleneck": Case("equal to 8192", "generate bottleneck -o out -p macs=8193"),
+    "gemm": PastLimit("equal to 1024", "generate gemm -o out -p macs=1025"),
+    "farrow": PastLimit("equal to 16", "generate farrow -o out -p lanes=17"),
+    "taps": PastLimit("up to 64 taps", "generate farrow -o out -p taps=t.csv", {"t.csv": "1," * 64 + "1\n"}),
+    "dft": PastLimit("equal to 128", "generate dft -o out -p n=129"),
+    "color_detect": PastLimit("1, 2, 4 or 8", "generate color_detect -o out -p pixels=16"),
+    "conv": PastLimit("equal to 4096", "generate conv -o out -p macs=4097"),
+    "bottleneck": PastLimit("equal to 8192", "generate bottleneck -o out -p macs=8193"),
     "word": _own("at most 4,096 bits", "x", f"x: Signed({_HUGE})"),
     "array": _own("at most 65,536 elements", "x", f"x: S[{_HUGE}]"),
     "power": _own("may have 65,536", f"cast(x ** {_HUGE}, S)"),
@@ -103,20 +103,20 @@ CASES = {
     "totals": _nest("the limit is 1,048,576", "reduce(x[i, j, k], k)", "tile={'i': 4096, 'j': 4096, 'k': 1}"),
     "registers": _own("at most 252 registers", "sum(x * r)", "x: S, r=register('r', S[65536])"),
     "register": _own("at most 64 bits", "x * r", "x: S, r=register('r', Signed(65))"),
-    "address": Case("equal to 64", "generate gemm -o out -p address_bits=65"),
-    "DMA": Case("16777215", "model farrow -p dma=true --set tokens=16777216"),
-    "name": Case("at most 64 characters", f"generate gemm -o out --name {'a' * 65}"),
-    "stream job": Case(
+    "address": PastLimit("equal to 64", "generate gemm -o out -p address_bits=65"),
+    "DMA": PastLimit("16777215", "model farrow -p dma=true --set tokens=16777216"),
+    "name": PastLimit("at most 64 characters", f"generate gemm -o out --name {'a' * 65}"),
+    "stream job": PastLimit(
         "may have 268,435,456",
         "model own.py --in x=x.csv",
         _graph("", "repeat(x, 2**20)").files | {"x.csv": "1\n" * 257},
     ),
-    "memory job": Case("may use 1,073,741,824", "model gemm --set m=65535 --set k=65535"),
-    "stall": Case("from 0 to 0.99", "sim gemm --stall 1"),
-    "latency": Case("from 0 to 100000", "sim gemm --mem-latency 100001"),
-    "system": Case("48 MiB for data", "soc gemm --set m=2048 --set n=2048 --set k=2048"),
-    "sweep": Case("at most 4,096", f"explore gemm -o out {_sweep('macs', 65)} {_sweep('tile', 64)}"),
-    "text file": Case("at most 134,217,728", "model gemm --in a=a.csv", {"a.csv": (128 << 20) + 1}),
-    "data file": Case("at most 2,147,483,648", "model gemm --in a=a.npy", {"a.npy": (2 << 30) + 1}),
-    "picture": Case("178956970", "model color_detect --in x=x.png", {"x.png": _png_header(20_000)}),
+    "memory job": PastLimit("may use 1,073,741,824", "model gemm --set m=65535 --set k=65535"),
+    "stall": PastLimit("from 0 to 0.99", "sim gemm --stall 1"),
+    "latency": PastLimit("from 0 to 100000", "sim gemm --mem-latency 100001"),
+    "system": PastLimit("48 MiB for data", "soc gemm --set m=2048 --set n=2048 --set k=2048"),
+    "sweep": PastLimit("at most 4,096", f"explore gemm -o out {_sweep('macs', 65)} {_sweep('tile', 64)}"),
+    "text file": PastLimit("at most 134,217,728", "model gemm --in a=a.csv", {"a.csv": (128 << 20) + 1}),
+    "data file": PastLimit("at most 2,147,483,648", "model gemm --in a=a.npy", {"a.npy": (2 << 30) + 1}),
+    "picture": PastLimit("178956970", "model color_detect --in x=x.png", {"x.png": _png_header(20_000)}),
 }

@@ -170,7 +170,7 @@ PROOFS = {
     "stream_control": Proof(
         "control_proof",
         lambda: StreamControl(registers(adder_design(register=True))),
-        [bug(StreamControl, "stored & legal", "stored")],
+        [bug(StreamControl, "due & legal", "due")],
         {"JOBS": 0},
         full=True,
     ),

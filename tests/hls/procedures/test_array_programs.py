@@ -100,7 +100,7 @@ def test_an_integer_that_decides_a_shape_is_held_to_its_example():
 
 
 def test_one_refusal_names_every_line_that_needs_a_change(tmp_path):
-    source = "import numpy as np\ndef own(x):\n    a = np.sort(x)\n    b = a + 1\n"
+    source = "import numpy as np\ndef own(x):\n    a = np.unique(x)\n    b = a + 1\n"
     source += "    c = x[x > 0] + x\n    return b, c, x @ x\n"
     with pytest.raises(CompileError) as refused:
         flow.build(loaded(source, tmp_path / "own.py").own, example={"x": X})
@@ -108,4 +108,4 @@ def test_one_refusal_names_every_line_that_needs_a_change(tmp_path):
         "3",
         "5",
     ]
-    assert "sort() has no hardware" in str(refused.value) and "np.where" in str(refused.value)
+    assert "unique() has no hardware" in str(refused.value) and "np.where" in str(refused.value)
