@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from tilewright.errors import InputError
 from tilewright.flow.page.svg import FAINT, GRID, SERIES, label, picture, tag
@@ -91,6 +90,8 @@ def line_chart(plot: Plot) -> Markup:
 
 def png_address(image: Picture) -> str:
     """A `data:` address of the picture, thinned out if it is large."""
+    from PIL import Image
+
     pixels = np.asarray(image.pixels)
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or not pixels.size:
         raise InputError(

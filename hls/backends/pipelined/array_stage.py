@@ -193,9 +193,6 @@ class ArrayStage(ProcedureStage):
         self._works = ~halted
         return inputs, outputs
 
-    def activity(self, ports: Ports) -> list[Value]:
-        return [self._works, *super().activity(ports)[1:]]
-
     def _take(
         self, m: Module, number: int, port: stream.Interface, buffer: Buffer, into: stream.Interface
     ) -> Value:

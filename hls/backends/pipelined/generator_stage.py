@@ -146,9 +146,6 @@ class GeneratorStage(ProcedureStage):
         self._works = running & ~Cat(runner.waits_for_input).any()
         return [taken.i], outputs
 
-    def activity(self, ports: Ports) -> list[Value]:
-        return [self._works, *super().activity(ports)[1:]]
-
 
 def _word(tail: BufferStorage) -> Value:
     """What the step that writes an output gives it."""

@@ -13,7 +13,7 @@ from tilewright.hls.backends.pipelined.node import program_report
 from tilewright.hls.backends.pipelined.runner import Runner
 from tilewright.hls.backends.pipelined.storage import BufferStorage
 from tilewright.hls.backends.pipelined.timing import profile
-from tilewright.hls.graph import Node, Run, Site, Stream
+from tilewright.hls.graph import Node, Ports, Run, Site, Stream
 from tilewright.hls.graph.derived import shape_of
 from tilewright.hls.graph.graph import Graph
 from tilewright.hls.interface.design import LINE_BITS, Reading
@@ -32,6 +32,8 @@ class ProcedureStage(Node):
 
     compiled: Compiled
     is_measured = True
+    _works: Value
+    """From `build`: high while the program runs."""
 
     def __init__(
         self, name: str, inputs: Sequence[Stream], program: Program, registers: Mapping[str, TypedRegister]
@@ -54,6 +56,9 @@ class ProcedureStage(Node):
 
     def report(self) -> dict[str, list[Json]]:
         return program_report(self.compiled, {})
+
+    def activity(self, ports: Ports) -> list[Value]:
+        return [self._works, *super().activity(ports)[1:]]
 
     def settings(self, run: Run) -> dict[str, object]:
         """The values of the arguments that are registers."""
