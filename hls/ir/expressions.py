@@ -2,6 +2,7 @@
 
 import functools
 import weakref
+import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping
 
 import numpy as np
@@ -20,7 +21,23 @@ _interned = weakref.WeakValueDictionary[Hashable, Node]()
 
 
 def intern(node: Node) -> Node:
-    return _interned.setdefault(node.op.key(node.args), node)
+    if (known := _interned.setdefault(node.op.key(node.args), node)) is node and _is_shared(node):
+        node.serial = _serial_by_content(node)
+    return known
+
+
+def _is_shared(node: Node) -> bool:
+    """Whether it is made of constants and registers alone, so that another design may have made it first."""
+    is_leaf = isinstance(node.op, Constant | ops.RegisterValue)
+    return all(arg.serial < 0 for arg in node.args) if node.args else is_leaf
+
+
+def _serial_by_content(node: Node) -> int:
+    """A negative one, whose order does not depend on what was built before. The low 64 bits only keep it unique."""
+    depth = max((arg.serial >> 96 for arg in node.args), default=-(1 << 31)) + 1
+    name = node.op.expr if isinstance(node.op, ops.RegisterValue) else node.op.kind
+    content = f"{name} {node.low:x} {node.high:x} {[arg.serial >> 64 for arg in node.args]}"
+    return depth << 96 | zlib.crc32(content.encode()) << 64 | node.serial % (1 << 64)
 
 
 def variable(name: str, span: Range, format: Type | None = None) -> Node:
@@ -55,6 +72,8 @@ def of_size(size: int | Expr) -> Node:
 
 def make(op: Operation, *operands: Operand) -> Node:
     args = [each if isinstance(each, Node) else const(each) for each in operands]
+    if op.commutative and max(arg.serial for arg in args) < 0:
+        args.sort(key=lambda arg: arg.serial)
     if op.commutative and args[0].is_const:
         args.reverse()
     format = op.format_of(args)
@@ -129,7 +148,7 @@ def narrowed(node: Node, low: int, high: int) -> Node:
 
 
 def in_order(roots: Iterable[Node]) -> list[Node]:
-    """`roots` and all that they are made of, in the order in which they were made."""
+    """`roots` and all that they are made of, each after its arguments."""
     found, pending = set(), list(roots)
     while pending:
         if (node := pending.pop()) not in found:

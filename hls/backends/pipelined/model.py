@@ -63,7 +63,7 @@ class PythonText:
 
 
 def _variable(node: Node) -> str:
-    return f"v{node.serial}"
+    return f"v{abs(node.serial)}"
 
 
 class Recording:
@@ -140,7 +140,7 @@ class StepRun:
     def _text(self, node: Node) -> str:
         if node.is_const:
             return self.source.name(node.value) if node.format else f"({node.low})"
-        return _variable(node) if ex.is_variable(node) or node in self._sizes else f"t{node.serial}"
+        return _variable(node) if ex.is_variable(node) or node in self._sizes else f"t{abs(node.serial)}"
 
     def _step(self, plan: StepSchedule, locks: Sequence[Interlock]) -> Iterator[str]:
         step, text, name = plan.step, self._text, self.source.name

@@ -1,9 +1,12 @@
-"""Float operators are traced once and shared, so they must keep nothing of the design that came first."""
+"""Designs share float operators, constants and registers, which must keep nothing of the design that came first."""
 
 import subprocess
 import sys
 
 import pytest
+
+from tilewright.hls.ir import expressions as ex
+from tilewright.hls.values.expr import Register
 
 SCRIPT = """
 import hashlib, sys
@@ -35,3 +38,13 @@ def test_the_verilog_does_not_depend_on_what_was_built_before(tmp_path):
     (script := tmp_path / "both.py").write_text(SCRIPT)
     alone, after = (subprocess.check_output([sys.executable, script, how]) for how in ("alone", "after"))
     assert alone == after
+
+
+def test_the_order_of_shared_nodes_does_not_depend_on_which_was_made_first():
+    def shown(step):
+        leaves = [ex.of_size(Register(name, 1, 77)) for name in "abc"[::step]]
+        nodes = [*(ex.const(n) for n in range(7001, 7009)[::step]), ex.mul(leaves[0], leaves[2]), leaves[1]]
+        return [each.op.text([arg.op.text([]) for arg in each.args]) for each in ex.in_order(nodes)]
+
+    assert len(shown(1)) == 12
+    assert shown(1) == shown(-1)
