@@ -1,17 +1,17 @@
-"""Measures the scheduler's delays on routed designs: `python -m benchmarks.calibrate [ecp5|ice40]`.
+"""Measures the scheduler's delays on routed designs.
 
 The router slows down whatever has slack, so only paths near each design's slowest are read. Each is cut into
-the pieces that `hls/kernel/targets.py` prices. A piece includes the wire that leads to it.
+the pieces that a file in `hls/targets/` prices. A piece includes the wire that leads to it.
 """
 
-import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.figure import TOOLS, Case, Figure
 from benchmarks.timing import KERNELS
 from tilewright import flow
 from tilewright.hls.targets import TARGETS
@@ -60,48 +60,26 @@ def _kind(hop: Hop) -> str:
     return "carry" if hop.enters in _CARRY_IN or hop.leaves in _CARRY_OUT else "lut"
 
 
-def measure(folders: Iterable[Path]) -> dict[str, list[float]]:
-    """Every piece of every near-critical path in these routed designs."""
+def _delays(*builds: flow.Accelerator, target: str) -> Iterator[Figure]:
+    """Of every piece of every near-critical path in these designs."""
     found = defaultdict(list)
-    for folder in folders:
-        delays = read_delays(folder)
-        ends = delays.ends()
-        for period, end in ends:
-            if period >= NEAR * ends[0][0]:
-                for name, nanoseconds in pieces(delays.path(end)):
-                    found[name].append(nanoseconds)
-    return found
+    for built in builds:
+        clock = built.design.platform.clock_mhz
+        folder, tools = place_and_route(built.verilog, built.top, built.ports, choose_device(target), clock)
+        TOOLS.update(tools)
+        ends = (delays := read_delays(folder)).ends()
+        for end in (end for period, end in ends if period >= NEAR * ends[0][0]):
+            for name, nanoseconds in pieces(delays.path(end)):
+                found[name].append(1000 * nanoseconds)
+    for name in (name for name in PIECES if found[name]):
+        yield Figure(row := f"`{target}`, `{name}`", len(found[name]), "samples")
+        yield Figure(row, round(np.median(found[name])), "ps at the median")
+        yield Figure(row, round(np.percentile(found[name], 75)), "at the upper quartile")
+        yield Figure(row, round(1000 * getattr(TARGETS[target], name)), "in the table")
 
 
-def table(target: str, found: dict[str, list[float]]) -> str:
-    rows = [
-        "| Delay | Samples | Median, ns | Upper quartile, ns | In the table, ns |",
-        "|---|---|---|---|---|",
-    ]
-    for name in PIECES:
-        cells = (
-            [f"{value:.3g}" for value in np.percentile(found[name], (50, 75))] if found[name] else ["", ""]
-        )
-        rows.append(
-            f"| `{name}` | {len(found[name])} | {' | '.join(cells)} | {getattr(TARGETS[target], name)} |"
-        )
-    return "\n".join(rows)
-
-
-def routed(target: str) -> Iterator[Path]:
-    for name in DESIGNS[target]:
-        for clock in CLOCKS[target]:
-            print(f"Routing {name} at {clock} MHz", file=sys.stderr)
-            built = flow.build(*KERNELS[name], target=target, clock=clock)
-            yield place_and_route(built.verilog, built.top, built.ports, choose_device(target), clock)[0]
-
-
-def main(targets: list[str]) -> None:
-    if unknown := set(targets) - CLOCKS.keys():
-        raise SystemExit(f"Only {' and '.join(CLOCKS)} can be routed, not {min(unknown)}.")
-    for target in targets or CLOCKS:
-        print(f"\n## {target}\n\n{table(target, measure(routed(target)))}")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+def cases() -> Iterator[Case]:
+    for target, names in DESIGNS.items():
+        builds = [flow.build(*KERNELS[n], target=target, clock=mhz) for n in names for mhz in CLOCKS[target]]
+        priced = str([getattr(TARGETS[target], name) for name in PIECES])
+        yield Case(target, [*builds, priced], partial(_delays, *builds, target=target))

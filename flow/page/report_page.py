@@ -25,6 +25,7 @@ def render(report: Report) -> str:
     measured = report.sim.timeline
     return environment.from_string(template).render(
         facts=facts,
+        settings=text.settings(report.accelerator.design, report.settings),
         sim=report.sim,
         exactness=text.exactness(report.sim.exactness),
         synth=report.synth,

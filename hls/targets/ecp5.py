@@ -1,4 +1,4 @@
-"""Lattice ECP5. The delays follow `python -m benchmarks.calibrate`."""
+"""Lattice ECP5. The delays follow `make bench ARGS=calibrate`."""
 
 from tilewright.hls.targets.record import Area, Fabric, Part, RamCell, Target, block_ram
 

@@ -1,4 +1,4 @@
-"""Lattice iCE40. The delays of logic follow `python -m benchmarks.calibrate`, and the others are estimates."""
+"""Lattice iCE40. The delays of logic follow `make bench ARGS=calibrate`, and the others are estimates."""
 
 from tilewright.hls.targets.record import Area, Fabric, Part, RamCell, Target
 

@@ -56,9 +56,8 @@ class PlainSocket(Socket):
     def fit(cls, design: Design, name: str | None, options: BaseModel) -> Socket:
         assert isinstance(options, PlainOptions)
         if design.uses_memory:
-            raise InputError(
-                f"{design.name} has a memory port, and the plain socket has only streams. Use --socket axi."
-            )
+            has = "has a memory port" if design.origin.uses_memory else "needs DMA here, to reach memory"
+            raise InputError(f"{design.name} {has}, and the plain socket has only streams. Use --socket axi.")
         return cls(design, name or design.name, options)
 
     def __init__(self, design: Design, top: str, options: PlainOptions) -> None:

@@ -13,7 +13,7 @@ from PIL import Image
 
 from tilewright import flow
 from tilewright.flow.page import charts
-from tilewright.hls import Picture
+from tilewright.hls import Picture, Signed, kernel, register
 
 SOURCE = """
 from dataclasses import replace
@@ -144,3 +144,13 @@ def test_a_large_picture_is_thinned_out():
         charts.png_address(Picture("4K", np.zeros((2160, 3840, 3), np.uint8))).partition(",")[2]
     )
     assert Image.open(io.BytesIO(png)).size == (640, 360)
+
+
+@kernel
+def scaled(x: Signed(8)):
+    return x * register("gain", Signed(8, 6), 0.75)
+
+
+def test_a_setting_stands_beside_its_real_value(tmp_path):
+    flow.run(flow.build(scaled, target="ice40"), tmp_path, simulator="icarus")
+    assert "gain=48 (0.75)" in (tmp_path / "report.html").read_text()

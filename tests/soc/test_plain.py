@@ -192,7 +192,7 @@ def clashing(x: Unsigned(4), x_valid: Unsigned(1)):
     ("name", "parameters", "message"),
     [
         ("gemm", {}, "gemm has a memory port.* Use --socket axi"),
-        ("fir", {"dma": True}, "has a memory port"),
+        ("fir", {"dma": True}, "fir needs DMA here.* Use --socket axi"),
         ("fir", {"latency": 2}, r"has a latency of \d+ at 250 MHz.* Give latency=\d+ or more"),
         ("fir", {"latency": 50, "down": 2}, "The latency of fir is not fixed, since it changes the rate"),
         ("fir", {"commit": True}, "Leave commit out"),
