@@ -22,6 +22,8 @@ from tilewright.synth.timing import read_delays
 
 NEAR = 0.85
 """A path counts if it takes this share of the slowest one's time."""
+FEWEST = 20
+"""The samples that a delay needs for a row."""
 CLOCKS = {"ecp5": (100, 150), "ice40": (40,)}
 DESIGNS = {"ecp5": list(KERNELS), "ice40": ["FIR", "rgba2hue", "Blur"]}
 PIECES = ("register", "lut", "carry", "carry_bit", "multiplier", "ram")
@@ -71,7 +73,7 @@ def _delays(*builds: flow.Accelerator, target: str) -> Iterator[Figure]:
         for end in (end for period, end in ends if period >= NEAR * ends[0][0]):
             for name, nanoseconds in pieces(delays.path(end)):
                 found[name].append(1000 * nanoseconds)
-    for name in (name for name in PIECES if found[name]):
+    for name in (name for name in PIECES if len(found[name]) >= FEWEST):
         yield Figure(row := f"`{target}`, `{name}`", len(found[name]), "samples")
         yield Figure(row, round(np.median(found[name])), "ps at the median")
         yield Figure(row, round(np.percentile(found[name], 75)), "at the upper quartile")

@@ -1,5 +1,7 @@
 """The operators beyond a plain CNN's, against TFLite Micro after every layer. Each case is three inferences in turn."""
 
+import re
+
 import numpy as np
 import pytest
 from tiers import tiered
@@ -9,6 +11,7 @@ from random_operators import FUNCTIONS, KINDS, Dice, cuts, function, random_oper
 from tflite_models import Model, micro, micro_each, schema
 
 from tilewright import flow
+from tilewright.errors import InputError
 from tilewright.formats.networks.operators import TFLITE_OPERATORS
 from tilewright.sim import Options
 from tilewright.sim.run import run_trials
@@ -18,12 +21,21 @@ ANY = {"macs": 32, "activation_bytes": 4096, "weight_bytes": 16384, "state": Tru
 ROUND = len(KINDS)
 
 
+def fitted(path, parameters):
+    """A few models have a layer that is too large for so small an engine. The sizes that the refusal names must do."""
+    try:
+        return flow.build(path, parameters, name="npu")
+    except InputError as error:
+        assert "does not fit" in str(error)
+        return flow.build(path, parameters | dict(re.findall(r"-p (\w+)=(\d+)", str(error))), name="npu")
+
+
 def cases(seeds, folder, parameters):
     """Each as a build, a job, and TFLite Micro's outputs."""
     for seed in seeds:
         model = random_operators(seed)
         for count in cuts(model):
-            built = flow.build(model.save(folder / "m.tflite", count), parameters, name="npu")
+            built = fitted(model.save(folder / "m.tflite", count), parameters)
             job, network = built.job({}, {"batch": 3}, seed=seed), built.design.network
             wanted = micro_each(
                 model.content(count), [job.inputs[x] for x in network.inputs], len(network.outputs)
@@ -40,6 +52,14 @@ def test_the_model_and_the_reference(first, tmp_path):
     for built, job, wanted in cases(range(first, first + 2 * ROUND), tmp_path, ANY):
         assert rows(built.design.reference(job)) == rows(wanted)
         assert rows(built.design.model(job).outputs) == rows(wanted)
+
+
+def test_a_layer_that_does_not_fit_runs_with_the_size_that_is_named(tmp_path):
+    sizes = set()
+    for built, job, wanted in cases([5301, 5371], tmp_path, ANY):
+        sizes.add(built.design.program.engine.activation_bytes)
+        assert rows(built.design.model(job).outputs) == rows(wanted)
+    assert sizes == {4096, 8192}
 
 
 @pytest.mark.parametrize("first", tiered(range(5000, 5000 + 40 * ROUND, 2 * ROUND), quick=0, full=1))
