@@ -70,7 +70,8 @@ CASES = {
         -v, +v, abs(v)
         ~v
         v + 1, 2 * v, v - 0.5, v * k, v[0] + w, v * np.float32(2), v + [1, 2, 3, 4, 5, 6, 7], m * 1j
-        v**2, v**3, v**k  # bif
+        v**2, v**3  # bif
+        v**k, (v > 0).astype(np.int64) ** k  # if
         abs(v) ** 0.5, (abs(v) + 1.0) ** -2, abs(v) ** 1.5, 2.0**w  # bif
         v**2, v**-1  # c
         (v[:0] + w[:0]).sum(), (m[:0] * p[0]).sum(axis=0), one + v

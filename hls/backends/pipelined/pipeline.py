@@ -238,7 +238,7 @@ class StepPipeline:
                 and other.reach
                 and site.reach.banks == other.reach.banks
             )
-            return bool(alike) and not plan.step.logic.both(
+            return bool(alike) and not plan.step.logic.overlap(
                 *(perhaps(plan, s.when, stage) for s in (site, other))
             )
 

@@ -37,6 +37,7 @@ class Predicates:
         self._tested = [0, 0]
         """For each condition, a mask of the levels that it tests."""
         self.choose = functools.cache(self._choose)
+        self.overlap = functools.cache(self._overlap)
         self._restricted = functools.cache(self._restrict)
         self._perhaps = functools.cache(self._without)
 
@@ -71,6 +72,13 @@ class Predicates:
     def both(self, a: int, b: int) -> int:
         return self.choose(a, b, NEVER)
 
+    def _overlap(self, a: int, b: int) -> bool:
+        """Whether both can hold. It stops at the first such case, where `both` may build a diagram of millions."""
+        if min(a, b) <= ALWAYS or a == b:
+            return min(a, b) != NEVER
+        _, high, low = self._split(a, b)
+        return self.overlap(*high) or self.overlap(*low)
+
     def either(self, a: int, b: int) -> int:
         return self.choose(a, ALWAYS, b)
 
@@ -84,7 +92,7 @@ class Predicates:
         yes, no = self.both(known, condition), self.without(known, condition)
         for flag in reversed(self.tested(yes)):
             wider = self.perhaps(yes, [flag]), self.perhaps(no, [flag])
-            yes, no = (yes, no) if self.both(*wider) else wider
+            yes, no = (yes, no) if self.overlap(*wider) else wider
         return self._restricted(yes, self.either(yes, no))
 
     def _restrict(self, condition: int, known: int) -> int:

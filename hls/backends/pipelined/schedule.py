@@ -148,7 +148,7 @@ class StepSchedule:
 
     def overlap(self, a: Access, b: Access) -> bool:
         """Whether one step may use both."""
-        return bool(self.step.logic.both(a.when, b.when))
+        return self.step.logic.overlap(a.when, b.when)
 
     def _must_follow(self, site: Access) -> list[tuple[Access, int]]:
         """The reads and earlier writes that a write must not pass, each with the stages that must lie between."""

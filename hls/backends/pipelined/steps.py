@@ -209,7 +209,7 @@ class Step:
         same = (
             s
             for s in self._loads.values()
-            if s.address is address and s.store is buffer and logic.both(s.when, starts)
+            if s.address is address and s.store is buffer and logic.overlap(s.when, starts)
         )
         read = next(same, None) or Access(
             buffer, buffer.element().on([address], Fetch(buffer)), when, False, address, subscripts, load.line

@@ -13,6 +13,7 @@ from random_programs import loaded
 from tiers import tiered
 
 from tilewright import flow
+from tilewright.errors import CompileError
 from tilewright.hls.frontends.procedures.numpy_functions import table
 
 
@@ -35,6 +36,15 @@ def test_in_the_model(case, turns, tmp_path):
 @pytest.mark.parametrize("case", tiered(sorted(LINES, key=lambda case: zlib.crc32(case.encode())), full=4))
 def test_in_the_verilog(case, tmp_path):
     check(case, [0], tmp_path, flow.sim, simulator="icarus", stall=0.2)
+
+
+def test_a_power_whose_type_depends_on_its_exponent_is_refused():
+    def raised(v, k):
+        return (v > 0) ** k
+
+    assert raised(np.ones(3), 2).dtype != raised(np.ones(3), 3).dtype
+    with pytest.raises(CompileError, match=r"(?s)test_numpy\.py:\d+.*int8 for an array of bool.*astype"):
+        flow.build(raised, example={"v": np.ones(3), "k": 3})
 
 
 def test_every_function_method_and_keyword_has_a_case():

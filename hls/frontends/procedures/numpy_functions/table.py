@@ -47,7 +47,19 @@ def operate(reader: Reader, name: str, /, *operands: Meaning) -> Meaning:
         return elements.of_scalars(reader, name, *operands)
     if name == "pow" and type(power := kinds.constant_of(operands[1])) is int and power == 2:
         return elements.call_ufunc(reader, np.square, operands[0])
+    if name == "pow" and _may_square_flags(*operands):
+        raise Refusal(
+            "NumPy gives int8 for an array of bool to the power 2, and int64 for other powers.",
+            "Convert the array first, as with x.astype(np.int64).",
+        )
     return elements.call_ufunc(reader, elements.OPERATORS[name], *operands)
+
+
+def _may_square_flags(base: Meaning, exponent: Meaning) -> bool:
+    array = base.view if isinstance(base, Masked) else base
+    kind = array.dtype.type if isinstance(array, np.ndarray) else getattr(array, "kind", None)
+    powers = kinds.options_of(exponent) if kinds.is_number(exponent) else ()
+    return kind is np.bool_ and any(n.kind is int and n.node.low <= 2 <= n.node.high for _, n in powers)
 
 
 def _where(reader: Reader, condition: Meaning, /, *sides: Meaning) -> Meaning:
