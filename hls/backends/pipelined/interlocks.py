@@ -12,6 +12,8 @@ from tilewright.hls.ir.graph import Node
 
 MOST_COMPARED = 16
 """An access with more rivals than this waits for any of them, whatever their addresses."""
+MOST_TESTS = 100
+"""In the condition of a rival. A larger one is widened, which can only add stalls."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ def perhaps(plan: StepSchedule, when: int, stage: int, *, registered: bool = Fal
 
 
 def interlocks(plan: StepSchedule) -> Iterator[Interlock]:
+    logic = plan.step.logic
     for site, stage in plan.stage.items():
         when, buffer = perhaps(plan, site.when, stage), site.store
         address = (
@@ -71,7 +74,7 @@ def interlocks(plan: StepSchedule) -> Iterator[Interlock]:
                 n
                 for n in range(stage)
                 if plan.has_lanes
-                and all(plan.knows(each, n) for each in (*filter(None, [at]), *plan.step.logic.tested(when)))
+                and all(plan.knows(each, n) for each in (*filter(None, [at]), *logic.tested(when)))
             )
             yield Interlock(next(early, stage), when, at, f"the load of {buffer.name}", input=buffer)
         rivals: dict[str, dict[tuple[int, Node | None], int]] = {}
@@ -81,7 +84,8 @@ def interlocks(plan: StepSchedule) -> Iterator[Interlock]:
         for other in others:
             for reason, rival in _rivals(plan, site, other, compares=compares):
                 found, key = rivals.setdefault(reason, {}), (rival.stage, rival.address)
-                found[key] = plan.step.logic.either(found.get(key, 0), rival.when)
+                either = logic.either(found.get(key, 0), logic.widened(rival.when, MOST_TESTS))
+                found[key] = logic.widened(either, MOST_TESTS)
         for reason, found in rivals.items():
             yield Interlock(
                 stage, when, address, reason, tuple(Rival(at, w, a) for (at, a), w in found.items())

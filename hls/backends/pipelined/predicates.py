@@ -116,6 +116,20 @@ class Predicates:
         """Holds unless the other flags rule `condition` out."""
         return self._perhaps(condition, sum(1 << self._levels[flag] for flag in unknown))
 
+    def widened(self, condition: int, most: int) -> int:
+        """Holds wherever `condition` does, with at most `most` tests in its diagram. It gives up the newest flags."""
+        while self._exceeds(condition, most):
+            condition = self.either(*self._nodes[condition][1:])
+        return condition
+
+    def _exceeds(self, condition: int, most: int) -> bool:
+        seen, pending = set[int](), [condition]
+        while pending and len(seen) <= most:
+            if (each := pending.pop()) > ALWAYS and each not in seen:
+                seen.add(each)
+                pending += self._nodes[each][1:]
+        return len(seen) > most
+
     def fold(
         self, condition: int, choose: Callable[[Node, Folded, Folded], Folded], done: dict[int, Folded]
     ) -> Folded:
