@@ -1,9 +1,11 @@
 """Builds the expressions of a program. Equal expressions are one node, and what their ranges decide is folded."""
 
+import contextlib
 import functools
+import gc
 import weakref
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -18,6 +20,22 @@ UNBOUNDED = (-(1 << 128), 1 << 128)
 """The range of a variable that goes round a loop, until its true range is found. Its value may lie outside."""
 
 _interned = weakref.WeakValueDictionary[Hashable, Node]()
+
+
+@contextlib.contextmanager
+def repeatable() -> Iterator[None]:
+    """Holds off the garbage collector, for whatever compiles a program.
+
+    A node that is garbage but not yet collected is found again, with its old serial. So the order of nodes, and with
+    it the Verilog, would depend on when the collector last ran.
+    """
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def intern(node: Node) -> Node:

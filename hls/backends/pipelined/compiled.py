@@ -87,6 +87,7 @@ def _live_bits(steps: list[Step], final: dict[Buffer, Node]) -> dict[Node, int]:
     return live_bits(roots, sources)
 
 
+@ex.repeatable()
 def compile_program(program: Program, platform: Platform, bus: int, margin: float = 0) -> Compiled:
     fills: dict[Statement, Body] = {
         each: stores_of(each) for each in walk(program.body) if isinstance(each, Fill)

@@ -33,6 +33,7 @@ from tilewright.hls.frontends.procedures.syntax import loop_names
 from tilewright.hls.graph.stream import Stream, StreamOf
 from tilewright.hls.interface.design import Arrays, Design, Generator, Job
 from tilewright.hls.interface.insight import Plot
+from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import Buffer, Program
 from tilewright.hls.ir.printer import printed_steps
 from tilewright.hls.kernel.trace import signature_of
@@ -396,6 +397,7 @@ def _registers(
     return registers
 
 
+@ex.repeatable()
 def design_of(
     function: Function,
     signature: inspect.Signature,

@@ -15,6 +15,7 @@ from tilewright.hls.frontends.procedures import reference
 from tilewright.hls.frontends.procedures.reader import Argument, read
 from tilewright.hls.graph import Framing, Stream, framing_of
 from tilewright.hls.graph.regroup import in_step
+from tilewright.hls.ir import expressions as ex
 from tilewright.hls.ir.form import Place, Program
 from tilewright.hls.nodes.gather import Gather
 from tilewright.hls.transforms.place import MOST_BITS
@@ -27,6 +28,7 @@ from tilewright.hls.values.types import Type
 from tilewright.hls.values.words import as_words
 
 
+@ex.repeatable()
 def as_stage(
     function: Function, signature: inspect.Signature, returns: object, given: Mapping[str, object]
 ) -> Stream | Results:

@@ -1,10 +1,13 @@
 """Designs share float operators, constants and registers, which must keep nothing of the design that came first."""
 
+import gc
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from tilewright import flow
 from tilewright.hls.ir import expressions as ex
 from tilewright.hls.values.expr import Register
 
@@ -48,3 +51,15 @@ def test_the_order_of_shared_nodes_does_not_depend_on_which_was_made_first():
 
     assert len(shown(1)) == 12
     assert shown(1) == shown(-1)
+
+
+def test_no_garbage_is_collected_while_a_program_compiles(monkeypatch):
+    def doubled(x):
+        return 2 * x
+
+    collecting, intern = set(), ex.intern
+    monkeypatch.setattr(
+        ex, "intern", lambda node: collecting.add(gc.isenabled() and node.args != ()) or intern(node)
+    )
+    flow.build(doubled, {"luts": 9000}, example={"x": np.arange(64, dtype=np.int32)})
+    assert collecting == {False} and gc.isenabled()
