@@ -9,7 +9,7 @@ import numpy as np
 from amaranth.hdl import Const, Module, Mux, Signal, Value
 
 from tilewright.errors import CompileError, InputError
-from tilewright.hdl.fifo import EdgeFifo
+from tilewright.hdl.fifo import EdgeFifo, edge_latency
 from tilewright.hdl.sizes import ceil_div
 from tilewright.hdl.streams import Stage, fired, link, pick
 from tilewright.hls.graph import Counts, Node, Places, Ports, Run, Site, Steps, Stream
@@ -71,8 +71,16 @@ class _Stretch(Node):
         copies = np.tile(np.resize(self.copies, counts[1 + self.axis]), math.prod(counts[: 1 + self.axis]))
         turns, run = np.maximum(copies, 1), 1 if self.axis else self.framing.beats(counts[2:])
         takes, gives = np.cumsum(turns) - turns, np.flatnonzero(np.repeat(copies, turns))
-        takes, gives = ((each[:, None] * run + np.arange(run)).ravel() for each in (takes, gives))
-        return Steps(int(turns.sum()) * run, self.latency, takes, gives)
+        lengths = np.full(turns.sum(), max(run, self.round_trip))
+        lengths[np.cumsum(turns) - 1] = run
+        starts = np.cumsum(lengths) - lengths
+        takes, gives = ((starts[each, None] + np.arange(run)).ravel() for each in (takes, gives))
+        return Steps(int(lengths.sum()), self.latency, takes, gives)
+
+    @property
+    def round_trip(self) -> int:
+        """The least cycles from a beat to its next copy."""
+        return 1
 
     def model(self, run: Run, places: Places) -> Sequence[Words]:
         tokens = run.tokens(self.inputs[0], places)
@@ -134,6 +142,15 @@ class StretchRows(_Stretch):
     def expressions(self) -> Iterable[Expr]:
         return [self.framing.size[0] - 1] if self.framing.size else []
 
+    @property
+    def depth(self) -> int:
+        assert self.framing.size
+        return ceil_div(self.framing.size[1].high, self.framing.lanes) + 4
+
+    @property
+    def round_trip(self) -> int:
+        return edge_latency(self.depth)
+
     def build(self, m: Module, site: Site) -> Ports:
         (i, o), step, beat = self.new_ports(), Signal(), Signal(self.inputs[0].layout)
         (last_row,) = self.expressions()
@@ -145,9 +162,8 @@ class StretchRows(_Stretch):
             m.d.sync += row.eq(Mux(frame_ends, 0, row + 1))
         offered = i.valid
         m.d.comb += [beat.eq(i.payload), i.ready.eq(stage.i.ready & ~again)]
-        if max(self.copies) > 1 and self.framing.size:
-            depth = ceil_div(self.framing.size[1].high, self.framing.lanes) + 4
-            m.submodules.line = line = EdgeFifo(self.inputs[0].layout, depth)
+        if max(self.copies) > 1:
+            m.submodules.line = line = EdgeFifo(self.inputs[0].layout, self.depth)
             m.d.comb += [
                 line.i.valid.eq(step & more),
                 line.i.payload.eq(beat),

@@ -12,6 +12,7 @@ from tilewright.hls.ir import ops
 from tilewright.hls.ir.graph import Node, Numbers
 from tilewright.hls.kernel import Flag, FloatValue, Value, softfloat
 from tilewright.hls.kernel.fused_dot import MOST_TERMS, FusedDot, fields, nearest, nearest_of_arrays
+from tilewright.hls.kernel.values import scalar
 from tilewright.hls.transforms.sequence import FloatSums
 from tilewright.hls.values.ieee import value_dtype
 from tilewright.hls.values.types import Signed, Type, Unsigned, Words
@@ -119,7 +120,8 @@ class _Coarse:
     def _word(self, size: Numbers, exponent: Numbers, sign: Numbers) -> Numbers:
         return ((size << exponent % self.unit ^ -sign) << self.exponent_bits | exponent // self.unit) << 2
 
-    def rounded(self, total: Value, exponent: Value, flags: Value) -> FloatValue:
+    def rounded(self, *operands: Value | int) -> FloatValue:
+        total, exponent, flags = (scalar(each) if isinstance(each, int) else each for each in operands)
         rises, falls = softfloat.bit(flags, 0), softfloat.bit(flags, 1)
         word = softfloat.from_sum(self.format, total, exponent * self.unit + self.scale, rises, falls)
         return FloatValue(word.node, self.format)

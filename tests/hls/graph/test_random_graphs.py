@@ -34,7 +34,7 @@ def test_every_kind_of_stream_node_is_drawn():
     }
 
 
-@pytest.mark.parametrize("seed", tiered(range(150), quick=4, full=6))
+@pytest.mark.parametrize("seed", tiered(dict.fromkeys([*range(10), 66, *range(150)]), quick=4, full=7))
 def test_never_hangs_and_runs_as_predicted(seed):
     builder = Builder(seed)
     design = builder.design()

@@ -237,3 +237,12 @@ def test_dots_with_and_without_flags_share_an_operator():
     inputs = {name: awkward(rng, Float32, 24, 3) for name in "ab"}
     result = flow.sim(accelerator, inputs, simulator="icarus", stall=0.2)
     assert (result.problems, result.checked_against) == ([], "reference")
+
+
+def test_a_sum_whose_exponent_and_flags_are_constants_can_be_rounded():
+    running = RunningSum(Float64, 8, "s")
+    total = running.variables[0]
+    op = running.result([total, ex.FALSE, ex.FALSE]).op
+    traced = operator_of(op, (total.type, ex.FALSE, ex.FALSE), 64, Platform("xcup", 250)).traced
+    words, _ = traced.evaluate({"a0": np.array([3 << 40], object)}, {})
+    assert from_bits(np.asarray(words["y"], np.uint64), Float64).tolist() == [op.python(3 << 40, 0, 0)] != [0]
