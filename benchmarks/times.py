@@ -31,10 +31,12 @@ class Cost(NamedTuple):
 
 def _cost(command: list[object], **options: object) -> Cost:
     start, quiet = time.perf_counter(), subprocess.DEVNULL
-    child = subprocess.Popen(list(map(str, command)), stdout=quiet, stderr=quiet, **options)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed.")
+    with tempfile.TemporaryFile("w+") as errors:
+        child = subprocess.Popen(list(map(str, command)), stdout=quiet, stderr=errors, **options)
+        _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            errors.seek(0)
+            raise SystemExit(f"{command} failed.\n{errors.read()}")
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
@@ -50,7 +52,9 @@ def _against_release(row: str, *arguments: object) -> Iterator[Figure]:
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
     with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(Path(folder, "tilewright"), filter="data")
-        turns = [(_command(*arguments), _command(*arguments, source=folder)) for _ in range(5)]
+        # Today's command would not replace the files that the release has written.
+        theirs = [Path(folder, "out") if isinstance(each, Path) else each for each in arguments]
+        turns = [(_command(*arguments), _command(*theirs, source=folder)) for _ in range(5)]
     now, then = (min(costs).seconds for costs in zip(*turns, strict=True))
     yield Figure(row, now, "s")
     yield Figure(row, 100 * now / then, f"% of the time of {RELEASE}", 50, in_manual=False)
